@@ -1,0 +1,30 @@
+/* From planned programs to libraries. No LLVM type appears here. */
+#ifndef OG_CODEGEN_CODEGEN_H
+#define OG_CODEGEN_CODEGEN_H
+
+#include "codegen/target.h"
+#include "ir/program.h"
+
+typedef struct og_codegen_options {
+    og_target target;
+    const char *prefix;    /* before every C name; never NULL */
+    bool debug_info;       /* map kernels to their source lines */
+    bool separate_weights; /* in a mapped file beside the library */
+    bool anonymous;        /* only the descriptor is exported, so any graph name will do */
+    bool profile;          /* the body reports the start of each step: see og_call_mark */
+} og_codegen_options;
+
+/* For og_pass_options: gives steps the scratch space and the weight layouts that the schedules
+ * of `target`, an og_target, need. */
+void og_schedule_program(og_program *program, const void *target);
+
+typedef enum og_code_form { OG_CODE_OBJECT, OG_CODE_LLVM, OG_CODE_ASM, OG_CODE_PTX } og_code_form;
+
+/* Appends the code of all the module's graphs. An object refers to the runtime and the weights. */
+bool og_emit_code(og_module *module, const og_codegen_options *options, og_code_form form,
+                  og_text *out);
+
+/* Writes `path` (.so, .a or .o) and, unless anonymous, its header: whole, or not at all. */
+bool og_write_library(og_module *module, const og_codegen_options *options, const char *path);
+
+#endif

@@ -1,0 +1,125 @@
+/* The kernel IR: loops around scalar values, with no word yet of vectors or threads.
+ *
+ * A kernel is parallel outer loops around a sequence of stages. Each stage but the last runs the
+ * inner loops and may reduce over them; its results are values that later stages use. A plain
+ * elementwise kernel has no inner loops and only the last stage.
+ *
+ * Values are interned for the whole graph and refer to buffers by slot, so two kernels that do the
+ * same thing to different buffers are made of the same pointers. */
+#ifndef OG_IR_KERNEL_H
+#define OG_IR_KERNEL_H
+
+#include "ir/graph.h"
+
+typedef enum og_value_kind {
+    OG_VALUE_CONSTANT, /* bits */
+    OG_VALUE_INDEX,    /* index, as an i64 or, from a condition, a bool */
+    OG_VALUE_ARGUMENT, /* the by-value input in `slot` */
+    OG_VALUE_LOAD,     /* element `index` of the buffer in `slot` */
+    OG_VALUE_APPLY,    /* op on the operands; `random` for OG_RANDOM */
+    OG_VALUE_GUARDED,  /* as `where`, but an operand may touch memory only where it is chosen */
+    OG_VALUE_CHECKED,  /* the i64 operand wrapped into [0, index); else 0, and fault `slot` */
+    OG_VALUE_REDUCED,  /* the operand combined by op over the inner loops */
+    OG_VALUE_RUNNING,  /* the operand's sum over the one inner loop so far, this element included */
+} og_value_kind;
+
+/* An opaque leaf of an index has a CHECKED value as its payload. f16 and bf16 values are only
+ * moved, selected and cast to or from f32. */
+typedef struct og_value {
+    og_value_kind kind;
+    og_op op;
+    og_dtype dtype;
+    int slot;
+    const struct og_value *operands[3];
+    const og_expr *index;
+    uint64_t bits;
+    og_random random;
+    /* Derived from the above: */
+    int id;
+    int stage;         /* the first stage in which it is known */
+    og_loop_set loops; /* the variables that it changes with */
+    bool touches_memory;
+} og_value;
+
+typedef struct og_store {
+    int slot;
+    const og_expr *index;
+    const og_value *value;
+} og_store;
+
+typedef OG_LIST(const og_value *) og_value_list;
+typedef OG_LIST(const og_expr *) og_expr_list;
+
+/* Every value of one iteration is read before any of its stores is made. */
+typedef struct og_stage {
+    og_value_list reductions;
+    OG_LIST(og_store) stores;
+} og_stage;
+
+typedef enum og_kernel_kind {
+    OG_KERNEL_MAP,
+    OG_KERNEL_REDUCE,
+    OG_KERNEL_SCAN,     /* stage 0 stores values made from one RUNNING */
+    OG_KERNEL_CONTRACT, /* stage 0 has one reduction, a sum of an OG_MUL, and no store */
+    OG_KERNEL_SCATTER,  /* stage 0 stores at indices from data, so its iterations go in order */
+} og_kernel_kind;
+
+typedef struct og_slot {
+    og_dtype dtype;
+    bool by_value, written;
+} og_slot;
+
+typedef struct og_kernel {
+    og_kernel_kind kind;
+    const char *name;
+    og_expr_list outer, inner; /* loop variables, outermost first */
+    OG_LIST(og_stage) stages;  /* over the inner loops */
+    og_stage last;             /* once for each outer iteration; has no reductions */
+    OG_LIST(og_slot) slots;    /* no two overlap, if either is written */
+    og_expr_list symbols;      /* every symbol that it mentions */
+    bool draws, faults;        /* uses the context's generator; has a CHECKED value */
+} og_kernel;
+
+typedef struct og_values {
+    og_graph *graph;
+    og_map interned;
+    int count;
+} og_values;
+
+/* The one value equal to `value` in its given fields. */
+const og_value *og_intern_value(og_values *values, og_value value);
+const og_value *og_value_constant(og_values *values, og_scalar scalar);
+const og_value *og_value_index(og_values *values, og_dtype dtype, const og_expr *index);
+const og_value *og_value_cast(og_values *values, const og_value *x, og_dtype dtype);
+/* Any elementwise op but the casts and OG_RANDOM. Missing operands are NULL. */
+const og_value *og_value_apply(og_values *values, og_op op, const og_value *x, const og_value *y,
+                               const og_value *z);
+
+/* Roughly the vector instructions that an op costs. */
+int og_op_cost(og_op op, og_dtype dtype);
+
+/* Rebuilds values from the leaves up. Either hook may be NULL. */
+typedef struct og_rewriter {
+    og_values *values;
+    og_leaf_fn *leaf; /* replaces loop variables and symbols */
+    /* Given a value whose parts are already rewritten, returns it or a replacement. */
+    const og_value *(*value)(void *state, const og_value *value);
+    void *state;
+    og_map done;
+} og_rewriter;
+
+const og_value *og_rewrite_value(og_rewriter *rewriter, const og_value *value);
+const og_expr *og_rewrite_index(og_rewriter *rewriter, const og_expr *index);
+/* A copy with every reduction and store rewritten. The loops are left to the caller. */
+og_kernel *og_rewrite_kernel(og_rewriter *rewriter, const og_kernel *kernel);
+
+/* Every value that a kernel (or a stage, or a value) uses, once each, operands first. */
+og_value_list og_kernel_values(og_arena *arena, const og_kernel *kernel);
+og_value_list og_stage_values(og_arena *arena, const og_stage *stage);
+og_value_list og_values_under(og_arena *arena, const og_value *value);
+
+/* A copy in which every OG_MATH op is replaced by its arithmetic. */
+og_kernel *og_expand_math(og_values *values, const og_kernel *kernel);
+const og_value *og_expand_value(og_values *values, const og_value *value);
+
+#endif

@@ -1,0 +1,57 @@
+/* What generated code and the runtime know of each other. Not for users. */
+#ifndef OG_RUNTIME_ABI_H
+#define OG_RUNTIME_ABI_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* One call of a graph, in progress. */
+typedef struct og_call og_call;
+
+typedef enum og_cpu_level { OG_CPU_BASELINE, OG_CPU_X86_64_V3, OG_CPU_X86_64_V4 } og_cpu_level;
+
+typedef enum og_mode {
+    OG_MODE_RUN,       /* `result` is unused */
+    OG_MODE_SHAPES,    /* `result` is an int64_t *[], one for each output; NULL ones are skipped */
+    OG_MODE_WORKSPACE, /* `result` is a size_t * */
+    OG_MODE_PIECES,    /* `result` is an int64_t *[], one for each input and then each output, for
+                          the piece's extents, its offsets, and the whole tensor's extents */
+} og_mode;
+
+/* Why a body gives up. The runtime turns it into a status. */
+typedef enum og_failure { OG_FAILED_SIZE, OG_FAILED_INDEX } og_failure;
+
+/* `arguments` has a pointer for each input (to the value, for one passed by value), then one for
+ * each output that is not in place; the outputs are read only in OG_MODE_RUN. The sizes are not
+ * negative. Returns an og_status. */
+typedef int32_t og_body_fn(og_call *call, int32_t mode, const int64_t *sizes,
+                           void *const *arguments, void *result);
+
+/* Does the tasks in [begin, end). */
+typedef void og_task_fn(void *closure, int64_t begin, int64_t end);
+
+/* Does all of [0, count), in any order and division, and returns when they are done. `cost` is
+ * about the nanoseconds that one thread would need in all. */
+void og_call_parallel(og_call *call, og_task_fn *task, void *closure, int64_t count, int64_t cost);
+
+/* Makes the workspace at least `bytes` long and 64-byte aligned, keeping its first `kept` bytes.
+ * Returns a status. */
+int32_t og_call_reserve(og_call *call, int64_t bytes, int64_t kept, void **workspace);
+
+/* The graph's weights, where its kernels can read them. */
+const void *og_call_weights(og_call *call);
+
+/* The generator's seed, and this call's number. */
+const uint64_t *og_call_generator(og_call *call);
+
+/* Records the message, with the next value in place of each "{}", and returns the status. */
+int32_t og_call_fail(og_call *call, int32_t failure, const char *message, const int64_t *values);
+
+/* In code built for profiling: step `step` begins, or with -1 the last one has ended. */
+void og_call_mark(og_call *call, int32_t step);
+
+/* OG_TOP_INDICES on `rows` rows of `length` keys. Returns a status. */
+int32_t og_call_top_indices(og_call *call, const uint64_t *keys, int64_t rows, int64_t length,
+                            int64_t k, int64_t *indices);
+
+#endif
