@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.20)
+project(opgraph VERSION 0.1.0 LANGUAGES C CXX)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off)
+include_directories(${PROJECT_SOURCE_DIR})
+
+file(GLOB ir_sources CONFIGURE_DEPENDS ir/*.c)
+add_library(og_ir STATIC ${ir_sources})
