@@ -1,15 +1,43 @@
 cmake_minimum_required(VERSION 3.20)
-project(opgraph VERSION 0.1.0 LANGUAGES C CXX)
+# C++ is enabled only because LLVM's static libraries need its runtime.
+project(opgraph VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Ahead-of-time compiler from tensor graphs to plain C functions")
 
-if(NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+option(OG_SHARED_LLVM "Link LLVM's shared library: quick to link, slow to start" OFF)
+option(OG_WERROR "Treat compiler warnings as errors" OFF)
+option(OG_TESTS "Build the tests" ON)
+set(OG_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=, such as address,undefined")
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(GNUInstallDirs)
+include(Flags)
+include(Libraries)
+include(LLVM)
+include(Embed)
+
+# A static library of every C file in a folder, followed by what it links.
+function(og_folder_library target folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.c)
+  if(sources)
+    add_library(${target} STATIC ${sources})
+    target_link_libraries(${target} PUBLIC ${ARGN})
+  else()
+    add_library(${target} INTERFACE)
+  endif()
+endfunction()
+
+og_folder_library(og_ir ir m)
+og_folder_library(og_tensorio tensorio og_ir og_jansson og_minizip)
+og_folder_library(og_passes passes og_ir)
+
+file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(part frontend runtime codegen driver)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()
+
+if(OG_TESTS)
+  enable_testing()
+  include(Tests)
 endif()
-set(CMAKE_C_STANDARD 11)
-set(CMAKE_C_EXTENSIONS OFF)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off)
-include_directories(${PROJECT_SOURCE_DIR})
-
-file(GLOB ir_sources CONFIGURE_DEPENDS ir/*.c)
-add_library(og_ir STATIC ${ir_sources})
