@@ -8,7 +8,12 @@ typedef struct og_source {
     const char *path;
     const char *text; /* UTF-8 */
     size_t length;
+    const uint32_t *line_starts;
+    int line_count; /* 0 for a file that is not text: only its path is shown */
 } og_source;
+
+/* Finds the lines of `text`, which is not copied. */
+const og_source *og_source_new(og_arena *arena, const char *path, const char *text, size_t length);
 
 /* Byte offsets into a source. With no source, the message has no place. */
 typedef struct og_span {
@@ -39,7 +44,7 @@ bool og_error(og_diags *diags, og_span span, const char *format, ...)
 void og_note(og_diags *diags, og_span span, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* Counted from 1; 0 for a span with no source. */
+/* Counted from 1; 0 for a span with no source, or none that is text. */
 int og_span_line(og_span span);
 /* "model.og:4", without the folder, so that a library's bytes do not depend on where it is built. */
 const char *og_span_place(og_arena *arena, og_span span);
