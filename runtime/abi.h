@@ -2,21 +2,12 @@
 #ifndef OG_RUNTIME_ABI_H
 #define OG_RUNTIME_ABI_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include "runtime/opgraph_runtime.h"
 
 /* One call of a graph, in progress. */
 typedef struct og_call og_call;
 
 typedef enum og_cpu_level { OG_CPU_BASELINE, OG_CPU_X86_64_V3, OG_CPU_X86_64_V4 } og_cpu_level;
-
-typedef enum og_mode {
-    OG_MODE_RUN,       /* `result` is unused */
-    OG_MODE_SHAPES,    /* `result` is an int64_t *[], one for each output; NULL ones are skipped */
-    OG_MODE_WORKSPACE, /* `result` is a size_t * */
-    OG_MODE_PIECES,    /* `result` is an int64_t *[], one for each input and then each output, for
-                          the piece's extents, its offsets, and the whole tensor's extents */
-} og_mode;
 
 /* Why a body gives up. The runtime turns it into a status. */
 typedef enum og_failure { OG_FAILED_SIZE, OG_FAILED_INDEX } og_failure;
