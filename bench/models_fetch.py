@@ -1,0 +1,86 @@
+"""Fetches or exports the real models that the tests and races use, and prints their paths.
+
+    python bench/models_fetch.py [minilm] [resnet18] [distilgpt2]
+
+They are kept in $OPGRAPH_MODELS, or else in ~/.cache/opgraph/models, and made only once.
+The packages needed are listed in bench/models_requirements.txt.
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+
+def fetch_minilm(path: Path) -> None:
+    from huggingface_hub import hf_hub_download
+
+    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+
+
+def export(model: Any, example: Any, path: Path, name: str, axes: dict[int, str]) -> None:
+    import torch
+
+    torch.onnx.export(
+        model.eval(),
+        (example,),
+        path,
+        input_names=[name],
+        output_names=["logits"],
+        dynamic_shapes=(axes,),
+        external_data=False,
+        verbose=False,
+    )
+
+
+def export_resnet18(path: Path) -> None:
+    import timm
+    import torch
+
+    model = timm.create_model("resnet18.a1_in1k", pretrained=True)
+    export(model, torch.zeros(2, 3, 224, 224), path, "image", {0: "batch"})
+
+
+def export_distilgpt2(path: Path) -> None:
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    class Logits(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+
+        def forward(self, input_ids: Any) -> Any:
+            return self.model(input_ids, use_cache=False).logits
+
+    example = torch.ones(2, 8, dtype=torch.int64)
+    export(Logits(), example, path, "input_ids", {0: "batch", 1: "sequence"})
+
+
+MAKERS: dict[str, Callable[[Path], None]] = {
+    "minilm": fetch_minilm,
+    "resnet18": export_resnet18,
+    "distilgpt2": export_distilgpt2,
+}
+
+
+def model_path(name: str) -> Path:
+    """The model's file, which is made first if it is not there."""
+    folder = Path(os.environ.get("OPGRAPH_MODELS") or Path.home() / ".cache/opgraph/models")
+    path = folder / f"{name}.onnx"
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            MAKERS[name](Path(scratch) / path.name)
+            (Path(scratch) / path.name).rename(path)
+    return path
+
+
+if __name__ == "__main__":
+    if not set(sys.argv[1:]) <= set(MAKERS):
+        sys.exit(__doc__)
+    for wanted in sys.argv[1:] or MAKERS:
+        print(model_path(wanted), flush=True)
