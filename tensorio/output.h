@@ -4,12 +4,14 @@
 
 #include "ir/diag.h"
 
-/* A file being written. It has no name until it is published, where the file system allows. */
+/* A file being written. It has no name until it is published. */
 typedef struct og_output {
     const char *path;
     int descriptor;
     const char *open_path; /* by which a child process, or this one, can open it meanwhile */
-    const char *temporary; /* its name meanwhile, if it needs one */
+    const char *folder;    /* of the file that `path` leads to, with its last slash */
+    const char *resolved;  /* that file */
+    bool linkable;         /* it can be given a name; if not, publishing copies it */
     bool direct;           /* `path` is a device or a pipe, which is written as it is */
     og_diags *diags;
 } og_output;

@@ -47,6 +47,11 @@ bool og_has_tensor(const og_tensor_file *file, const char *name);
 bool og_read_tensor(og_tensor_file *file, const char *name, og_tensor *tensor, og_diags *diags,
                     og_span span);
 
+static inline size_t og_tensor_bytes(const og_tensor *tensor)
+{
+    return (size_t)og_tensor_count(tensor) * (size_t)og_dtype_bytes(tensor->dtype);
+}
+
 /* Everything in a .npy file that comes before the data. NumPy has no bf16, so it is written as
  * two-byte voids, as ml_dtypes does, and those are read back as bf16. */
 og_text og_npy_header(og_arena *arena, const og_tensor *tensor);
