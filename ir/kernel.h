@@ -11,6 +11,16 @@
 
 #include "ir/graph.h"
 
+/* A kernel's outer loops are numbered from 0 and its inner loops from OG_FIRST_INNER. */
+enum { OG_FIRST_INNER = OG_MAX_LOOPS / 2 };
+#define OG_OUTER_LOOPS (((og_loop_set)1 << OG_FIRST_INNER) - 1)
+#define OG_INNER_LOOPS (~OG_OUTER_LOOPS)
+
+static inline const og_expr *og_loop_extent(const og_expr *loop)
+{
+    return loop->lhs;
+}
+
 typedef enum og_value_kind {
     OG_VALUE_CONSTANT, /* bits */
     OG_VALUE_INDEX,    /* index, as an i64 or, from a condition, a bool */
@@ -95,6 +105,14 @@ const og_value *og_value_cast(og_values *values, const og_value *x, og_dtype dty
 const og_value *og_value_apply(og_values *values, og_op op, const og_value *x, const og_value *y,
                                const og_value *z);
 
+const og_value *og_value_load(og_values *values, og_dtype dtype, int slot, const og_expr *index);
+const og_value *og_value_guarded(og_values *values, const og_value *condition, const og_value *x,
+                                 const og_value *y);
+
+/* Calls `visit` on a value's operands and on the values behind its index's opaque leaves. */
+void og_visit_parts(const og_value *value, void (*visit)(void *state, const og_value *part),
+                    void *state);
+
 /* Roughly the vector instructions that an op costs. */
 int og_op_cost(og_op op, og_dtype dtype);
 
@@ -113,10 +131,16 @@ const og_expr *og_rewrite_index(og_rewriter *rewriter, const og_expr *index);
 /* A copy with every reduction and store rewritten. The loops are left to the caller. */
 og_kernel *og_rewrite_kernel(og_rewriter *rewriter, const og_kernel *kernel);
 
-/* Every value that a kernel (or a stage, or a value) uses, once each, operands first. */
+/* Every value that a kernel (or a stage, or a value) uses, once each, operands first. For a stage
+ * or a value, that stops at the results of earlier stages. */
 og_value_list og_kernel_values(og_arena *arena, const og_kernel *kernel);
 og_value_list og_stage_values(og_arena *arena, const og_stage *stage);
 og_value_list og_values_under(og_arena *arena, const og_value *value);
+
+/* The sum of og_op_cost over a stage, with 1 for each load and store. */
+int og_stage_cost(og_arena *arena, const og_stage *stage);
+/* The product of the loops' extents. */
+const og_expr *og_iteration_count(og_exprs *pool, og_expr_list loops);
 
 /* A copy in which every OG_MATH op is replaced by its arithmetic. */
 og_kernel *og_expand_math(og_values *values, const og_kernel *kernel);
