@@ -1,0 +1,49 @@
+"""Options and fixtures shared by every test. The harness package says how graphs are run."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import ROOT, Compiler, Unavailable
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--opgraph",
+        default=os.environ.get("OPGRAPH", ROOT / "build/opgraph"),
+        help="the compiler to test (or set OPGRAPH)",
+    )
+    parser.addoption(
+        "--target",
+        default=os.environ.get("OPGRAPH_TARGET", "native"),
+        help="native, x86-64-v3, x86-64-v4, aarch64 or cuda, for the tests marked portable "
+        "(or set OPGRAPH_TARGET)",
+    )
+
+
+@pytest.fixture
+def opgraph(request, tmp_path):
+    """The compiler, working in a folder of its own."""
+    binary = Path(request.config.getoption("--opgraph")).resolve()
+    if not binary.is_file():
+        pytest.exit(f"{binary} does not exist: build it, or pass --opgraph", returncode=2)
+    portable = request.node.get_closest_marker("portable")
+    return Compiler(
+        binary, tmp_path, request.config.getoption("--target") if portable else "native"
+    )
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A target that this machine cannot run is a skip, but only after the code has compiled."""
+    try:
+        with np.errstate(all="ignore"):
+            return (yield)
+    except Unavailable as reason:
+        pytest.skip(f"compiled but not run: {reason}")
