@@ -21,6 +21,13 @@ bool og_require(og_builder *builder, const og_expr *holds, const char *message, 
 /* Demands that no extent is negative, and lets the simplifier rely on it. */
 bool og_require_shape(og_builder *builder, og_shape shape);
 
+/* Demands that two extents are equal, and returns the simpler, or NULL. The message has two "{}".
+ */
+const og_expr *og_require_equal(og_builder *builder, const og_expr *a, const og_expr *b,
+                                const char *message);
+/* Whether two extents are equal, by proof or by a check already made. */
+bool og_known_equal(og_graph *graph, const og_expr *a, const og_expr *b);
+
 /* One element of an integer or bool tensor as a size. It is a constant if the element depends on
  * constants alone, an expression if it is arithmetic on sizes, and else a symbol bound to it. */
 const og_expr *og_size_of(og_builder *builder, og_node *node, int64_t position);
@@ -47,6 +54,8 @@ og_node *og_build_random(og_builder *builder, og_node *positions, og_random rand
 og_node *og_build_reshape(og_builder *builder, og_node *x, og_shape shape);
 og_node *og_build_transpose(og_builder *builder, og_node *x, const int *order);
 og_node *og_build_broadcast(og_builder *builder, og_node *x, og_shape shape);
+/* x with its extents spelt as in `shape`, which the caller has required to be equal to them. */
+og_node *og_build_as_shape(og_builder *builder, og_node *x, og_shape shape);
 /* The caller has seen to it that every element is within x. */
 og_node *og_build_slice(og_builder *builder, og_node *x, const og_expr *const *starts,
                         const og_expr *const *steps, og_shape shape);

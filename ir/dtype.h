@@ -54,6 +54,9 @@ typedef struct og_scalar {
     uint64_t bits;
 } og_scalar;
 
+/* The low bits of `bits` that the dtype has room for. */
+og_scalar og_scalar_wrap(og_dtype dtype, uint64_t bits);
+
 /* These convert as `cast` does. */
 og_scalar og_scalar_from_int(og_dtype dtype, int64_t value);
 og_scalar og_scalar_from_float(og_dtype dtype, double value);

@@ -25,6 +25,9 @@ typedef enum og_expr_kind {
 
 typedef struct og_expr og_expr;
 
+/* One graph's expressions. */
+typedef struct og_exprs og_exprs;
+
 typedef struct og_term {
     int64_t coefficient;
     const og_expr *factor;
@@ -47,10 +50,11 @@ struct og_expr {
     int number; /* symbols are numbered densely, in order of creation */
     const char *name;
     const void *payload;
+    int weight; /* its parts, counted as a tree, up to OG_MAX_EXPR_WEIGHT */
 };
 
-/* One graph's expressions. */
-typedef struct og_exprs og_exprs;
+/* Sizes as heavy as this are refused, which bounds the recursion and the text of any of them. */
+enum { OG_MAX_EXPR_WEIGHT = 10000 };
 
 og_exprs *og_exprs_new(og_arena *arena);
 int og_exprs_count(const og_exprs *pool);
@@ -85,6 +89,9 @@ const og_expr *og_expr_select(og_exprs *pool, const og_expr *condition, const og
                               const og_expr *b);
 const og_expr *og_expr_product(og_exprs *pool, const og_expr *const *factors, int count);
 
+/* The polynomial q for which a is q * b, or NULL. Unlike a // b, it owes nothing to b's value. */
+const og_expr *og_expr_quotient(og_exprs *pool, const og_expr *a, const og_expr *b);
+
 static inline bool og_expr_is(const og_expr *expr, int64_t value)
 {
     return expr->kind == OG_EXPR_CONSTANT && expr->constant == value;
@@ -95,7 +102,8 @@ static inline bool og_expr_is_constant(const og_expr *expr)
     return expr->kind == OG_EXPR_CONSTANT;
 }
 
-/* Narrows a range, for a fact that the call checks before anything relies on it. */
+/* Narrows a range, for a fact that the call checks before any kernel relies on it. The code that
+ * makes those checks must therefore not trust ranges. */
 void og_expr_assume(og_exprs *pool, const og_expr *expr, int64_t min, int64_t max);
 
 /* The `s` for which `expr` is `s * loop + rest`, where neither part changes with `loop`;
@@ -107,7 +115,7 @@ typedef const og_expr *og_leaf_fn(void *state, const og_expr *leaf);
 const og_expr *og_expr_rewrite(og_exprs *pool, const og_expr *expr, og_leaf_fn *replace,
                                void *state);
 
-/* Calls `visit` on `expr` and on everything in it, but not on the extents of its leaves. */
+/* Calls `visit` once on everything in `expr`, parts first, but not on the extents of leaves. */
 void og_expr_walk(const og_expr *expr, void (*visit)(void *state, const og_expr *part),
                   void *state);
 
@@ -119,5 +127,10 @@ int64_t og_expr_estimate(const og_expr *expr, int64_t nominal);
 
 /* In the language's syntax. Loops print as `i0`, `i1`, and opaque leaves as `t` and their id. */
 void og_print_expr(og_text *out, const og_expr *expr);
+/* The same, with each symbol as `names` has it under its number. */
+void og_print_expr_named(og_text *out, const og_expr *expr, const char *const *names);
+/* A condition, as a comparison. `names` may be NULL. */
+void og_print_condition(og_text *out, const og_expr *holds, const char *const *names);
+const char *og_expr_text(og_arena *arena, const og_expr *expr);
 
 #endif

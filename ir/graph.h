@@ -27,18 +27,18 @@ typedef struct og_random {
 
 /* Which fields an op uses is given beside each; the rest are zero. */
 typedef struct og_attributes {
-    int input;                        /* INPUT: its position among the graph's inputs */
-    og_scalar value;                  /* FILL */
-    const og_tensor *tensor;          /* DATA */
-    const og_expr *size;              /* SIZE */
-    og_random random;                 /* RANDOM */
-    int axis;                         /* WINDOW, CONCAT, GATHER, CUMSUM */
-    og_axis_set axes;                 /* REDUCE, CONTRACT */
-    og_op combine;                    /* REDUCE, SCATTER (where OG_WHERE means replace) */
-    const int *order;                 /* TRANSPOSE: axis i is the operand's order[i] */
-    const og_expr *const *starts;     /* SLICE; PAD, UPDATE: where the inner tensor begins */
-    const og_expr *const *steps;      /* SLICE */
-    int64_t step, dilation;           /* WINDOW: [.., i, .., j] is [.., i*step + j*dilation, ..] */
+    int input;                    /* INPUT: its position among the graph's inputs */
+    og_scalar value;              /* FILL */
+    const og_tensor *tensor;      /* DATA */
+    const og_expr *size;          /* SIZE */
+    og_random random;             /* RANDOM */
+    int axis;                     /* WINDOW, CONCAT, GATHER, CUMSUM */
+    og_axis_set axes;             /* REDUCE, CONTRACT */
+    og_op combine;                /* REDUCE, SCATTER (where OG_WHERE means replace) */
+    const int *order;             /* TRANSPOSE: axis i is the operand's order[i] */
+    const og_expr *const *starts; /* SLICE; PAD, UPDATE: where the inner tensor begins */
+    const og_expr *const *steps;  /* SLICE */
+    int64_t step, dilation;       /* WINDOW: [.., i, .., j] is [.., i*step + j*dilation, ..] */
     const struct og_exchange *exchange; /* COLLECTIVE */
 } og_attributes;
 
@@ -56,6 +56,7 @@ typedef struct og_node {
     int id;                         /* its position in the graph's list */
     og_span span;                   /* in the user's code, never in the prelude */
     const char *name;               /* for messages and dumps; may be NULL or repeat */
+    bool is_constant;               /* depends on constants alone; set by og_graph_add */
 } og_node;
 
 /* An input or an output. Its type is the signature's, whatever passes do to the node: after
@@ -100,8 +101,9 @@ typedef struct og_graph {
     OG_LIST(og_node *) nodes;
     OG_LIST(og_binding) bindings;
     OG_LIST(og_check) checks;
-    const og_expr *rank; /* after sharding, the symbol for this process's rank; else NULL */
-    int rank_count;      /* and how many ranks the program is for */
+    og_map memo;                /* what the builders have already checked, bound and evaluated */
+    const og_expr *rank;        /* after sharding, the symbol for this process's rank; else NULL */
+    int rank_count;             /* and how many ranks the program is for */
     OG_LIST(og_diag) remarks;   /* what the passes did and declined to do, for `explain` */
     struct og_program *program; /* from `fuse` on */
 } og_graph;
@@ -120,9 +122,20 @@ typedef struct og_module {
 /* An empty graph, not yet in the module's list. */
 og_graph *og_graph_new(og_module *module, const char *name, og_span span);
 
-/* Appends a copy of `node`, whose arrays may be the caller's own. Checks nothing: see ir/build.h. */
+/* Appends a copy of `node`, whose arrays may be the caller's own. Checks nothing: see ir/build.h.
+ */
 og_node *og_graph_add(og_graph *graph, const og_node *node);
 
+/* Calls `visit` on each extent of the node and on each size among its attributes. */
+void og_node_exprs(const og_node *node, void (*visit)(void *state, const og_expr *expr),
+                   void *state);
+
+/* What `is_constant` should be, given the operands'. */
+bool og_depends_on_constants(const og_node *node);
+
+og_shape og_copy_shape(og_arena *arena, og_shape shape);
+/* The number of elements, or -1 if that is not a constant. */
+int64_t og_static_count(og_shape shape);
 const og_expr *og_element_count(og_exprs *pool, og_shape shape);
 bool og_same_shape(og_shape a, og_shape b);
 
