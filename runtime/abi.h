@@ -18,6 +18,42 @@ typedef enum og_failure { OG_FAILED_SIZE, OG_FAILED_INDEX } og_failure;
 typedef int32_t og_body_fn(og_call *call, int32_t mode, const int64_t *sizes,
                            void *const *arguments, void *result);
 
+/* Does `proceed`, with whatever a device or the other ranks need before and after it. */
+typedef og_status og_around_fn(og_call *call, og_status (*proceed)(og_call *call));
+
+#define OG_WEIGHTS_MAGIC "opgraphW"
+enum { OG_WEIGHTS_VERSION = 1, OG_WEIGHTS_HEADER_BYTES = 320 };
+
+/* Begins a weight file, and the weights in a library; the data follows it. A library whose weights
+ * are in a file has a copy of the file's header, with `file` filled in, and no data. */
+typedef struct og_weights_header {
+    char magic[8];
+    uint64_t version, bytes;
+    uint64_t fingerprint; /* of the data, if that is in a file */
+    char file[OG_WEIGHTS_HEADER_BYTES - 32];
+} og_weights_header;
+
+/* Generated code gives the runtime zeroed, writable blocks of this size to keep its state in. */
+enum { OG_STATE_BYTES = 64 };
+
+/* All that the runtime is told of a graph. */
+typedef struct og_graph_code {
+    og_graph_descriptor descriptor;
+    og_body_fn *bodies[2]; /* best first; the second may be NULL */
+    int32_t levels[2];     /* the og_cpu_level that each needs */
+    /* Gives the inputs' extents that are neither constants nor named sizes, by their position
+     * among those. NULL if there are none. */
+    int64_t (*combined_extent)(const int64_t *sizes, int64_t position);
+    const og_weights_header *weights; /* the whole library's; NULL if this graph has none */
+    void *weights_state;
+    int64_t weight_offset, weight_bytes;        /* this graph's part of the data */
+    og_around_fn *around_ranks, *around_device; /* NULL where there are none */
+} og_graph_code;
+
+/* What every public function of a graph comes down to. */
+og_status og_call_graph(og_context *ctx, og_mode mode, const int64_t *sizes, void *const *arguments,
+                        void *result, const og_graph_code *code);
+
 /* Does the tasks in [begin, end). */
 typedef void og_task_fn(void *closure, int64_t begin, int64_t end);
 

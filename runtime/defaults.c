@@ -1,0 +1,44 @@
+/* The default context, and what happens when this copy of the runtime is unloaded. */
+#include "runtime/context.h"
+
+#include <stdlib.h>
+
+static _Alignas(OG_CREW_BYTES) union {
+    og_crew crew;
+    char page[OG_CREW_BYTES];
+} default_crew;
+
+/* All zero at first, so that it takes no room in the file. */
+static og_defaults defaults;
+
+/* Before the program's own constructors, which may call graphs. */
+__attribute__((constructor(101))) static void load(void)
+{
+    defaults.context.version = OG_ABI_VERSION;
+    defaults.context.shared = true;
+    defaults.context.crew = &default_crew.crew;
+}
+
+og_defaults *og_defaults_v1(void)
+{
+    return &defaults;
+}
+
+/* At exit, unlike at dlclose, other threads may still be in calls. What they hold is left alone. */
+__attribute__((destructor(101))) static void unload(void)
+{
+    for (int i = 0; i < atomic_load(&defaults.scratch_count); i++)
+        if (!atomic_exchange(&defaults.scratches[i].busy, true))
+            og_scratch_clear(&defaults.scratches[i]);
+    if (!atomic_exchange(&default_crew.crew.busy, true))
+        og_crew_dismiss(&default_crew.crew);
+    og_lease_drop(defaults.context.exchange);
+    defaults.context.exchange = NULL;
+    og_end_leases();
+
+    unsigned key = atomic_exchange(&defaults.error_key, 0);
+    if (key) {
+        free(pthread_getspecific(key - 1));
+        pthread_key_delete(key - 1);
+    }
+}

@@ -1,0 +1,148 @@
+#include "runtime/machine.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+static bool has_all(unsigned found, unsigned wanted)
+{
+    return (found & wanted) == wanted;
+}
+
+/* By features, since a virtual machine may report an old name with new features. */
+static og_cpu_level detect_level(void)
+{
+    const unsigned basic = bit_SSE3 | bit_SSSE3 | bit_FMA | bit_SSE4_1 | bit_SSE4_2 | bit_MOVBE |
+                           bit_POPCNT | bit_OSXSAVE | bit_AVX | bit_F16C;
+    const unsigned avx512 = bit_AVX512F | bit_AVX512DQ | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL;
+    const unsigned ymm_state = 0x06, zmm_state = 0xe6;
+    unsigned a, b, c, d, saved_state, extended;
+
+    /* A hypervisor takes microseconds over each cpuid. XSAVE implies leaves up to 13. */
+    __cpuid(1, a, b, c, d);
+    if (!has_all(c, basic))
+        return OG_CPU_BASELINE;
+    __asm__("xgetbv" : "=a"(saved_state), "=d"(d) : "c"(0));
+    __cpuid_count(7, 0, a, extended, c, d);
+    __cpuid(0x80000001, a, b, c, d);
+    if (!has_all(saved_state, ymm_state) || !has_all(extended, bit_BMI | bit_AVX2 | bit_BMI2) ||
+        !has_all(c, bit_LZCNT))
+        return OG_CPU_BASELINE;
+    return has_all(saved_state, zmm_state) && has_all(extended, avx512) ? OG_CPU_X86_64_V4
+                                                                        : OG_CPU_X86_64_V3;
+}
+#else
+static og_cpu_level detect_level(void)
+{
+    return OG_CPU_BASELINE;
+}
+#endif
+
+og_cpu_level og_machine_level(void)
+{
+    static atomic_int known = -1;
+    int level = atomic_load_explicit(&known, memory_order_relaxed);
+    if (level < 0) {
+        level = detect_level();
+        atomic_store_explicit(&known, level, memory_order_relaxed);
+    }
+    return (og_cpu_level)level;
+}
+
+/* Leaves `text` empty if the file cannot be read. */
+static void read_text(const char *path, char *text, size_t capacity)
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = file < 0 ? 0 : read(file, text, capacity - 1);
+    text[length > 0 ? length : 0] = '\0';
+    if (file >= 0)
+        close(file);
+}
+
+/* The number that is word `word` of a file; 0 for "max", for "-1" and for no such word. */
+static int64_t read_number(const char *folder, const char *name, int word)
+{
+    char path[PATH_MAX + 32], text[64];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    read_text(path, text, sizeof text);
+    const char *digit = word == 0 ? text : strchr(text, ' ');
+    int64_t number = 0;
+    for (digit = digit ? digit + word : ""; *digit >= '0' && *digit <= '9'; digit++)
+        if (number < INT64_MAX / 100)
+            number = number * 10 + (*digit - '0');
+    return number;
+}
+
+static int folder_quota(const char *folder, bool unified)
+{
+    int64_t quota = read_number(folder, unified ? "cpu.max" : "cpu.cfs_quota_us", 0);
+    if (quota == 0)
+        return INT_MAX;
+    int64_t period = read_number(folder, unified ? "cpu.max" : "cpu.cfs_period_us", unified);
+    int64_t cores = period ? (quota + period - 1) / period : INT_MAX;
+    return cores < INT_MAX ? (int)cores : INT_MAX;
+}
+
+/* Walking up also finds the quota of a container that sees its own group mounted at the root. */
+static int group_quota(const char *root, const char *controllers, const char *group)
+{
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s/%s%s", root, controllers, group);
+    const char *top = folder + strlen(root);
+    int least = INT_MAX;
+    for (;;) {
+        int quota = folder_quota(folder, *controllers == '\0');
+        least = quota < least ? quota : least;
+        char *slash = strrchr(folder, '/');
+        if (slash <= top)
+            return least;
+        *slash = '\0';
+    }
+}
+
+static bool lists_cpu(const char *controllers)
+{
+    char padded[128];
+    snprintf(padded, sizeof padded, ",%s,", controllers);
+    return strstr(padded, ",cpu,") != NULL;
+}
+
+int og_machine_quota(const char *membership, const char *root)
+{
+    char text[4096];
+    read_text(membership, text, sizeof text);
+    int least = INT_MAX;
+    char *rest = NULL;
+    /* Lines are "id:controllers:group", with no controllers for the unified hierarchy. */
+    for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        char *controllers = strchr(line, ':');
+        char *group = controllers ? strchr(++controllers, ':') : NULL;
+        if (!group)
+            continue;
+        *group++ = '\0';
+        if (*controllers == '\0' || lists_cpu(controllers)) {
+            int quota = group_quota(root, controllers, group);
+            least = quota < least ? quota : least;
+        }
+    }
+    return least;
+}
+
+int og_machine_cores(void)
+{
+    cpu_set_t allowed[8]; /* the kernel refuses a set with fewer bits than it has processors */
+    if (sched_getaffinity(0, sizeof allowed, allowed) != 0)
+        return 1;
+    int cores = CPU_COUNT_S(sizeof allowed, allowed);
+    if (cores <= 1)
+        return 1;
+    int quota = og_machine_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+    return quota < cores ? quota : cores;
+}
