@@ -10,8 +10,4 @@ const char *og_list_npz(og_arena *arena, og_bytes contents, og_tensor_file *file
 const char *og_unpack_npz_member(og_arena *arena, og_named_tensor *entry);
 const char *og_list_safetensors(og_arena *arena, og_bytes contents, og_tensor_file *file);
 
-/* The size of the tensor's data. False if that, or the product of its nonzero extents, overflows.
- */
-bool og_checked_tensor_bytes(const og_tensor *tensor, uint64_t *bytes);
-
 #endif

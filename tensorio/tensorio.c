@@ -1,6 +1,7 @@
 /* Tells the formats apart, and finds tensors by name. */
 #include "tensorio/formats.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum { MOST_NAMES_LISTED = 8 };
@@ -17,6 +18,16 @@ bool og_checked_tensor_bytes(const og_tensor *tensor, uint64_t *bytes)
     }
     *bytes = empty ? 0 : (uint64_t)product;
     return true;
+}
+
+const char *og_tensor_type_text(og_arena *arena, const og_tensor *tensor)
+{
+    og_text text = {.arena = arena};
+    og_append(&text, "%s[", og_dtype_name(tensor->dtype));
+    for (int axis = 0; axis < tensor->rank; axis++)
+        og_append(&text, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
+    og_append(&text, "]");
+    return text.chars;
 }
 
 static bool begins_with(og_bytes contents, const char *magic)

@@ -47,6 +47,13 @@ bool og_has_tensor(const og_tensor_file *file, const char *name);
 bool og_read_tensor(og_tensor_file *file, const char *name, og_tensor *tensor, og_diags *diags,
                     og_span span);
 
+/* "f32[2, 3]" */
+const char *og_tensor_type_text(og_arena *arena, const og_tensor *tensor);
+
+/* The size of the tensor's data. False if that, or the product of its nonzero extents, overflows.
+ */
+bool og_checked_tensor_bytes(const og_tensor *tensor, uint64_t *bytes);
+
 static inline size_t og_tensor_bytes(const og_tensor *tensor)
 {
     return (size_t)og_tensor_count(tensor) * (size_t)og_dtype_bytes(tensor->dtype);
