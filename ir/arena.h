@@ -37,16 +37,16 @@ void og_arena_release(og_arena *arena);
         type *items;         \
         int count, capacity; \
     }
-#define OG_PUSH(arena, list, ...)                                                      \
+#define OG_PUSH(arena, list, ...)                                                        \
     ((list).items = og_grow(arena, (void *)(list).items, (list).count, &(list).capacity, \
-                            sizeof *(list).items),                                     \
+                            sizeof *(list).items),                                       \
      (list).items[(list).count] = (__VA_ARGS__), (void)(list).count++)
 void *og_grow(og_arena *arena, void *items, int count, int *capacity, size_t size);
 
 /* Visits a pointer to each item of a list that is not growing meanwhile. */
-#define og_each(item, list)                                                              \
-    for (__typeof__((list).items) item = (list).items; item && item < (list).items + (list).count; \
-         item++)
+#define og_each(item, list)                              \
+    for (__typeof__(&*(list).items) item = (list).items; \
+         item && item < (list).items + (list).count; item++)
 
 /* A growing string; `chars` is NULL until the first append, and terminated after it. */
 typedef struct og_text {
