@@ -184,3 +184,16 @@ const og_value *og_expand_value(og_values *values, const og_value *value)
     return og_rewrite_value(&(og_rewriter){.values = values, .value = inline_math, .state = values},
                             value);
 }
+
+og_expr_list og_kernel_indices(og_arena *arena, const og_kernel *kernel)
+{
+    og_expr_list indices = {0};
+    og_value_list values = og_kernel_values(arena, kernel);
+    og_each (value, values)
+        if ((*value)->index)
+            OG_PUSH(arena, indices, (*value)->index);
+    for (int i = 0; i <= kernel->stages.count; i++)
+        og_each (store, og_stage_of(kernel, i)->stores)
+            OG_PUSH(arena, indices, store->index);
+    return indices;
+}

@@ -90,6 +90,12 @@ typedef struct og_kernel {
     bool draws, faults;        /* uses the context's generator; has a CHECKED value */
 } og_kernel;
 
+/* The stages in order: number `stages.count` is the last. */
+static inline const og_stage *og_stage_of(const og_kernel *kernel, int number)
+{
+    return number < kernel->stages.count ? &kernel->stages.items[number] : &kernel->last;
+}
+
 typedef struct og_values {
     og_graph *graph;
     og_map interned;
@@ -136,6 +142,9 @@ og_kernel *og_rewrite_kernel(og_rewriter *rewriter, const og_kernel *kernel);
 og_value_list og_kernel_values(og_arena *arena, const og_kernel *kernel);
 og_value_list og_stage_values(og_arena *arena, const og_stage *stage);
 og_value_list og_values_under(og_arena *arena, const og_value *value);
+
+/* The index of every value and every store. */
+og_expr_list og_kernel_indices(og_arena *arena, const og_kernel *kernel);
 
 /* The sum of og_op_cost over a stage, with 1 for each load and store. */
 int og_stage_cost(og_arena *arena, const og_stage *stage);

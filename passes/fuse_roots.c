@@ -1,0 +1,211 @@
+/* Decides which nodes are computed once, and which again by each of their users. */
+#include "passes/fuser.h"
+
+enum {
+    /* In vector instructions. Recomputing this much costs less than a store and a load would. */
+    CHEAP_WITH_A_LOAD = 2,
+    CHEAP_WITHOUT_LOADS = 12,
+    /* LLVM's time grows faster than a basic block does, so a long chain is cut into pieces. */
+    LARGEST_EXPRESSION = 400,
+};
+
+/* What it takes to compute one element from buffers, counting shared parts each time. */
+typedef struct {
+    int users;
+    bool repeated;   /* some user reads each element many times */
+    bool multiplied; /* a contraction reads it */
+    int cost, loads;
+    bool uniform; /* the same everywhere and made without loads, so done ahead of any loop */
+    bool reads_in_place;
+} usage;
+
+typedef struct {
+    og_fuser *fuser;
+    og_node **bound; /* by symbol number */
+    og_phase phase;
+} phaser;
+
+static void need_by(og_fuser *fuser, const og_node *node, og_phase phase)
+{
+    if (phase < fuser->facts[node->id].phase)
+        fuser->facts[node->id].phase = phase;
+}
+
+static void need_symbol(void *state, const og_expr *part)
+{
+    phaser *p = state;
+    if (part->kind == OG_EXPR_SYMBOL && p->bound[part->number])
+        need_by(p->fuser, p->bound[part->number], p->phase);
+}
+
+static void need_symbols(phaser *p, og_phase phase, const og_expr *const *exprs, int count)
+{
+    p->phase = phase;
+    for (int i = 0; exprs && i < count; i++)
+        if (exprs[i])
+            og_expr_walk(exprs[i], need_symbol, p);
+}
+
+static void choose_phases(og_fuser *fuser)
+{
+    const og_graph *graph = fuser->graph;
+    phaser p = {fuser, OG_ARRAY(fuser->arena, og_node *, og_exprs_symbol_count(fuser->exprs)), 0};
+    for (int i = 0; i < graph->nodes.count; i++)
+        fuser->facts[i].phase = OG_PHASE_REST;
+    og_each (binding, graph->bindings) {
+        p.bound[binding->symbol->number] = binding->node;
+        need_by(fuser, binding->node, OG_PHASE_HOST);
+    }
+    og_each (port, graph->outputs) {
+        need_symbols(&p, OG_PHASE_SIZES, port->shape.extents, port->shape.rank);
+        need_symbols(&p, OG_PHASE_SIZES, port->whole.extents, port->whole.rank);
+    }
+    for (int i = graph->nodes.count - 1; i >= 0; i--) {
+        const og_node *node = graph->nodes.items[i];
+        og_phase phase = fuser->facts[i].phase;
+        need_symbols(&p, OG_PHASE_SIZES, node->shape.extents, node->shape.rank);
+        need_symbols(&p, phase, node->attributes.starts, node->shape.rank);
+        need_symbols(&p, phase, node->attributes.steps, node->shape.rank);
+        need_symbols(&p, phase, &node->attributes.size, 1);
+        for (int k = 0; k < node->operand_count; k++)
+            need_by(fuser, node->operands[k], phase);
+    }
+}
+
+static bool is_source(const og_node *node)
+{
+    return og_ops[node->op].op_class == OG_SOURCE;
+}
+
+static void count_uses(og_fuser *fuser, usage *uses)
+{
+    const og_graph *graph = fuser->graph;
+    og_each (binding, graph->bindings)
+        uses[binding->node->id].users++;
+    for (int i = graph->nodes.count - 1; i >= 0; i--) {
+        const og_node *node = graph->nodes.items[i];
+        bool is_view = og_ops[node->op].op_class == OG_VIEW;
+        for (int k = 0; k < node->operand_count; k++) {
+            const og_node *operand = node->operands[k];
+            usage *use = &uses[operand->id];
+            /* A view is free, so its users count as users of what it shows. */
+            if (k == 0 || operand != node->operands[k - 1])
+                use->users += is_view && uses[i].users > 1 ? 2 : 1;
+            use->multiplied |=
+                node->op == OG_MATMUL || node->op == OG_CONTRACT || (is_view && uses[i].multiplied);
+            use->repeated |= node->op == OG_BROADCAST || node->op == OG_WINDOW ||
+                             (node->op == OG_GATHER && k == 0) || (is_view && uses[i].repeated) ||
+                             operand->shape.rank < node->shape.rank * og_is_elementwise(node->op);
+            if ((node->op == OG_TOP_INDICES || node->op == OG_COLLECTIVE) && !is_source(operand))
+                fuser->facts[operand->id].is_root = true;
+        }
+    }
+}
+
+static bool patches(const og_node *node)
+{
+    return node->op == OG_UPDATE || node->op == OG_SCATTER;
+}
+
+static void mark_outputs(og_fuser *fuser)
+{
+    og_each (port, fuser->graph->outputs) {
+        fuser->facts[port->node->id].is_root |= !is_source(port->node);
+        if (port->partner < 0)
+            continue;
+        const og_node *base = port->node;
+        while (patches(base))
+            base = base->operands[0];
+        if (base->op != OG_INPUT || base->attributes.input != port->partner)
+            continue;
+        for (const og_node *link = port->node; link != base; link = link->operands[0])
+            fuser->facts[link->id].is_root = fuser->facts[link->id].overwrites = true;
+    }
+}
+
+static int capped(int a, int b)
+{
+    return a + b > 1000000 ? 1000000 : a + b;
+}
+
+static void measure(og_fuser *fuser, usage *uses, const og_node *node)
+{
+    usage *use = &uses[node->id];
+    og_node_facts *facts = &fuser->facts[node->id];
+    bool in_place =
+        node->op == OG_INPUT && fuser->graph->inputs.items[node->attributes.input].partner >= 0;
+    bool in_memory = (node->op == OG_INPUT || node->op == OG_DATA) && node->shape.rank > 0;
+    og_op_class op_class = og_ops[node->op].op_class;
+    use->loads = in_memory || in_place;
+    use->reads_in_place = in_place;
+    use->uniform = !use->loads && node->op != OG_IOTA && op_class != OG_MOVEMENT;
+    use->cost = op_class == OG_MOVEMENT       ? node->operand_count
+                : og_is_elementwise(node->op) ? og_op_cost(node->op, node->dtype)
+                                              : 0;
+    facts->size = use->cost + 1;
+    for (int k = 0; k < node->operand_count; k++) {
+        const og_node *operand = node->operands[k];
+        const usage *part = &uses[operand->id];
+        if (k > 0 && operand == node->operands[k - 1])
+            continue;
+        if (fuser->facts[operand->id].is_root) {
+            use->loads++;
+            use->uniform = false;
+            facts->size++;
+            continue;
+        }
+        use->loads = capped(use->loads, part->loads);
+        use->cost = capped(use->cost, part->uniform ? 0 : part->cost);
+        use->uniform &= part->uniform;
+        use->reads_in_place |= part->reads_in_place;
+        facts->size = capped(facts->size, fuser->facts[operand->id].size);
+    }
+}
+
+static bool is_cheap(const usage *use)
+{
+    return use->loads == 0 ? use->cost <= CHEAP_WITHOUT_LOADS
+                           : use->loads == 1 && use->cost <= CHEAP_WITH_A_LOAD;
+}
+
+static bool should_be_root(const og_fuser *fuser, const usage *use, const og_node *node)
+{
+    og_op_class op_class = og_ops[node->op].op_class;
+    if (op_class == OG_SOURCE)
+        return false;
+    if (op_class == OG_REDUCTION || op_class == OG_EXCHANGE)
+        return true;
+    if (fuser->facts[node->id].size > LARGEST_EXPRESSION)
+        return node->op != OG_BROADCAST && node->op != OG_WINDOW;
+    if (op_class == OG_VIEW)
+        return false;
+    if (!fuser->optimise)
+        return true;
+    if (use->uniform)
+        return false;
+    /* A contraction is fast on plain loads, and converts as it packs them. */
+    if (use->multiplied)
+        return use->loads > 0 && !(node->op == OG_CAST && use->cost == 1);
+    return (use->users > 1 || use->repeated) && !is_cheap(use);
+}
+
+void og_choose_roots(og_fuser *fuser)
+{
+    usage *uses = OG_ARRAY(fuser->arena, usage, fuser->graph->nodes.count);
+    choose_phases(fuser);
+    count_uses(fuser, uses);
+    mark_outputs(fuser);
+    og_each (item, fuser->graph->nodes) {
+        const og_node *node = *item;
+        og_node_facts *facts = &fuser->facts[node->id];
+        facts->overwrites |= node->op == OG_SCATTER;
+        /* What is written over an in-place name must first be read out of it. */
+        for (int k = 1; facts->overwrites && k < node->operand_count; k++) {
+            const og_node *operand = node->operands[k];
+            if (uses[operand->id].reads_in_place && !is_source(operand))
+                fuser->facts[operand->id].is_root = true;
+        }
+        measure(fuser, uses, node);
+        facts->is_root |= should_be_root(fuser, &uses[node->id], node);
+    }
+}
