@@ -1,0 +1,134 @@
+/* Calls a loaded graph through its descriptor. */
+#include "driver/command/run.h"
+
+#include <string.h>
+
+enum { VECTOR_ALIGNMENT = 64 };
+
+typedef struct call {
+    og_run *run;
+    og_context *context;
+    const og_device *device;
+    void **arguments;
+    OG_LIST(void *) on_device;
+} call;
+
+static void end_call(void *state)
+{
+    call *self = state;
+    og_each (memory, self->on_device)
+        self->device->release(self->context, *memory);
+    self->run->library->destroy_context(self->context);
+}
+
+static bool succeeded(const call *self, og_status status)
+{
+    return status == OG_OK || og_error(self->run->diags, OG_NOWHERE, "%s",
+                                       self->run->library->last_error(self->context));
+}
+
+static void *host_buffer(const call *self, size_t bytes)
+{
+    char *room = og_alloc(self->run->diags->arena, bytes + VECTOR_ALIGNMENT, 1);
+    return room + -(uintptr_t)room % VECTOR_ALIGNMENT;
+}
+
+static bool device_buffer(call *self, size_t bytes, void **memory)
+{
+    if (!succeeded(self, self->device->allocate(self->context, bytes, memory)))
+        return false;
+    OG_PUSH(self->run->diags->arena, self->on_device, *memory);
+    return true;
+}
+
+static bool place_input(call *self, const og_tensor_descriptor *port, const og_tensor *tensor,
+                        void **argument)
+{
+    size_t bytes = og_tensor_bytes(tensor);
+    if (self->device && !port->by_value)
+        return device_buffer(self, bytes, argument) &&
+               succeeded(self, self->device->copy(self->context, *argument, tensor->data, bytes,
+                                                  OG_HOST_TO_DEVICE));
+
+    bool aligned = (uintptr_t)tensor->data % (uintptr_t)og_dtype_bytes(tensor->dtype) == 0;
+    if (aligned && port->partner < 0)
+        *argument = (void *)tensor->data;
+    else
+        *argument = memcpy(host_buffer(self, bytes), tensor->data, bytes);
+    return true;
+}
+
+static bool find_shapes(const call *self)
+{
+    og_run *run = self->run;
+    const og_graph_descriptor *graph = run->descriptor;
+    int64_t **shapes = OG_ARRAY(run->diags->arena, int64_t *, graph->output_count);
+    for (int i = 0; i < graph->output_count; i++) {
+        run->outputs[i].dtype = (og_dtype)graph->outputs[i].type;
+        run->outputs[i].rank = graph->outputs[i].rank;
+        shapes[i] = run->outputs[i].shape;
+    }
+    return succeeded(self, graph->call(self->context, OG_MODE_SHAPES, run->sizes, self->arguments,
+                                       (void *)shapes));
+}
+
+/* Each output's `data` is then where the graph will write it. */
+static bool place_outputs(call *self)
+{
+    const og_graph_descriptor *graph = self->run->descriptor;
+    void **next = self->arguments + graph->input_count;
+    for (int i = 0; i < graph->output_count; i++) {
+        og_tensor *output = &self->run->outputs[i];
+        if (graph->outputs[i].partner >= 0) {
+            output->data = self->arguments[graph->outputs[i].partner];
+            continue;
+        }
+        uint64_t bytes;
+        if (!og_checked_tensor_bytes(output, &bytes))
+            return og_error(self->run->diags, OG_NOWHERE, "output '%s' is too large for memory",
+                            graph->outputs[i].name);
+        if (!self->device)
+            *next = host_buffer(self, bytes);
+        else if (!device_buffer(self, bytes, next))
+            return false;
+        output->data = *next++;
+    }
+    return true;
+}
+
+static bool fetch_outputs(const call *self)
+{
+    bool ok = succeeded(self, self->device->synchronize(self->context));
+    for (int i = 0; ok && i < self->run->descriptor->output_count; i++) {
+        og_tensor *output = &self->run->outputs[i];
+        size_t bytes = og_tensor_bytes(output);
+        void *copy = host_buffer(self, bytes);
+        ok = succeeded(
+            self, self->device->copy(self->context, copy, output->data, bytes, OG_DEVICE_TO_HOST));
+        output->data = copy;
+    }
+    return ok;
+}
+
+bool og_call_library(og_run *run)
+{
+    og_arena *arena = run->diags->arena;
+    const og_graph_descriptor *graph = run->descriptor;
+    call *self = OG_NEW(arena, call);
+    *self = (call){.run = og_copy(arena, run, 1, sizeof *run),
+                   .device = graph->device,
+                   .arguments = OG_ARRAY(arena, void *, graph->input_count + graph->output_count)};
+    self->context = run->library->create_context();
+    if (!self->context)
+        return og_error(run->diags, OG_NOWHERE, "out of memory");
+    og_arena_defer(arena, end_call, self);
+
+    bool ok = succeeded(self, run->library->set_threads(self->context, (int)run->threads)) &&
+              succeeded(self, run->library->set_seed(self->context, run->seed));
+    for (int i = 0; ok && i < graph->input_count; i++)
+        ok = place_input(self, &graph->inputs[i], &run->inputs[i], &self->arguments[i]);
+    return ok && find_shapes(self) && place_outputs(self) &&
+           succeeded(self,
+                     graph->call(self->context, OG_MODE_RUN, run->sizes, self->arguments, NULL)) &&
+           (!self->device || fetch_outputs(self));
+}

@@ -1,0 +1,213 @@
+/* opgraph run. */
+#include "driver/command/run.h"
+
+#include "ir/eval.h"
+
+#include <string.h>
+
+enum { MOST_THREADS = 4096 };
+
+/* What the runs of one file share. */
+typedef struct runner {
+    og_compilation *compilation;
+    og_graph *signatures; /* for each graph, as it was before the passes changed it */
+    bool evaluate;
+    og_loaded library; /* once it is needed */
+} runner;
+
+static void keep_signatures(runner *self)
+{
+    og_module *module = &self->compilation->module;
+    self->signatures = OG_ARRAY(module->arena, og_graph, module->graphs.count);
+    for (int i = 0; i < module->graphs.count; i++) {
+        og_graph *copy = &self->signatures[i];
+        *copy = *module->graphs.items[i];
+        copy->inputs.items =
+            og_copy(module->arena, copy->inputs.items, (size_t)copy->inputs.count, sizeof(og_port));
+        copy->outputs.items = og_copy(module->arena, copy->outputs.items,
+                                      (size_t)copy->outputs.count, sizeof(og_port));
+    }
+}
+
+/* The graph's position in the module, or -1 after an error. */
+static int choose_graph(const runner *self, og_invocation *invocation)
+{
+    const char *wanted = invocation->options[OG_OPTION_GRAPH], *path = self->compilation->path;
+    int count = self->compilation->module.graphs.count;
+    for (int i = 0; i < count; i++)
+        if (wanted ? strcmp(self->signatures[i].name, wanted) == 0 : count == 1)
+            return i;
+
+    og_text names = {.arena = invocation->diags->arena};
+    for (int i = 0; i < count; i++)
+        og_append(&names, "%s%s", i ? ", " : "", self->signatures[i].name);
+    if (count == 0)
+        og_error(invocation->diags, OG_NOWHERE, "'%s' has no graph to run", path);
+    else if (wanted)
+        og_error(invocation->diags, OG_NOWHERE, "'%s' has no graph named '%s', only %s", path,
+                 wanted, names.chars);
+    else
+        og_misuse(invocation, "'%s' has several graphs, so choose one with --graph: %s", path,
+                  names.chars);
+    return -1;
+}
+
+static bool load_library(runner *self)
+{
+    if (self->evaluate || self->library.handle)
+        return true;
+    return og_compile_and_load(self->compilation, self->compilation->module.arena, &self->library);
+}
+
+static bool has_placement(const og_graph *graph)
+{
+    og_each (node, graph->nodes)
+        if ((*node)->layout)
+            return true;
+    return false;
+}
+
+static bool evaluate(og_run *run)
+{
+    return og_evaluate_graph(run->graph, run->sizes, run->inputs, run->seed, run->outputs,
+                             run->diags);
+}
+
+/* Compiling comes after the inputs are checked, so that a mistake in them is reported at once. */
+static bool run_once(runner *self, og_invocation *invocation, const og_arguments *arguments)
+{
+    og_run run = {.diags = invocation->diags,
+                  .destination = invocation->options[OG_OPTION_OUTPUT],
+                  .out = &invocation->out};
+    if (!og_number_option(invocation, OG_OPTION_THREADS, 1, MOST_THREADS, &run.threads) ||
+        !og_number_option(invocation, OG_OPTION_SEED, 0, UINT64_MAX, &run.seed))
+        return false;
+    int position = choose_graph(self, invocation);
+    if (position < 0)
+        return false;
+    run.graph = &self->signatures[position];
+    if (!og_bind_arguments(&run, arguments) || !load_library(self))
+        return false;
+    if (self->evaluate)
+        return evaluate(&run) && og_deliver_outputs(&run);
+
+    run.library = &self->library;
+    run.descriptor = self->library.descriptor->graphs[position];
+    return og_call_library(&run) && og_deliver_outputs(&run);
+}
+
+/* One line of a batch: a run with its own memory and messages. */
+typedef struct batch_line {
+    runner *runner;
+    const og_invocation *whole;
+    og_bytes text;
+} batch_line;
+
+static bool run_line(og_diags *diags, void *state)
+{
+    const batch_line *line = state;
+    og_command command = *line->whole->command;
+    command.options = OG_TAKES(GRAPH) | OG_TAKES(OUTPUT) | OG_TAKES(THREADS) | OG_TAKES(SEED);
+    og_invocation invocation = {
+        .command = &command, .diags = diags, .file = line->whole->file, .out.arena = diags->arena};
+    memcpy((void *)invocation.options, (const void *)line->whole->options,
+           sizeof invocation.options);
+
+    og_words words = {0};
+    og_each (word, line->whole->operands)
+        OG_PUSH(diags->arena, words, *word);
+    char *text = og_format(diags->arena, "%.*s", (int)line->text.size, line->text.data), *rest;
+    for (char *word = strtok_r(text, "\t\r", &rest); word; word = strtok_r(NULL, "\t\r", &rest))
+        OG_PUSH(diags->arena, words, word);
+
+    og_arguments arguments = {0};
+    return og_parse_words(&invocation, words.items, words.count) &&
+           og_read_arguments(invocation.operands, &arguments, diags) &&
+           run_once(line->runner, &invocation, &arguments) && og_flush(&invocation.out, diags);
+}
+
+static bool run_batch(runner *self, og_invocation *invocation, const char *path)
+{
+    og_bytes list;
+    if (!og_map_file(path, &list, invocation->diags, OG_NOWHERE) || !load_library(self))
+        return false;
+
+    bool ok = true;
+    for (size_t at = 0, number = 1; at < list.size; number++) {
+        const unsigned char *begin = list.data + at, *end = memchr(begin, '\n', list.size - at);
+        batch_line line = {self, invocation, {begin, end ? (size_t)(end - begin) : list.size - at}};
+        at += line.text.size + 1;
+        if (line.text.size == 0 || (line.text.size == 1 && *begin == '\r'))
+            continue;
+
+        og_job job = {0};
+        bool done = og_do_job(&job, run_line, &line);
+        og_report(&job);
+        og_arena_release(&job.arena);
+        if (!done)
+            ok = og_error(invocation->diags, OG_NOWHERE, "line %zu of '%s' failed", number, path);
+    }
+    return ok;
+}
+
+/* A model may need some inputs at compile time, such as a reduction's axes, so the front end is
+ * offered all that are given. It marks the ones that it takes. */
+static bool infer_with_offers(og_compilation *compilation, og_arguments *arguments)
+{
+    og_diags *diags = compilation->module.diags;
+    og_frontend *frontend = &compilation->frontend;
+    int fixed = frontend->setting_count;
+    og_settings all = {0};
+    for (int i = 0; i < fixed; i++)
+        OG_PUSH(diags->arena, all, frontend->settings[i]);
+    og_each (setting, arguments->named)
+        OG_PUSH(diags->arena, all, *setting);
+    og_each (file, arguments->files) {
+        og_each (entry, (*file)->entries) {
+            /* An unreadable tensor is an error only if an input turns out to need it. */
+            og_diags unheard = {.arena = diags->arena};
+            og_tensor *tensor = OG_NEW(diags->arena, og_tensor);
+            if (og_read_tensor(*file, entry->name, tensor, &unheard, OG_NOWHERE))
+                OG_PUSH(diags->arena, all, (og_setting){.name = entry->name, .tensor = tensor});
+        }
+    }
+    for (int i = fixed; i < all.count; i++)
+        all.items[i].if_needed = true;
+
+    frontend->settings = all.items;
+    frontend->setting_count = all.count;
+    if (!og_compile_through(compilation, OG_PASS_INFER))
+        return false;
+    for (int i = 0; i < arguments->named.count; i++)
+        arguments->named.items[i].used = all.items[fixed + i].used;
+    return true;
+}
+
+static bool is_source_file(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && strcmp(dot, ".og") == 0;
+}
+
+bool og_run_command(og_invocation *invocation)
+{
+    const char *batch = invocation->options[OG_OPTION_BATCH];
+    runner *self = OG_NEW(invocation->diags->arena, runner);
+    self->evaluate = invocation->options[OG_OPTION_EVALUATE];
+    og_compilation *compilation = self->compilation = og_begin_compilation(invocation);
+    og_arguments arguments = {0};
+    if (!compilation || !og_read_arguments(invocation->operands, &arguments, invocation->diags))
+        return false;
+    if (!(is_source_file(invocation->file) ? og_compile_through(compilation, OG_PASS_INFER)
+                                           : infer_with_offers(compilation, &arguments)))
+        return false;
+    keep_signatures(self);
+
+    compilation->passes.single_process = true;
+    og_each (graph, compilation->module.graphs)
+        if (has_placement(*graph))
+            og_note(invocation->diags, OG_NOWHERE,
+                    "'%s' has placements, but without mpirun it runs whole on one process",
+                    (*graph)->name);
+    return batch ? run_batch(self, invocation, batch) : run_once(self, invocation, &arguments);
+}

@@ -1,0 +1,46 @@
+/* The parts of `opgraph run`. */
+#ifndef OG_DRIVER_COMMAND_RUN_H
+#define OG_DRIVER_COMMAND_RUN_H
+
+#include "driver/command/command.h"
+#include "driver/settings.h"
+#include "tensorio/tensorio.h"
+
+/* What the command line gives a graph. */
+typedef struct og_arguments {
+    og_settings named;
+    OG_LIST(og_tensor_file *) files; /* that supply inputs by name */
+} og_arguments;
+
+/* One call of one graph. Tensors are in the host's memory. */
+typedef struct og_run {
+    og_diags *diags;
+    const og_graph *graph; /* its signature as it was after `infer`, and so of whole tensors */
+    int64_t *sizes;
+    og_tensor *inputs; /* as given, and so mapped and read-only */
+    og_tensor *outputs;
+    uint64_t seed, threads;
+    const char *destination; /* the value of -o, or NULL */
+    og_text *out;            /* for standard output */
+    /* Unless the evaluator is to be used: */
+    const og_loaded *library;
+    const og_graph_descriptor *descriptor;
+} og_run;
+
+/* inputs.c */
+bool og_read_arguments(og_words words, og_arguments *arguments, og_diags *diags);
+/* Gives the run its sizes and inputs, with the signature's dtypes and shapes. */
+bool og_bind_arguments(og_run *run, const og_arguments *arguments);
+
+/* call.c: calls the library on the inputs, on the host or on its device, and sets the outputs. */
+bool og_call_library(og_run *run);
+
+/* outputs.c */
+/* Prints the outputs, or writes them to the destination: all of them, or none. */
+bool og_deliver_outputs(og_run *run);
+/* Where each output goes in a folder: NAME.npy, with `_` for all but letters and digits. */
+const char **og_output_paths(const og_run *run);
+/* Makes a folder and its parents. Those that are still empty go when the arena does. */
+bool og_make_folder(const char *path, og_diags *diags);
+
+#endif
