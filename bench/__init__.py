@@ -1,0 +1,1 @@
+"""Races opgraph against other compilers and runtimes. Run it with scripts/bench."""
