@@ -240,6 +240,9 @@ class Library:
     def __getitem__(self, name):
         return Graph(self, self.descriptors[name])
 
+    def context(self, threads=0, seed=0):
+        return Context(self, threads, seed)
+
     def run(self, calls):
         contexts, results = {}, []
         for call in calls:

@@ -1,0 +1,655 @@
+"""Seeded random programs.
+
+A program grows one statement at a time, and NumPy computes each as it is added, so the generator
+knows every shape and value. It uses that to keep most programs exact: a float sum is taken only of
+values that add exactly in any order, or else of values that it first rounds until they do.
+"""
+
+import itertools
+import math
+import random
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from . import reference
+from .cases import literal
+from .reference import OPS
+from .values import ALL, FLOATS, INTEGERS, NUMBERS, Close, array, cast, dtype_name, samples
+
+EXTENTS = [0, 1, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 15, 16, 17, 31, 32, 33, 63, 65]
+# These reach the threaded, tiled and split paths.
+BIG_SHAPES = [
+    (70001,),
+    (131072,),
+    (300, 257),
+    (256, 256),
+    (3, 30011),
+    (30011, 3),
+    (40000, 2),
+    (67, 1024),
+    (2, 130, 300),
+    (150, 170, 3),
+    (9, 4, 2051),
+]
+SMALL_LIMIT, BIG_LIMIT, BIG_SHARE = 3000, 200_000, 0.02
+
+# An extent is an int, the name of a size, or this, for any other run-time value.
+DERIVED = "?"
+
+
+@dataclass(eq=False)
+class Value:
+    name: str
+    array: np.ndarray
+    extents: tuple
+    text: str = None  # with {0}, {1}, ... for the operands; None for an input
+    operands: tuple = ()
+    function: object = None  # of the operands' arrays; None for an input or a random draw
+    # If NumPy can only approximate this step: from its operands' arrays to a Close.
+    close: object = None
+    certain: bool = True  # whether `array` is exactly what opgraph must compute
+    loose: bool = False  # whether the order of some additions shows in it
+
+    @property
+    def dtype(self):
+        return dtype_name(self.array)
+
+    @property
+    def shape(self):
+        return self.array.shape
+
+    @property
+    def rank(self):
+        return self.array.ndim
+
+    @property
+    def traced(self):
+        """Whether NumPy needs opgraph's own value of this in order to go on."""
+        return self.text is not None and (self.function is None or self.close is not None)
+
+
+@dataclass
+class Program:
+    seed: int
+    values: list = field(default_factory=list)
+    outputs: dict = field(default_factory=dict)  # by name; an input's name means in place
+
+    def source(self, name, trace=False):
+        """With `trace`, the steps that NumPy cannot match exactly are outputs too."""
+        parameters, lines = [], []
+        for value in self.values:
+            if value.text is None:
+                parameters.append(f"{value.name}: {value.dtype}[{_join(_declared(value))}]")
+            else:
+                text = value.text.format(*(operand.name for operand in value.operands))
+                lines.append(f"  {value.name} = {text}\n")
+        lines += [f"  {output} = {value.name}\n" for output, value in self.outputs.items()]
+        outputs = [*self.outputs, *(v.name for v in self.values if trace and v.traced)]
+        return f"graph {name}({_join(parameters)}) -> ({_join(outputs)}) {{\n{''.join(lines)}}}\n"
+
+    def inputs(self):
+        return {value.name: value.array for value in self.values if value.text is None}
+
+
+def _join(items):
+    return ", ".join(map(str, items))
+
+
+def _declared(value):
+    return [f"N{n}" if e == DERIVED else e for e, n in zip(value.extents, value.shape)]
+
+
+def _extent_texts(value):
+    return [str(e) if type(e) is int else f"{{0}}.shape[{i}]" for i, e in enumerate(value.extents)]
+
+
+def _broadcast(*values):
+    """The extents of the result, or None if they do not broadcast. Only a fixed 1 stretches."""
+    result = []
+    axes = (reversed(list(zip(value.extents, value.shape))) for value in values)
+    for column in itertools.zip_longest(*axes, fillvalue=(1, 1)):
+        wide = {item for item in column if item[0] != 1} or {(1, 1)}
+        if len({n for _, n in wide}) > 1:
+            return None
+        result.append(wide.pop()[0] if len(wide) == 1 else DERIVED)
+    return tuple(reversed(result))
+
+
+def _replaced(extents, axis, *new):
+    return (*extents[:axis], *new, *extents[axis + 1 :])
+
+
+def _adds_exactly(value, limit):
+    """Whether the finite elements are sixteenths, none larger than `limit`."""
+    x = value.array.astype(np.float64)
+    x = x[np.isfinite(x)]
+    return value.certain and bool(((x * 16 % 1 == 0) & (np.abs(x) <= limit)).all())
+
+
+class Abandon(Exception):
+    """The step being built does not suit its operand."""
+
+
+def need(condition):
+    if not condition:
+        raise Abandon
+
+
+class Generator:
+    def __init__(self, seed):
+        self.random, self.rng = random.Random(seed), np.random.default_rng(seed)
+        self.choice = self.random.choice
+        self.program = Program(seed)
+        self.values = self.program.values
+        self.big = self.chance(BIG_SHARE)
+        self.limit = BIG_LIMIT if self.big else SMALL_LIMIT
+        self.dynamic_share = self.choice([0, 0.5, 1])
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def generate(self):
+        dtype = self.choice(ALL + ("f32",) * 8 + ("f64", "i32"))
+        shape = self.choice(BIG_SHAPES) if self.big else self.shape()
+        latest = self.input(dtype, shape, [self.extent(n) for n in shape])
+        results, steps = [], self.choice([1, 2, 3, 3, 4, 4, 5, 6, 8, 12])
+        while len(results) < steps:
+            x = latest if self.chance(0.7) else self.choice(self.values)
+            kept = len(self.values)
+            try:
+                latest = self.choice(VIEWS if x.loose else STEPS)(self, x)
+                results.append(latest)
+            except Abandon:
+                del self.values[kept:]
+        self.finish(results)
+        return self.program
+
+    def finish(self, results):
+        used = {operand for value in self.values for operand in value.operands}
+        wanted = [v for v in results if self.chance(0.12 if v in used else 0.9) or v is results[-1]]
+        wanted += [self.choice(self.values)] * self.chance(0.05)
+        self.program.outputs = {f"y{i}": value for i, value in enumerate(wanted)}
+        for x in [value for value in self.values if value.text is None]:
+            same = [v for v in self.values if (v.dtype, v.extents) == (x.dtype, x.extents)]
+            same = [v for v in same if v.text is not None and not v.loose]
+            if same and self.chance(0.3):
+                self.program.outputs[x.name] = self.choice(same)
+
+    # Making values.
+
+    def shape(self):
+        while True:
+            shape = [self.choice(EXTENTS) for _ in range(self.choice([0, 1, 1, 2, 2, 2, 3, 3, 4]))]
+            if math.prod(shape) <= self.limit and (all(shape) or self.chance(0.5)):
+                return tuple(shape)
+
+    def extent(self, n):
+        return f"{self.choice('NNNM')}{n}" if self.chance(self.dynamic_share) else n
+
+    def data(self, dtype, shape):
+        if dtype in FLOATS and self.chance(0.6):
+            return array(self.rng.integers(-12, 13, shape) / 4, dtype)
+        return samples(self.rng, dtype, shape, self.choice([0, 0, 0.1]))
+
+    def input(self, dtype, shape, extents, data=None):
+        need(math.prod(shape) <= self.limit)
+        x = self.data(dtype, tuple(shape)) if data is None else array(data, dtype)
+        if (
+            x.size <= 24
+            and self.chance(0.15)
+            and self.values
+            and all(type(e) is int for e in extents)
+        ):
+            return self.step(literal(x), [], lambda: x, extents)
+        value = Value(f"x{len(self.values)}", x, tuple(extents))
+        value.extents = tuple(_declared(value))
+        self.values.append(value)
+        return value
+
+    def step(self, text, operands, function, extents, close=None, loose=False, stand_in=None):
+        """`stand_in` is a plausible array, for a step that has no `function`."""
+        x = np.asarray(function(*(v.array for v in operands)) if function else stand_in)
+        need(x.size <= self.limit and x.ndim <= 6 and max(x.shape, default=0) <= self.limit)
+        assert len(extents) == x.ndim, text
+        # Where the caller says "fixed", NumPy knows the number.
+        extents = tuple(n if type(e) is int else e for e, n in zip(extents, x.shape))
+        value = Value(f"v{len(self.values)}", x, extents, text, tuple(operands), function, close)
+        value.loose = loose or any(v.loose for v in operands)
+        value.certain = not (value.traced or value.loose) and all(v.certain for v in operands)
+        self.values.append(value)
+        return value
+
+    def convert(self, x, dtypes):
+        if x.dtype in dtypes:
+            return x
+        dtype = "f32" if "f32" in dtypes and self.chance(0.5) else self.choice(dtypes)
+        return self.step(f"cast({{0}}, {dtype})", [x], partial(cast, dtype=dtype), x.extents)
+
+    def partner(self, x, dtype):
+        """An old or new value that broadcasts with x."""
+        old = [v for v in self.values if not v.loose and _broadcast(x, v) is not None]
+        if self.chance(0.55):
+            y = self.choice(old)
+            need(math.prod(np.broadcast_shapes(x.shape, y.shape)) <= self.limit)
+            return self.convert(y, [dtype])
+        axes = list(zip(x.shape, x.extents))[self.choice([0, 0, *range(x.rank + 1)]) :]
+        axes = [(1, 1) if self.chance(0.2) else axis for axis in axes]
+        return self.input(dtype, [n for n, _ in axes], [e for _, e in axes])
+
+    def like(self, x, axis, n):
+        """A new input that differs from x along one axis."""
+        shape, extents = _replaced(x.shape, axis, n), _replaced(x.extents, axis, self.extent(n))
+        return self.input(x.dtype, shape, extents)
+
+    def integer(self, n, operands):
+        """Text for an attribute: a literal, or a 0-D input that is appended to `operands`."""
+        if self.chance(0.75):
+            return str(n)
+        operands.append(self.input(self.choice(["i32", "i64"]), (), (), n))
+        return f"{{{len(operands) - 1}}}"
+
+    def axis(self, x):
+        need(x.rank > 0)
+        return self.random.randrange(x.rank)
+
+    def spelt(self, axis, rank):
+        return axis - rank if self.chance(0.3) else axis
+
+    # Elementwise steps.
+
+    def elementwise(self, x, math_share=0.25):
+        wants_math = self.chance(math_share)
+        ops = [op for op in OPS.values() if bool(op.ulps) == wants_math]
+        op = self.choice([op for op in ops if x.dtype in op.dtypes or self.chance(0.1)] or ops)
+        x = self.convert(x, op.dtypes)
+        operands = [x, *(self.partner(x, x.dtype) for _ in range(op.arity - 1))]
+        self.random.shuffle(operands)
+        return self.apply(op, operands)
+
+    def apply(self, op, operands):
+        extents = _broadcast(*operands)
+        need(extents is not None)
+        need(math.prod(np.broadcast_shapes(*(v.shape for v in operands))) <= self.limit)
+        close = (lambda x, *_: op.close(x)) if op.ulps else None
+        return self.step(op.template, operands, op, extents, close)
+
+    def arithmetic(self, x):
+        x = self.convert(x, NUMBERS)
+        return self.apply(OPS[f"{{0}} {self.choice('+-*')} {{1}}"], [x, self.partner(x, x.dtype)])
+
+    def with_literal(self, x):
+        """These are the forms that a simplifier has rules for."""
+        x = self.convert(x, NUMBERS)
+        binary = [op for op in OPS.values() if op.arity == 2 and x.dtype in op.dtypes]
+        op = self.choice([op for op in binary if not op.ulps and "prelu" not in op.template])
+        numbers = [0, 1, 2, 3, 8] + [-1, -4] * (x.dtype[0] != "u")
+        number = self.choice(numbers + [-0.0, 0.5, math.inf] * (x.dtype in FLOATS))
+        k, side = array(number, x.dtype), self.choice([1, 1, -1])
+        text = op.template.format(*["{0}", f"({number})"][::side])
+        return self.step(text, [x], lambda x: op(*[x, k][::side]), x.extents)
+
+    def recast(self, x):
+        return self.convert(x, [dtype for dtype in ALL if dtype != x.dtype])
+
+    def select(self, x):
+        operands = [self.partner(x, "bool"), x, self.partner(x, x.dtype)]
+        need(_broadcast(*operands) is not None)
+        need(math.prod(np.broadcast_shapes(*(v.shape for v in operands))) <= self.limit)
+        return self.step("where({0}, {1}, {2})", operands, np.where, _broadcast(*operands))
+
+    # Creation.
+
+    def fill(self, x):
+        dtype = self.choice(ALL)
+        source = self.input(self.choice(ALL), (), ())
+        text, value = self.choice([("ones_like({0}", 1), ("zeros_like({0}", 0), ("", None)])
+
+        def meaning(x, given):
+            return np.broadcast_to(cast(given if value is None else value, dtype), x.shape)
+
+        text = f"{text or 'full_like({0}, {1}'}, {dtype})"
+        return self.step(text, [x, source], meaning, x.extents)
+
+    def ramp(self, x):
+        axis = self.axis(x)
+        n, length, extents = x.shape[axis], f"{{0}}.shape[{axis}]", [x.extents[axis]]
+        text, y, extents = self.choice(
+            [
+                (f"arange({length})", np.arange(n), extents),
+                (f"arange({length}, 0, -2, i32)", np.arange(n, 0, -2, np.int32), [DERIVED]),
+                (f"arange(0, {length}, 1, f32)", np.arange(n, dtype=np.float32), [DERIVED]),
+                (f"linspace(0, {length} - 1, {length}, f64)", np.arange(n, dtype=float), extents),
+                (f"eye({length}, 3)", np.eye(n, 3, dtype=np.float32), [*extents, 3]),
+            ]
+        )
+        return self.step(text, [x], lambda _: y, extents)
+
+    def counted(self, x):
+        """A size that depends on data."""
+        need(x.certain and x.array.size)
+        text = "arange(sum(cast(cast({0}, bool), i64)))"
+        return self.step(text, [x], lambda x: np.arange(cast(x, "bool").sum()), [DERIVED])
+
+    def draw(self, x):
+        shape, seed = f"[{_join(_extent_texts(x))}]", self.choice(["", "", ", seed=5"])
+        dtype = self.choice(FLOATS)
+        text = self.choice([f"rand({shape}, {dtype}", f"randn({shape}, {dtype}", ""])
+        text, dtype = (text, dtype) if text else (f"randint(-3, 10, {shape}", "i64")
+        return self.step(f"{text}{seed})", [x], None, x.extents, stand_in=self.data(dtype, x.shape))
+
+    # Views and movement.
+
+    def index(self, x):
+        operands, texts, key, extents = [x], [], [], []
+        for n, extent in zip(x.shape, x.extents):
+            kind = self.choice(["all", "all", "slice", "slice", "slice", "pick"])
+            if kind == "pick" and n > 0:
+                key.append(self.random.randrange(-n, n))
+                texts.append(self.integer(key[-1], operands))
+            elif kind == "slice":
+                ends = [None, None, None, self.random.randint(-n - 2, n + 2)]
+                step = self.choice([None, None, None, -1, -1, 2, 2, 3, -2])
+                parts = [self.choice([*ends, 1]), self.choice([*ends, -1]), step]
+                before = len(operands)
+                key.append(slice(*parts))
+                texts.append(
+                    ":".join("" if p is None else self.integer(p, operands) for p in parts)
+                )
+                extents.append(0 if type(extent) is int and len(operands) == before else DERIVED)
+            else:
+                key.append(slice(None))
+                texts.append(":")
+                extents.append(extent)
+            if self.chance(0.08):
+                key.append(None)
+                texts.append("None")
+                extents.append(1)
+        text = f"{{0}}[{_join(texts) or '...'}]"
+        return self.step(text, operands, lambda x, *_: x[tuple(key)], extents)
+
+    def transpose(self, x):
+        need(x.rank > 1)
+        order = self.random.sample(range(x.rank), x.rank)
+        extents = [x.extents[axis] for axis in order]
+        return self.step(f"transpose({{0}}, {order})", [x], lambda x: x.transpose(order), extents)
+
+    def reshape(self, x):
+        """Merges a run of axes, and splits it again some other way."""
+        start = self.axis(x)
+        end = self.random.randint(start + 1, x.rank)
+        texts, count = _extent_texts(x), math.prod(x.shape[start:end])
+        extent = 0 if all(type(e) is int for e in x.extents[start:end]) else DERIVED
+        merged = " * ".join(texts[start:end])
+        factor = self.choice([k for k in (1, 2, 3, 4, 5, 8, 16, 17) if count % k == 0])
+        rest = "-1" if x.array.size and self.chance(0.3) else f"{merged} // {factor}"
+        extent = DERIVED if rest == "-1" and str in map(type, x.extents) else extent
+        middle = [(rest, count // factor, extent), *[(factor, factor, factor)] * (factor > 1)]
+        axes = list(zip(texts, x.shape, x.extents))
+        axes[start:end] = middle[:: self.choice([1, -1])]
+        texts, shape, extents = zip(*axes)
+        return self.step(
+            f"reshape({{0}}, [{_join(texts)}])", [x], lambda x: x.reshape(shape), extents
+        )
+
+    def broadcast(self, x):
+        axes = [(str(k), k, k) for k in self.random.choices([1, 2, 3, 9], k=self.choice([0, 1]))]
+        for axis in zip(_extent_texts(x), x.shape, x.extents):
+            axes.append(("5", 5, 5) if axis[2] == 1 else axis)
+        need(axes)
+        texts, shape, extents = zip(*axes)
+        text = f"broadcast_to({{0}}, [{_join(texts)}])"
+        return self.step(text, [x], lambda x: np.broadcast_to(x, shape), extents)
+
+    def squeeze(self, x):
+        if 1 in x.extents:
+            axis = x.extents.index(1)
+            extents = _replaced(x.extents, axis)
+            return self.step(f"squeeze({{0}}, {axis})", [x], lambda x: x.squeeze(axis), extents)
+        axis = self.random.randint(0, x.rank)
+        extents = (*x.extents[:axis], 1, *x.extents[axis:])
+        return self.step(
+            f"unsqueeze({{0}}, {axis})", [x], lambda x: np.expand_dims(x, axis), extents
+        )
+
+    def flip(self, x):
+        axis = self.spelt(self.axis(x), x.rank)
+        return self.step(f"flip({{0}}, {axis})", [x], lambda x: np.flip(x, axis), x.extents)
+
+    def grown(self, x, changed):
+        return [DERIVED if type(e) is str and grows else e for e, grows in zip(x.extents, changed)]
+
+    def tile(self, x):
+        need(x.rank > 0)
+        counts = [self.choice([1, 1, 2, 3]) for _ in x.shape]
+        extents = self.grown(x, [count > 1 for count in counts])
+        return self.step(f"tile({{0}}, {counts})", [x], lambda x: np.tile(x, counts), extents)
+
+    def pad(self, x):
+        need(x.rank > 0)
+        amounts = [self.random.choices([0, 0, 0, 1, 2, 9], k=2) for _ in x.shape]
+        value = self.input(x.dtype, (), ())
+
+        def meaning(x, value):
+            y = np.full([n + sum(pair) for n, pair in zip(x.shape, amounts)], value)
+            y[tuple(slice(pair[0], pair[0] + n) for n, pair in zip(x.shape, amounts))] = x
+            return y
+
+        extents = self.grown(x, map(any, amounts))
+        return self.step(f"pad({{0}}, {amounts}, {{1}})", [x, value], meaning, extents)
+
+    def concat(self, x):
+        axis, parts = self.axis(x), [x]
+        rest = _replaced(x.shape, axis, 0)
+        old = [v for v in self.values if v.rank == x.rank and _replaced(v.shape, axis, 0) == rest]
+        for _ in range(self.choice([1, 1, 2, 4])):
+            if self.chance(0.6):
+                parts.append(self.convert(self.choice([v for v in old if not v.loose]), [x.dtype]))
+            else:
+                parts.append(self.like(x, axis, self.choice(EXTENTS)))
+        self.random.shuffle(parts)
+        columns = [set(column) for column in zip(*(part.extents for part in parts))]
+        extents = [column.pop() if len(column) == 1 else DERIVED for column in columns]
+        extents[axis] = 0 if all(type(p.extents[axis]) is int for p in parts) else DERIVED
+        text = f"concat([{_join(f'{{{i}}}' for i in range(len(parts)))}], axis={axis})"
+        return self.step(text, parts, lambda *parts: np.concatenate(parts, axis), extents)
+
+    def stack(self, x):
+        same = [v for v in self.values if (v.extents, v.shape) == (x.extents, x.shape)]
+        same = [v for v in same if not v.loose]
+        parts = [x] + [
+            self.convert(self.choice(same), [x.dtype]) for _ in range(self.choice([1, 2]))
+        ]
+        axis = self.choice([x.rank, self.random.randint(0, x.rank)])
+        text = f"stack([{_join(f'{{{i}}}' for i in range(len(parts)))}], axis={axis})"
+        extents = (*x.extents[:axis], len(parts), *x.extents[axis:])
+        return self.step(text, parts, lambda *parts: np.stack(parts, axis), extents)
+
+    def gather(self, x):
+        axis = self.axis(x)
+        n, shape = x.shape[axis], self.random.choices([1, 2, 3, 9, 17], k=self.choice([0, 1, 1, 2]))
+        need(n > 0 and x.array.size // n * math.prod(shape) <= self.limit)
+        data = self.rng.integers(-n, n, shape)
+        indices = self.input(self.choice(["i32", "i64"]), shape, [*map(self.extent, shape)], data)
+        text, extents = f"gather({{0}}, {{1}}, axis={axis})", indices.extents
+        return self.step(
+            text, [x, indices], partial(np.take, axis=axis), _replaced(x.extents, axis, *extents)
+        )
+
+    def lookup(self, x):
+        """Indices that the graph computes."""
+        x = self.convert(x, ["i32", "i64"])
+        if self.chance(0.3):
+            text = "one_hot({0} % 5, 5, f32)"
+            return self.step(text, [x], lambda x: np.eye(5, dtype="f4")[x % 5], (*x.extents, 5))
+        table = self.input(self.choice(ALL), [7], [self.extent(7)])
+        text = "gather({1}, {0} % 7, axis=0)"
+        return self.step(text, [x, table], lambda x, table: table[x % 7], x.extents)
+
+    def triangle(self, x):
+        need(x.rank > 1)
+        name, k = self.choice(["tril", "triu"]), self.random.randint(-2, 2)
+        return self.step(f"{name}({{0}}, {k})", [x], partial(getattr(np, name), k=k), x.extents)
+
+    def update(self, x):
+        axis = self.axis(x)
+        n = self.random.randint(0, x.shape[axis])
+        start = self.random.randint(0, x.shape[axis] - n)
+        if self.chance(0.4):  # from x itself, so that in place the two may overlap
+            text = f"{{0}}[{':, ' * axis}:{n}]"
+            extents = _replaced(x.extents, axis, DERIVED)
+            region = self.step(text, [x], lambda x: np.take(x, range(n), axis), extents)
+        else:
+            region = self.like(x, axis, n)
+        operands = [x, region]
+        starts = _replaced([0] * x.rank, axis, self.integer(start, operands))
+
+        def meaning(x, region, *_):
+            y = x.copy()
+            np.moveaxis(y, axis, 0)[start : start + n] = np.moveaxis(region, axis, 0)
+            return y
+
+        return self.step(
+            f"update_slice({{0}}, {{1}}, [{_join(starts)}])", operands, meaning, x.extents
+        )
+
+    # Reductions.
+
+    def tamed(self, x, terms):
+        """x, or small whole numbers made from it: sums of `terms` of them are exact in f32."""
+        if x.dtype not in FLOATS or _adds_exactly(x, terms):
+            return x
+        return self.step(
+            "rint(clip({0}, -4, 4))",
+            [x],
+            lambda x: OPS["rint({0})"](np.clip(x, -4, 4).astype(x.dtype)),
+            x.extents,
+        )
+
+    def reduced(self, text, operands, function, extents, close=None):
+        """A zero that a reduction gives may have either sign, and adding 0 settles it."""
+        y = np.asarray(function(*(v.array for v in operands)))
+        if dtype_name(y) not in FLOATS or (all(v.certain for v in operands) and y.all()):
+            return self.step(text, operands, function, extents, close)
+        zero = y.dtype.type(0)
+        return self.step(f"{text} + 0", operands, lambda *x: function(*x) + zero, extents, close)
+
+    def reduce(self, x):
+        name = self.choice(["sum"] * 5 + ["max", "max", "min", "mean", "prod", "any", "all"])
+        axes = tuple(axis for axis in range(x.rank) if self.chance(0.4))
+        axes = axes or (self.choice([self.axis(x), x.rank - 1]),)
+        count, keep = math.prod(x.shape[axis] for axis in axes), self.chance(0.5)
+        need(count > 0 or name not in ("max", "min", "mean"))
+        kinds = {"mean": FLOATS, "any": ["bool"], "all": ["bool"]}
+        source = x = self.convert(x, kinds.get(name, NUMBERS))
+        function, close = partial(getattr(np, name), axis=axes, keepdims=keep), None
+        if name in ("sum", "mean", "prod"):
+            function = partial(reference.accumulate, function)
+            if name == "prod" and x.dtype in FLOATS:
+                x = self.apply(OPS["sign({0})"], [x])
+            x = self.tamed(x, 2**20 / max(count, 1))
+            close = (lambda _: Close(2)) if name == "mean" else None
+        extents = [1 if i in axes else e for i, e in enumerate(x.extents) if keep or i not in axes]
+        spelt = [self.spelt(axis, x.rank) for axis in axes]
+        text = f"{name}({{0}}, axis={spelt}{', keepdims=true' * keep})"
+        y = self.reduced(text, [x], function, extents, close)
+        if keep and y.dtype != "bool" and self.chance(0.6):  # the shape of every normalisation
+            return self.apply(OPS["{0} - {1}"], [source, y])
+        return y
+
+    def argmax(self, x):
+        axis, name = self.axis(x), self.choice(["argmax", "argmin"])
+        need(x.shape[axis] > 0)
+        x = self.convert(x, NUMBERS)
+
+        def meaning(x):
+            return getattr(np, name)(x if dtype_name(x) in INTEGERS else x.astype(float), axis)
+
+        return self.step(f"{name}({{0}}, axis={axis})", [x], meaning, _replaced(x.extents, axis))
+
+    def cumsum(self, x):
+        axis = self.axis(x)
+        x = self.tamed(self.convert(x, NUMBERS), 2**20 / max(x.shape[axis], 1))
+        function = partial(reference.accumulate, np.cumsum, axis=axis)
+        return self.reduced(f"cumsum({{0}}, axis={axis})", [x], function, x.extents)
+
+    def matmul(self, x):
+        need(x.rank > 0)
+        x, k = self.convert(x, NUMBERS), (x.shape[-1], x.extents[-1])
+        n = self.choice([130, 257] if self.big and self.chance(0.5) else EXTENTS)
+        need(x.array.size // max(k[0], 1) * n <= self.limit)
+        batch = list(zip(x.shape, x.extents))[:-2] if self.chance(0.5) else []
+        axes = [k] if self.chance(0.15) else [*batch, k, (n, self.extent(n))]
+        y = self.input(x.dtype, *zip(*axes))
+        x, y = (self.tamed(v, math.sqrt(2**16 / max(k[0], 1))) for v in (x, y))
+        extents = (*x.extents[:-1], *y.extents[-1:] * (y.rank > 1))
+        if batch:
+            extents = (*(DERIVED if type(e) is str else e for e in extents[:-2]), *extents[-2:])
+        if y.rank == 2 and x.rank == 2 and self.chance(0.3):
+            text = "(transpose({1}, [1, 0]) @ transpose({0}, [1, 0]))"
+            return self.reduced(text, [x, y], lambda x, y: reference.matmul(x, y).T, extents[::-1])
+        return self.reduced("({0} @ {1})", [x, y], reference.matmul, extents)
+
+    def normalise(self, x):
+        axis = self.choice([self.axis(x), x.rank - 1])
+        need(x.shape[axis] > 0 and x.shape[-1] > 0)
+        x = self.convert(x, FLOATS)
+        if not (x.certain and (np.abs(x.array) <= 4).all()):
+            x = self.step(
+                "where(abs({0}) <= 4, {0}, 1)",
+                [x],
+                lambda x: np.where(np.abs(x) <= 4, x, np.ones_like(x)),
+                x.extents,
+            )
+        w, b = (
+            self.input(x.dtype, x.shape[-1:], x.extents[-1:], self.rng.random(x.shape[-1]))
+            for _ in range(2)
+        )
+        dropped, softmax, logsumexp = (
+            _replaced(x.extents, axis),
+            reference.softmax,
+            reference.logsumexp,
+        )
+        text, function, extents = self.choice(
+            [
+                ("softmax({0}, axis=A)", lambda x, *_: softmax(x, axis), x.extents),
+                ("log_softmax({0}, axis=A)", lambda x, *_: x - logsumexp(x, axis), x.extents),
+                ("logsumexp({0}, axis=A)", lambda x, *_: logsumexp(x, axis).squeeze(axis), dropped),
+                ("var({0}, axis=A)", lambda x, *_: x.var(axis), dropped),
+                (
+                    "layer_norm({0}, {1}, {2}, eps=0.5)",
+                    partial(reference.layer_norm, eps=0.5),
+                    x.extents,
+                ),
+                (
+                    "rms_norm({0}, {1}, eps=0.5)",
+                    lambda x, w, _: reference.rms_norm(x, w, 0.5),
+                    x.extents,
+                ),
+            ]
+        )
+
+        def meaning(*operands):
+            return cast(function(*(v.astype(np.float64) for v in operands)), x.dtype)
+
+        return self.step(text.replace("A", str(axis)), [x, w, b], meaning, extents, loose=True)
+
+
+def _weighted(**weights):
+    return [getattr(Generator, name) for name, weight in weights.items() for _ in range(weight)]
+
+
+VIEWS = _weighted(index=7, transpose=6, reshape=5, broadcast=1, squeeze=1, flip=1, tile=1)
+STEPS = (
+    VIEWS
+    + _weighted(elementwise=16, arithmetic=8, with_literal=5, recast=4, select=2)
+    + _weighted(fill=1, ramp=1, counted=1, draw=1)
+    + _weighted(pad=3, concat=4, stack=2, gather=3, lookup=1, triangle=1, update=3)
+    + _weighted(reduce=13, argmax=2, cumsum=2, matmul=4, normalise=2)
+)
+
+
+def generate(seed):
+    with np.errstate(all="ignore"):
+        return Generator(seed).generate()
