@@ -18,6 +18,8 @@ typedef struct og_builder {
 /* Demands `holds` (0 or 1): false, with an error, if it never can. Each "{}" in the message stands
  * for the next `const og_expr *` argument. */
 bool og_require(og_builder *builder, const og_expr *holds, const char *message, ...);
+/* The same, with the values in an array. The span is the builder's. */
+bool og_require_check(og_builder *builder, og_check check);
 /* Demands that no extent is negative, and lets the simplifier rely on it. */
 bool og_require_shape(og_builder *builder, og_shape shape);
 

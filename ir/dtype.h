@@ -7,19 +7,19 @@
 #include <stdint.h>
 
 /* X(id, spelling, bytes, kind). The order is part of the descriptor's format. */
-#define OG_DTYPES(X)                 \
-    X(BOOL, "bool", 1, OG_BOOLEAN)   \
-    X(I8, "i8", 1, OG_SIGNED)        \
-    X(I16, "i16", 2, OG_SIGNED)      \
-    X(I32, "i32", 4, OG_SIGNED)      \
-    X(I64, "i64", 8, OG_SIGNED)      \
-    X(U8, "u8", 1, OG_UNSIGNED)      \
-    X(U16, "u16", 2, OG_UNSIGNED)    \
-    X(U32, "u32", 4, OG_UNSIGNED)    \
-    X(U64, "u64", 8, OG_UNSIGNED)    \
-    X(F16, "f16", 2, OG_FLOATING)    \
-    X(BF16, "bf16", 2, OG_FLOATING)  \
-    X(F32, "f32", 4, OG_FLOATING)    \
+#define OG_DTYPES(X)                \
+    X(BOOL, "bool", 1, OG_BOOLEAN)  \
+    X(I8, "i8", 1, OG_SIGNED)       \
+    X(I16, "i16", 2, OG_SIGNED)     \
+    X(I32, "i32", 4, OG_SIGNED)     \
+    X(I64, "i64", 8, OG_SIGNED)     \
+    X(U8, "u8", 1, OG_UNSIGNED)     \
+    X(U16, "u16", 2, OG_UNSIGNED)   \
+    X(U32, "u32", 4, OG_UNSIGNED)   \
+    X(U64, "u64", 8, OG_UNSIGNED)   \
+    X(F16, "f16", 2, OG_FLOATING)   \
+    X(BF16, "bf16", 2, OG_FLOATING) \
+    X(F32, "f32", 4, OG_FLOATING)   \
     X(F64, "f64", 8, OG_FLOATING)
 
 typedef enum og_dtype {
@@ -72,6 +72,7 @@ typedef struct og_tensor {
     const void *data;
     /* For a weight, the arguments of the `load` that gives it (`key` may be NULL); else NULL. */
     const char *path, *key;
+    bool is_derived; /* computed from weights, and left out of dumps as they are */
 } og_tensor;
 
 int64_t og_tensor_count(const og_tensor *tensor);

@@ -1,6 +1,9 @@
 #include "ir/graph.h"
 
+#include "ir/exchange.h"
+
 #include <assert.h>
+#include <string.h>
 
 og_graph *og_graph_new(og_module *module, const char *name, og_span span)
 {
@@ -24,6 +27,8 @@ void og_node_exprs(const og_node *node, void (*visit)(void *state, const og_expr
     }
     if (attributes->size)
         visit(state, attributes->size);
+    for (int axis = 0; attributes->exchange && axis < attributes->exchange->whole.rank; axis++)
+        visit(state, attributes->exchange->whole.extents[axis]);
 }
 
 static void note_constant(void *state, const og_expr *expr)
@@ -205,4 +210,61 @@ const char *og_type_text(og_arena *arena, og_dtype dtype, og_shape shape)
     }
     og_append(&text, "]");
     return text.chars;
+}
+
+const char *og_check_text(og_arena *arena, const og_check *check)
+{
+    og_text text = {.arena = arena};
+    const char *rest = check->message, *gap;
+    for (int i = 0; i < OG_MAX_CHECK_VALUES && check->values[i] && (gap = strstr(rest, "{}"));
+         i++) {
+        og_append_bytes(&text, rest, (size_t)(gap - rest));
+        og_print_expr(&text, check->values[i]);
+        rest = gap + 2;
+    }
+    og_append(&text, "%s", rest);
+    return text.chars;
+}
+
+typedef struct latest_binding {
+    const int *bound_at;
+    int node;
+} latest_binding;
+
+static void note_binding(void *state, const og_expr *part)
+{
+    latest_binding *latest = state;
+    if (part->kind == OG_EXPR_SYMBOL && latest->bound_at[part->number] > latest->node)
+        latest->node = latest->bound_at[part->number];
+}
+
+int og_known_after(const og_timeline *timeline, const og_expr *expr)
+{
+    latest_binding latest = {timeline->bound_at, -1};
+    og_expr_walk(expr, note_binding, &latest);
+    return latest.node;
+}
+
+og_timeline og_timeline_of(const og_graph *graph)
+{
+    og_arena *arena = graph->arena;
+    int symbol_count = og_exprs_symbol_count(graph->exprs);
+    og_timeline timeline = {.after = OG_ARRAY(arena, og_moment, graph->nodes.count),
+                            .bound_at = OG_ARRAY(arena, int, symbol_count)};
+    for (int number = 0; number < symbol_count; number++)
+        timeline.bound_at[number] = -1;
+    og_each (binding, graph->bindings) {
+        timeline.bound_at[binding->symbol->number] = binding->node->id;
+        OG_PUSH(arena, timeline.after[binding->node->id].symbols, binding->symbol);
+    }
+    og_each (check, graph->checks) {
+        int node = og_known_after(&timeline, check->holds);
+        for (int i = 0; i < OG_MAX_CHECK_VALUES && check->values[i]; i++) {
+            int value_node = og_known_after(&timeline, check->values[i]);
+            node = value_node > node ? value_node : node;
+        }
+        og_moment *moment = node < 0 ? &timeline.start : &timeline.after[node];
+        OG_PUSH(arena, moment->checks, check);
+    }
+    return timeline;
 }

@@ -117,6 +117,7 @@ typedef struct og_module {
      * arithmetic and predicates between. The front end supplies it, and builds each on demand. */
     const og_graph *(*math_body)(void *library, og_op op, og_dtype dtype);
     void *library;
+    struct og_layouts *layouts; /* NULL until there is a placement */
 } og_module;
 
 /* An empty graph, not yet in the module's list. */
@@ -151,6 +152,26 @@ void og_reshape_index(og_exprs *pool, og_shape from, const og_expr *const *index
 /* Which element of its operand an OG_VIEW node shows at `index`. */
 void og_view_index(og_exprs *pool, const og_node *view, const og_expr *const *index,
                    const og_expr **operand_index);
+
+/* The message, with each value's expression in its place. */
+const char *og_check_text(og_arena *arena, const og_check *check);
+
+/* The symbols that get their values at one point of a call, and the checks that can then be made.
+ */
+typedef struct og_moment {
+    OG_LIST(const og_expr *) symbols;
+    OG_LIST(const og_check *) checks;
+} og_moment;
+
+typedef struct og_timeline {
+    og_moment start;
+    og_moment *after; /* each node, by id */
+    int *bound_at;    /* for each symbol's number, the id of its node, or -1 */
+} og_timeline;
+
+og_timeline og_timeline_of(const og_graph *graph);
+/* The id of the last node that `expr` has to wait for, or -1. */
+int og_known_after(const og_timeline *timeline, const og_expr *expr);
 
 /* "f32[N, 4]" */
 const char *og_type_text(og_arena *arena, og_dtype dtype, og_shape shape);
