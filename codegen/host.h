@@ -30,6 +30,7 @@ struct og_host {
     LLVMValueRef call, mode, arguments;
     LLVMValueRef workspace, weights;
     const og_expr *reserved;
+    LLVMValueRef reported; /* room for the values in a message */
 };
 
 /* Emits an og_body_fn. */
@@ -38,12 +39,15 @@ LLVMValueRef og_emit_host(og_unit *unit, og_program *program, const og_cpu *cpu,
 
 /* For an input passed by value, this is the address of the value, in the host's memory. */
 LLVMValueRef og_buffer_address(og_host *host, const og_buffer *buffer);
-/* An i64. */
+/* An i64. Overflow is not checked for: the program's checks bound every tensor's size. */
 LLVMValueRef og_host_size(og_host *host, const og_expr *size);
 /* Returns from the body unless `status`, an i32, is OG_OK. */
 void og_host_try(og_host *host, LLVMValueRef status);
-/* Returns from the body with a message if the host's fault record has been filled. */
-void og_host_check_fault(og_host *host);
+/* Returns from the body with a message if `kernel` has filled the host's fault record. */
+void og_host_check_fault(og_host *host, const og_kernel *kernel);
+/* The address of the context's seed and call number; and how a kernel takes them from there. */
+LLVMValueRef og_host_generator(og_host *host);
+void og_load_generator(og_emitter *emitter, LLVMValueRef generator);
 /* The message for a fault, with "{}" for the index and then the extent. */
 const char *og_fault_message(og_arena *arena, const og_program *program, int slot);
 

@@ -9,6 +9,9 @@
 #include "codegen/flow.h"
 #include "codegen/lanes.h"
 
+/* Up to this stride, a CPU accesses whole vectors and shuffles them. */
+enum { OG_LONGEST_SHORT_STRIDE = 8 };
+
 typedef struct og_emitter og_emitter;
 
 struct og_emitter {
@@ -19,17 +22,19 @@ struct og_emitter {
     /* Lane k has `vector` at its defined value, a multiple of `lanes`, plus k. */
     const og_expr *vector; /* NULL: there is one lane */
     int lanes;
-    LLVMValueRef mask; /* the lanes that exist, of which lane 0 is one; NULL for all */
+    LLVMValueRef mask; /* the lanes that exist, at least one; NULL for all */
 
     LLVMValueRef *slots;     /* a buffer's address, or a by-value input in its storage type */
     LLVMValueRef seed, call; /* the context's generator, as i64, in a kernel that draws */
     LLVMValueRef fault;      /* the address of three i64, which start as zeros: see og_fault */
 
     /* Optional: */
-    int alignment;           /* of every unmasked access to consecutive lanes, up to their size */
-    LLVMValueRef streaming;  /* an i1: stores are 16-byte aligned and should bypass the cache */
-    LLVMValueRef overflowed; /* an i1, into which index arithmetic ors its overflows */
-    /* a / b, where a >= 0 and b > 0 is `divisor` in every lane; NULL leaves it to the hardware. */
+    int alignment; /* of every unmasked access to consecutive lanes, up to their size */
+    const LLVMValueRef *streaming; /* by slot, NULL or an i1: stores should bypass the cache */
+    bool masks_are_slow;           /* so it pays to branch around a mask that is full */
+    LLVMValueRef overflowed;       /* an i1, into which index arithmetic ors its overflows */
+    /* a / divisor, for a >= 0 and a divisor that is not a constant; if that is 0, any value will
+     * do. NULL, here or as the result, leaves it to the hardware. */
     LLVMValueRef (*divide)(og_emitter *emitter, LLVMValueRef a, const og_expr *divisor);
     /* Reads one element in place of a plain load. */
     LLVMValueRef (*read)(og_emitter *emitter, LLVMTypeRef type, LLVMValueRef address);

@@ -1,0 +1,244 @@
+/* Loads and stores, each in the fastest way that its stride across the lanes allows. */
+#include "codegen/llvm_compat.h"
+#include "codegen/scalar.h"
+
+#include <string.h>
+
+typedef struct {
+    og_emitter *emitter;
+    LLVMTypeRef lane, type;
+    int slot;
+    const og_expr *index;
+    int64_t stride; /* IRREGULAR unless it is a constant */
+} access;
+
+enum {
+    IRREGULAR = INT32_MAX,
+    STREAM_ALIGNMENT = 16, /* which is all that malloc promises */
+};
+
+static access describe(og_emitter *e, og_dtype dtype, int slot, const og_expr *index)
+{
+    LLVMTypeRef lane = og_storage_type(e->unit, dtype);
+    access a = {e, lane, og_lanes_of(lane, e->lanes), slot, index, 0};
+    if (og_varies(e, index->loops)) {
+        const og_expr *stride = og_expr_stride(e->exprs, index, e->vector);
+        a.stride = stride && og_expr_is_constant(stride) && stride->constant ? stride->constant
+                                                                             : IRREGULAR;
+    }
+    return a;
+}
+
+static LLVMValueRef address_of(const access *a, int64_t offset)
+{
+    og_emitter *e = a->emitter;
+    LLVMValueRef first =
+        og_element(e->unit, a->lane, e->slots[a->slot], og_emit_index(e, a->index));
+    return offset ? og_element(e->unit, a->lane, first, og_i64(e->unit, offset)) : first;
+}
+
+/* One address for each lane, as a common part and offsets that are often narrow. */
+static LLVMValueRef addresses_of(const access *a)
+{
+    og_emitter *e = a->emitter;
+    const og_expr *index = a->index, *offsets = index;
+    for (int i = 0; index->kind == OG_EXPR_SUM && i < index->term_count; i++) {
+        og_term term = index->terms[i];
+        if (!og_varies(e, term.factor->loops))
+            offsets = og_expr_sub(e->exprs, offsets,
+                                  og_expr_scale(e->exprs, term.factor, term.coefficient));
+    }
+    LLVMValueRef common = og_emit_index(e, og_expr_sub(e->exprs, index, offsets));
+    LLVMTypeRef type = og_fits_32_bits(offsets) ? e->unit->i32 : e->index_type;
+    return og_element(e->unit, a->lane, og_element(e->unit, a->lane, e->slots[a->slot], common),
+                      og_emit_index_lanes(e, offsets, type));
+}
+
+static LLVMValueRef all_lanes(const og_emitter *e)
+{
+    return og_integer(og_lanes_of(e->unit->i1, e->lanes), 1);
+}
+
+static LLVMValueRef reversed(const og_emitter *e, LLVMValueRef vector)
+{
+    return og_take_lanes(e->unit, vector, e->lanes - 1, -1, e->lanes);
+}
+
+static LLVMValueRef aligned(const access *a, LLVMValueRef instruction)
+{
+    int bytes = og_lane_bytes(a->type) * a->emitter->lanes, promised = a->emitter->alignment;
+    if (promised && a->stride == 1)
+        LLVMSetAlignment(instruction, promised < bytes ? promised : bytes);
+    return instruction;
+}
+
+static bool is_short_stride(const access *a)
+{
+    const og_emitter *e = a->emitter;
+    return a->stride >= 2 && a->stride <= OG_LONGEST_SHORT_STRIDE && !e->unit->device &&
+           e->lanes >= a->stride && OG_LONGEST_SHORT_STRIDE * e->lanes <= OG_MAX_LANES;
+}
+
+/* Loads whole vectors over the lanes' span and picks from them. The last is drawn back so as to
+ * end where the span does. */
+static LLVMValueRef load_short_stride(const access *a)
+{
+    og_unit *unit = a->emitter->unit;
+    int lanes = a->emitter->lanes, count = (int)a->stride, picks[OG_MAX_LANES];
+    int drawn_back = count - 1, last = (count - 1) * lanes;
+    LLVMValueRef pieces[OG_LONGEST_SHORT_STRIDE];
+    for (int i = 0; i < count; i++)
+        pieces[i] =
+            og_load(unit, a->type, address_of(a, i < count - 1 ? i * lanes : last - drawn_back));
+    for (int lane = 0; lane < lanes; lane++)
+        picks[lane] = lane * count + (lane * count >= last ? drawn_back : 0);
+    return og_shuffle(unit, og_join_lanes(unit, pieces, count), NULL, picks, lanes);
+}
+
+static LLVMValueRef load_lanes(const access *a, LLVMValueRef mask)
+{
+    og_emitter *e = a->emitter;
+    og_unit *unit = e->unit;
+    if (a->stride == 1)
+        return mask ? og_masked_load(unit, a->type, address_of(a, 0), mask)
+                    : aligned(a, og_load(unit, a->type, address_of(a, 0)));
+    if (a->stride == -1) {
+        LLVMValueRef lowest = address_of(a, 1 - e->lanes);
+        return reversed(e, mask ? og_masked_load(unit, a->type, lowest, reversed(e, mask))
+                                : og_load(unit, a->type, lowest));
+    }
+    if (!mask && is_short_stride(a))
+        return load_short_stride(a);
+    return og_masked_load(unit, a->type, addresses_of(a), mask ? mask : all_lanes(e));
+}
+
+static LLVMValueRef mask_is_full(og_emitter *e)
+{
+    LLVMBuilderRef builder = e->unit->builder;
+    return LLVMBuildNot(builder, og_any_lane(e->unit, LLVMBuildNot(builder, e->mask, "")), "");
+}
+
+static LLVMValueRef load_vector(const access *a)
+{
+    og_emitter *e = a->emitter;
+    og_unit *unit = e->unit;
+    bool has_instruction = (a->stride == 1 || a->stride == -1) && og_lane_bytes(a->lane) >= 4 &&
+                           unit->options->target.architecture == OG_X86_64;
+    if (!e->mask || !e->masks_are_slow || has_instruction)
+        return load_lanes(a, e->mask);
+    LLVMValueRef loaded = og_variable(unit, a->type);
+    og_branch branch = og_if(unit, mask_is_full(e));
+    for (int masked = 0; masked < 2; masked++) {
+        int scope = og_open_scope(e);
+        og_set(unit, loaded, load_lanes(a, masked ? e->mask : NULL));
+        og_close_scope(e, scope);
+        (masked ? og_end_if : og_else)(unit, &branch);
+    }
+    return og_get(unit, loaded);
+}
+
+LLVMValueRef og_emit_load(og_emitter *e, const og_value *load)
+{
+    access a = describe(e, load->dtype, load->slot, load->index);
+    LLVMValueRef stored = a.stride  ? load_vector(&a)
+                          : e->read ? e->read(e, a.lane, address_of(&a, 0))
+                                    : og_load(e->unit, a.lane, address_of(&a, 0));
+    return og_from_storage(e->unit, load->dtype, stored);
+}
+
+/* Past the cache, where the schedule wants that and the address allows it. */
+static void store_whole(const access *a, LLVMValueRef address, LLVMValueRef value)
+{
+    og_emitter *e = a->emitter;
+    og_unit *unit = e->unit;
+    LLVMTypeRef type = LLVMTypeOf(value);
+    LLVMValueRef wanted = e->streaming ? e->streaming[a->slot] : NULL;
+    if (!wanted || e->mask || og_lane_count(type) * og_lane_bytes(type) < STREAM_ALIGNMENT) {
+        aligned(a, og_put(unit, address, value));
+        return;
+    }
+    LLVMValueRef bits = LLVMBuildPtrToInt(unit->builder, address, unit->i64, "");
+    LLVMValueRef obstacles =
+        og_choose(unit, wanted, og_i64(unit, STREAM_ALIGNMENT - 1), og_i64(unit, -1));
+    og_branch branch = og_if(
+        unit, LLVMBuildIsNull(unit->builder, LLVMBuildAnd(unit->builder, bits, obstacles, ""), ""));
+    LLVMValueRef store = og_put(unit, address, value);
+    LLVMMetadataRef one = LLVMValueAsMetadata(og_integer(unit->i32, 1));
+    LLVMSetAlignment(store, STREAM_ALIGNMENT);
+    LLVMSetMetadata(
+        store, LLVMGetMDKindIDInContext(unit->context, "nontemporal", strlen("nontemporal")),
+        LLVMMetadataAsValue(unit->context, LLVMMDNodeInContext2(unit->context, &one, 1)));
+    og_else(unit, &branch);
+    og_put(unit, address, value);
+    og_end_if(unit, &branch);
+}
+
+static void store_lanes(const access *a, LLVMValueRef value, LLVMValueRef mask)
+{
+    og_emitter *e = a->emitter;
+    if (e->lanes == 1)
+        og_put(e->unit, address_of(a, 0), value);
+    else if (a->stride != 1)
+        og_masked_store(e->unit, addresses_of(a), value, mask ? mask : all_lanes(e));
+    else if (mask)
+        og_masked_store(e->unit, address_of(a, 0), value, mask);
+    else
+        store_whole(a, address_of(a, 0), value);
+}
+
+/* Whether the stores from `first` on fill the gaps between its lanes, as when a short axis has
+ * been unrolled. */
+static bool interleave(const access *a, const og_stage *stage, int first)
+{
+    if (!is_short_stride(a) || first + a->stride > stage->stores.count)
+        return false;
+    for (int i = 1; i < a->stride; i++) {
+        const og_store *store = &stage->stores.items[first + i];
+        if (store->slot != a->slot ||
+            store->index != og_expr_offset(a->emitter->exprs, a->index, i))
+            return false;
+    }
+    return true;
+}
+
+static void store_all(og_emitter *e, const og_stage *stage, const LLVMValueRef *values,
+                      LLVMValueRef mask)
+{
+    int scope = og_open_scope(e);
+    for (int i = 0; i < stage->stores.count; i++) {
+        const og_store *store = &stage->stores.items[i];
+        access a = describe(e, store->value->dtype, store->slot, store->index);
+        if (!mask && interleave(&a, stage, i)) {
+            store_whole(&a, address_of(&a, 0), og_interleave(e->unit, values + i, (int)a.stride));
+            i += (int)a.stride - 1;
+        } else {
+            store_lanes(&a, values[i], mask);
+        }
+    }
+    og_close_scope(e, scope);
+}
+
+static void emit_part(void *emitter, const og_value *part)
+{
+    og_emit_value(emitter, part);
+}
+
+void og_emit_stores(og_emitter *e, const og_stage *stage)
+{
+    og_unit *unit = e->unit;
+    LLVMValueRef *values = OG_ARRAY(unit->arena, LLVMValueRef, stage->stores.count);
+    for (int i = 0; i < stage->stores.count; i++) {
+        const og_store *store = &stage->stores.items[i];
+        og_visit_parts(&(og_value){.index = store->index}, emit_part, e);
+        values[i] = og_to_storage(unit, store->value->dtype, og_emit_lanes(e, store->value));
+    }
+    if (!e->mask || !e->masks_are_slow || !stage->stores.count) {
+        store_all(e, stage, values, e->mask);
+        return;
+    }
+    og_branch branch = og_if(unit, mask_is_full(e));
+    store_all(e, stage, values, NULL);
+    og_else(unit, &branch);
+    store_all(e, stage, values, e->mask);
+    og_end_if(unit, &branch);
+}
