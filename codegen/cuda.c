@@ -5,8 +5,9 @@ void og_schedule_cuda(og_program *program, const og_target *target)
     (void)program, (void)target;
 }
 
-LLVMValueRef og_emit_cuda_body(og_unit *unit, og_program *program)
+LLVMValueRef og_emit_cuda_body(og_unit *unit, og_program *program, LLVMValueRef *device_code)
 {
+    (void)device_code;
     og_error(unit->diags, program->graph->span, "the cuda target is not written yet");
     return NULL;
 }

@@ -7,8 +7,9 @@
 /* og_schedule_program for the cuda target. */
 void og_schedule_cuda(og_program *program, const og_target *target);
 
-/* As og_emit_body: the host's side of a graph, with its kernels embedded. NULL after an error. */
-LLVMValueRef og_emit_cuda_body(og_unit *unit, og_program *program);
+/* As og_emit_body: the host's side of a graph, and an og_cuda_code with its kernels. NULL after an
+ * error. */
+LLVMValueRef og_emit_cuda_body(og_unit *unit, og_program *program, LLVMValueRef *device_code);
 
 /* Appends the PTX of all the module's graphs. */
 bool og_emit_ptx(og_module *module, const og_codegen_options *options, og_text *out);

@@ -268,9 +268,9 @@ static LLVMValueRef emit_code(interface *face, shared_parts *shared)
     og_program *program = face->graph->program;
     LLVMValueRef descriptor = describe_graph(face);
     LLVMValueRef combined = emit_combined_extents(face);
-    LLVMValueRef bodies[OG_MAX_VARIANTS] = {0};
+    LLVMValueRef bodies[OG_MAX_VARIANTS] = {0}, device_code = NULL;
     for (int i = 0; i < target->variant_count; i++)
-        bodies[i] = target->cuda ? og_emit_cuda_body(unit, program)
+        bodies[i] = target->cuda ? og_emit_cuda_body(unit, program, &device_code)
                                  : og_emit_body(unit, program, &target->variants[i]);
     if (!bodies[0])
         return NULL;
@@ -278,12 +278,12 @@ static LLVMValueRef emit_code(interface *face, shared_parts *shared)
     int64_t weight_bytes = og_graph_weight_bytes(face->graph);
     LLVMValueRef ranks = face->graph->rank ? import(unit, "og_mpi_around") : NULL;
     LLVMValueRef device = target->cuda ? import(unit, "og_cuda_around") : NULL;
-    LLVMValueRef value =
-        RECORD(unit, descriptor, bodies[0], or_null(unit, bodies[1]),
-               i32(unit, target->variants[0].level), i32(unit, target->variants[1].level),
-               or_null(unit, combined), or_null(unit, weight_bytes ? shared->weights : NULL),
-               or_null(unit, shared->weights_state), og_i64(unit, shared->weight_offset),
-               og_i64(unit, weight_bytes), or_null(unit, ranks), or_null(unit, device));
+    LLVMValueRef value = RECORD(
+        unit, descriptor, bodies[0], or_null(unit, bodies[1]), i32(unit, target->variants[0].level),
+        i32(unit, target->variants[1].level), or_null(unit, combined),
+        or_null(unit, weight_bytes ? shared->weights : NULL), or_null(unit, shared->weights_state),
+        og_i64(unit, shared->weight_offset), og_i64(unit, weight_bytes), or_null(unit, ranks),
+        or_null(unit, device), or_null(unit, device_code));
     shared->weight_offset += weight_bytes;
 
     LLVMValueRef code = define_constant(unit, og_format(unit->arena, "%s.code", face->name), value,

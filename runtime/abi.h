@@ -48,6 +48,7 @@ typedef struct og_graph_code {
     void *weights_state;
     int64_t weight_offset, weight_bytes;        /* this graph's part of the data */
     og_around_fn *around_ranks, *around_device; /* NULL where there are none */
+    const void *device_code;                    /* for around_device */
 } og_graph_code;
 
 /* What every public function of a graph comes down to. */

@@ -179,7 +179,8 @@ og_status og_call_graph(og_context *ctx, og_mode mode, const int64_t *sizes, voi
     call.generator[1] = number_call(context, mode);
     call.weights = NULL;
     call.scratch = NULL;
-    call.device = call.exchange = NULL;
+    call.device = NULL;
+    call.exchange = NULL;
 
     if (mode == OG_MODE_INPUT_SHAPES) {
         og_status status = check_sizes(&call);
@@ -208,6 +209,9 @@ const uint64_t *og_call_generator(og_call *call)
 
 void og_call_mark(og_call *call, int32_t step)
 {
-    if (call->context->profiler && call->mode == OG_MODE_RUN)
-        call->context->profiler(call->context->profiler_user, step);
+    if (!call->context->profiler || call->mode != OG_MODE_RUN)
+        return;
+    if (call->device)
+        call->device->finish_step(call);
+    call->context->profiler(call->context->profiler_user, step);
 }

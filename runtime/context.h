@@ -63,6 +63,12 @@ typedef struct og_defaults {
  * as it gives them the same og_last_error. The name carries OG_ABI_VERSION. */
 OG_PUBLIC og_defaults *og_defaults_v1(void);
 
+/* What a device does in the host's stead, while around_device is in progress. */
+typedef struct og_device_hooks {
+    og_status (*reserve)(og_call *call, size_t bytes, size_t kept, void **workspace);
+    void (*finish_step)(og_call *call); /* waits for it, so that it can be timed */
+} og_device_hooks;
+
 struct og_call {
     og_context *context; /* never NULL */
     const og_graph_code *code;
@@ -73,10 +79,10 @@ struct og_call {
     og_body_fn *body;
     uint64_t generator[2];
     const void *weights;
-    og_scratch *scratch; /* NULL until og_call_scratch */
-    void *device;        /* for around_device's own use */
-    void *exchange;      /* and for around_ranks' */
-    og_scratch spare;    /* for when all of the defaults' are taken */
+    og_scratch *scratch;     /* NULL until the call needs a workspace */
+    og_device_hooks *device; /* NULL on the host */
+    void *exchange;          /* for around_ranks' own use */
+    og_scratch spare;        /* for when all of the defaults' are taken */
 };
 
 static inline og_context *og_context_or_default(og_context *ctx)
@@ -88,13 +94,12 @@ static inline og_context *og_context_or_default(og_context *ctx)
 og_status og_fail(og_context *context, og_status status, const char *format, ...)
     __attribute__((format(printf, 3, 4), cold));
 
-/* The call's own, until og_call_return_scratch. */
-og_scratch *og_call_scratch(og_call *call);
+/* The same, with the next value in place of each "{}". */
+og_status og_fail_with_values(og_context *context, og_status status, const char *message,
+                              const int64_t *values);
+
 void og_call_return_scratch(og_call *call);
 void og_scratch_clear(og_scratch *scratch);
-
-/* Sets `workspace` to the caller's memory if this call is to use that, else to NULL. */
-og_status og_call_supplied_workspace(og_call *call, int64_t bytes, void **workspace);
 
 /* NAME_workspace asks for this much more, so that the caller's memory needs no alignment. */
 enum { OG_WORKSPACE_SLACK = OG_CACHE_LINE };

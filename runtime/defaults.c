@@ -30,6 +30,10 @@ __attribute__((destructor(101))) static void unload(void)
     for (int i = 0; i < atomic_load(&defaults.scratch_count); i++)
         if (!atomic_exchange(&defaults.scratches[i].busy, true))
             og_scratch_clear(&defaults.scratches[i]);
+    if (!atomic_exchange(&defaults.context.scratch.busy, true)) {
+        og_scratch_clear(&defaults.context.scratch);
+        atomic_store(&defaults.context.scratch.busy, false);
+    }
     if (!atomic_exchange(&default_crew.crew.busy, true))
         og_crew_dismiss(&default_crew.crew);
     og_lease_drop(defaults.context.exchange);

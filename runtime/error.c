@@ -72,7 +72,8 @@ const char *og_last_error(const og_context *ctx)
     return atomic_load(&defaults->error_lost) ? og_status_text(OG_ERROR_MEMORY) : "";
 }
 
-int32_t og_call_fail(og_call *call, int32_t failure, const char *message, const int64_t *values)
+og_status og_fail_with_values(og_context *context, og_status status, const char *message,
+                              const int64_t *values)
 {
     enum { LONGEST_NUMBER = 20 };
     char text[OG_ERROR_BYTES];
@@ -86,6 +87,12 @@ int32_t og_call_fail(og_call *call, int32_t failure, const char *message, const 
         }
     }
     *end = '\0';
-    return og_fail(call->context, failure == OG_FAILED_INDEX ? OG_ERROR_INDEX : OG_ERROR_SIZE, "%s",
-                   text);
+    return og_fail(context, status, "%s", text);
+}
+
+int32_t og_call_fail(og_call *call, int32_t failure, const char *message, const int64_t *values)
+{
+    return og_fail_with_values(call->context,
+                               failure == OG_FAILED_INDEX ? OG_ERROR_INDEX : OG_ERROR_SIZE, message,
+                               values);
 }

@@ -68,7 +68,7 @@ static og_scratch *borrow_scratch(og_call *call)
     return &call->spare;
 }
 
-og_scratch *og_call_scratch(og_call *call)
+static og_scratch *find_scratch(og_call *call)
 {
     if (!call->scratch)
         call->scratch = call->context->shared ? borrow_scratch(call) : &call->context->scratch;
@@ -83,7 +83,8 @@ void og_call_return_scratch(og_call *call)
         atomic_store_explicit(&call->scratch->busy, false, memory_order_release);
 }
 
-og_status og_call_supplied_workspace(og_call *call, int64_t bytes, void **workspace)
+/* Sets `workspace` to the caller's memory if this call is to use that, else to NULL. */
+static og_status use_supplied(og_call *call, int64_t bytes, void **workspace)
 {
     og_context *context = call->context;
     *workspace = NULL;
@@ -119,10 +120,12 @@ int32_t og_call_reserve(og_call *call, int64_t bytes, int64_t kept, void **works
     const char *name = call->code->descriptor.name;
     if (bytes < 0)
         return og_fail(call->context, OG_ERROR_SIZE, "the workspace of %s is too large", name);
-    og_status status = og_call_supplied_workspace(call, bytes, workspace);
+    og_status status = use_supplied(call, bytes, workspace);
     if (status != OG_OK || *workspace)
         return status;
-    og_scratch *scratch = og_call_scratch(call);
+    if (call->device)
+        return call->device->reserve(call, (size_t)bytes, (size_t)kept, workspace);
+    og_scratch *scratch = find_scratch(call);
     if ((size_t)bytes > scratch->bytes && !grow(scratch, (size_t)bytes, (size_t)kept))
         return og_fail(call->context, OG_ERROR_MEMORY,
                        "out of memory: %s needs a workspace of %" PRId64 " bytes", name, bytes);
