@@ -1,6 +1,5 @@
 /* Computes, once and for all, the large constants that `fold` leaves as expressions. */
 #include "passes/folder.h"
-#include "passes/passes.h"
 
 enum {
     SMALL_BYTES = 16 * 1024, /* a table this small is stored whatever it was made from */
@@ -56,10 +55,8 @@ static void replace_with_data(og_graph *graph, og_node *node, const og_array *va
     node->attributes = (og_attributes){.tensor = tensor};
 }
 
-bool og_precompute(og_graph *graph, const og_pass_options *options)
+void og_precompute(og_graph *graph)
 {
-    if (!options->optimise)
-        return true;
     int count = graph->nodes.count;
     int64_t steps_left = BASE_STEPS;
     plan *plans = OG_ARRAY(graph->arena, plan, count);
@@ -89,5 +86,4 @@ bool og_precompute(og_graph *graph, const og_pass_options *options)
             replace_with_data(graph, node, values[id]);
     }
     og_remove_dead_code(graph);
-    return true;
 }

@@ -1,0 +1,57 @@
+/* Layouts at run time, and the functions of the MPI runtime that generated code and the opgraph
+ * command call. Nothing here needs MPI's own header. */
+#ifndef OG_RUNTIME_MPI_LAYOUT_H
+#define OG_RUNTIME_MPI_LAYOUT_H
+
+#include "runtime/abi.h"
+
+enum { OG_MESH_AXES = 8, OG_BOX_AXES = 16 };
+
+/* A share is one of these, or else the tensor axis that the ranks along a mesh axis split. */
+enum { OG_MESH_BROADCAST = -1, OG_MESH_PARTIAL = -2 };
+
+typedef struct og_mesh_layout {
+    const int32_t *ranks; /* row-major over the mesh */
+    int32_t mesh_rank;
+    int32_t mesh[OG_MESH_AXES], shares[OG_MESH_AXES];
+} og_mesh_layout;
+
+/* A global tensor, less its layout and its data. */
+typedef struct og_whole {
+    int32_t type; /* an og_element_type */
+    int32_t rank;
+    const int64_t *extents;
+} og_whole;
+
+/* A part of a tensor. */
+typedef struct og_box {
+    bool exists; /* false for the piece of a rank outside the placement */
+    int64_t offsets[OG_BOX_AXES], extents[OG_BOX_AXES];
+} og_box;
+
+/* An og_around_fn: every rank of a run returns OG_OK, or none does. */
+og_status og_mpi_around(og_call *call, og_status (*proceed)(og_call *call));
+
+/* This process's rank. `sizes_need_exchanges` makes every mode of the call collective. */
+int64_t og_mpi_rank(og_call *call, int32_t sizes_need_exchanges);
+
+/* Turns this rank's piece in one layout into its piece in another. Addends are summed along
+ * `mesh_axis` of `from`; it is -1 between placements. Returns an og_status. */
+int32_t og_mpi_exchange(og_call *call, const og_mesh_layout *from, const og_mesh_layout *to,
+                        int32_t mesh_axis, int32_t type, int32_t rank, const int64_t *extents,
+                        const void *source, void *target);
+
+/* What `opgraph run` needs of MPI_COMM_WORLD, so that the command itself does not link MPI. A
+ * library with placements exports one as "og_launcher". All but `piece` are collective. */
+typedef struct og_mpi_launcher {
+    bool (*start)(int *rank, int *size);
+    void (*finish)(void);
+    bool (*sum)(int64_t *values, int count);
+    /* Also tells whether the rank is the first along every partial_sum axis. */
+    og_box (*piece)(const og_mesh_layout *layout, const og_whole *whole, int rank, bool *is_first);
+    /* Gives rank 0 one box of the whole tensor, with its addends summed. */
+    bool (*collect)(const og_mesh_layout *layout, const og_whole *whole, const og_box *box,
+                    const void *piece, void *target);
+} og_mpi_launcher;
+
+#endif
