@@ -150,8 +150,3 @@ const og_graph_descriptor *og_result_graph(const og_result *result, const char *
             return library->graphs[i];
     return NULL;
 }
-
-const char *og_result_last_error(const og_result *result, const og_context *ctx)
-{
-    return og_result_library(result) ? result->loaded.last_error(ctx) : "";
-}

@@ -56,11 +56,6 @@ OG_PUBLIC const og_graph_descriptor *og_result_graph(const og_result *result, co
 /* All the graphs; NULL unless they were loaded. */
 OG_PUBLIC const og_library_descriptor *og_result_library(const og_result *result);
 
-/* Why the last call of one of the result's graphs with this context failed. Unlike
- * og_last_error(NULL), it knows of calls with the NULL context, which each library has its own of.
- */
-OG_PUBLIC const char *og_result_last_error(const og_result *result, const og_context *ctx);
-
 #ifdef __cplusplus
 }
 #endif

@@ -1,5 +1,6 @@
 #include "driver/pipeline.h"
 
+#include "codegen/link.h"
 #include "ir/verify.h"
 
 #include <dlfcn.h>

@@ -2,6 +2,7 @@
 
 #include "tensorio/tensorio.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -63,7 +64,13 @@ static bool read_from_file(og_setting *setting, const char *path, og_diags *diag
         key = setting->name;
     og_tensor *tensor = OG_NEW(diags->arena, og_tensor);
     setting->tensor = tensor;
-    return og_read_tensor(file, key, tensor, diags, OG_NOWHERE);
+    if (!og_read_tensor(file, key, tensor, diags, OG_NOWHERE))
+        return false;
+    /* So that a dump shows it as the `load` that gives it, from any folder. */
+    char absolute[PATH_MAX];
+    tensor->path = og_format(diags->arena, "%s", realpath(path, absolute) ? absolute : path);
+    tensor->key = key ? key : file->entries.items[0].name;
+    return true;
 }
 
 bool og_add_setting(og_settings *settings, const char *word, og_diags *diags)

@@ -18,16 +18,25 @@ static void append_for_make(og_text *rule, const char *path)
         og_append(rule, "%s%c", *path == '$' ? "$" : strchr(" \t#", *path) ? "\\" : "", *path);
 }
 
+static void add_dependency(og_text *rule, const char *path)
+{
+    og_append(rule, " \\\n  ");
+    append_for_make(rule, path);
+}
+
 static og_output *write_depfile(const og_compilation *compilation, const char *path,
                                 const char *library)
 {
     og_text rule = {.arena = compilation->module.arena};
     append_for_make(&rule, library);
     og_append(&rule, ":");
-    og_each (file, compilation->frontend.files) {
-        og_append(&rule, " \\\n  ");
-        append_for_make(&rule, *file);
-    }
+    const og_frontend *frontend = &compilation->frontend;
+    og_each (file, frontend->files)
+        if (!compilation->text || strcmp(*file, compilation->path) != 0)
+            add_dependency(&rule, *file);
+    for (int i = 0; i < frontend->setting_count; i++)
+        if (frontend->settings[i].tensor)
+            add_dependency(&rule, frontend->settings[i].tensor->path);
     og_append(&rule, "\n");
     og_output *output = og_begin_output(path, 0666, compilation->module.diags);
     return output && og_write_output(output, rule.chars, rule.length) ? output : NULL;

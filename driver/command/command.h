@@ -12,11 +12,11 @@
     X(OUTPUT,   "-o",         "PATH",       NULL, "Where to write; --output is the same.") \
     X(AFTER,    "--after",    "PASS",       "infer fold shard fuse plan all", "Stop after this pass; all shows each in turn.") \
     X(EMIT,     "--emit",     "FORM",       "og kernels dot llvm asm ptx", "What to print.") \
-    X(TARGET,   "--target",   "TARGET",     "native x86-64-v3 x86-64-v4 x86-64-v3,x86-64-v4 aarch64 cuda cuda:sm_90", "The machine to compile for.") \
+    X(TARGET,   "--target",   "TARGET",     "native x86-64-v3 x86-64-v4 x86-64-v3,x86-64-v4 aarch64 cuda cuda:sm_90 cuda:tf32", "The machine to compile for.") \
     X(SET,      "--set",      "NAME=VALUE", NULL, "Fix a size, an input or a mesh extent at compile time. VALUE is a literal or a tensor file.") \
+    X(OFFER,    "--offer",    "NAME=VALUE", NULL, "As --set, but only if a model needs that input at compile time.") \
     X(GRAPH,    "--graph",    "NAME",       NULL, "Use only this graph of the file.") \
     X(O0,       "-O0",        NULL,         NULL, "Do no optional folding, and no fusion.") \
-    X(TF32,     "--tf32",     NULL,         NULL, "Let matrix products on cuda round their f32 operands to TF32.") \
     X(DEBUG,    "-g",         NULL,         NULL, "Map kernels to their source lines, for debuggers and profilers.") \
     X(PREFIX,   "--prefix",   "TEXT",       NULL, "Put this before every C name.") \
     X(WEIGHTS,  "--separate-weights", NULL, NULL, "Put the weights in a mapped file beside the library.") \
@@ -52,9 +52,9 @@ extern const og_option_info og_option_table[OG_OPTION_COUNT];
 typedef uint64_t og_option_set;
 #define OG_TAKES(id) ((og_option_set)1 << OG_OPTION_##id)
 /* Those that og_begin_compilation reads. */
-#define OG_TAKES_COMPILING                                                                \
-    (OG_TAKES(TARGET) | OG_TAKES(SET) | OG_TAKES(GRAPH) | OG_TAKES(O0) | OG_TAKES(TF32) | \
-     OG_TAKES(DEBUG) | OG_TAKES(PREFIX) | OG_TAKES(TIME))
+#define OG_TAKES_COMPILING                                                                 \
+    (OG_TAKES(TARGET) | OG_TAKES(SET) | OG_TAKES(GRAPH) | OG_TAKES(O0) | OG_TAKES(DEBUG) | \
+     OG_TAKES(PREFIX) | OG_TAKES(TIME))
 
 typedef OG_LIST(const char *) og_words;
 
@@ -66,6 +66,7 @@ typedef struct og_invocation {
     og_words operands;                    /* the other words that are not options */
     const char *options[OG_OPTION_COUNT]; /* the last value given, "" for a flag, or NULL */
     og_words settings;                    /* every --set */
+    og_words offers;                      /* and every --offer */
     og_text out;                          /* printed when the command ends */
     og_compilation *compilation;          /* set by og_begin_compilation */
     bool misused;                         /* the exit status is 2 */

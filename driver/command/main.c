@@ -17,7 +17,7 @@ const og_command og_commands[] = {
                     "the inferred signature of each graph."},
     {"build", og_build_command, .takes_file = true,
      .options = OG_TAKES_COMPILING | OG_TAKES(OUTPUT) | OG_TAKES(WEIGHTS) | OG_TAKES(ANONYMOUS) |
-                OG_TAKES(DEPFILE),
+                OG_TAKES(DEPFILE) | OG_TAKES(OFFER),
      .usage = "FILE -o OUT", .summary = "Write a library and its C header",
      .description = "Compiles every graph in FILE into OUT, which ends in .so, .a or .o, and "
                     "writes a header beside it: libk.so gives k.h. A .so or .a contains the "

@@ -3,6 +3,7 @@
 
 #include "driver/settings.h"
 #include "frontend/suggest.h"
+#include "tensorio/tensorio.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -110,11 +111,12 @@ static bool set_option(og_invocation *invocation, og_option option, const char *
         return og_misuse(invocation, "%s takes no value", info->spelling);
 
     invocation->options[option] = value ? value : "";
-    if (option != OG_OPTION_SET || !value)
+    if ((option != OG_OPTION_SET && option != OG_OPTION_OFFER) || !value)
         return true;
     if (!strchr(value + 1, '='))
-        return og_misuse(invocation, "--set needs NAME=VALUE, not '%s'", value);
-    OG_PUSH(invocation->diags->arena, invocation->settings, value);
+        return og_misuse(invocation, "%s needs NAME=VALUE, not '%s'", info->spelling, value);
+    og_words *words = option == OG_OPTION_SET ? &invocation->settings : &invocation->offers;
+    OG_PUSH(invocation->diags->arena, *words, value);
     return true;
 }
 
@@ -165,6 +167,17 @@ bool og_number_option(og_invocation *invocation, og_option option, uint64_t leas
     return true;
 }
 
+static bool read_standard_input(og_compilation *compilation)
+{
+    og_bytes text;
+    if (!og_map_file("/dev/stdin", &text, compilation->module.diags, OG_NOWHERE))
+        return false;
+    compilation->path = "<stdin>";
+    compilation->text = (const char *)text.data;
+    compilation->length = text.size;
+    return true;
+}
+
 og_compilation *og_begin_compilation(og_invocation *invocation)
 {
     const char *const *options = invocation->options;
@@ -179,14 +192,17 @@ og_compilation *og_begin_compilation(og_invocation *invocation)
     bool ok = true;
     og_each (word, invocation->settings)
         ok &= og_add_setting(&settings, *word, invocation->diags);
-    if (!ok)
+    og_each (word, invocation->offers)
+        ok &= og_add_setting(&settings, *word, invocation->diags);
+    if (!ok || (strcmp(invocation->file, "-") == 0 && !read_standard_input(compilation)))
         return NULL;
+    for (int i = invocation->settings.count; i < settings.count; i++)
+        settings.items[i].if_needed = true;
 
     compilation->frontend.settings = settings.items;
     compilation->frontend.setting_count = settings.count;
     compilation->frontend.only_graph = options[OG_OPTION_GRAPH];
     compilation->passes.optimise = !options[OG_OPTION_O0];
-    compilation->codegen.target.tf32 = options[OG_OPTION_TF32];
     compilation->codegen.debug_info = options[OG_OPTION_DEBUG];
     compilation->codegen.separate_weights = options[OG_OPTION_WEIGHTS];
     compilation->codegen.anonymous = options[OG_OPTION_ANONYMOUS];

@@ -67,10 +67,25 @@ static bool has_placement(const og_graph *graph)
     return false;
 }
 
+/* On a copy of the graph, so that the results and errors are this run's own. */
 static bool evaluate(og_run *run)
 {
-    return og_evaluate_graph(run->graph, run->sizes, run->inputs, run->seed, run->outputs,
-                             run->diags);
+    og_arena *arena = run->diags->arena;
+    og_graph graph = *run->graph;
+    og_module module = *graph.module;
+    module.diags = run->diags;
+    graph.module = &module;
+    graph.arena = arena;
+
+    const og_tensor **inputs = OG_ARRAY(arena, const og_tensor *, graph.inputs.count);
+    const og_tensor **outputs = OG_ARRAY(arena, const og_tensor *, graph.outputs.count);
+    for (int i = 0; i < graph.inputs.count; i++)
+        inputs[i] = &run->inputs[i];
+    if (!og_eval_graph(&graph, run->sizes, inputs, run->seed, outputs))
+        return false;
+    for (int i = 0; i < graph.outputs.count; i++)
+        run->outputs[i] = *outputs[i];
+    return true;
 }
 
 /* Compiling comes after the inputs are checked, so that a mistake in them is reported at once. */
