@@ -1,0 +1,90 @@
+"""Compiles tensor graphs and calls them on NumPy arrays or DLPack tensors.
+
+f = opgraph.compile("model.og")      # or "model.onnx", or opgraph.load("libmodel.so")
+y = f(x)
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ._build import cached_build
+from ._core import Graph, open_library
+from ._support import CallError, CompileError, Error, Port
+
+__all__ = ["CallError", "CompileError", "Error", "Graph", "Port", "compile", "compile_text", "load"]
+
+# The versions of each library that have been loaded, by its path.
+_versions: dict[Path, list[tuple[int, int]]] = {}
+
+
+def _fresh_spelling(path: Path) -> bytes:
+    """The loader knows a library by its path, so a rebuilt one needs another spelling of it."""
+    status = path.stat()
+    version, versions = (status.st_ino, status.st_ctime_ns), _versions.setdefault(path, [])
+    if version not in versions:
+        versions.append(version)
+    return b"/" * versions.index(version) + os.fsencode(path)
+
+
+def _choose(graphs: tuple[Graph, ...], name: str | None) -> Graph:
+    matches = [graph for graph in graphs if name in (None, graph.name)]
+    if len(matches) != 1:
+        raise ValueError(f"pass graph= with one of: {', '.join(graph.name for graph in graphs)}")
+    return matches[0]
+
+
+def load(path: str | os.PathLike[str], graph: str | None = None, *, threads: int = 0) -> Graph:
+    """Loads a shared library that `opgraph build` wrote.
+
+    `graph` chooses among several. With `threads` at 0 a call may use every permitted core, and any
+    number of Python threads may be in calls at once; otherwise their calls take turns.
+    """
+    return _choose(open_library(_fresh_spelling(Path(path).absolute()), threads), graph)
+
+
+def _compile(
+    source: Path | str,
+    graph: str | None,
+    target: str,
+    settings: Mapping[str, Any] | None,
+    optimise: bool,
+    threads: int,
+) -> Graph:
+    options = ["--target", target]
+    options += ["--graph", graph] if graph else []
+    options += [] if optimise else ["-O0"]
+    return load(cached_build(source, options, settings or {}), graph, threads=threads)
+
+
+def compile(
+    path: str | os.PathLike[str],
+    graph: str | None = None,
+    *,
+    target: str = "native",
+    set: Mapping[str, Any] | None = None,
+    optimise: bool = True,
+    threads: int = 0,
+) -> Graph:
+    """Compiles a .og or .onnx file, or finds it in the cache, and loads it.
+
+    `set` fixes sizes or inputs at compile time, as numbers, lists, arrays or paths of tensor files.
+    Raises CompileError with the compiler's diagnostics.
+    """
+    return _compile(Path(path), graph, target, set, optimise, threads)
+
+
+def compile_text(
+    text: str,
+    graph: str | None = None,
+    *,
+    target: str = "native",
+    set: Mapping[str, Any] | None = None,
+    optimise: bool = True,
+    threads: int = 0,
+) -> Graph:
+    """As `compile`, for source text. Imports and weights are relative to the current folder."""
+    return _compile(text, graph, target, set, optimise, threads)

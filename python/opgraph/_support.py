@@ -1,0 +1,126 @@
+"""The slow paths of a call, and its errors. The C extension calls these by name."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ._core import Graph
+
+# In the order of og_element_type.
+DTYPES = "bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64".split()
+STATUS_MEMORY = 3
+
+
+class Error(Exception):
+    """Compiling or running failed."""
+
+
+class CompileError(Error):
+    """The text is the compiler's diagnostics."""
+
+
+class CallError(Error):
+    """A graph returned `status`, an og_status."""
+
+    status: int = 0
+
+
+class Port(NamedTuple):
+    """An input or an output. An extent that is not a constant is text, such as "N" or "H // 2"."""
+
+    name: str
+    dtype: str
+    shape: tuple[int | str, ...]
+    in_place: bool
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.dtype}[{', '.join(map(str, self.shape))}]"
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if name == "bf16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(name if name == "bool" else f"{name[0]}{int(name[1:]) // 8}")
+
+
+def describe(
+    name: str, sizes: tuple[str, ...], *raw: tuple[tuple[str, int, Any, int], ...]
+) -> tuple[Any, ...]:
+    """The Python objects among the fields of og_python_graph, in order."""
+    inputs, outputs = (
+        tuple(Port(name, DTYPES[dtype], shape, bool(both)) for name, dtype, shape, both in ports)
+        for ports in raw
+    )
+    positions = {sys.intern(size): len(inputs) + i for i, size in enumerate(sizes)}
+    positions.update({sys.intern(port.name): i for i, port in enumerate(inputs)})
+    dtypes = tuple(numpy_dtype(port.dtype) for port in inputs + outputs)
+    return name, sizes, inputs, outputs, positions, dtypes
+
+
+def represent(graph: Graph) -> str:
+    inputs, outputs = (", ".join(map(str, ports)) for ports in (graph.inputs, graph.outputs))
+    return f"<graph {graph.name}({inputs}) -> ({outputs})>"
+
+
+def _kind(dtype: np.dtype[Any]) -> str:
+    return "f" if dtype.name == "bfloat16" else "i" if dtype.kind == "u" else dtype.kind
+
+
+def convert(graph: Graph, position: int, value: Any) -> np.ndarray[Any, Any]:
+    """A dense copy in the input's dtype. Floats round, and integers must fit."""
+    port = graph.inputs[position]
+    dtype = numpy_dtype(port.dtype)
+    if isinstance(value, (list, tuple, int, float)):
+        array = np.asarray(value)
+        if array.size == 0 or (_kind(dtype) == "f" and _kind(array.dtype) == "i"):
+            return array.astype(dtype)
+    elif str(getattr(value, "dtype", "")) == "torch.bfloat16":
+        # NumPy takes no bf16 through DLPack, but it can take the bits.
+        bits = np.from_dlpack(value.view(sys.modules["torch"].int16))
+        array = bits.view(numpy_dtype("bf16"))
+    elif hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        array = np.from_dlpack(value)
+    else:
+        array = np.asarray(value)
+
+    if _kind(array.dtype) != _kind(dtype):
+        raise TypeError(f"{port} cannot take {array.dtype} data")
+    if _kind(dtype) == "i" and array.size and not np.can_cast(array.dtype, dtype):
+        for extreme in int(array.min()), int(array.max()):
+            if not np.iinfo(dtype).min <= extreme <= np.iinfo(dtype).max:
+                raise OverflowError(f"{port} cannot hold {extreme}")
+    return np.array(array, dtype, order="C")
+
+
+def refuse_unwritable(graph: Graph, position: int, value: Any) -> NoReturn:
+    port = (graph.inputs + graph.outputs)[position]
+    given = f"{type(value).__name__} of {getattr(value, 'dtype', 'no dtype')}"
+    raise TypeError(
+        f"{port} is written, so it needs a writable, C-contiguous array of exactly that dtype; "
+        f"this {given} is not one"
+    )
+
+
+def refuse_shape(graph: Graph, position: int, shape: list[int], sizes: list[int]) -> NoReturn:
+    port = (graph.inputs + graph.outputs)[position]
+    known = ", ".join(f"{name} = {size}" for name, size in zip(graph.sizes, sizes) if size >= 0)
+    raise ValueError(f"{port} is given shape {tuple(shape)}" + (known and f", where {known}"))
+
+
+def refuse_call(graph: Graph, problem: str, subject: Any) -> NoReturn:
+    raise TypeError(f"{problem.format(subject)}, in a call of {graph!r}")
+
+
+def fail(status: int, message: bytes) -> NoReturn:
+    text = message.decode(errors="replace")
+    if status == STATUS_MEMORY:
+        raise MemoryError(text)
+    error = CallError(text)
+    error.status = status
+    raise error
