@@ -11,6 +11,12 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifdef __aarch64__
+#define HOST_ARCHITECTURE OG_AARCH64
+#else
+#define HOST_ARCHITECTURE OG_X86_64
+#endif
+
 static const struct {
     const char *name;
     bool (*run)(og_graph *graph, const og_pass_options *options);
@@ -173,6 +179,10 @@ bool og_compile_and_load(og_compilation *compilation, og_arena *owner, og_loaded
     library->descriptor = -1;
     og_arena_defer(owner, unload, library);
 
+    if (compilation->codegen.target.architecture != HOST_ARCHITECTURE)
+        return og_error(compilation->module.diags, OG_NOWHERE,
+                        "this machine cannot run code for %s; build a library instead",
+                        compilation->codegen.target.triple);
     compilation->codegen.anonymous = true;
     if (!begin_codegen(compilation))
         return false;
