@@ -2,12 +2,10 @@ find_package(BISON 3.6 REQUIRED)
 find_package(FLEX 2.6 REQUIRED)
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR})
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/parser.y)
 bison_target(parser parser.y ${generated}/parser.c DEFINES_FILE ${generated}/parser.h
              COMPILE_FLAGS "-Wall -Werror")
 flex_target(lexer lexer.l ${generated}/lexer.c DEFINES_FILE ${generated}/lexer.h)
 add_flex_bison_dependency(lexer parser)
-endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(og_frontend STATIC ${sources} ${BISON_parser_OUTPUTS} ${FLEX_lexer_OUTPUTS})

@@ -19,6 +19,7 @@ typedef struct og_elaborator {
     int depth;              /* of expressions and calls, together */
     int64_t steps;          /* expressions evaluated, which bounds inlining */
     bool exhausted;         /* a limit was passed, and nothing more is evaluated */
+    bool shows_library;     /* errors point into the library's own files, as no user called it */
     struct og_frame *frame; /* the fn or graph being evaluated; NULL for an importer */
 } og_elaborator;
 
@@ -30,6 +31,9 @@ og_value og_fail(og_elaborator *elaborator, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 /* "'axis' of sum must be <wanted>, but is <value>". Returns false. */
 bool og_mismatch(og_elaborator *elaborator, og_value value, const char *wanted);
+
+/* Counts work against OG_MAX_STEPS. False, after one error, once any limit is passed. */
+bool og_spend(og_elaborator *elaborator, int64_t steps);
 
 /* Calls. A fn that returns several values gives a list. */
 
@@ -62,8 +66,13 @@ og_value og_index(og_elaborator *elaborator, og_value x, const og_value *indices
 og_node *og_as_tensor(og_elaborator *elaborator, og_value value);
 /* A tensor as it is; a weak value as if it stood beside a tensor of `dtype`. */
 og_node *og_as_tensor_beside(og_elaborator *elaborator, og_value value, og_dtype dtype);
+/* At least one operand of one op, each beside the first tensor among them. Returns `nodes`. */
+og_node **og_as_tensors(og_elaborator *elaborator, const og_value *values, int count,
+                        og_node **nodes);
 /* Any numeric value, converted as by `cast`. */
 og_node *og_as_cast(og_elaborator *elaborator, og_value value, og_dtype dtype);
+/* A literal or nested lists of them, each as if beside a tensor of `dtype`. */
+const og_tensor *og_as_elements(og_elaborator *elaborator, og_value value, og_dtype dtype);
 /* An integer that may be known only at run time: weak, or a 0-D tensor. */
 const og_expr *og_as_size(og_elaborator *elaborator, og_value value);
 /* A list of those, or a 1-D tensor. Entries may be negative. */
@@ -79,6 +88,8 @@ bool og_as_axes(og_elaborator *elaborator, og_value value, int rank, og_axis_set
 /* None leaves `*dtype` as it was. */
 bool og_as_dtype(og_elaborator *elaborator, og_value value, og_dtype *dtype);
 const char *og_as_string(og_elaborator *elaborator, og_value value);
+/* One of `choices`, which ends with NULL: its position, or -1. */
+int og_as_choice(og_elaborator *elaborator, og_value value, const char *const *choices);
 
 /* Settings and files. */
 
@@ -110,5 +121,6 @@ const og_tensor *og_onnx_initializer(og_frontend *frontend, og_span span, const 
                                      const char *name);
 /* Convolution, pooling and the like. */
 extern const og_builtin og_network_builtins[];
+extern const og_builtin og_onnx_builtins[];
 
 #endif

@@ -23,6 +23,7 @@ typedef struct og_frontend {
 
     OG_LIST(const char *) files; /* every file read: sources, imports and weights */
     struct og_library *library;
+    struct og_onnx_library *onnx;
 } og_frontend;
 
 /* These append to the module's graphs and supply its `math_body`. They return false after

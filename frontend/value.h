@@ -20,7 +20,6 @@ typedef enum og_value_kind {
     OG_VALUE_RANGE,     /* items: the start, end and step of `a:b:c`, each perhaps None */
     OG_VALUE_ELLIPSIS,
     OG_VALUE_PLACEMENT, /* placement */
-    OG_VALUE_SPREAD,    /* spread: one entry of a layout */
     OG_VALUE_LAYOUT,    /* layout */
 } og_value_kind;
 
@@ -35,7 +34,6 @@ typedef struct og_value {
         og_dtype dtype;
         const struct og_value *items;
         const struct og_placement *placement;
-        int spread;
         const struct og_layout *layout;
     };
     const char *parameter; /* what it was last passed as, for messages; may be NULL */
@@ -50,14 +48,18 @@ og_value og_int_value(int64_t value);
 og_value og_float_value(double value);
 og_value og_string_value(const char *string);
 og_value og_dtype_value(og_dtype dtype);
-/* These three give OG_FAILED for NULL. */
+/* These four give OG_FAILED for NULL. */
 og_value og_size_value(const og_expr *size);
 og_value og_condition_value(const og_expr *holds);
+og_value og_computed_value(og_node *node);
 og_value og_tensor_value(og_node *node);
 /* Copies the items. OG_FAILED if any has failed. */
 og_value og_list_value(og_arena *arena, const og_value *items, int count);
 og_value og_ints_value(og_arena *arena, const int64_t *items, int count);
 og_value og_shape_value(og_arena *arena, og_shape shape);
+
+/* An item of a list, which messages attribute to the list's parameter. */
+og_value og_item_of(og_value list, int position);
 
 static inline bool og_failed(og_value value)
 {

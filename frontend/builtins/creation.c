@@ -1,0 +1,96 @@
+/* Constants and weights. The other creation ops are in prelude/creation.og. */
+#include "frontend/builtins/builtins.h"
+#include "frontend/interpret.h"
+#include "tensorio/tensorio.h"
+
+#include <string.h>
+
+static og_value fill(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_value value = arguments[0];
+    og_dtype dtype;
+    og_shape shape;
+    if (!og_as_given_dtype(elaborator, arguments[1], &dtype) ||
+        !og_as_shape(elaborator, arguments[2], &shape))
+        return OG_FAILED;
+    og_builder *builder = &elaborator->builder;
+    if (value.kind == OG_VALUE_LITERAL)
+        return og_tensor_value(og_build_fill(builder, og_scalar_cast(value.scalar, dtype), shape));
+    return og_tensor_value(
+        og_build_broadcast(builder, og_as_cast(elaborator, value, dtype), shape));
+}
+
+static og_value tensor(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_dtype dtype = OG_F32;
+    if (og_is_none(arguments[1]))
+        return og_tensor_value(og_as_tensor(elaborator, arguments[0]));
+    if (!og_as_dtype(elaborator, arguments[1], &dtype))
+        return OG_FAILED;
+    og_value result = og_tensor_value(og_as_tensor_beside(elaborator, arguments[0], dtype));
+    return og_tensor_value(og_as_cast(elaborator, result, dtype));
+}
+
+static const og_tensor *read_initializer(og_elaborator *elaborator, const char *path,
+                                         const char *name)
+{
+#ifdef OG_HAVE_ONNX
+    if (name)
+        return og_onnx_initializer(elaborator->frontend, elaborator->builder.span, path, name);
+    og_fail(elaborator, "loading from a model needs the name of an initializer");
+#else
+    (void)name;
+    og_fail(elaborator, "%s: " OG_NO_ONNX, path);
+#endif
+    return NULL;
+}
+
+static bool read_weight(og_elaborator *elaborator, const char *path, const char *name,
+                        og_tensor *weight)
+{
+    if (og_is_onnx_path(path)) {
+        const og_tensor *initializer = read_initializer(elaborator, path, name);
+        if (initializer)
+            *weight = *initializer;
+        return initializer != NULL;
+    }
+    og_span span = elaborator->builder.span;
+    void **file = og_map_slot(&elaborator->frontend->library->tensor_files, path, strlen(path));
+    if (!*file)
+        *file = og_open_tensors(path, elaborator->diags, span);
+    return *file && og_read_tensor(*file, name, weight, elaborator->diags, span);
+}
+
+static og_value load(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_arena *arena = elaborator->arena;
+    const char *path = og_as_string(elaborator, arguments[0]), *name = NULL;
+    if (!path || (!og_is_none(arguments[1]) && !(name = og_as_string(elaborator, arguments[1]))))
+        return OG_FAILED;
+    path = og_path_beside(arena, elaborator->builder.span.source, path);
+
+    /* A weight that is loaded twice is one tensor, and so is stored once. */
+    const char *identity = og_format(arena, "%zu %s%s", strlen(path), path, name ? name : "");
+    void **weight =
+        og_map_slot(&elaborator->frontend->library->weights, identity, strlen(identity));
+    if (!*weight) {
+        og_tensor read;
+        if (!read_weight(elaborator, path, name, &read))
+            return OG_FAILED;
+        og_record_file(elaborator->frontend, path);
+        read.path = og_absolute_path(arena, path);
+        read.key = name;
+        *weight = og_copy(arena, &read, 1, sizeof read);
+    }
+    return og_tensor_value(og_build_data(&elaborator->builder, *weight));
+}
+
+const og_builtin og_creation_builtins[] = {
+    {"load", "path, name=None", load,
+     "A weight from a .npy file, or by `name` from a .npz, .safetensors or .onnx file. The path is "
+     "relative to the source file."},
+    {"tensor", "data, dtype=None", tensor,
+     "A number, or nested lists of numbers. The dtype defaults to bool, i64 or f32."},
+    {"_fill", "value, dtype, shape", fill, NULL},
+    {0},
+};

@@ -1,0 +1,204 @@
+/* Elementwise ops that take a dtype, a list or any number of operands. */
+#include "frontend/builtins/builtins.h"
+#include "ir/layout.h"
+
+static og_value apply2(og_elaborator *elaborator, og_op op, og_value x, og_value y)
+{
+    return og_apply(elaborator, op, (og_value[]){x, y});
+}
+
+static og_value join_lists(og_elaborator *elaborator, og_value a, og_value b)
+{
+    if (!og_spend(elaborator, (int64_t)a.count + b.count))
+        return OG_FAILED;
+    og_value *items = OG_ARRAY(elaborator->arena, og_value, a.count + b.count);
+    for (int i = 0; i < a.count + b.count; i++)
+        items[i] = i < a.count ? a.items[i] : b.items[i - a.count];
+    return (og_value){.kind = OG_VALUE_LIST, .items = items, .count = a.count + b.count};
+}
+
+static og_value plus(og_elaborator *elaborator, const og_value *arguments)
+{
+    return arguments[0].kind == OG_VALUE_LIST && arguments[1].kind == OG_VALUE_LIST
+               ? join_lists(elaborator, arguments[0], arguments[1])
+               : og_apply(elaborator, OG_ADD, arguments);
+}
+
+static og_node **as_terms(og_elaborator *elaborator, og_value terms)
+{
+    og_node **nodes = og_as_tensors(elaborator, terms.items, terms.count,
+                                    OG_ARRAY(elaborator->arena, og_node *, terms.count));
+    return nodes && og_arrange_call(&elaborator->builder, OG_SPLITS_OR_PARTIAL, nodes, terms.count,
+                                    0)
+               ? nodes
+               : NULL;
+}
+
+static og_value add(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_value terms = arguments[0];
+    if (terms.count < 2)
+        return og_fail(elaborator, "add needs two or more operands, but got %d", terms.count);
+    bool is_global = false;
+    for (int i = 0; i < terms.count; i++)
+        is_global |= terms.items[i].kind == OG_VALUE_TENSOR && terms.items[i].node->layout;
+    og_node **nodes = NULL;
+    if (is_global && terms.count > 2 && !(nodes = as_terms(elaborator, terms)))
+        return OG_FAILED;
+    og_value sum = nodes ? og_tensor_value(nodes[0]) : terms.items[0];
+    for (int i = 1; i < terms.count; i++)
+        sum = apply2(elaborator, OG_ADD, sum, nodes ? og_tensor_value(nodes[i]) : terms.items[i]);
+    return sum;
+}
+
+static bool require_alike(og_elaborator *elaborator, const og_node *first, const og_node *term,
+                          int position)
+{
+    bool differs = first->dtype != term->dtype || first->shape.rank != term->shape.rank;
+    for (int axis = 0; axis < first->shape.rank && !differs; axis++) {
+        const og_expr *a = first->shape.extents[axis], *b = term->shape.extents[axis];
+        differs = og_expr_is(og_expr_equal(elaborator->exprs, a, b), 0);
+        if (!differs && !og_require_equal(&elaborator->builder, a, b,
+                                          "add_n does not broadcast, but has extents {} and {}"))
+            return false;
+    }
+    if (differs)
+        og_fail(elaborator,
+                "add_n needs operands of one type, but the first is %s and number %d is %s",
+                og_type_text(elaborator->arena, first->dtype, first->shape), position + 1,
+                og_type_text(elaborator->arena, term->dtype, term->shape));
+    return !differs;
+}
+
+static og_value add_n(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_value terms = arguments[0];
+    if (terms.count == 1 && terms.items[0].kind == OG_VALUE_LIST)
+        terms = terms.items[0];
+    if (terms.count < 2)
+        return og_fail(elaborator, "add_n needs two or more operands, but got %d", terms.count);
+    og_node **nodes = as_terms(elaborator, terms);
+    og_node *sum = nodes ? nodes[0] : NULL;
+    for (int i = 1; i < terms.count && sum; i++)
+        sum = require_alike(elaborator, nodes[0], nodes[i], i)
+                  ? og_build_apply(&elaborator->builder, OG_ADD, (og_node *[]){sum, nodes[i]})
+                  : NULL;
+    return og_tensor_value(sum);
+}
+
+static og_value power(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_value x = arguments[0], k = arguments[1];
+    double exponent = k.kind == OG_VALUE_LITERAL ? og_scalar_to_float(k.scalar) : 0;
+    bool keeps_dtype = og_held_dtype(k) != OG_F64 || og_dtype_is(og_held_dtype(x), OG_FLOATING);
+    if (!keeps_dtype || (exponent != 2 && exponent != 3 && exponent != 4))
+        return og_apply(elaborator, OG_POW, arguments);
+    og_value product = x;
+    for (int factors = (int)exponent; factors > 1; factors--)
+        product = apply2(elaborator, OG_MUL, product, x);
+    return product;
+}
+
+static og_value greater(og_elaborator *elaborator, const og_value *arguments)
+{
+    return apply2(elaborator, OG_LESS, arguments[1], arguments[0]);
+}
+
+static og_value greater_equal(og_elaborator *elaborator, const og_value *arguments)
+{
+    return apply2(elaborator, OG_LESS_EQUAL, arguments[1], arguments[0]);
+}
+
+static og_value gelu(og_elaborator *elaborator, const og_value *arguments)
+{
+    int form = og_as_choice(elaborator, arguments[1], (const char *[]){"none", "tanh", NULL});
+    return form < 0 ? OG_FAILED : og_apply(elaborator, form ? OG_GELU_TANH : OG_GELU, arguments);
+}
+
+static og_value cast(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_dtype dtype;
+    return og_as_given_dtype(elaborator, arguments[1], &dtype)
+               ? og_tensor_value(og_as_cast(elaborator, arguments[0], dtype))
+               : OG_FAILED;
+}
+
+/* A weak value is first given the dtype of its own kind that is as wide as the result. */
+static og_dtype source_of_bits(og_value x, og_dtype result)
+{
+    int bytes = og_dtype_bytes(result);
+    bool is_negative =
+        x.kind != OG_VALUE_LITERAL || (x.scalar.dtype == OG_I64 && og_scalar_to_int(x.scalar) < 0);
+    og_kind kind = og_held_dtype(x) == OG_F64 ? OG_FLOATING : is_negative ? OG_SIGNED : OG_UNSIGNED;
+    for (og_dtype dtype = 0; dtype < (og_dtype)OG_DTYPE_COUNT; dtype++)
+        if (og_dtype_is(dtype, kind) && og_dtype_bytes(dtype) == bytes)
+            return dtype;
+    return OG_F32;
+}
+
+static og_value bitcast(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_dtype dtype;
+    if (!og_as_given_dtype(elaborator, arguments[1], &dtype))
+        return OG_FAILED;
+    og_node *x = og_as_tensor_beside(elaborator, arguments[0], source_of_bits(arguments[0], dtype));
+    return og_tensor_value(og_build_bitcast(&elaborator->builder, x, dtype));
+}
+
+static bool has_items(og_elaborator *elaborator, og_value list)
+{
+    return (list.kind == OG_VALUE_LIST && list.count > 0) ||
+           og_mismatch(elaborator, list, "a list of one or more");
+}
+
+static og_value polynomial(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_value x = arguments[0], coefficients = arguments[1];
+    if (!has_items(elaborator, coefficients))
+        return OG_FAILED;
+    og_value sum = og_item_of(coefficients, coefficients.count - 1);
+    for (int i = coefficients.count - 2; i >= 0; i--)
+        sum = og_apply(elaborator, OG_FMA, (og_value[]){sum, x, og_item_of(coefficients, i)});
+    return sum;
+}
+
+static og_value pick(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_value choices = arguments[1];
+    og_dtype dtype = OG_F32;
+    if (!has_items(elaborator, choices) || !og_as_dtype(elaborator, arguments[2], &dtype))
+        return OG_FAILED;
+    og_value *values =
+        og_copy(elaborator->arena, choices.items, (size_t)choices.count, sizeof *values);
+    if (!og_is_none(arguments[2]))
+        values[0] = og_tensor_value(og_as_tensor_beside(elaborator, values[0], dtype));
+    og_node **nodes = og_as_tensors(elaborator, values, choices.count,
+                                    OG_ARRAY(elaborator->arena, og_node *, choices.count));
+    if (!nodes)
+        return OG_FAILED;
+    og_value picked = og_tensor_value(nodes[choices.count - 1]);
+    for (int i = choices.count - 2; i >= 0 && !og_failed(picked); i--) {
+        og_value is_this = apply2(elaborator, OG_EQUAL, arguments[0], og_int_value(i));
+        picked = og_apply(elaborator, OG_WHERE,
+                          (og_value[]){is_this, og_tensor_value(nodes[i]), picked});
+    }
+    return picked;
+}
+
+const og_builtin og_elementwise_builtins[] = {
+    {"add", "*terms", add, "The sum of two or more, from left to right. Integers wrap."},
+    {"add_n", "*terms", add_n, "As `add`, but the two or more terms must have one shape."},
+    {"bitcast", "x, dtype", bitcast, NULL},
+    {"cast", "x, dtype", cast, NULL},
+    {"gelu", "x, approximate=\"none\"", gelu,
+     "0.5 * x * (1 + erf(x / sqrt(2))); with `approximate=\"tanh\"`, `gelu_tanh`."},
+    {"greater", "x, y", greater, "x > y; false with a NaN."},
+    {"greater_equal", "x, y", greater_equal, "x >= y; false with a NaN."},
+    {"pick", "i, choices, dtype=None", pick,
+     "`choices[i]` for each element of i, by a chain of `where`; the last if i is out of range."},
+    {"polynomial", "x, coefficients", polynomial,
+     "Horner's rule with `fma`. The coefficients start from the constant term."},
+    {"_plus", "x, y", plus, NULL},
+    {"_power", "x, y", power, NULL},
+    {0},
+};

@@ -1,0 +1,102 @@
+/* What prelude/reductions.og is written from, and the matrix product. */
+#include "frontend/builtins/builtins.h"
+
+static og_node *with_axes(og_elaborator *elaborator, const og_value *arguments, og_axis_set *axes)
+{
+    og_node *x = og_as_tensor(elaborator, arguments[0]);
+    return x && og_as_axes(elaborator, arguments[1], x->shape.rank, axes) ? x : NULL;
+}
+
+static og_value reduce(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_axis_set axes;
+    og_op combine;
+    bool keep;
+    og_node *x = with_axes(elaborator, arguments, &axes);
+    if (!x || !og_as_combiner(elaborator, arguments[2], false, &combine) ||
+        !og_as_bool(elaborator, arguments[3], &keep))
+        return OG_FAILED;
+    if (x->dtype == OG_BOOL && (combine == OG_ADD || combine == OG_MUL))
+        return og_fail(elaborator, "%s needs numbers, not bool; to count, write sum(cast(x, i64))",
+                       elaborator->builder.callee);
+    og_node *result = og_build_reduce(&elaborator->builder, combine, x, axes);
+    return og_tensor_value(keep ? og_insert_axes(elaborator, result, axes) : result);
+}
+
+static og_value count(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_axis_set axes;
+    og_node *x = with_axes(elaborator, arguments, &axes);
+    if (!x)
+        return OG_FAILED;
+    const og_expr *product = og_int(elaborator->exprs, 1);
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        if (axes >> axis & 1)
+            product = og_expr_mul(elaborator->exprs, product, x->shape.extents[axis]);
+    return og_size_value(product);
+}
+
+static og_value inhabited(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_axis_set axes;
+    og_exprs *exprs = elaborator->exprs;
+    og_node *x = with_axes(elaborator, arguments, &axes);
+    for (int axis = 0; x && axis < x->shape.rank; axis++) {
+        if (!(axes >> axis & 1) || x->shape.extents[axis]->min > 0)
+            continue;
+        const char *message =
+            og_format(elaborator->arena, "%s has no value, as axis %d has extent 0",
+                      elaborator->builder.callee, axis);
+        if (!og_require(&elaborator->builder,
+                        og_expr_less(exprs, og_int(exprs, 0), x->shape.extents[axis]), message))
+            return OG_FAILED;
+    }
+    return og_tensor_value(x);
+}
+
+static og_value positions(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_node *x = og_as_tensor(elaborator, arguments[0]);
+    int axis;
+    if (!x || !og_as_axis(elaborator, arguments[1], x->shape.rank, &axis))
+        return OG_FAILED;
+    og_node *iota = og_build_iota(&elaborator->builder, x->shape.extents[axis]);
+    return og_tensor_value(og_insert_axes(elaborator, iota, (1U << (x->shape.rank - axis)) - 2));
+}
+
+static og_value cumsum(og_elaborator *elaborator, const og_value *arguments)
+{
+    bool is_flat = og_is_none(arguments[1]);
+    og_node *x = og_as_tensor(elaborator, is_flat ? OG_CALL(elaborator, "flatten", arguments[0])
+                                                  : arguments[0]);
+    int axis = 0;
+    return x && (is_flat || og_as_axis(elaborator, arguments[1], x->shape.rank, &axis))
+               ? og_tensor_value(og_build_cumsum(&elaborator->builder, x, axis))
+               : OG_FAILED;
+}
+
+static og_value matmul(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_node *nodes[2];
+    return og_as_tensors(elaborator, arguments, 2, nodes)
+               ? og_tensor_value(og_build_matmul(&elaborator->builder, nodes[0], nodes[1]))
+               : OG_FAILED;
+}
+
+const og_builtin og_reduction_builtins[] = {
+    {"cumsum", "x, axis=None", cumsum, "Running sums along an axis, or by default of x flattened."},
+    {"matmul", "x, y", matmul,
+     "`x @ y`: the matrix product of the last two axes. The others broadcast, and vectors are "
+     "promoted as in NumPy."},
+    {"reduce", "x, axes, combine, keepdims=false", reduce,
+     "Combines along axes with \"add\", \"mul\", \"minimum\" or \"maximum\". Reducing nothing "
+     "gives "
+     "the identity."},
+    /* How many elements each result is made of. */
+    {"_count", "x, axes", count, NULL},
+    /* x, which must have elements along these axes. */
+    {"_inhabited", "x, axes", inhabited, NULL},
+    /* Each element's position along the axis, in a shape that broadcasts to x's. */
+    {"_positions", "x, axis", positions, NULL},
+    {0},
+};

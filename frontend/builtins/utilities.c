@@ -1,0 +1,258 @@
+/* Checks, and what the prelude needs in order to ask about its arguments. */
+#include "frontend/builtins/builtins.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static bool is_scalar(og_value value)
+{
+    return og_is_weak(value) || (value.kind == OG_VALUE_TENSOR && value.node->shape.rank == 0);
+}
+
+/* A literal for a 0-D tensor that depends on constants alone; else the value itself. */
+static og_value settle(og_elaborator *elaborator, og_value value)
+{
+    bool has_node = value.kind == OG_VALUE_TENSOR || value.kind == OG_VALUE_COMPUTED;
+    const og_tensor *known =
+        has_node && is_scalar(value) ? og_constant_of(&elaborator->builder, value.node) : NULL;
+    return known ? og_literal_value(og_tensor_at(known, 0)) : value;
+}
+
+static const og_expr *as_condition(og_elaborator *elaborator, og_value value)
+{
+    if (!is_scalar(value) || og_held_dtype(value) != OG_BOOL) {
+        og_mismatch(elaborator, value, "one condition, such as N > 0 or all(x > 0)");
+        return NULL;
+    }
+    if (value.kind == OG_VALUE_LITERAL)
+        return og_int(elaborator->exprs, (int64_t)value.scalar.bits);
+    return value.kind == OG_VALUE_CONDITION ? value.size
+                                            : og_size_of(&elaborator->builder, value.node, 0);
+}
+
+/* What is known now goes into the message; a run-time integer is left for the call to fill in. */
+static bool append_value(og_elaborator *elaborator, og_text *message, og_value value,
+                         const og_expr **sizes, int *size_count)
+{
+    value = settle(elaborator, value);
+    og_dtype held = og_held_dtype(value);
+    if (value.kind == OG_VALUE_LITERAL && held == OG_F64) {
+        og_append(message, "%g", og_scalar_to_float(value.scalar));
+    } else if (value.kind == OG_VALUE_LITERAL && held == OG_I64) {
+        og_append(message, "%" PRId64, og_scalar_to_int(value.scalar));
+    } else if (value.kind == OG_VALUE_DTYPE) {
+        og_append(message, "%s", og_dtype_name(value.dtype));
+    } else if (value.kind == OG_VALUE_STRING && !strpbrk(value.string, "{}")) {
+        og_append(message, "%s", value.string);
+    } else if (value.kind == OG_VALUE_LITERAL || !is_scalar(value) ||
+               !og_dtype_is(held, OG_INTEGER)) {
+        og_value nameless = value.kind == OG_VALUE_STRING ? og_string_value("...") : value;
+        og_append(message, "%s", og_describe_value(elaborator->arena, nameless));
+    } else if (*size_count == OG_MAX_CHECK_VALUES) {
+        og_fail(elaborator, "a message may show at most %d run-time values", OG_MAX_CHECK_VALUES);
+        return false;
+    } else {
+        og_append(message, "{}");
+        return (sizes[(*size_count)++] = og_as_size(elaborator, value)) != NULL;
+    }
+    return true;
+}
+
+static og_value require(og_elaborator *elaborator, const og_value *arguments)
+{
+    const og_expr *holds = as_condition(elaborator, arguments[0]);
+    const char *rest = og_as_string(elaborator, arguments[1]);
+    og_value values = arguments[2];
+    if (!holds || !rest)
+        return OG_FAILED;
+    if (og_expr_is(holds, 1))
+        return OG_NONE;
+
+    og_text message = {.arena = elaborator->arena};
+    const og_expr *sizes[OG_MAX_CHECK_VALUES] = {0};
+    int size_count = 0;
+    for (int i = 0; i < values.count; i++) {
+        const char *hole = strstr(rest, "{}");
+        if (!hole)
+            return og_fail(elaborator, "there are more values than \"{}\" in the message");
+        og_append_bytes(&message, rest, (size_t)(hole - rest));
+        if (!append_value(elaborator, &message, values.items[i], sizes, &size_count))
+            return OG_FAILED;
+        rest = hole + 2;
+    }
+    if (strstr(rest, "{}"))
+        return og_fail(elaborator, "there are more \"{}\" in the message than values");
+    og_append(&message, "%s", rest);
+    return og_require(&elaborator->builder, holds, message.chars, sizes[0], sizes[1], sizes[2],
+                      sizes[3])
+               ? OG_NONE
+               : OG_FAILED;
+}
+
+static og_value length(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_value x = arguments[0];
+    if (x.kind == OG_VALUE_LIST)
+        return og_int_value(x.count);
+    if (x.kind == OG_VALUE_TENSOR && x.node->shape.rank > 0)
+        return og_size_value(x.node->shape.extents[0]);
+    og_mismatch(elaborator, x, "a list or a tensor with an axis");
+    return OG_FAILED;
+}
+
+static og_value as_size(og_elaborator *elaborator, const og_value *arguments)
+{
+    return og_size_value(og_as_size(elaborator, arguments[0]));
+}
+
+static og_value as_shape(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_shape shape;
+    return og_as_shape(elaborator, arguments[0], &shape) ? og_shape_value(elaborator->arena, shape)
+                                                         : OG_FAILED;
+}
+
+static og_value product(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_shape shape;
+    return og_as_shape(elaborator, arguments[0], &shape)
+               ? og_size_value(og_element_count(elaborator->exprs, shape))
+               : OG_FAILED;
+}
+
+static og_value scalar(og_elaborator *elaborator, const og_value *arguments)
+{
+    return is_scalar(arguments[0]) ||
+                   og_mismatch(elaborator, arguments[0], "a number or a 0-D tensor")
+               ? arguments[0]
+               : OG_FAILED;
+}
+
+static og_value real(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_value value = settle(elaborator, scalar(elaborator, arguments));
+    return value.kind == OG_VALUE_LITERAL
+               ? og_literal_value(og_scalar_cast(value.scalar, OG_F64))
+               : og_computed_value(og_as_cast(elaborator, value, OG_F64));
+}
+
+static og_value otherwise(og_elaborator *elaborator, const og_value *arguments)
+{
+    (void)elaborator;
+    return arguments[og_is_none(arguments[0])];
+}
+
+static og_value dtype_or(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_dtype dtype = arguments[1].dtype;
+    return og_as_dtype(elaborator, arguments[0], &dtype) ? og_dtype_value(dtype) : OG_FAILED;
+}
+
+static og_value widen(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_value x = arguments[0], peer = arguments[1];
+    if (og_is_weak(x))
+        return x;
+    bool has_peer = peer.kind == OG_VALUE_TENSOR;
+    og_node *node = has_peer ? og_as_tensor_beside(elaborator, x, peer.node->dtype)
+                             : og_as_tensor(elaborator, x);
+    if (!node)
+        return OG_FAILED;
+    if (has_peer && node->dtype != peer.node->dtype) {
+        const char *name = og_dtype_name(peer.node->dtype);
+        og_mismatch(elaborator, x, name);
+        og_note(elaborator->diags, OG_NOWHERE,
+                "tensors never convert by themselves; write cast(%s, %s)",
+                node->name ? node->name : "...", name);
+        return OG_FAILED;
+    }
+    return og_tensor_value(
+        og_as_cast(elaborator, og_tensor_value(node), og_compute_dtype(node->dtype)));
+}
+
+static og_value narrow(og_elaborator *elaborator, const og_value *arguments)
+{
+    return arguments[1].kind == OG_VALUE_TENSOR
+               ? og_tensor_value(og_as_cast(elaborator, arguments[0], arguments[1].node->dtype))
+               : arguments[0];
+}
+
+static bool dtype_of(og_elaborator *elaborator, og_value value, og_dtype *dtype)
+{
+    if (value.kind == OG_VALUE_DTYPE || og_is_weak(value)) {
+        *dtype = og_is_weak(value) ? og_default_dtype(value) : value.dtype;
+        return true;
+    }
+    const og_node *node = og_as_tensor(elaborator, value);
+    *dtype = node ? node->dtype : OG_F32;
+    return node != NULL;
+}
+
+static og_value has_kind(og_elaborator *elaborator, og_value value, og_kind kind)
+{
+    og_dtype dtype;
+    return dtype_of(elaborator, value, &dtype) ? og_bool_value(og_dtype_is(dtype, kind))
+                                               : OG_FAILED;
+}
+
+static og_value is_float(og_elaborator *elaborator, const og_value *arguments)
+{
+    return has_kind(elaborator, arguments[0], OG_FLOATING);
+}
+
+static og_value is_integer(og_elaborator *elaborator, const og_value *arguments)
+{
+    return has_kind(elaborator, arguments[0], OG_INTEGER);
+}
+
+static og_value is_weak(og_elaborator *elaborator, const og_value *arguments)
+{
+    (void)elaborator;
+    return og_bool_value(og_is_weak(arguments[0]));
+}
+
+static og_value limit(og_elaborator *elaborator, og_value value, og_op combine)
+{
+    og_dtype dtype;
+    return dtype_of(elaborator, value, &dtype) ? og_literal_value(og_identity(combine, dtype))
+                                               : OG_FAILED;
+}
+
+static og_value lowest(og_elaborator *elaborator, const og_value *arguments)
+{
+    return limit(elaborator, arguments[0], OG_MAXIMUM);
+}
+
+static og_value highest(og_elaborator *elaborator, const og_value *arguments)
+{
+    return limit(elaborator, arguments[0], OG_MINIMUM);
+}
+
+const og_builtin og_utility_builtins[] = {
+    {"as_size", "x", as_size,
+     "A 0-D integer tensor as a size, which takes the dtype of the tensor beside it."},
+    {"len", "x", length, "The length of a list, or a tensor's first extent."},
+    {"require", "condition, message=\"a requirement does not hold\", *values", require,
+     "A statement. If the condition is false, compiling or the call fails with the message, in "
+     "which "
+     "each `{}` stands for the next value."},
+    /* A shape in any accepted form, as a list of sizes; and how many elements it has. */
+    {"_shape", "shape", as_shape, NULL},
+    {"_product", "shape", product, NULL},
+    /* The value, which must be a number or 0-D; and that as a weak f64. */
+    {"_scalar", "x", scalar, NULL},
+    {"_real", "x", real, NULL},
+    /* The first argument, unless it is None. */
+    {"_or", "x, otherwise", otherwise, NULL},
+    {"_dtype_or", "dtype, otherwise", dtype_or, NULL},
+    /* f16 and bf16 as f32, and back. x must have the dtype of `peer`, if both are tensors. */
+    {"_widen", "x, peer=None", widen, NULL},
+    {"_narrow", "y, x", narrow, NULL},
+    /* Each of these takes a value or a dtype. */
+    {"_is_float", "x", is_float, NULL},
+    {"_is_integer", "x", is_integer, NULL},
+    {"_is_weak", "x", is_weak, NULL},
+    {"_lowest", "x", lowest, NULL},
+    {"_highest", "x", highest, NULL},
+    {0},
+};

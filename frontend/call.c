@@ -1,0 +1,260 @@
+/* Matches arguments to parameters, and runs what is called. */
+#include "frontend/interpret.h"
+#include "frontend/suggest.h"
+
+#include <string.h>
+
+enum { FEW_PARAMETERS = 8, STEPS_FOR_A_CALL = 4 };
+
+og_elaborator *og_elaborator_new(og_frontend *frontend, const char *name, og_span span)
+{
+    og_module *module = frontend->module;
+    og_graph *graph = og_graph_new(module, name, span);
+    og_elaborator *elaborator = OG_NEW(module->arena, og_elaborator);
+    *elaborator = (og_elaborator){.builder = {.graph = graph, .span = span},
+                                  .frontend = frontend,
+                                  .arena = module->arena,
+                                  .diags = module->diags,
+                                  .exprs = graph->exprs};
+    return elaborator;
+}
+
+og_value og_fail(og_elaborator *elaborator, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const char *message = og_vformat(elaborator->arena, format, arguments);
+    va_end(arguments);
+    og_error(elaborator->diags, elaborator->builder.span, "%s", message);
+    return OG_FAILED;
+}
+
+bool og_spend(og_elaborator *elaborator, int64_t steps)
+{
+    if (elaborator->exhausted)
+        return false;
+    elaborator->steps += steps;
+    if (elaborator->builder.graph->nodes.count > OG_MAX_NODES)
+        og_fail(elaborator, "the graph has more than %d ops once its fns are inlined",
+                OG_MAX_NODES);
+    else if (elaborator->steps > OG_MAX_STEPS)
+        og_fail(elaborator, "inlining the graph's fns takes more than %d steps", OG_MAX_STEPS);
+    else if (elaborator->depth > OG_MAX_DEPTH)
+        og_fail(elaborator, "expressions and calls are nested more than %d deep", OG_MAX_DEPTH);
+    else
+        return true;
+    elaborator->exhausted = true;
+    return false;
+}
+
+static const char *callee_of(og_elaborator *elaborator, const og_definition *definition)
+{
+    return elaborator->builder.callee ? elaborator->builder.callee : definition->name;
+}
+
+static int position_of(const og_item *item, const char *keyword)
+{
+    int position = 0;
+    for (const og_ast *parameter = item->parameters.first; parameter; parameter = parameter->next) {
+        if (!parameter->collects && strcmp(parameter->text, keyword) == 0)
+            return position;
+        position++;
+    }
+    return -1;
+}
+
+/* Returns false, having shown what the call should look like. */
+static bool note_signature(og_elaborator *elaborator, const og_definition *definition)
+{
+    if (definition->kind == OG_DEFINED_FN)
+        og_note(elaborator->diags, definition->item->span, "'%s' is defined here",
+                definition->name);
+    else if (!definition->hidden)
+        og_note(elaborator->diags, OG_NOWHERE, "its signature is %s",
+                og_signature(elaborator->arena, definition));
+    return false;
+}
+
+static bool unknown_keyword(og_elaborator *elaborator, const og_definition *definition,
+                            const char *keyword)
+{
+    og_suggestion suggestion = {.wrong = keyword};
+    for (const og_ast *parameter = definition->item->parameters.first; parameter;
+         parameter = parameter->next)
+        if (!parameter->collects)
+            og_offer(&suggestion, parameter->text);
+    og_fail(elaborator, "%s has no parameter '%s'%s", callee_of(elaborator, definition), keyword,
+            strcmp(keyword, "device") == 0 ? "; the device is chosen by --target"
+                                           : og_did_you_mean(elaborator->arena, &suggestion));
+    return note_signature(elaborator, definition);
+}
+
+static og_value collect(og_arena *arena, const og_argument *arguments, int count)
+{
+    og_value *items = OG_ARRAY(arena, og_value, count);
+    for (int i = 0; i < count; i++)
+        items[i] = arguments[i].value;
+    return (og_value){.kind = OG_VALUE_LIST, .items = items, .count = count};
+}
+
+/* Fills `bound`, which has one entry for each parameter; one that gets no argument stays failed. */
+static bool match(og_elaborator *elaborator, const og_definition *definition,
+                  const og_argument *arguments, int count, og_value *bound)
+{
+    const og_item *item = definition->item;
+    int positional = 0, taken = 0;
+    while (positional < count && !arguments[positional].keyword)
+        positional++;
+    og_value *next = bound;
+    for (const og_ast *parameter = item->parameters.first; parameter; parameter = parameter->next) {
+        if (parameter->collects) {
+            *next++ = collect(elaborator->arena, arguments + taken, positional - taken);
+            taken = positional;
+        } else {
+            *next++ = taken < positional ? arguments[taken++].value : OG_FAILED;
+        }
+    }
+    const char *callee = callee_of(elaborator, definition);
+    if (taken < positional) {
+        og_fail(elaborator, "%s takes at most %d argument%s, but got %d", callee, taken,
+                taken == 1 ? "" : "s", positional);
+        return note_signature(elaborator, definition);
+    }
+    for (const og_argument *argument = arguments + positional; argument < arguments + count;
+         argument++) {
+        if (!argument->keyword) {
+            og_fail(elaborator, "a positional argument cannot follow a keyword argument");
+            return false;
+        }
+        int position = position_of(item, argument->keyword);
+        if (position < 0)
+            return unknown_keyword(elaborator, definition, argument->keyword);
+        if (!og_failed(bound[position])) {
+            og_fail(elaborator, "%s got two values for '%s'", callee, argument->keyword);
+            return note_signature(elaborator, definition);
+        }
+        bound[position] = argument->value;
+    }
+    next = bound;
+    for (const og_ast *parameter = item->parameters.first; parameter; parameter = parameter->next) {
+        if (og_failed(*next++) && !parameter->right) {
+            og_fail(elaborator, "%s needs a value for '%s'", callee, parameter->text);
+            return note_signature(elaborator, definition);
+        }
+    }
+    return true;
+}
+
+/* Supplies the defaults, each of which sees the parameters before it. A value is labelled with the
+ * parameter that the user gave it for, and keeps that label inside the prelude. */
+static bool bind(og_elaborator *elaborator, og_value *bound, bool relabel)
+{
+    og_frame *frame = elaborator->frame;
+    for (const og_ast *parameter = frame->item->parameters.first; parameter;
+         parameter = parameter->next, bound++) {
+        if (og_failed(*bound))
+            *bound = og_evaluate_expression(elaborator, parameter->right);
+        if (og_failed(*bound))
+            return false;
+        if (frame->is_users)
+            bound->parameter = NULL;
+        else if (relabel)
+            bound->parameter = parameter->text;
+        frame->slots[parameter->slot] = (og_slot){*bound, true};
+    }
+    return true;
+}
+
+static og_value run(og_elaborator *elaborator, og_definition *definition, og_value *bound)
+{
+    const og_item *item = definition->item;
+    og_frame *caller = elaborator->frame;
+    if (!definition->slots)
+        definition->slots = OG_ARRAY(elaborator->arena, og_slot, item->slot_count);
+    og_frame frame = {item, definition->slots, definition->kind == OG_DEFINED_FN};
+    if (definition->active++)
+        frame.slots = OG_ARRAY(elaborator->arena, og_slot, item->slot_count);
+    memset(frame.slots, 0, (size_t)item->slot_count * sizeof *frame.slots);
+
+    elaborator->frame = &frame;
+    og_value result;
+    if (!bind(elaborator, bound, !caller || caller->is_users))
+        result = OG_FAILED;
+    else if (definition->kind == OG_DEFINED_PRIMITIVE)
+        result = og_apply(elaborator, definition->op, bound);
+    else if (definition->kind == OG_DEFINED_BUILTIN)
+        result = definition->builtin->run(elaborator, bound);
+    else
+        result = og_run_body(elaborator, item->body);
+    elaborator->frame = caller;
+    definition->active--;
+    return result;
+}
+
+og_value og_invoke(og_elaborator *elaborator, og_definition *definition,
+                   const og_argument *arguments, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (og_failed(arguments[i].value))
+            return OG_FAILED;
+    const og_item *item = og_item_of_definition(elaborator->frontend->library, definition);
+    if (!item || !og_spend(elaborator, STEPS_FOR_A_CALL + item->slot_count / 8))
+        return OG_FAILED;
+    bool is_users = definition->kind == OG_DEFINED_FN;
+    if (is_users && definition->active) {
+        bool hides = og_find_definition(elaborator->frontend->library, definition->name, false);
+        return og_fail(elaborator, "'%s' calls itself, and a fn is inlined, so it cannot%s",
+                       definition->name, hides ? "; its name hides the built-in op" : "");
+    }
+
+    og_value few[FEW_PARAMETERS];
+    og_value *bound = item->parameters.count <= FEW_PARAMETERS
+                          ? few
+                          : OG_ARRAY(elaborator->arena, og_value, item->parameters.count);
+    if (!match(elaborator, definition, arguments, count, bound))
+        return OG_FAILED;
+
+    og_builder before = elaborator->builder;
+    int errors = elaborator->diags->error_count;
+    elaborator->builder.callee = is_users ? NULL : callee_of(elaborator, definition);
+    elaborator->depth++;
+    og_value result = run(elaborator, definition, bound);
+    elaborator->depth--;
+    elaborator->builder = before;
+
+    if (!is_users && og_exprs_take_overflow(elaborator->exprs) && !og_failed(result))
+        result = og_fail(elaborator, "a size here does not fit in 64 bits");
+    if (is_users && elaborator->diags->error_count > errors && !elaborator->exhausted)
+        og_note(elaborator->diags, before.span, "in this call to '%s'", definition->name);
+    return elaborator->diags->error_count > errors ? OG_FAILED : result;
+}
+
+og_value og_call(og_elaborator *elaborator, const char *name, const og_argument *arguments,
+                 int count)
+{
+    og_definition *definition = og_find_definition(elaborator->frontend->library, name, false);
+    return definition ? og_invoke(elaborator, definition, arguments, count)
+                      : og_unknown_op(elaborator, name);
+}
+
+og_value og_call_positional(og_elaborator *elaborator, const char *name, const og_value *values,
+                            int count)
+{
+    og_argument *arguments = OG_ARRAY(elaborator->arena, og_argument, count);
+    for (int i = 0; i < count; i++)
+        arguments[i].value = values[i];
+    return og_call(elaborator, name, arguments, count);
+}
+
+bool og_has_op(og_elaborator *elaborator, const char *name)
+{
+    return og_find_definition(elaborator->frontend->library, name, false);
+}
+
+bool og_op_takes(og_elaborator *elaborator, const char *name, const char *parameter)
+{
+    og_library *library = elaborator->frontend->library;
+    og_definition *definition = og_find_definition(library, name, false);
+    const og_item *item = definition ? og_item_of_definition(library, definition) : NULL;
+    return item && position_of(item, parameter) >= 0;
+}

@@ -1,0 +1,287 @@
+#include "frontend/interpret.h"
+#include "frontend/suggest.h"
+
+#include <assert.h>
+#include <math.h>
+#include <string.h>
+
+enum { FEW = 6 };
+
+og_frame *og_enter_item(og_elaborator *elaborator, const og_item *item)
+{
+    elaborator->frame = OG_NEW(elaborator->arena, og_frame);
+    *elaborator->frame =
+        (og_frame){item, OG_ARRAY(elaborator->arena, og_slot, item->slot_count), true};
+    return elaborator->frame;
+}
+
+void og_locate(og_elaborator *elaborator, og_span span)
+{
+    if (elaborator->frame->is_users || elaborator->shows_library) {
+        elaborator->builder.span = span;
+        elaborator->builder.callee = NULL;
+    }
+}
+
+bool og_find_dtype(const char *name, og_dtype *dtype)
+{
+    for (*dtype = 0; *dtype < (og_dtype)OG_DTYPE_COUNT; ++*dtype)
+        if (strcmp(og_dtype_name(*dtype), name) == 0)
+            return true;
+    return false;
+}
+
+static og_definition *find(og_elaborator *elaborator, const char *name)
+{
+    return og_find_definition(elaborator->frontend->library, name, elaborator->frame->is_users);
+}
+
+static void offer_constants(og_suggestion *suggestion)
+{
+    static const char *const words[] = {"true", "false", "None", "inf", "nan", "pi"};
+    for (og_dtype dtype = 0; dtype < (og_dtype)OG_DTYPE_COUNT; dtype++)
+        og_offer(suggestion, og_dtype_name(dtype));
+    for (int i = 0; i < OG_COUNT(words) && strlen(suggestion->wrong) > 1; i++)
+        og_offer(suggestion, words[i]);
+}
+
+og_value og_unknown_name(og_elaborator *elaborator, const og_ast *name)
+{
+    og_frame *frame = elaborator->frame;
+    og_suggestion suggestion = {.wrong = name->text};
+    for (int slot = 0; slot < frame->item->slot_count; slot++)
+        if (frame->slots[slot].bound && !og_failed(frame->slots[slot].value))
+            og_offer(&suggestion, frame->item->slot_names[slot]);
+    og_each (definition, elaborator->frontend->library->user_list)
+        if ((*definition)->kind == OG_DEFINED_PLACEMENT)
+            og_offer(&suggestion, (*definition)->name);
+    offer_constants(&suggestion);
+
+    og_locate(elaborator, name->span);
+    if (find(elaborator, name->text))
+        og_fail(elaborator, "'%s' is an op, and there is no value of that name", name->text);
+    else
+        og_fail(elaborator, "unknown name '%s'%s", name->text,
+                og_did_you_mean(elaborator->arena, &suggestion));
+    og_note_foreign_comment(elaborator->diags, name->span);
+    frame->slots[name->slot] = (og_slot){OG_FAILED, true};
+    return OG_FAILED;
+}
+
+og_value og_unknown_op(og_elaborator *elaborator, const char *name)
+{
+    og_suggestion suggestion = {.wrong = name};
+    og_offer_ops(elaborator->frontend->library, &suggestion);
+    og_suggestion type = {.wrong = name};
+    for (og_dtype dtype = 0; dtype < (og_dtype)OG_DTYPE_COUNT; dtype++)
+        og_offer(&type, og_dtype_name(dtype));
+    if (type.best && type.distance <= 0)
+        return og_fail(elaborator, "unknown op '%s'; a conversion is cast(x, %s)", name, type.best);
+    return og_fail(elaborator, "unknown op '%s'%s", name,
+                   og_did_you_mean(elaborator->arena, &suggestion));
+}
+
+static og_value evaluate_name(og_elaborator *elaborator, const og_ast *name)
+{
+    const og_slot *slot = &elaborator->frame->slots[name->slot];
+    if (slot->bound)
+        return slot->value;
+    og_dtype dtype;
+    if (og_find_dtype(name->text, &dtype))
+        return og_dtype_value(dtype);
+    const og_definition *definition = find(elaborator, name->text);
+    if (definition && definition->kind == OG_DEFINED_PLACEMENT)
+        return definition->value;
+    return strcmp(name->text, "pi") == 0 ? og_float_value(M_PI) : og_unknown_name(elaborator, name);
+}
+
+static og_value evaluate_items(og_elaborator *elaborator, og_value_kind kind, og_ast_list list)
+{
+    og_value *items = OG_ARRAY(elaborator->arena, og_value, list.count), *next = items;
+    bool failed = false;
+    for (const og_ast *item = list.first; item; item = item->next) {
+        *next = og_evaluate_expression(elaborator, item);
+        failed |= og_failed(*next++);
+    }
+    return failed ? OG_FAILED : (og_value){.kind = kind, .items = items, .count = list.count};
+}
+
+/* `np.exp` or `torch.nn.functional.relu`, where no value has the first name. */
+static bool is_foreign(og_elaborator *elaborator, const og_ast *expression)
+{
+    for (int dots = 0; dots < FEW && expression->kind == OG_AST_ATTRIBUTE; dots++)
+        expression = expression->left;
+    return expression->kind == OG_AST_NAME && !elaborator->frame->slots[expression->slot].bound &&
+           og_is_foreign_module(expression->text);
+}
+
+/* `np.exp(x)` and `x.sum()`. */
+static og_value explain_dotted_call(og_elaborator *elaborator, const og_ast *callee)
+{
+    og_suggestion suggestion = {.wrong = callee->text};
+    og_offer_ops(elaborator->frontend->library, &suggestion);
+    const char *op = find(elaborator, callee->text) ? callee->text : suggestion.best;
+    og_locate(elaborator, callee->span);
+    if (!op)
+        return og_unknown_op(elaborator, callee->text);
+    if (is_foreign(elaborator, callee))
+        return og_fail(elaborator, "ops have no module in front; write %s(...)", op);
+    return og_fail(elaborator, "there are no methods; write %s(%s, ...)", op,
+                   callee->left->kind == OG_AST_NAME ? callee->left->text : "x");
+}
+
+static og_value explain_foreign_constant(og_elaborator *elaborator, const og_ast *attribute)
+{
+    og_suggestion suggestion = {.wrong = attribute->text};
+    offer_constants(&suggestion);
+    og_locate(elaborator, attribute->span);
+    return og_fail(elaborator, "names have no module in front%s",
+                   og_did_you_mean(elaborator->arena, &suggestion));
+}
+
+/* The prelude's `_if(condition, a, b)`, which evaluates only the side that it takes. */
+static og_value evaluate_choice(og_elaborator *elaborator, const og_ast *call)
+{
+    assert(call->items.count == 3);
+    const og_ast *condition = call->items.first;
+    bool holds;
+    if (!og_as_bool(elaborator, og_evaluate_expression(elaborator, condition), &holds))
+        return OG_FAILED;
+    return og_evaluate_expression(elaborator, holds ? condition->next : call->items.last);
+}
+
+static og_value evaluate_call(og_elaborator *elaborator, const og_ast *call)
+{
+    const og_ast *callee = call->left;
+    if (callee->kind == OG_AST_ATTRIBUTE)
+        return explain_dotted_call(elaborator, callee);
+    if (callee->kind != OG_AST_NAME) {
+        og_locate(elaborator, callee->span);
+        return og_fail(elaborator, "only an op or a fn can be called; a product needs its '*'");
+    }
+    if (!elaborator->frame->is_users && strcmp(callee->text, "_if") == 0)
+        return evaluate_choice(elaborator, call);
+
+    og_definition *definition = find(elaborator, callee->text);
+    og_slot local = elaborator->frame->slots[callee->slot];
+    if (definition ? definition->kind == OG_DEFINED_PLACEMENT
+                   : local.value.kind == OG_VALUE_PLACEMENT)
+        return og_evaluate_layout(elaborator, definition ? definition->value : local.value, call);
+    if (!definition) {
+        og_locate(elaborator, callee->span);
+        if (local.bound)
+            return og_fail(elaborator, "'%s' is a value, not an op", callee->text);
+        return og_unknown_op(elaborator, callee->text);
+    }
+
+    og_argument few[FEW];
+    int count = call->items.count;
+    og_argument *arguments = count <= FEW ? few : OG_ARRAY(elaborator->arena, og_argument, count);
+    og_argument *next = arguments;
+    for (const og_ast *item = call->items.first; item; item = item->next, next++) {
+        next->keyword = item->kind == OG_AST_KEYWORD ? item->text : NULL;
+        next->value = og_evaluate_expression(elaborator, next->keyword ? item->right : item);
+    }
+    og_locate(elaborator, call->span);
+    if (elaborator->frame->is_users)
+        elaborator->builder.callee = callee->text;
+    return og_invoke(elaborator, definition, arguments, count);
+}
+
+static og_value operate(og_elaborator *elaborator, const og_ast *expression, og_value left,
+                        og_value right)
+{
+    og_argument arguments[] = {{.value = left}, {.value = right}};
+    bool is_unary = expression->kind == OG_AST_UNARY;
+    og_locate(elaborator, expression->span);
+    if (!elaborator->builder.callee && expression->operation == OG_OPERATOR_PLUS)
+        elaborator->builder.callee = "add";
+    if (!elaborator->builder.callee && expression->operation == OG_OPERATOR_POWER)
+        elaborator->builder.callee = "pow";
+    return og_invoke(elaborator, elaborator->frontend->library->operators[expression->operation],
+                     arguments + is_unary, 2 - is_unary);
+}
+
+static bool extends_left(og_elaborator *elaborator, const og_ast *expression)
+{
+    return expression->kind == OG_AST_BINARY || expression->kind == OG_AST_INDEX ||
+           (expression->kind == OG_AST_ATTRIBUTE && !is_foreign(elaborator, expression));
+}
+
+/* Applies one link of a chain to the value of everything on its left. */
+static og_value extend(og_elaborator *elaborator, const og_ast *link, og_value left)
+{
+    if (link->kind == OG_AST_BINARY)
+        return operate(elaborator, link, left, og_evaluate_expression(elaborator, link->right));
+    if (link->kind == OG_AST_ATTRIBUTE) {
+        og_locate(elaborator, link->span);
+        return og_attribute(elaborator, left, link->text);
+    }
+    og_value indices = evaluate_items(elaborator, OG_VALUE_LIST, link->items);
+    og_locate(elaborator, link->span);
+    return og_failed(indices) ? OG_FAILED
+                              : og_index(elaborator, left, indices.items, indices.count);
+}
+
+/* `a + b + c + ...` is a tree as deep as the sum is long, so it is walked without recursion. */
+static og_value evaluate_chain(og_elaborator *elaborator, const og_ast *expression)
+{
+    int count = 0;
+    const og_ast *first = expression;
+    for (; extends_left(elaborator, first); first = first->left)
+        count++;
+    if (!og_spend(elaborator, count))
+        return OG_FAILED;
+    const og_ast *few[FEW];
+    const og_ast **links = count <= FEW ? few : OG_ARRAY(elaborator->arena, const og_ast *, count);
+    for (int i = 0; i < count; i++, expression = expression->left)
+        links[i] = expression;
+
+    og_value value = og_evaluate_expression(elaborator, first);
+    while (count-- > 0)
+        value = extend(elaborator, links[count], value);
+    return value;
+}
+
+static og_value evaluate(og_elaborator *elaborator, const og_ast *expression)
+{
+    switch (expression->kind) {
+    case OG_AST_LITERAL: return og_literal_value(expression->scalar);
+    case OG_AST_STRING: return og_string_value(expression->text);
+    case OG_AST_NONE: return OG_NONE;
+    case OG_AST_ELLIPSIS: return (og_value){.kind = OG_VALUE_ELLIPSIS};
+    case OG_AST_NAME: return evaluate_name(elaborator, expression);
+    case OG_AST_LIST: return evaluate_items(elaborator, OG_VALUE_LIST, expression->items);
+    case OG_AST_RANGE: return evaluate_items(elaborator, OG_VALUE_RANGE, expression->items);
+    case OG_AST_CALL: return evaluate_call(elaborator, expression);
+    case OG_AST_UNARY:
+        return operate(elaborator, expression, OG_NONE,
+                       og_evaluate_expression(elaborator, expression->right));
+    case OG_AST_BINARY:
+    case OG_AST_INDEX:
+    case OG_AST_ATTRIBUTE:
+        return extends_left(elaborator, expression)
+                   ? evaluate_chain(elaborator, expression)
+                   : explain_foreign_constant(elaborator, expression);
+    case OG_AST_KEYWORD:
+        og_locate(elaborator, expression->span);
+        return og_fail(elaborator, "no keyword argument is taken here");
+    case OG_AST_TYPE:
+    case OG_AST_DECLARATION:
+    case OG_AST_ASSIGNMENT:
+    case OG_AST_RETURN: break;
+    }
+    assert(!"the grammar has no such expression");
+    return OG_FAILED;
+}
+
+og_value og_evaluate_expression(og_elaborator *elaborator, const og_ast *expression)
+{
+    elaborator->exhausted |= elaborator->diags->error_count >= OG_MAX_ERRORS;
+    elaborator->depth++;
+    og_value value = og_spend(elaborator, 1) ? evaluate(elaborator, expression) : OG_FAILED;
+    elaborator->depth--;
+    if (elaborator->frame->is_users)
+        value.parameter = NULL;
+    return value;
+}

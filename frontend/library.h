@@ -1,0 +1,71 @@
+/* Everything that can be called: primitives, built-ins, the prelude, and the user's own items. */
+#ifndef OG_FRONTEND_LIBRARY_H
+#define OG_FRONTEND_LIBRARY_H
+
+#include "frontend/ast.h"
+#include "frontend/elaborate.h"
+#include "frontend/suggest.h"
+
+typedef enum og_definition_kind {
+    OG_DEFINED_PRIMITIVE, /* op, which is elementwise */
+    OG_DEFINED_BUILTIN,   /* builtin */
+    OG_DEFINED_PRELUDE,   /* text */
+    OG_DEFINED_FN,        /* by the user */
+    OG_DEFINED_PLACEMENT, /* by the user: value */
+} og_definition_kind;
+
+typedef struct og_definition {
+    og_definition_kind kind;
+    const char *name;
+    const char *topic;
+    bool hidden; /* from users */
+    og_op op;
+    const og_builtin *builtin;
+    og_span text;
+    og_value value;
+    const og_item *item;   /* see og_item_of_definition */
+    int active;            /* how many calls of it are in progress */
+    struct og_slot *slots; /* kept for the next call */
+} og_definition;
+
+/* Another name for an op. */
+typedef struct og_alias {
+    const char *name, *op;
+} og_alias;
+
+typedef OG_LIST(og_definition *) og_definitions;
+
+typedef struct og_library {
+    og_arena *arena;
+    og_diags *diags;
+    og_map standard, user;
+    og_definitions standard_list, user_list;
+    og_definition *operators[OG_OPERATOR_COUNT];
+    og_map files_read, tensor_files, weights;
+    const og_graph *math_bodies[OG_OP_COUNT][2];
+} og_library;
+
+/* Ends with a row of zeros. */
+extern const og_alias og_aliases[];
+
+/* Only finds the prelude's fns. Each is parsed when it is first used, as most never are. */
+og_library *og_library_new(og_arena *arena, og_diags *diags);
+
+/* As a user's code sees it, or else as the library's does. NULL if there is none. */
+og_definition *og_find_definition(const og_library *library, const char *name, bool as_user);
+/* NULL, with an error, if the user has defined the name already. */
+og_definition *og_define(og_library *library, const og_item *item);
+
+/* Its parameters and body; NULL if it has a syntax error. */
+const og_item *og_item_of_definition(og_library *library, og_definition *definition);
+
+/* Offers the name of everything that a user can call. */
+void og_offer_ops(const og_library *library, og_suggestion *suggestion);
+
+/* "sum(x, axis=None)", for a standard definition that has been parsed. */
+const char *og_signature(og_arena *arena, const og_definition *definition);
+
+/* An og_module's `math_body`. Its `library` is an og_frontend. */
+const og_graph *og_math_body(void *frontend, og_op op, og_dtype dtype);
+
+#endif

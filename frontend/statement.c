@@ -1,0 +1,156 @@
+/* Statements, and the types that they assert. */
+#include "frontend/interpret.h"
+#include "ir/layout.h"
+
+static bool evaluate_dtype(og_elaborator *elaborator, const og_ast *syntax, og_dtype *dtype)
+{
+    if (og_find_dtype(syntax->text, dtype))
+        return true;
+    og_suggestion suggestion = {.wrong = syntax->text};
+    for (og_dtype each = 0; each < (og_dtype)OG_DTYPE_COUNT; each++)
+        og_offer(&suggestion, og_dtype_name(each));
+    og_locate(elaborator, syntax->span);
+    og_fail(elaborator, "unknown dtype '%s'%s", syntax->text,
+            og_did_you_mean(elaborator->arena, &suggestion));
+    return false;
+}
+
+static bool evaluate_extents(og_elaborator *elaborator, const og_ast *syntax, og_shape *shape)
+{
+    og_value *extents = OG_ARRAY(elaborator->arena, og_value, syntax->items.count), *next = extents;
+    for (const og_ast *extent = syntax->items.first; extent; extent = extent->next)
+        *next++ = og_evaluate_expression(elaborator, extent);
+    og_locate(elaborator, syntax->span);
+    og_value list = og_list_value(elaborator->arena, extents, syntax->items.count);
+    list.parameter = "the shape";
+    return og_as_shape(elaborator, list, shape);
+}
+
+bool og_evaluate_type(og_elaborator *elaborator, const og_ast *syntax, og_type *type)
+{
+    *type = (og_type){.is_given = syntax->text != NULL};
+    if (type->is_given && !(evaluate_dtype(elaborator, syntax, &type->dtype) &&
+                            evaluate_extents(elaborator, syntax, &type->shape)))
+        return false;
+    if (!syntax->right)
+        return true;
+    og_value layout = og_evaluate_expression(elaborator, syntax->right);
+    og_locate(elaborator, syntax->right->span);
+    if (layout.kind != OG_VALUE_LAYOUT)
+        return og_mismatch(elaborator, layout, "a layout such as mesh(split(0))");
+    type->layout = layout.layout;
+    return true;
+}
+
+/* The node with the type's own extents, which the call checks if they are not provably its. */
+static og_node *conform(og_elaborator *elaborator, const char *name, og_node *node,
+                        const og_type *type)
+{
+    og_exprs *exprs = elaborator->exprs;
+    og_shape shape = type->shape;
+    bool differs = node->dtype != type->dtype || node->shape.rank != shape.rank;
+    for (int axis = 0; axis < shape.rank && !differs; axis++)
+        differs =
+            og_expr_is(og_expr_equal(exprs, node->shape.extents[axis], shape.extents[axis]), 0);
+    if (differs) {
+        og_fail(elaborator, "'%s' is declared as %s, but its value is %s", name,
+                og_type_text(elaborator->arena, type->dtype, shape),
+                og_type_text(elaborator->arena, node->dtype, node->shape));
+        return NULL;
+    }
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (node->shape.extents[axis] == shape.extents[axis])
+            continue;
+        const char *message =
+            og_format(elaborator->arena,
+                      "axis %d of '%s' is declared to have extent {}, but has {}", axis, name);
+        if (!og_require_equal(&elaborator->builder, shape.extents[axis], node->shape.extents[axis],
+                              message))
+            return NULL;
+    }
+    return og_build_as_shape(&elaborator->builder, node, shape);
+}
+
+og_value og_ascribe(og_elaborator *elaborator, const og_ast *declaration, og_value value,
+                    bool converts)
+{
+    og_type type;
+    if (!declaration->left)
+        return value;
+    if (!og_evaluate_type(elaborator, declaration->left, &type))
+        return OG_FAILED;
+    og_locate(elaborator, (og_span){declaration->span.source, declaration->span.begin,
+                                    declaration->left->span.end});
+    og_node *node = type.is_given ? og_as_tensor_beside(elaborator, value, type.dtype)
+                                  : og_as_tensor(elaborator, value);
+    if (node && type.is_given)
+        node = conform(elaborator, declaration->text, node, &type);
+    if (node && node->layout && type.layout && node->layout != type.layout && !converts)
+        return og_fail(elaborator,
+                       "'%s' is declared on %s, but its value is on %s; to_global converts",
+                       declaration->text, og_layout_text(elaborator->arena, type.layout),
+                       og_layout_text(elaborator->arena, node->layout));
+    return og_tensor_value(og_build_to_global(&elaborator->builder, node, type.layout));
+}
+
+static void assign(og_elaborator *elaborator, const og_ast *target, og_value value)
+{
+    value = og_ascribe(elaborator, target, value, false);
+    if (value.kind == OG_VALUE_TENSOR && !value.node->name && elaborator->frame->is_users)
+        value.node->name = target->text;
+    elaborator->frame->slots[target->slot] = (og_slot){value, true};
+}
+
+static void run_assignment(og_elaborator *elaborator, const og_ast *statement)
+{
+    og_ast_list targets = statement->items;
+    og_value value = og_evaluate_expression(elaborator, statement->right);
+    if (targets.count == 1) {
+        assign(elaborator, targets.first, value);
+        return;
+    }
+    if (!og_failed(value) && (value.kind != OG_VALUE_LIST || value.count != targets.count)) {
+        og_locate(elaborator, statement->span);
+        value = og_fail(elaborator, "there are %d names on the left, but the right gives %s",
+                        targets.count, og_describe_value(elaborator->arena, value));
+    }
+    int position = 0;
+    for (const og_ast *target = targets.first; target; target = target->next)
+        assign(elaborator, target, og_failed(value) ? value : og_item_of(value, position++));
+}
+
+static og_value run_return(og_elaborator *elaborator, const og_ast *statement)
+{
+    if (elaborator->frame->item->kind == OG_ITEM_GRAPH)
+        return og_fail(elaborator, "a graph has no 'return': assign to the names after '->'");
+    if (statement->next) {
+        og_locate(elaborator, statement->next->span);
+        return og_fail(elaborator, "this comes after 'return', and would never run");
+    }
+    return og_evaluate_expression(elaborator, statement->right);
+}
+
+og_value og_run_body(og_elaborator *elaborator, og_ast_list body)
+{
+    int errors = elaborator->diags->error_count;
+    for (const og_ast *statement = body.first; statement; statement = statement->next) {
+        /* The user's later statements may hold other mistakes; the prelude's hold none. */
+        if (elaborator->exhausted ||
+            (!elaborator->frame->is_users && elaborator->diags->error_count > errors))
+            return OG_FAILED;
+        og_locate(elaborator, statement->span);
+        if (statement->kind == OG_AST_RETURN)
+            return run_return(elaborator, statement);
+        if (statement->kind == OG_AST_ASSIGNMENT) {
+            run_assignment(elaborator, statement);
+            continue;
+        }
+        og_value value = og_evaluate_expression(elaborator, statement);
+        if (elaborator->frame->is_users && !og_failed(value) && !og_is_none(value))
+            og_error(elaborator->diags, statement->span, "this value is not used; %s",
+                     elaborator->frame->item->kind == OG_ITEM_FN && !statement->next
+                         ? "a fn gives its result with 'return'"
+                         : "no op changes its argument, so assign the result to a name");
+    }
+    return OG_NONE;
+}
