@@ -61,12 +61,12 @@ class Reader:
             if (ROOT / name).exists():
                 shutil.copytree(ROOT / name, self.folder / name)
         path = [self.folder / "build", os.path.dirname(sys.executable), os.environ["PATH"]]
-        modules = [opgraph.binary.parent / "python", ROOT / "python"]
+
         self.environment = {
             **os.environ,
             "PATH": os.pathsep.join(map(str, path)),
-            "PYTHONPATH": os.pathsep.join(map(str, modules)),
-            "XDG_CACHE_HOME": str(self.folder / "cache"),
+            "PYTHONPATH": str(opgraph.binary.parent / "python"),
+            "OPGRAPH_CACHE": str(self.folder / "cache"),
         }
 
     def execute(self, *command, may_fail=False):
@@ -124,6 +124,7 @@ class Reader:
             "-Werror=implicit-function-declaration",
             "-I.",
             f"-I{ROOT}/driver",
+            f"-I{ROOT}/runtime",
         ]
         self.execute("cc", *flags, *(f"--include={header}" for header in headers), path)
 

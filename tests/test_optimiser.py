@@ -33,6 +33,7 @@ ONE_KERNEL = {
         "y = reshape(stack([a * c - b * s, b * c + a * s], axis=-1), [N, 64])",
     ),
     "dropout": (ROWS, "y = where(rand([N, 1024]) >= 0.1, x / 0.9, 0)"),
+    "dropout by name": (ROWS, "y = dropout(x, 0.1)"),
     "noise": (ROWS, "y = x + 0.1 * randn([N, 1024])"),
     "creation": (ROWS, "y = x * ones_like(x) + linspace(0, 1, 1024) + full([N, 1], 2.0)"),
     "views": (ROWS, "y = exp(flip(transpose(reshape(x * 2, [N, 32, 32]), [0, 2, 1]), 0)[:, 1::2])"),
