@@ -1,6 +1,9 @@
 #include "driver/command/command.h"
 
+#include "ir/layout.h"
+
 #include <errno.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -81,6 +84,10 @@ static void print_timings(const og_compilation *compilation)
         total += timing->seconds;
     }
     fprintf(stderr, "%-8s %10.3f ms\n", "total", 1e3 * total);
+    og_cache_counts cache = og_layout_cache_counts(&compilation->module);
+    if (cache.hits || cache.misses)
+        fprintf(stderr, "layout inference cache: %" PRId64 " hits, %" PRId64 " misses\n",
+                cache.hits, cache.misses);
 }
 
 static bool dispatch(og_invocation *invocation, const char *const *words, int count)

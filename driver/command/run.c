@@ -2,6 +2,7 @@
 #include "driver/command/run.h"
 
 #include "ir/eval.h"
+#include "ir/layout.h"
 
 #include <string.h>
 
@@ -57,14 +58,6 @@ static bool load_library(runner *self)
     if (self->evaluate || self->library.handle)
         return true;
     return og_compile_and_load(self->compilation, self->compilation->module.arena, &self->library);
-}
-
-static bool has_placement(const og_graph *graph)
-{
-    og_each (node, graph->nodes)
-        if ((*node)->layout)
-            return true;
-    return false;
 }
 
 /* On a copy of the graph, so that the results and errors are this run's own. */
@@ -220,7 +213,7 @@ bool og_run_command(og_invocation *invocation)
 
     compilation->passes.single_process = true;
     og_each (graph, compilation->module.graphs)
-        if (has_placement(*graph))
+        if (og_is_global(*graph))
             og_note(invocation->diags, OG_NOWHERE,
                     "'%s' has placements, but without mpirun it runs whole on one process",
                     (*graph)->name);
