@@ -156,7 +156,7 @@ static bool bind(og_elaborator *elaborator, og_value *bound, bool relabel)
             *bound = og_evaluate_expression(elaborator, parameter->right);
         if (og_failed(*bound))
             return false;
-        if (frame->is_users)
+        if (og_in_user_code(elaborator))
             bound->parameter = NULL;
         else if (relabel)
             bound->parameter = parameter->text;
@@ -171,14 +171,14 @@ static og_value run(og_elaborator *elaborator, og_definition *definition, og_val
     og_frame *caller = elaborator->frame;
     if (!definition->slots)
         definition->slots = OG_ARRAY(elaborator->arena, og_slot, item->slot_count);
-    og_frame frame = {item, definition->slots, definition->kind == OG_DEFINED_FN};
+    og_frame frame = {item, definition->slots, definition->scope};
     if (definition->active++)
         frame.slots = OG_ARRAY(elaborator->arena, og_slot, item->slot_count);
     memset(frame.slots, 0, (size_t)item->slot_count * sizeof *frame.slots);
 
     elaborator->frame = &frame;
     og_value result;
-    if (!bind(elaborator, bound, !caller || caller->is_users))
+    if (!bind(elaborator, bound, !caller || caller->scope == OG_SCOPE_USER))
         result = OG_FAILED;
     else if (definition->kind == OG_DEFINED_PRIMITIVE)
         result = og_apply(elaborator, definition->op, bound);
@@ -202,7 +202,8 @@ og_value og_invoke(og_elaborator *elaborator, og_definition *definition,
         return OG_FAILED;
     bool is_users = definition->kind == OG_DEFINED_FN;
     if (is_users && definition->active) {
-        bool hides = og_find_definition(elaborator->frontend->library, definition->name, false);
+        bool hides =
+            og_find_definition(elaborator->frontend->library, definition->name, OG_SCOPE_PRELUDE);
         return og_fail(elaborator, "'%s' calls itself, and a fn is inlined, so it cannot%s",
                        definition->name, hides ? "; its name hides the built-in op" : "");
     }
@@ -232,7 +233,8 @@ og_value og_invoke(og_elaborator *elaborator, og_definition *definition,
 og_value og_call(og_elaborator *elaborator, const char *name, const og_argument *arguments,
                  int count)
 {
-    og_definition *definition = og_find_definition(elaborator->frontend->library, name, false);
+    og_definition *definition =
+        og_find_definition(elaborator->frontend->library, name, OG_SCOPE_PRELUDE);
     return definition ? og_invoke(elaborator, definition, arguments, count)
                       : og_unknown_op(elaborator, name);
 }
@@ -248,13 +250,13 @@ og_value og_call_positional(og_elaborator *elaborator, const char *name, const o
 
 bool og_has_op(og_elaborator *elaborator, const char *name)
 {
-    return og_find_definition(elaborator->frontend->library, name, false);
+    return og_find_definition(elaborator->frontend->library, name, OG_SCOPE_PRELUDE);
 }
 
 bool og_op_takes(og_elaborator *elaborator, const char *name, const char *parameter)
 {
     og_library *library = elaborator->frontend->library;
-    og_definition *definition = og_find_definition(library, name, false);
+    og_definition *definition = og_find_definition(library, name, OG_SCOPE_PRELUDE);
     const og_item *item = definition ? og_item_of_definition(library, definition) : NULL;
     return item && position_of(item, parameter) >= 0;
 }

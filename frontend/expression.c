@@ -11,13 +11,13 @@ og_frame *og_enter_item(og_elaborator *elaborator, const og_item *item)
 {
     elaborator->frame = OG_NEW(elaborator->arena, og_frame);
     *elaborator->frame =
-        (og_frame){item, OG_ARRAY(elaborator->arena, og_slot, item->slot_count), true};
+        (og_frame){item, OG_ARRAY(elaborator->arena, og_slot, item->slot_count), OG_SCOPE_USER};
     return elaborator->frame;
 }
 
 void og_locate(og_elaborator *elaborator, og_span span)
 {
-    if (elaborator->frame->is_users || elaborator->shows_library) {
+    if (og_in_user_code(elaborator) || elaborator->shows_library) {
         elaborator->builder.span = span;
         elaborator->builder.callee = NULL;
     }
@@ -33,7 +33,7 @@ bool og_find_dtype(const char *name, og_dtype *dtype)
 
 static og_definition *find(og_elaborator *elaborator, const char *name)
 {
-    return og_find_definition(elaborator->frontend->library, name, elaborator->frame->is_users);
+    return og_find_definition(elaborator->frontend->library, name, elaborator->frame->scope);
 }
 
 static void offer_constants(og_suggestion *suggestion)
@@ -159,7 +159,7 @@ static og_value evaluate_call(og_elaborator *elaborator, const og_ast *call)
         og_locate(elaborator, callee->span);
         return og_fail(elaborator, "only an op or a fn can be called; a product needs its '*'");
     }
-    if (!elaborator->frame->is_users && strcmp(callee->text, "_if") == 0)
+    if (!og_in_user_code(elaborator) && strcmp(callee->text, "_if") == 0)
         return evaluate_choice(elaborator, call);
 
     og_definition *definition = find(elaborator, callee->text);
@@ -183,7 +183,7 @@ static og_value evaluate_call(og_elaborator *elaborator, const og_ast *call)
         next->value = og_evaluate_expression(elaborator, next->keyword ? item->right : item);
     }
     og_locate(elaborator, call->span);
-    if (elaborator->frame->is_users)
+    if (og_in_user_code(elaborator))
         elaborator->builder.callee = callee->text;
     return og_invoke(elaborator, definition, arguments, count);
 }
@@ -281,7 +281,7 @@ og_value og_evaluate_expression(og_elaborator *elaborator, const og_ast *express
     elaborator->depth++;
     og_value value = og_spend(elaborator, 1) ? evaluate(elaborator, expression) : OG_FAILED;
     elaborator->depth--;
-    if (elaborator->frame->is_users)
+    if (og_in_user_code(elaborator))
         value.parameter = NULL;
     return value;
 }

@@ -13,8 +13,13 @@ typedef struct og_slot {
 typedef struct og_frame {
     const og_item *item;
     og_slot *slots;
-    bool is_users; /* and not the prelude's */
+    og_scope scope;
 } og_frame;
+
+static inline bool og_in_user_code(const og_elaborator *elaborator)
+{
+    return elaborator->frame && elaborator->frame->scope == OG_SCOPE_USER;
+}
 
 /* A frame for a user's item, with nothing bound. It becomes the current one. */
 og_frame *og_enter_item(og_elaborator *elaborator, const og_item *item);

@@ -2,6 +2,7 @@
 
 #include "cmake/embedded.h"
 #include "frontend/builtins/builtins.h"
+#include "frontend/interpret.h"
 
 #include <assert.h>
 #include <string.h>
@@ -52,7 +53,8 @@ static bool starts_with(const char *text, const char *prefix)
 /* A built-in or a prelude fn may stand in for an elementwise primitive, to take more arguments. */
 static void add(og_library *library, og_definition definition)
 {
-    void **slot = og_map_slot(&library->standard, definition.name, strlen(definition.name));
+    void **slot =
+        og_map_slot(&library->scopes[definition.scope], definition.name, strlen(definition.name));
     if (*slot && definition.kind == OG_DEFINED_PRIMITIVE)
         return;
     if (*slot) {
@@ -73,7 +75,8 @@ static void add_file(og_library *library, const og_embedded_file *file)
     const og_source *source = og_source_new(arena, file->name, file->bytes, file->size);
     const char *title = file->bytes + strspn(file->bytes, "# ");
     const char *topic = og_format(arena, "%.*s", (int)strcspn(title, ".:\n"), title);
-    bool hidden = starts_with(file->name, "math/") || starts_with(file->name, "prelude/onnx");
+    og_scope scope = starts_with(file->name, "math/") ? OG_SCOPE_MATH : OG_SCOPE_PRELUDE;
+    bool hidden = scope == OG_SCOPE_MATH || starts_with(file->name, "prelude/onnx");
 
     for (const char *at = strstr(file->bytes, "\nfn "), *next; at; at = next) {
         next = strstr(at + 1, "\nfn ");
@@ -82,6 +85,7 @@ static void add_file(og_library *library, const og_embedded_file *file)
         og_span text = {source, (uint32_t)(at + 1 - file->bytes),
                         (uint32_t)(next ? (size_t)(next - file->bytes) : file->size)};
         add(library, (og_definition){.kind = OG_DEFINED_PRELUDE,
+                                     .scope = scope,
                                      .name = memcpy(og_alloc(arena, length + 1, 1), name, length),
                                      .topic = topic,
                                      .hidden = hidden,
@@ -92,7 +96,9 @@ static void add_file(og_library *library, const og_embedded_file *file)
 og_library *og_library_new(og_arena *arena, og_diags *diags)
 {
     og_library *library = OG_NEW(arena, og_library);
-    library->arena = library->standard.arena = library->user.arena = arena;
+    library->arena = arena;
+    for (int scope = 0; scope < OG_SCOPE_COUNT; scope++)
+        library->scopes[scope].arena = arena;
     library->files_read.arena = library->tensor_files.arena = library->weights.arena = arena;
     library->diags = diags;
 
@@ -111,27 +117,29 @@ og_library *og_library_new(og_arena *arena, og_diags *diags)
                                          .topic = "Elementwise",
                                          .op = op});
     for (const og_alias *alias = og_aliases; alias->name; alias++)
-        *og_map_slot(&library->standard, alias->name, strlen(alias->name)) =
-            og_find_definition(library, alias->op, false);
+        *og_map_slot(&library->scopes[OG_SCOPE_PRELUDE], alias->name, strlen(alias->name)) =
+            og_find_definition(library, alias->op, OG_SCOPE_PRELUDE);
 
-#define X(id, op) library->operators[OG_OPERATOR_##id] = og_find_definition(library, op, false);
+#define X(id, op) \
+    library->operators[OG_OPERATOR_##id] = og_find_definition(library, op, OG_SCOPE_PRELUDE);
     OG_OPERATORS(X)
 #undef X
     return library;
 }
 
-og_definition *og_find_definition(const og_library *library, const char *name, bool as_user)
+og_definition *og_find_definition(const og_library *library, const char *name, og_scope scope)
 {
     size_t length = strlen(name);
-    og_definition *found = as_user ? og_map_find(&library->user, name, length) : NULL;
-    if (!found)
-        found = og_map_find(&library->standard, name, length);
-    return found && found->hidden && as_user ? NULL : found;
+    og_definition *found = og_map_find(&library->scopes[scope], name, length);
+    if (found || scope == OG_SCOPE_PRELUDE)
+        return found;
+    found = og_map_find(&library->scopes[OG_SCOPE_PRELUDE], name, length);
+    return found && found->hidden && scope == OG_SCOPE_USER ? NULL : found;
 }
 
 og_definition *og_define(og_library *library, const og_item *item)
 {
-    void **slot = og_map_slot(&library->user, item->name, strlen(item->name));
+    void **slot = og_map_slot(&library->scopes[OG_SCOPE_USER], item->name, strlen(item->name));
     og_definition *definition = *slot;
     if (definition) {
         og_error(library->diags, item->span, "'%s' is defined twice", item->name);
@@ -140,6 +148,7 @@ og_definition *og_define(og_library *library, const og_item *item)
     }
     *slot = definition = OG_NEW(library->arena, og_definition);
     definition->kind = item->kind == OG_ITEM_FN ? OG_DEFINED_FN : OG_DEFINED_PLACEMENT;
+    definition->scope = OG_SCOPE_USER;
     definition->name = item->name;
     definition->item = item;
     OG_PUSH(library->arena, library->user_list, definition);
@@ -212,10 +221,14 @@ const og_graph *og_math_body(void *frontend, og_op op, og_dtype dtype)
     og_elaborator *elaborator = og_elaborator_new(frontend, name, OG_NOWHERE);
     og_builder *builder = &elaborator->builder;
     elaborator->shows_library = true;
-    og_value operands[2];
+    og_argument operands[2] = {0};
     for (int i = 0; i < og_ops[op].operand_count; i++)
-        operands[i] = og_tensor_value(og_build_input(builder, i ? "y" : "x", dtype, (og_shape){0}));
-    og_value result = og_call_positional(elaborator, name, operands, og_ops[op].operand_count);
+        operands[i].value =
+            og_tensor_value(og_build_input(builder, i ? "y" : "x", dtype, (og_shape){0}));
+    og_definition *definition = og_find_definition(library, name, OG_SCOPE_MATH);
+    og_value result = definition
+                          ? og_invoke(elaborator, definition, operands, og_ops[op].operand_count)
+                          : og_unknown_op(elaborator, name);
     og_node *node = og_as_tensor_beside(elaborator, result, dtype);
     if (node && node->dtype != dtype)
         og_fail(elaborator, "%s returns %s", name, og_dtype_name(node->dtype));

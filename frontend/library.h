@@ -14,8 +14,12 @@ typedef enum og_definition_kind {
     OG_DEFINED_PLACEMENT, /* by the user: value */
 } og_definition_kind;
 
+/* Who is looking a name up. Users and the math library each see their own fns first. */
+typedef enum og_scope { OG_SCOPE_PRELUDE, OG_SCOPE_MATH, OG_SCOPE_USER, OG_SCOPE_COUNT } og_scope;
+
 typedef struct og_definition {
     og_definition_kind kind;
+    og_scope scope;
     const char *name;
     const char *topic;
     bool hidden; /* from users */
@@ -38,7 +42,7 @@ typedef OG_LIST(og_definition *) og_definitions;
 typedef struct og_library {
     og_arena *arena;
     og_diags *diags;
-    og_map standard, user;
+    og_map scopes[OG_SCOPE_COUNT];
     og_definitions standard_list, user_list;
     og_definition *operators[OG_OPERATOR_COUNT];
     og_map files_read, tensor_files, weights;
@@ -51,8 +55,8 @@ extern const og_alias og_aliases[];
 /* Only finds the prelude's fns. Each is parsed when it is first used, as most never are. */
 og_library *og_library_new(og_arena *arena, og_diags *diags);
 
-/* As a user's code sees it, or else as the library's does. NULL if there is none. */
-og_definition *og_find_definition(const og_library *library, const char *name, bool as_user);
+/* NULL if there is none. */
+og_definition *og_find_definition(const og_library *library, const char *name, og_scope scope);
 /* NULL, with an error, if the user has defined the name already. */
 og_definition *og_define(og_library *library, const og_item *item);
 

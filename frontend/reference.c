@@ -118,7 +118,7 @@ void og_list_ops(og_text *out)
 bool og_describe_op(og_text *out, og_diags *diags, const char *name)
 {
     og_library *library = og_library_new(out->arena, diags);
-    og_definition *definition = og_find_definition(library, name, true);
+    og_definition *definition = og_find_definition(library, name, OG_SCOPE_USER);
     if (!definition) {
         og_suggestion suggestion = {.wrong = name};
         og_offer_ops(library, &suggestion);

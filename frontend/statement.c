@@ -96,7 +96,7 @@ og_value og_ascribe(og_elaborator *elaborator, const og_ast *declaration, og_val
 static void assign(og_elaborator *elaborator, const og_ast *target, og_value value)
 {
     value = og_ascribe(elaborator, target, value, false);
-    if (value.kind == OG_VALUE_TENSOR && !value.node->name && elaborator->frame->is_users)
+    if (value.kind == OG_VALUE_TENSOR && !value.node->name && og_in_user_code(elaborator))
         value.node->name = target->text;
     elaborator->frame->slots[target->slot] = (og_slot){value, true};
 }
@@ -136,7 +136,7 @@ og_value og_run_body(og_elaborator *elaborator, og_ast_list body)
     for (const og_ast *statement = body.first; statement; statement = statement->next) {
         /* The user's later statements may hold other mistakes; the prelude's hold none. */
         if (elaborator->exhausted ||
-            (!elaborator->frame->is_users && elaborator->diags->error_count > errors))
+            (!og_in_user_code(elaborator) && elaborator->diags->error_count > errors))
             return OG_FAILED;
         og_locate(elaborator, statement->span);
         if (statement->kind == OG_AST_RETURN)
@@ -146,7 +146,7 @@ og_value og_run_body(og_elaborator *elaborator, og_ast_list body)
             continue;
         }
         og_value value = og_evaluate_expression(elaborator, statement);
-        if (elaborator->frame->is_users && !og_failed(value) && !og_is_none(value))
+        if (og_in_user_code(elaborator) && !og_failed(value) && !og_is_none(value))
             og_error(elaborator->diags, statement->span, "this value is not used; %s",
                      elaborator->frame->item->kind == OG_ITEM_FN && !statement->next
                          ? "a fn gives its result with 'return'"
