@@ -1,5 +1,6 @@
 #include "codegen/host.h"
 
+#include "codegen/mpi.h"
 #include "runtime/abi.h"
 
 static LLVMValueRef word_at(og_unit *unit, LLVMTypeRef type, LLVMValueRef array, int position)
@@ -240,7 +241,7 @@ static void begin_body(og_host *host, LLVMValueRef sizes)
         og_define(e, graph->sizes.items[i],
                   og_load(unit, unit->i64, word_at(unit, unit->i64, sizes, i)));
     if (graph->rank)
-        og_define(e, graph->rank, og_call_runtime(unit, "og_call_rank", unit->i64, &host->call, 1));
+        og_define(e, graph->rank, og_emit_rank(host));
     host->workspace = host->weights = LLVMConstNull(unit->pointer);
     if (host->program->weight_bytes)
         host->weights = og_call_runtime(unit, "og_call_weights", unit->pointer, &host->call, 1);

@@ -60,8 +60,10 @@ static LLVMValueRef emit_division(const form *f, const og_expr *expr, const LLVM
 {
     og_emitter *e = f->emitter;
     og_unit *unit = e->unit;
-    /* Ranges say nothing of lanes past the end, so only a divisor without lanes can be trusted. */
-    bool natural = expr->lhs->min >= 0 && expr->rhs->min >= 0 && !og_varies(e, expr->rhs->loops);
+    /* Ranges say nothing of lanes past the end, so only a divisor without lanes can be trusted;
+     * and while the host is checking, they may rest on the very thing that it checks. */
+    bool natural = !e->overflowed && expr->lhs->min >= 0 && expr->rhs->min >= 0 &&
+                   !og_varies(e, expr->rhs->loops);
     if (!natural) {
         og_dtype dtype = og_lane_bytes(f->type) == 4 ? OG_I32 : OG_I64;
         return og_emit_op(unit, expr->kind == OG_EXPR_DIV ? OG_FLOOR_DIV : OG_MOD, dtype, x);

@@ -38,12 +38,16 @@ static void need_symbol(void *state, const og_expr *part)
         need_by(p->fuser, p->bound[part->number], p->phase);
 }
 
-static void need_symbols(phaser *p, og_phase phase, const og_expr *const *exprs, int count)
+static void need_symbols(void *state, const og_expr *expr)
 {
-    p->phase = phase;
-    for (int i = 0; exprs && i < count; i++)
-        if (exprs[i])
-            og_expr_walk(exprs[i], need_symbol, p);
+    og_expr_walk(expr, need_symbol, state);
+}
+
+static void need_shape(phaser *p, og_shape shape)
+{
+    p->phase = OG_PHASE_SIZES;
+    for (int axis = 0; axis < shape.rank; axis++)
+        need_symbols(p, shape.extents[axis]);
 }
 
 static void choose_phases(og_fuser *fuser)
@@ -57,16 +61,15 @@ static void choose_phases(og_fuser *fuser)
         need_by(fuser, binding->node, OG_PHASE_HOST);
     }
     og_each (port, graph->outputs) {
-        need_symbols(&p, OG_PHASE_SIZES, port->shape.extents, port->shape.rank);
-        need_symbols(&p, OG_PHASE_SIZES, port->whole.extents, port->whole.rank);
+        need_shape(&p, port->shape);
+        need_shape(&p, port->whole);
     }
     for (int i = graph->nodes.count - 1; i >= 0; i--) {
         const og_node *node = graph->nodes.items[i];
         og_phase phase = fuser->facts[i].phase;
-        need_symbols(&p, OG_PHASE_SIZES, node->shape.extents, node->shape.rank);
-        need_symbols(&p, phase, node->attributes.starts, node->shape.rank);
-        need_symbols(&p, phase, node->attributes.steps, node->shape.rank);
-        need_symbols(&p, phase, &node->attributes.size, 1);
+        need_shape(&p, node->shape);
+        p.phase = phase;
+        og_node_exprs(node, need_symbols, &p);
         for (int k = 0; k < node->operand_count; k++)
             need_by(fuser, node->operands[k], phase);
     }

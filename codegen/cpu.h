@@ -1,0 +1,134 @@
+/* The CPU back end. A kernel becomes a function that does a range of tasks, which the runtime
+ * shares among threads. How the work is cut into tasks depends on sizes alone, never on the number
+ * of threads, so every sum is formed in one order. */
+#ifndef OG_CODEGEN_CPU_H
+#define OG_CODEGEN_CPU_H
+
+#include "codegen/host.h"
+
+/* After the slots of this many locals there is a spare one, for the scratch buffer. */
+enum { OG_MAX_LOCALS = 4 };
+
+/* A buffer on a task's stack. Its slot follows the kernel's own. */
+typedef struct og_local {
+    og_dtype dtype;
+    int64_t count;
+    const og_value *source; /* for a transposed tile, the load that fills it */
+} og_local;
+
+/* How a kernel's loops map to tasks and lanes. The tasks are a grid: one for each point of `rows`,
+ * each `band` of `across`, each `block` of `vector` if that is an outer loop, and each chunk. */
+typedef struct og_cpu_plan {
+    og_kernel *kernel; /* rewritten to suit, with its math expanded */
+    og_expr_list rows;
+    const og_expr *vector; /* NULL for scalar code */
+    bool along_rows;       /* `vector` is the last inner loop */
+    const og_expr *across; /* the other axis of transposed tiles, or NULL */
+    int band, block;
+    int lanes;      /* in one register */
+    int interleave; /* registers in one iteration */
+    /* When there are too few tasks to go round, the first inner loop is cut into this many chunks,
+     * and each stage is a phase of its own that leaves partial results in the scratch buffer. */
+    const og_expr *chunks;
+    const og_expr *scratch_cells; /* of 8 bytes */
+    OG_LIST(og_local) locals;
+    int cost; /* vector instructions for each point of the loops */
+} og_cpu_plan;
+
+og_cpu_plan og_plan_kernel(og_program *program, const og_kernel *kernel, const og_cpu *cpu);
+/* The grid's extents, without the chunks. */
+og_expr_list og_grid_of(og_graph *graph, const og_cpu_plan *plan);
+
+/* The rewrites that a plan makes. Each leaves the kernel computing what it did. */
+void og_unroll_short_loops(og_values *values, og_cpu_plan *plan);
+void og_tile_transposes(og_values *values, og_cpu_plan *plan);
+void og_keep_between_stages(og_values *values, og_cpu_plan *plan);
+
+/* A task's closure is an array of 8-byte words: these, the slots, and then the symbols. */
+enum {
+    OG_WORD_GENERATOR,
+    OG_WORD_FAULT,
+    OG_WORD_SCRATCH,
+    OG_WORD_PHASE, /* the stage to do, or -1 for all of them, unchunked */
+    OG_FIRST_SLOT_WORD,
+};
+
+/* A task function under construction. */
+typedef struct og_task {
+    og_unit *unit;
+    og_graph *graph;
+    const og_cpu *cpu;
+    const og_cpu_plan *plan;
+    og_emitter emitter;
+    LLVMValueRef function, closure;
+    /* For the task at hand: */
+    LLVMValueRef begin, end;           /* of the block */
+    LLVMValueRef band_begin, band_end; /* of `across` */
+    LLVMValueRef phase, chunk, chunks; /* NULL if the kernel is never chunked */
+} og_task;
+
+/* Starts an og_task_fn, whose emitter knows the closure's contents. */
+og_task og_begin_task(og_unit *unit, og_graph *graph, const og_kernel *kernel, const char *name,
+                      const og_cpu *cpu);
+LLVMValueRef og_closure_word(og_task *task, LLVMTypeRef type, int word);
+LLVMValueRef og_extent(og_task *task, const og_expr *loop);
+
+/* Emits the function of a planned kernel. */
+LLVMValueRef og_emit_task(og_unit *unit, og_graph *graph, const og_cpu_plan *plan,
+                          const og_cpu *cpu);
+
+/* Emits `body` across the lanes for the vector loop's [begin, end): with `interleave` registers at
+ * a time and then, for any rest, one. `begin` is a multiple of 128. */
+typedef void og_sweep_fn(og_task *task, void *state);
+void og_sweep(og_task *task, LLVMValueRef begin, LLVMValueRef end, int interleave,
+              og_sweep_fn *body, void *state);
+/* The widths of those two loops; 0 for one that is never needed. */
+typedef struct og_widths {
+    int wide, narrow;
+} og_widths;
+og_widths og_sweep_widths(const og_task *task, int interleave);
+
+/* A scalar loop over a kernel's loop variable, with a scope of its own. */
+typedef struct og_kernel_loop {
+    og_for loop;
+    int scope;
+} og_kernel_loop;
+og_kernel_loop og_begin_loop(og_task *task, const og_expr *variable, LLVMValueRef begin,
+                             LLVMValueRef end);
+void og_end_loop(og_task *task, og_kernel_loop *loop);
+
+/* One task of each kind. */
+void og_emit_map(og_task *task);
+void og_emit_stages(og_task *task);
+
+/* What og_emit_stages needs of a schedule: see codegen/cpu_stages.c. Results are kept in `totals`,
+ * one for each of the stage's reductions. */
+typedef struct og_stage_run {
+    og_task *task;
+    const og_stage *stage;
+    int number;
+    const og_value *running; /* the scan that the stage stores, or NULL */
+    og_value_list kept;      /* the reductions, or the scan */
+    LLVMValueRef *totals;
+    LLVMValueRef begin, end; /* of the first inner loop */
+} og_stage_run;
+
+/* With the lanes along a row, a total is a scalar variable. */
+void og_run_along_rows(og_stage_run *run);
+og_dtype og_row_total_dtype(const og_task *task, const og_value *kept);
+/* With the lanes across rows, it is an array with an element for each row of the block. */
+void og_run_across_rows(og_stage_run *run);
+LLVMValueRef og_column_total(og_task *task, const og_value *kept, LLVMValueRef totals);
+/* Defines the earlier stages' results for the lanes at hand. */
+void og_recall_columns(og_task *task, const og_stage *stage);
+
+/* Fills a closure for `step` and returns its address. */
+LLVMValueRef og_fill_closure(og_host *host, const og_step *step);
+void og_run_tasks(og_host *host, LLVMValueRef function, const og_expr *count, const og_expr *cost);
+
+/* For og_schedule_program. */
+void og_schedule_cpu(og_program *program, const og_target *target);
+og_buffer *og_add_buffer(og_program *program, og_buffer_kind kind, const char *name, og_dtype dtype,
+                         const og_expr *count);
+
+#endif

@@ -1,0 +1,105 @@
+/* A stage whose lanes each take a row of their own, as when summing a matrix's columns. The totals
+ * of a whole block of rows wait on the stack, so that memory is read in the order that it is in. */
+#include "codegen/cpu.h"
+
+/* How many steps of the last inner loop are taken for each visit to the totals. Each step is a
+ * stream of its own, and too many evict each other when they are a power of two apart. */
+enum { FEW_STEPS = 4, MANY_STEPS = 16 };
+
+typedef struct {
+    og_stage_run *run;
+    const og_expr *loop;
+    LLVMValueRef begin, end;
+} steps;
+
+LLVMValueRef og_column_total(og_task *task, const og_value *kept, LLVMValueRef totals)
+{
+    og_unit *unit = task->unit;
+    if (!task->plan->vector)
+        return totals;
+    LLVMValueRef row = og_sub(unit, og_emit_index(&task->emitter, task->plan->vector), task->begin);
+    return og_element(unit, og_storage_type(unit, kept->dtype), totals, row);
+}
+
+static LLVMValueRef load_total(og_task *task, const og_value *kept, LLVMValueRef totals)
+{
+    og_unit *unit = task->unit;
+    LLVMTypeRef type = og_lanes_of(og_storage_type(unit, kept->dtype), task->emitter.lanes);
+    return og_from_storage(unit, kept->dtype,
+                           og_load(unit, type, og_column_total(task, kept, totals)));
+}
+
+void og_recall_columns(og_task *task, const og_stage *stage)
+{
+    og_value_list values = og_stage_values(task->unit->arena, stage);
+    og_each (item, values) {
+        const og_value *value = *item;
+        if (value->kind == OG_VALUE_REDUCED)
+            og_define(&task->emitter, value,
+                      load_total(task, value, og_lookup(&task->emitter, &value->stage)));
+    }
+}
+
+static void take_steps(og_task *task, void *state)
+{
+    const steps *s = state;
+    const og_stage_run *run = s->run;
+    og_unit *unit = task->unit;
+    og_emitter *e = &task->emitter;
+    og_recall_columns(task, run->stage);
+    /* A scatter reads what its earlier steps wrote. */
+    if (task->plan->kernel->kind != OG_KERNEL_SCATTER)
+        og_hoist(e, run->stage, s->loop->loops);
+    LLVMValueRef *totals = OG_ARRAY(unit->arena, LLVMValueRef, run->kept.count);
+    for (int i = 0; i < run->kept.count; i++) {
+        LLVMValueRef total = load_total(task, run->kept.items[i], run->totals[i]);
+        totals[i] = og_variable(unit, LLVMTypeOf(total));
+        og_set(unit, totals[i], total);
+    }
+
+    og_kernel_loop loop = og_begin_loop(task, s->loop, s->begin, s->end);
+    for (int i = 0; i < run->kept.count; i++) {
+        const og_value *kept = run->kept.items[i];
+        LLVMValueRef x = og_emit_lanes(e, kept->operands[0]);
+        LLVMValueRef total = og_combine(unit, kept, og_get(unit, totals[i]), x);
+        og_set(unit, totals[i], total);
+        if (kept == run->running)
+            og_define(e, kept, total);
+    }
+    og_emit_stores(e, run->stage);
+    og_end_loop(task, &loop);
+
+    for (int i = 0; i < run->kept.count; i++) {
+        const og_value *kept = run->kept.items[i];
+        og_put(unit, og_column_total(task, kept, run->totals[i]),
+               og_to_storage(unit, kept->dtype, og_get(unit, totals[i])));
+    }
+}
+
+static void run_nest(og_stage_run *run, int depth)
+{
+    og_task *task = run->task;
+    og_unit *unit = task->unit;
+    const og_cpu_plan *plan = task->plan;
+    const og_expr *loop = plan->kernel->inner.items[depth];
+    LLVMValueRef begin = depth ? og_i64(unit, 0) : run->begin,
+                 end = depth ? og_extent(task, loop) : run->end;
+    if (depth + 1 < plan->kernel->inner.count) {
+        og_kernel_loop outer = og_begin_loop(task, loop, begin, end);
+        run_nest(run, depth + 1);
+        og_end_loop(task, &outer);
+        return;
+    }
+    bool is_compact = og_loop_extent(loop)->max <= MANY_STEPS || !plan->vector ||
+                      og_loop_extent(plan->vector)->max <= (int64_t)plan->lanes * plan->interleave;
+    og_for visits = og_begin_for(unit, begin, end, is_compact ? MANY_STEPS : FEW_STEPS);
+    steps s = {run, loop, visits.counter,
+               og_least(unit, og_add(unit, visits.counter, visits.step), end)};
+    og_sweep(task, task->begin, task->end, plan->interleave, take_steps, &s);
+    og_end_for(unit, &visits);
+}
+
+void og_run_across_rows(og_stage_run *run)
+{
+    run_nest(run, 0);
+}

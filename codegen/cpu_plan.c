@@ -1,0 +1,209 @@
+/* Chooses how a kernel's loops map to tasks and lanes. */
+#include "codegen/cpu.h"
+
+#include <stdlib.h>
+
+enum {
+    NOMINAL_EXTENT = 256, /* stands for a size that is not known yet */
+    /* The choice of loop is made for this many lanes on every CPU, so that the variants of one
+     * library agree on their scratch space. */
+    NOMINAL_LANES = 8,
+    BLOCK = 1024, /* a page of f32: little overhead for each task, and its totals stay in L1 */
+    MOST_CHUNKS = 64,
+    SMALLEST_CHUNK = 16384, /* elements, or a few microseconds */
+};
+
+static og_expr_list without(og_arena *arena, og_expr_list loops, const og_expr *unwanted)
+{
+    og_expr_list rest = {0};
+    og_each (loop, loops)
+        if (*loop != unwanted)
+            OG_PUSH(arena, rest, *loop);
+    return rest;
+}
+
+static double estimate(const og_expr *expr)
+{
+    int64_t value = og_expr_estimate(expr, NOMINAL_EXTENT);
+    return value > 1 ? (double)value : 1;
+}
+
+static double access_cost(og_exprs *pool, const og_expr *index, const og_expr *loop)
+{
+    const og_expr *stride = og_expr_stride(pool, index, loop);
+    if (!stride || !og_expr_is_constant(stride) || stride->constant < -1 ||
+        stride->constant > OG_LONGEST_SHORT_STRIDE)
+        return 3 * NOMINAL_LANES;
+    return stride->constant == 1 || stride->constant == 0 ? 1 : 2 + (double)stride->constant;
+}
+
+/* About the instructions for each vector's worth of elements, with the lanes along `loop`. */
+static double vector_cost(og_graph *graph, const og_cpu_plan *plan, og_expr_list indices,
+                          const og_expr *loop)
+{
+    const og_kernel *kernel = plan->kernel;
+    double cost = plan->cost, extent = estimate(og_loop_extent(loop));
+    og_each (index, indices)
+        cost += access_cost(graph->exprs, *index, loop);
+    double filled = (double)(((int64_t)extent + NOMINAL_LANES - 1) / NOMINAL_LANES * NOMINAL_LANES);
+    cost *= filled / extent;
+    if (loop->loops & OG_OUTER_LOOPS)
+        return cost + 1; /* its totals are in memory */
+    /* Gathering the lanes' results costs the same for a short row as for a long one. */
+    double row = estimate(og_iteration_count(graph->exprs, kernel->inner));
+    return cost + 12.0 * kernel->stages.count * NOMINAL_LANES / row;
+}
+
+static void choose_vector_loop(og_graph *graph, og_cpu_plan *plan)
+{
+    og_kernel *kernel = plan->kernel;
+    og_expr_list indices = og_kernel_indices(graph->arena, kernel);
+    og_expr_list choices[] = {kernel->outer, kernel->inner};
+    double least = 0;
+    for (int inner = 0; inner < (kernel->kind == OG_KERNEL_SCATTER ? 1 : 2); inner++) {
+        og_each (loop, choices[inner]) {
+            double cost = vector_cost(graph, plan, indices, *loop);
+            if (!plan->vector || cost <= least) {
+                least = cost;
+                plan->vector = *loop;
+                plan->along_rows = inner;
+            }
+        }
+    }
+    if (plan->along_rows) {
+        kernel->inner = without(graph->arena, kernel->inner, plan->vector);
+        OG_PUSH(graph->arena, kernel->inner, plan->vector);
+    }
+}
+
+og_expr_list og_grid_of(og_graph *graph, const og_cpu_plan *plan)
+{
+    og_exprs *pool = graph->exprs;
+    og_expr_list grid = {0};
+    og_each (row, plan->rows)
+        OG_PUSH(graph->arena, grid, og_loop_extent(*row));
+    if (plan->across)
+        OG_PUSH(graph->arena, grid,
+                og_expr_ceil_div(pool, og_loop_extent(plan->across), og_int(pool, plan->band)));
+    if (plan->vector && !plan->along_rows)
+        OG_PUSH(graph->arena, grid,
+                og_expr_ceil_div(pool, og_loop_extent(plan->vector), og_int(pool, plan->block)));
+    return grid;
+}
+
+static void choose_chunks(og_values *values, og_cpu_plan *plan)
+{
+    og_graph *graph = values->graph;
+    og_exprs *pool = graph->exprs;
+    og_kernel *kernel = plan->kernel;
+    og_expr_list grid = og_grid_of(graph, plan);
+    const og_expr *work = og_iteration_count(pool, kernel->inner);
+    if (plan->vector && !plan->along_rows)
+        work = og_expr_mul(
+            pool, work, og_expr_min(pool, og_loop_extent(plan->vector), og_int(pool, plan->block)));
+    const og_expr *by_work = og_expr_div(pool, work, og_int(pool, SMALLEST_CHUNK));
+    const og_expr *by_tasks =
+        og_expr_div(pool, og_int(pool, MOST_CHUNKS), og_expr_product(pool, grid.items, grid.count));
+    if (by_work->max < 2 || by_tasks->max < 2)
+        return;
+    const og_expr *chunks = og_expr_min(pool, og_expr_min(pool, by_work, by_tasks),
+                                        og_loop_extent(kernel->inner.items[0]));
+    plan->chunks = og_expr_max(pool, chunks, og_int(pool, 1));
+
+    /* A chunk of a scan starts from the sums of the chunks before it. */
+    if (kernel->kind == OG_KERNEL_SCAN) {
+        og_value_list parts = og_stage_values(graph->arena, &kernel->stages.items[0]);
+        og_stage sums = {0}, scan = kernel->stages.items[0];
+        og_each (part, parts) {
+            og_value sum = **part;
+            sum.kind = OG_VALUE_REDUCED;
+            if ((*part)->kind == OG_VALUE_RUNNING)
+                OG_PUSH(graph->arena, sums.reductions, og_intern_value(values, sum));
+        }
+        kernel->stages.items[0] = sums;
+        OG_PUSH(graph->arena, kernel->stages, scan);
+    }
+
+    int reductions = 0;
+    og_each (stage, kernel->stages)
+        reductions += stage->reductions.count;
+    /* Unchunked, a kernel needs none. */
+    const og_expr *is_chunked = og_expr_less(pool, og_int(pool, 1), plan->chunks);
+    const og_expr *rows = og_expr_min(pool, og_iteration_count(pool, kernel->outer),
+                                      og_int(pool, (int64_t)MOST_CHUNKS * BLOCK));
+    plan->scratch_cells = og_expr_scale(
+        pool, og_expr_mul(pool, is_chunked, og_expr_mul(pool, plan->chunks, rows)), reductions);
+}
+
+static int widest_element(og_arena *arena, const og_kernel *kernel, const og_expr *vector)
+{
+    int widest = 1;
+    og_value_list values = og_kernel_values(arena, kernel);
+    og_each (item, values) {
+        const og_value *value = *item;
+        bool is_data = value->kind == OG_VALUE_LOAD || og_dtype_is(value->dtype, OG_FLOATING) ||
+                       (value->kind == OG_VALUE_APPLY && value->dtype != OG_BOOL);
+        int bytes = is_data ? og_dtype_bytes(value->dtype) : value->kind == OG_VALUE_INDEX ? 4 : 1;
+        if ((value->loops & vector->loops) && bytes > widest)
+            widest = bytes;
+    }
+    for (int i = 0; i <= kernel->stages.count; i++)
+        og_each (store, og_stage_of(kernel, i)->stores)
+            if (og_dtype_bytes(store->value->dtype) > widest)
+                widest = og_dtype_bytes(store->value->dtype);
+    return widest;
+}
+
+/* Independent registers hide the latency of a long chain, until they no longer fit. */
+static void choose_width(og_graph *graph, og_cpu_plan *plan, const og_cpu *cpu)
+{
+    plan->lanes = plan->interleave = 1;
+    if (!plan->vector)
+        return;
+    int cost = 0;
+    for (int i = 0; i <= plan->kernel->stages.count; i++) {
+        int stage = og_stage_cost(graph->arena, og_stage_of(plan->kernel, i));
+        cost = stage > cost ? stage : cost;
+    }
+    plan->lanes = cpu->vector_bytes / widest_element(graph->arena, plan->kernel, plan->vector);
+    plan->interleave = cost <= 60 ? 4 : cost <= 400 ? 2 : 1;
+    if (getenv("OG_U"))
+        plan->interleave = atoi(getenv("OG_U"));
+    while (plan->interleave > 1 &&
+           plan->lanes * plan->interleave > OG_MAX_LANES / OG_LONGEST_SHORT_STRIDE)
+        plan->interleave /= 2;
+    while (plan->lanes > 2 && plan->lanes / 2 >= og_loop_extent(plan->vector)->max)
+        plan->lanes /= 2;
+}
+
+og_cpu_plan og_plan_kernel(og_program *program, const og_kernel *kernel, const og_cpu *cpu)
+{
+    og_graph *graph = program->graph;
+    og_values *values = &program->values;
+    og_cpu_plan plan = {
+        .kernel = og_rewrite_kernel(&(og_rewriter){.values = values}, kernel),
+        .block = BLOCK,
+        .chunks = og_int(graph->exprs, 1),
+    };
+    if (kernel->kind == OG_KERNEL_MAP)
+        og_unroll_short_loops(values, &plan);
+    for (int i = 0; i < plan.kernel->stages.count + !plan.kernel->stages.count; i++)
+        plan.cost += og_stage_cost(graph->arena, og_stage_of(plan.kernel, i));
+
+    og_expr_list outer = plan.kernel->outer;
+    if (kernel->kind != OG_KERNEL_MAP) {
+        choose_vector_loop(graph, &plan);
+    } else if (outer.count) {
+        plan.vector = outer.items[outer.count - 1];
+        og_tile_transposes(values, &plan);
+    }
+    plan.rows = without(graph->arena, without(graph->arena, outer, plan.vector), plan.across);
+
+    if (kernel->kind == OG_KERNEL_REDUCE)
+        og_keep_between_stages(values, &plan);
+    if (kernel->kind != OG_KERNEL_MAP && kernel->kind != OG_KERNEL_SCATTER)
+        choose_chunks(values, &plan);
+    choose_width(graph, &plan, cpu);
+    plan.kernel = og_expand_math(values, plan.kernel);
+    return plan;
+}
