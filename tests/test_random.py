@@ -1,10 +1,11 @@
 """The generator, its streams, and the distributions built on it."""
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 import pytest
-from harness import FLOATS, Call, Case, check, difference, i64
+from harness import FLOATS, Call, Case, Close, array, check, difference, f32, i64
 from harness.reference import philox
 
 # The known-answer vectors of Random123: counter, key, block.
@@ -19,10 +20,12 @@ PUBLISHED = [
 ]
 
 
-def words(positions, seed, stream=0, call=0):
+def words(positions, seed, stream=0, call=0, draw=0):
     """The documented mapping from a position to a Philox word."""
     block = positions // 4
-    blocks = philox([block % 2**32, block >> 32, stream * 16, call], [seed % 2**32, seed >> 32])
+    blocks = philox(
+        [block % 2**32, block >> 32, stream * 16 + draw, call], [seed % 2**32, seed >> 32]
+    )
     return np.take_along_axis(blocks, positions[..., None] % 4, -1)[..., 0]
 
 
@@ -38,6 +41,9 @@ def test_the_bits_are_philox(opgraph, rng):
     check(
         opgraph,
         [
+            Case(
+                "y = random_bits(arange(n), stream=0)", {"n": i64(4)}, array(PUBLISHED[0][2], "u32")
+            ),
             Case(f"y = random_bits(p, seed={seed})", {"p": anywhere}, words(anywhere, seed)),
             Case("y = random_bits(arange(n), seed=1)", {"n": i64(131)}, words(np.arange(131), 1)),
             Case(
@@ -53,6 +59,25 @@ def test_the_bits_are_philox(opgraph, rng):
             ),
         ],
     )
+
+
+@pytest.mark.portable
+def test_values_are_stable_across_releases(opgraph):
+    """Users' results depend on these formulas. If this fails, it is the compiler that is wrong."""
+    a, b, c = (words(np.arange(67), 42, draw=draw).astype(object) for draw in range(3))
+    quantiles = [NormalDist().inv_cdf((word % 2**31 + 0.5) / 2**32) for word in a]
+    unit = f32((a >> 8) / 2**24)
+    draws = {
+        "rand([n], seed=42)": (unit, None),
+        "rand([n], f64, seed=42)": (array(((a >> 5 << 26) + (b >> 6)) / 2**53, "f64"), None),
+        "uniform([n], seed=42)": (unit * 2 - 1, None),
+        "randint(-7, 1000, [n], seed=42)": (
+            i64((((a << 64) + (b << 32) + c) * 1007 >> 96) - 7),
+            None,
+        ),
+        "randn([n], seed=42)": (f32(quantiles) * f32(1 - 2 * (a >> 31)), Close(4, 1e-7)),
+    }
+    check(opgraph, [Case(f"y = {call}", {"n": i64(67)}, *answer) for call, answer in draws.items()])
 
 
 def test_a_context_advances_once_a_call_and_can_be_reseeded(opgraph):
