@@ -1,0 +1,319 @@
+/* What prelude/onnx*.og needs and the language cannot say. */
+#include "frontend/network/network.h"
+#include "frontend/onnx/importer.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MOST_FACTORS = 4 * OG_MAX_RANK, LONGEST_RANGE = 1 << 16 };
+
+static og_value known(og_elaborator *elaborator, const og_value *arguments)
+{
+    return og_onnx_known(elaborator->frontend->onnx->importer, arguments[0]);
+}
+
+static og_value literal_or_nan(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_node *node = og_as_tensor(elaborator, arguments[0]);
+    const og_tensor *constant = node && og_static_count(node->shape) == 1
+                                    ? og_constant_of(&elaborator->builder, node)
+                                    : NULL;
+    return og_float_value(constant ? og_scalar_to_float(og_tensor_at(constant, 0)) : NAN);
+}
+
+static og_value same_size(og_elaborator *elaborator, const og_value *arguments)
+{
+    const og_expr *a = og_as_size(elaborator, arguments[0]);
+    const og_expr *b = og_as_size(elaborator, arguments[1]);
+    return a && b ? og_bool_value(a == b) : OG_FAILED;
+}
+
+static og_value sizes(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_shape list = {0};
+    return og_as_sizes(elaborator, arguments[0], &list) ? og_shape_value(elaborator->arena, list)
+                                                        : OG_FAILED;
+}
+
+static og_value size_vector(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_builder *builder = &elaborator->builder;
+    og_shape list = {0};
+    if (!og_as_sizes(elaborator, arguments[0], &list))
+        return OG_FAILED;
+    const og_expr *length = og_int(elaborator->exprs, list.rank > 0);
+    if (list.rank == 0)
+        return og_tensor_value(og_build_iota(builder, length));
+    og_node **parts = OG_ARRAY(elaborator->arena, og_node *, list.rank);
+    for (int i = 0; i < list.rank; i++)
+        parts[i] = og_build_reshape(builder, og_build_size(builder, list.extents[i]),
+                                    (og_shape){1, &length});
+    return og_tensor_value(og_build_concat(builder, parts, list.rank, 0));
+}
+
+static og_value plain_axis(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_node *x = og_as_tensor(elaborator, arguments[0]);
+    int axis = 0;
+    return x && og_as_axis(elaborator, arguments[1], x->shape.rank, &axis) ? og_int_value(axis)
+                                                                           : OG_FAILED;
+}
+
+static og_value range(og_elaborator *elaborator, const og_value *arguments)
+{
+    int64_t start = 0, end = 0, count = 0;
+    if (!og_as_int(elaborator, arguments[0], &start) || !og_as_int(elaborator, arguments[1], &end))
+        return OG_FAILED;
+    if (end > start && (__builtin_sub_overflow(end, start, &count) || count > LONGEST_RANGE))
+        return og_fail(elaborator, "a list here would have more than %d items", LONGEST_RANGE);
+    og_value *items = OG_ARRAY(elaborator->arena, og_value, count);
+    for (int64_t i = 0; i < count; i++)
+        items[i] = og_int_value(start + i);
+    return og_list_value(elaborator->arena, items, (int)count);
+}
+
+/* Calls `fn(first..., i, rest...)`, where `first` is `state` if there is one. */
+static og_value call_for(og_elaborator *elaborator, og_value fn, const og_value *state, int64_t i,
+                         og_value rest)
+{
+    og_value *values = OG_ARRAY(elaborator->arena, og_value, rest.count + 2), *next = values;
+    if (state)
+        *next++ = *state;
+    *next++ = og_int_value(i);
+    for (int j = 0; j < rest.count; j++)
+        *next++ = rest.items[j];
+    return og_call_positional(elaborator, fn.string, values, (int)(next - values));
+}
+
+static og_value iterate(og_elaborator *elaborator, const og_value *arguments)
+{
+    enum { FN, COUNT, STATE, REST };
+    int64_t count = 0;
+    og_value state = og_as_int(elaborator, arguments[COUNT], &count) ? arguments[STATE] : OG_FAILED;
+    for (int64_t i = 0; i < count && !og_failed(state); i++)
+        state = call_for(elaborator, arguments[FN], &state, i, arguments[REST]);
+    return state;
+}
+
+static og_value each(og_elaborator *elaborator, const og_value *arguments)
+{
+    enum { FN, COUNT, REST };
+    int64_t count = 0;
+    if (!og_as_int(elaborator, arguments[COUNT], &count))
+        return OG_FAILED;
+    OG_LIST(og_value) results = {0};
+    for (int64_t i = 0; i < count; i++) {
+        og_value result = call_for(elaborator, arguments[FN], NULL, i, arguments[REST]);
+        if (og_failed(result))
+            return OG_FAILED;
+        OG_PUSH(elaborator->arena, results, result);
+    }
+    return og_list_value(elaborator->arena, results.items, results.count);
+}
+
+static og_value call_by_name(og_elaborator *elaborator, const og_value *arguments)
+{
+    return og_call_positional(elaborator, arguments[0].string, arguments[1].items,
+                              arguments[1].count);
+}
+
+static og_value choose(og_elaborator *elaborator, const og_value *arguments)
+{
+    const char *key = og_as_string(elaborator, arguments[0]);
+    og_value cases = arguments[1];
+    og_text keys = {.arena = elaborator->arena};
+    for (int i = 0; key && i + 1 < cases.count; i += 2) {
+        if (strcmp(key, cases.items[i].string) == 0)
+            return cases.items[i + 1];
+        og_append(&keys, "%s\"%s\"", i ? ", " : "one of ", cases.items[i].string);
+    }
+    if (key)
+        og_mismatch(elaborator, arguments[0], keys.chars);
+    return OG_FAILED;
+}
+
+/* The language's seed 0 means none, so no seed of ONNX's may become it. */
+static og_value seed(og_elaborator *elaborator, const og_value *arguments)
+{
+    if (og_is_none(arguments[0]))
+        return og_int_value(0);
+    if (arguments[0].kind != OG_VALUE_LITERAL) {
+        og_mismatch(elaborator, arguments[0], "a number");
+        return OG_FAILED;
+    }
+    uint64_t bits = og_scalar_cast(arguments[0].scalar, OG_F64).bits;
+    return og_int_value((int64_t)(bits >> 1) | 1);
+}
+
+/* A product as a coefficient and a list of factors, none of which is itself a product. */
+typedef struct monomial {
+    int64_t coefficient;
+    int count;
+    const og_expr *factors[MOST_FACTORS];
+} monomial;
+
+static bool multiply(monomial *product, const og_expr *by)
+{
+    if (og_expr_is_constant(by))
+        return !__builtin_mul_overflow(product->coefficient, by->constant, &product->coefficient);
+    if (by->kind == OG_EXPR_PRODUCT)
+        return multiply(product, by->lhs) && multiply(product, by->rhs);
+    if (by->kind == OG_EXPR_SUM && by->term_count == 1 && by->constant == 0)
+        return !__builtin_mul_overflow(product->coefficient, by->terms[0].coefficient,
+                                       &product->coefficient) &&
+               multiply(product, by->terms[0].factor);
+    if (product->count == MOST_FACTORS)
+        return false;
+    product->factors[product->count++] = by;
+    return true;
+}
+
+/* The product of `whole` over that of `part`, with common factors cancelled. Division alone may
+ * not do that, as a factor may be 0; but then there are no elements, and any quotient will do. */
+static const og_expr *quotient(og_exprs *pool, og_shape whole, og_shape part)
+{
+    monomial above = {.coefficient = 1}, below = {.coefficient = 1};
+    bool factored = true;
+    for (int axis = 0; axis < whole.rank; axis++)
+        factored = factored && multiply(&above, whole.extents[axis]);
+    for (int axis = 0; axis < part.rank; axis++)
+        factored = factored && multiply(&below, part.extents[axis]);
+    if (!factored)
+        return og_expr_div(pool, og_element_count(pool, whole), og_element_count(pool, part));
+    for (int i = below.count - 1; i >= 0; i--) {
+        for (int j = 0; j < above.count; j++) {
+            if (above.factors[j] == below.factors[i]) {
+                above.factors[j] = above.factors[--above.count];
+                below.factors[i] = below.factors[--below.count];
+                break;
+            }
+        }
+    }
+    const og_expr *dividend = og_expr_product(pool, above.factors, above.count);
+    const og_expr *divisor = og_expr_product(pool, below.factors, below.count);
+    return og_expr_div(pool, og_expr_scale(pool, dividend, above.coefficient),
+                       og_expr_scale(pool, divisor, below.coefficient));
+}
+
+static bool read_entries(og_elaborator *elaborator, og_value value, og_shape *entries)
+{
+    return og_as_sizes(elaborator, value, entries) &&
+           (entries->rank <= OG_MAX_RANK ||
+            og_mismatch(elaborator, value, "a shape of at most 16 extents"));
+}
+
+/* An entry of 0 copies the input's extent. One that is made of the model's dimensions is meant as
+ * it stands, and stays simple; the call checks that this is so. */
+static const og_expr *resolve_zero(og_elaborator *elaborator, const og_expr *entry, og_shape from,
+                                   int axis)
+{
+    og_exprs *pool = elaborator->exprs;
+    const og_expr *zero = og_int(pool, 0);
+    const og_expr *copied = axis < from.rank ? from.extents[axis] : zero;
+    const og_expr *is_zero = og_expr_equal(pool, entry, zero);
+    if (entry == copied || og_expr_is_constant(entry) || entry->min < 0)
+        return entry == copied ? entry
+                               : og_expr_add(pool, entry, og_expr_mul(pool, is_zero, copied));
+    const og_expr *copies = og_expr_min(pool, is_zero, og_expr_less(pool, zero, copied));
+    return og_require(&elaborator->builder, og_expr_less(pool, copies, og_int(pool, 1)),
+                      "a size is 0, which Reshape reads as the input's extent of {}", copied)
+               ? entry
+               : NULL;
+}
+
+static og_value reshape(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_builder *builder = &elaborator->builder;
+    og_exprs *pool = elaborator->exprs;
+    og_node *x = og_as_tensor(elaborator, arguments[0]);
+    og_shape entries = {0};
+    int64_t allow_zero = 0;
+    if (!x || !read_entries(elaborator, arguments[1], &entries) ||
+        !og_as_int(elaborator, arguments[2], &allow_zero))
+        return OG_FAILED;
+
+    const og_expr *zero = og_int(pool, 0), *one = og_int(pool, 1), *open_count = zero;
+    og_extents shape = {0}, given = {0};
+    for (int axis = 0; axis < entries.rank; axis++) {
+        const og_expr *entry = entries.extents[axis];
+        if (!og_require(builder, og_expr_less(pool, og_int(pool, -2), entry),
+                        "an extent must be -1 or more, but is {}", entry))
+            return OG_FAILED;
+        open_count = og_expr_add(pool, open_count, og_expr_less(pool, entry, zero));
+        if (!allow_zero && !(entry = resolve_zero(elaborator, entry, x->shape, axis)))
+            return OG_FAILED;
+        og_add_extent(&shape, entry);
+        og_add_extent(&given, og_expr_max(pool, entry, og_expr_scale(pool, entry, -1)));
+    }
+    if (!og_require(builder, og_expr_at_most(pool, open_count, one), "only one extent can be -1"))
+        return OG_FAILED;
+    const og_expr *rest = quotient(pool, x->shape, og_extents_shape(&given));
+    for (int axis = 0; axis < shape.rank; axis++) {
+        const og_expr *is_open = og_expr_less(pool, entries.extents[axis], zero);
+        if (is_open != zero)
+            shape.items[axis] =
+                og_expr_max(pool, shape.items[axis], og_expr_mul(pool, is_open, rest));
+    }
+    return og_tensor_value(og_build_reshape(builder, x, og_extents_shape(&shape)));
+}
+
+/* Broadcasts both ways, and by the values of run-time extents, which the language never does. */
+static og_value expand(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_builder *builder = &elaborator->builder;
+    og_exprs *pool = elaborator->exprs;
+    og_node *x = og_as_tensor(elaborator, arguments[0]);
+    og_shape wanted = {0};
+    if (!x || !read_entries(elaborator, arguments[1], &wanted) ||
+        !og_require_shape(builder, wanted))
+        return OG_FAILED;
+
+    const og_expr *one = og_int(pool, 1), *starts[OG_MAX_RANK], *steps[OG_MAX_RANK];
+    int rank = x->shape.rank > wanted.rank ? x->shape.rank : wanted.rank;
+    og_extents stretched = {0}, result = {0};
+    for (int own = x->shape.rank - rank, other = wanted.rank - rank; other < wanted.rank;
+         own++, other++) {
+        const og_expr *has = own < 0 ? one : x->shape.extents[own];
+        const og_expr *wants = other < 0 ? one : wanted.extents[other];
+        const og_expr *stretches = og_expr_equal(pool, has, one);
+        const og_expr *fits =
+            og_expr_max(pool, og_expr_equal(pool, has, wants),
+                        og_expr_max(pool, stretches, og_expr_equal(pool, wants, one)));
+        if (!og_require(builder, fits, "an extent of {} cannot be expanded to {}", has, wants))
+            return OG_FAILED;
+        bool is_kept = wants == one || og_known_equal(builder->graph, has, wants);
+        bool is_given = og_expr_is_constant(wants) || has == one;
+        og_add_extent(&result, is_kept    ? has
+                               : is_given ? wants
+                                          : og_expr_select(pool, stretches, wants, has));
+        if (own >= 0) {
+            og_add_extent(&stretched, has == one ? one : result.items[result.rank - 1]);
+            starts[own] = og_int(pool, 0);
+            steps[own] = is_kept || has == one ? one : og_expr_sub(pool, one, stretches);
+        }
+    }
+    x = og_build_slice(builder, x, starts, steps, og_extents_shape(&stretched));
+    return og_tensor_value(og_build_broadcast(builder, x, og_extents_shape(&result)));
+}
+
+const og_builtin og_onnx_builtins[] = {
+    {"_known", "value", known,
+     "A tensor or size as a literal or a flat list. The inputs that it depends on must be fixed."},
+    {"_literal_or_nan", "x", literal_or_nan, "The one element of a constant, as a float."},
+    {"_same_size", "a, b", same_size, "Whether two sizes are one expression."},
+    {"_sizes", "values", sizes, "A list or a vector of integers, as a list of sizes."},
+    {"_size_vector", "sizes", size_vector, "The reverse of _sizes."},
+    {"_axis_of", "x, axis", plain_axis, "An axis of x, counted from the front."},
+    {"_range", "start, end", range, "The list of the integers from start up to end."},
+    {"_iterate", "fn_name, count, state, *rest", iterate,
+     "`state = fn(state, i, rest...)` for each i below count."},
+    {"_each", "fn_name, count, *rest", each,
+     "The list of `fn(i, rest...)` for each i below count."},
+    {"_call", "fn_name, *rest", call_by_name, "`fn(rest...)`."},
+    {"_apply", "fn_name, values", call_by_name, "The same, with the arguments in a list."},
+    {"_choose", "key, *cases", choose, "Of pairs of a string and a value, the value for key."},
+    {"_seed", "seed", seed, "An attribute as the seed of a random op."},
+    {"_reshape", "data, shape, allowzero=0", reshape, "Reshape."},
+    {"_expand", "input, shape", expand, "Expand."},
+    {0},
+};

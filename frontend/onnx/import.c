@@ -1,0 +1,219 @@
+/* The importer's two entry points: a whole model, and one of its weights. */
+#include "frontend/onnx/importer.h"
+
+#include <string.h>
+
+/* Each attempt gets past one more layer of ops that need each other's results at compile time. */
+enum { MOST_ATTEMPTS = 32, LONGEST_IDENTIFIER = 100 };
+
+char *og_onnx_identifier(og_arena *arena, const char *name, const char *prefix_if_needed)
+{
+    bool has_initial = (*name >= 'a' && *name <= 'z') || (*name >= 'A' && *name <= 'Z');
+    char *identifier =
+        og_format(arena, "%s%.*s", has_initial ? "" : prefix_if_needed, LONGEST_IDENTIFIER, name);
+    for (char *c = identifier; *c; c++) {
+        if ((*c < 'a' || *c > 'z') && (*c < 'A' || *c > 'Z') && (*c < '0' || *c > '9'))
+            *c = '_';
+    }
+    return identifier;
+}
+
+static const char *graph_name(og_arena *arena, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    char *stem = og_format(arena, "%s", slash ? slash + 1 : path);
+    char *dot = strrchr(stem, '.');
+    if (dot)
+        *dot = '\0';
+    return og_onnx_identifier(arena, stem, "model_");
+}
+
+static og_onnx_library *library_of(og_frontend *frontend)
+{
+    if (!frontend->onnx) {
+        frontend->onnx = OG_NEW(frontend->module->arena, og_onnx_library);
+        frontend->onnx->weights.arena = frontend->module->arena;
+    }
+    return frontend->onnx;
+}
+
+static void record_external_files(og_frontend *frontend, const og_onnx_file *file)
+{
+    og_each (path, file->external_paths)
+        og_record_file(frontend, *path);
+}
+
+static const char *problem_with_output(og_onnx_importer *importer, const onnx_value_info *output,
+                                       const og_onnx_value *value)
+{
+    if (!value || value->unsupported)
+        return value ? value->unsupported : "nothing defines it";
+    if (!value->node || !output->type || !output->type->tensor_type ||
+        output->type->tensor_type->elem_type == 0)
+        return NULL;
+    og_dtype declared = OG_F32;
+    if (!og_onnx_dtype(&importer->file, output->type->tensor_type->elem_type, &declared))
+        return importer->file.problem;
+    if (declared == value->node->dtype)
+        return NULL;
+    return og_format(importer->arena, "it is declared as %s, but is %s", og_dtype_name(declared),
+                     og_dtype_name(value->node->dtype));
+}
+
+static bool declare_outputs(og_onnx_importer *importer, const og_onnx_scope *scope)
+{
+    const onnx_graph *graph = importer->file.model->graph;
+    og_elaborator *elaborator = importer->elaborator;
+    og_map declared = {.arena = importer->arena};
+    bool ok = graph->n_output > 0 ||
+              og_error(elaborator->diags, importer->place, "the model has no outputs");
+    for (size_t i = 0; i < graph->n_output; i++) {
+        const char *name = graph->output[i]->name;
+        void **earlier = og_map_slot(&declared, name, strlen(name));
+        const og_onnx_value *value = og_onnx_find(scope, name);
+        const char *problem = problem_with_output(importer, graph->output[i], value);
+        if (problem)
+            ok = og_error(elaborator->diags, importer->place, "output '%s': %s",
+                          og_onnx_printable(importer->arena, name), problem);
+        else if (value && !*earlier)
+            ok &= og_build_output(&elaborator->builder, name, value->node);
+        *earlier = importer;
+    }
+    return ok;
+}
+
+static bool attempt(og_onnx_importer *importer, og_onnx_signature *signature)
+{
+    const onnx_model *model = importer->file.model;
+    og_diags *diags = importer->frontend->module->diags;
+    int errors_before = diags->error_count;
+    importer->elaborator = og_elaborator_new(
+        importer->frontend, graph_name(importer->arena, importer->file.path), importer->place);
+    importer->parameters = importer->traced = importer->reported =
+        (og_map){.arena = importer->arena};
+    importer->errors = 0;
+
+    og_onnx_scope *scope = og_onnx_new_scope(importer, NULL);
+    scope->opsets = og_onnx_read_opsets(importer, model->opset_import, model->n_opset_import);
+    og_onnx_define_initializers(importer, scope, model->graph);
+    og_onnx_declare_inputs(importer, signature, scope);
+    importer->errors += diags->error_count - errors_before;
+    diags->error_count = errors_before;
+    og_onnx_import_nodes(importer, scope, model->graph->node, model->graph->n_node);
+    diags->error_count += importer->errors;
+
+    importer->elaborator->builder.span = importer->place;
+    return !importer->exhausted && declare_outputs(importer, scope) &&
+           diags->error_count == errors_before;
+}
+
+static bool import_model(og_onnx_importer *importer)
+{
+    og_diags *diags = importer->frontend->module->diags;
+    og_onnx_signature *signature = og_onnx_read_signature(importer);
+    if (!signature)
+        return false;
+    og_onnx_index_functions(importer);
+    importer->lines =
+        og_onnx_list_nodes(importer->arena, importer->file.path, importer->file.model->graph);
+    int messages = diags->list.count, errors = diags->error_count;
+    for (int attempts = 1; !attempt(importer, signature); attempts++) {
+        if (importer->exhausted || attempts == MOST_ATTEMPTS || !og_onnx_can_fix_more(signature))
+            return false;
+        diags->list.count = messages;
+        diags->error_count = errors;
+    }
+    return true;
+}
+
+bool og_import_onnx(og_frontend *frontend, const char *path)
+{
+    og_module *module = frontend->module;
+    og_arena *arena = module->arena;
+    og_source *source = OG_NEW(arena, og_source);
+    source->path = og_format(arena, "%s", path);
+    og_onnx_importer importer = {.frontend = frontend,
+                                 .arena = arena,
+                                 .file = {.arena = arena, .path = source->path},
+                                 .functions.arena = arena,
+                                 .decoded.arena = arena,
+                                 .place.source = source};
+    if (!og_onnx_open(&importer.file))
+        return og_error(module->diags, importer.place, "%s", importer.file.problem);
+
+    library_of(frontend)->importer = &importer;
+    bool ok = import_model(&importer);
+    frontend->onnx->importer = NULL;
+    record_external_files(frontend, &importer.file);
+    if (ok)
+        OG_PUSH(arena, module->graphs, importer.elaborator->builder.graph);
+    return ok;
+}
+
+/* A file that is read for its tensors alone. Each is kept as an attribute, which has room for a
+ * tensor of either kind. */
+typedef struct weight_file {
+    og_onnx_file file;
+    og_map tensors;
+} weight_file;
+
+static void name_tensor(weight_file *weights, const char *name, onnx_attribute tensor)
+{
+    *og_map_slot(&weights->tensors, name, strlen(name)) =
+        og_copy(weights->file.arena, &tensor, 1, sizeof tensor);
+}
+
+static void name_tensors(weight_file *weights)
+{
+    const onnx_graph *graph = weights->file.model->graph;
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        name_tensor(weights, graph->initializer[i]->name,
+                    (onnx_attribute){.t = graph->initializer[i]});
+    for (size_t i = 0; i < graph->n_sparse_initializer; i++) {
+        onnx_sparse_tensor *sparse = graph->sparse_initializer[i];
+        if (sparse->values)
+            name_tensor(weights, sparse->values->name, (onnx_attribute){.sparse_tensor = sparse});
+    }
+    for (size_t i = 0; i < graph->n_node; i++) {
+        const onnx_node *node = graph->node[i];
+        if (strcmp(node->op_type, "Constant") == 0 && node->n_output == 1 &&
+            node->n_attribute == 1 && node->attribute[0]->t)
+            name_tensor(weights, node->output[0], *node->attribute[0]);
+    }
+}
+
+static og_tensor *find_weight(weight_file *weights, const char *name)
+{
+    og_onnx_file *file = &weights->file;
+    const onnx_attribute *found = og_map_find(&weights->tensors, name, strlen(name));
+    if (!found) {
+        og_onnx_problem(file, "there is no initializer '%s'", name);
+        return NULL;
+    }
+    return found->t ? og_onnx_tensor(file, found->t)
+                    : og_onnx_dense_tensor(file, found->sparse_tensor);
+}
+
+const og_tensor *og_onnx_initializer(og_frontend *frontend, og_span span, const char *path,
+                                     const char *name)
+{
+    og_arena *arena = frontend->module->arena;
+    void **known = og_map_slot(&library_of(frontend)->weights, path, strlen(path));
+    weight_file *weights = *known;
+    if (!weights) {
+        *known = weights = OG_NEW(arena, weight_file);
+        weights->file = (og_onnx_file){.arena = arena, .path = og_format(arena, "%s", path)};
+        weights->tensors.arena = arena;
+        if (og_onnx_open(&weights->file))
+            name_tensors(weights);
+    }
+    og_tensor *tensor = weights->file.model ? find_weight(weights, name) : NULL;
+    record_external_files(frontend, &weights->file);
+    if (!tensor) {
+        og_error(frontend->module->diags, span, "%s: %s", path, weights->file.problem);
+        return NULL;
+    }
+    tensor->path = weights->file.path;
+    tensor->key = og_format(arena, "%s", name);
+    return tensor;
+}

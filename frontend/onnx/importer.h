@@ -1,0 +1,141 @@
+/* Imports an ONNX model by calling, for each node, an op of the language.
+ *
+ * A node's op is either renamed by a table or is the fn of that name in prelude/onnx*.og, which
+ * gets the inputs by position and the attributes by keyword. Local functions and control flow are
+ * inlined. When an op needs a value at compile time, the inputs and sizes that it comes from are
+ * noted, and if the caller has offered them, the import starts again with those fixed. */
+#ifndef OG_FRONTEND_ONNX_IMPORTER_H
+#define OG_FRONTEND_ONNX_IMPORTER_H
+
+#include "frontend/elaborate.h"
+#include "frontend/onnx/file.h"
+
+enum { OG_ONNX_OLDEST_OPSET = 7, OG_ONNX_NEWEST_OPSET = 26 };
+
+/* What a front end keeps between calls. */
+typedef struct og_onnx_library {
+    og_map weights;                    /* for `load`: by path, a file and its tensors' names */
+    struct og_onnx_importer *importer; /* while one runs */
+} og_onnx_library;
+
+/* What a name in the model stands for. */
+typedef struct og_onnx_value {
+    og_node *node;                          /* NULL after an error */
+    const char *unsupported;                /* then perhaps the reason, for each reader to report */
+    const struct og_onnx_call *convolution; /* the Conv that gave it, if it has one reader */
+} og_onnx_value;
+
+typedef struct og_onnx_scope {
+    const struct og_onnx_scope *outer; /* the graph around a subgraph */
+    og_map values;
+    const og_map *opsets;              /* by domain */
+    const struct og_onnx_call *caller; /* in a local function: its call, */
+    const onnx_function *function;     /* and its definition */
+} og_onnx_scope;
+
+/* One node being imported. */
+typedef struct og_onnx_call {
+    const onnx_node *proto;
+    og_onnx_scope *scope;
+    int64_t opset;
+    int input_count, output_count;
+    const og_onnx_value **inputs; /* NULL for one that is omitted */
+    og_onnx_value *outputs;
+    const onnx_attribute *
+        *attributes; /* one for each of the node's, references followed; or NULL */
+} og_onnx_call;
+
+/* An input or a dimension of the model, either of which can be fixed at compile time. */
+typedef struct og_onnx_parameter {
+    const char *name;
+    bool is_size;
+    bool needed; /* at compile time */
+} og_onnx_parameter;
+
+typedef struct og_onnx_importer {
+    og_frontend *frontend;
+    og_arena *arena;
+    og_onnx_file file;
+    og_map functions; /* by domain, name and overload */
+    og_map decoded;   /* tensors and subgraphs, by the address of their message */
+    og_span place;    /* the file as a whole */
+    og_span *lines;   /* of each of the main graph's nodes */
+    int64_t work;     /* spent on inlining */
+
+    /* These belong to one attempt. */
+    og_elaborator *elaborator;
+    og_map parameters; /* by the address of an input node or a size's symbol */
+    og_map traced;     /* nodes and symbols known to be needed at compile time */
+    og_map reported;   /* nodes, by address, and problems, by text */
+    int errors;        /* reported for nodes, and left out of the diagnostics' count meanwhile */
+    int depth;
+    bool exhausted;
+} og_onnx_importer;
+
+static inline void **og_onnx_slot(og_map *map, const void *address)
+{
+    return og_map_slot(map, (const void *)&address, sizeof address);
+}
+
+/* import.c: `name` as an identifier of both the language and C. */
+char *og_onnx_identifier(og_arena *arena, const char *name, const char *prefix_if_needed);
+
+/* listing.c: a text with one line for each node, for spans to point into. */
+og_span *og_onnx_list_nodes(og_arena *arena, const char *path, const onnx_graph *graph);
+
+/* signature.c */
+
+typedef struct og_onnx_signature og_onnx_signature;
+og_onnx_signature *og_onnx_read_signature(og_onnx_importer *importer);
+/* Gives the graph its sizes and inputs, less those that are fixed. */
+void og_onnx_declare_inputs(og_onnx_importer *importer, og_onnx_signature *signature,
+                            og_onnx_scope *scope);
+/* Whether the attempt found a need that the caller's offers can meet. */
+bool og_onnx_can_fix_more(const og_onnx_signature *signature);
+
+/* known.c: a numeric value as a literal, or a flat list of them. If it is not known at compile
+ * time, reports that, and marks the parameters that it depends on as needed. */
+og_value og_onnx_known(og_onnx_importer *importer, og_value value);
+
+/* scope.c */
+
+og_onnx_scope *og_onnx_new_scope(og_onnx_importer *importer, const og_onnx_scope *outer);
+const og_map *og_onnx_read_opsets(og_onnx_importer *importer, onnx_opset *const *opsets,
+                                  size_t count);
+/* The version of `domain` in force; 0 if it is not imported. */
+int64_t og_onnx_opset(const og_onnx_scope *scope, const char *domain);
+void og_onnx_define(og_onnx_scope *scope, const char *name, const og_onnx_value *value);
+const og_onnx_value *og_onnx_find(const og_onnx_scope *scope, const char *name);
+/* Either message may be NULL. `name` is what `load` would find it by, if anything. */
+og_onnx_value og_onnx_constant(og_onnx_importer *importer, const onnx_tensor *dense,
+                               const onnx_sparse_tensor *sparse, const char *name);
+void og_onnx_define_initializers(og_onnx_importer *importer, og_onnx_scope *scope,
+                                 const onnx_graph *graph);
+/* Counts work against the limit on inlining. False, after one error, once that is passed. */
+bool og_onnx_spend(og_onnx_importer *importer, size_t work);
+
+/* nodes.c */
+
+void og_onnx_index_functions(og_onnx_importer *importer);
+void og_onnx_import_nodes(og_onnx_importer *importer, og_onnx_scope *scope, onnx_node *const *nodes,
+                          size_t count);
+/* Reports an error with the node's name, op and opset. Returns false. */
+bool og_onnx_refuse(og_onnx_importer *importer, const og_onnx_call *call, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+/* Does the same for the errors and checks made since `mark` was taken. */
+typedef struct og_onnx_mark {
+    int diags, checks;
+} og_onnx_mark;
+og_onnx_mark og_onnx_take_mark(const og_onnx_importer *importer);
+void og_onnx_attribute_to(og_onnx_importer *importer, const og_onnx_call *call, og_onnx_mark mark);
+const onnx_attribute *og_onnx_attribute(const og_onnx_call *call, const char *name);
+/* None for an input that is omitted. */
+og_value og_onnx_input(const og_onnx_call *call, int position);
+
+/* ops.c: sets the outputs of a node of the default domain. */
+void og_onnx_import_op(og_onnx_importer *importer, og_onnx_call *call);
+
+/* control.c: the same, for If, Loop and Scan. False for any other op. */
+bool og_onnx_import_control(og_onnx_importer *importer, og_onnx_call *call);
+
+#endif

@@ -1,0 +1,264 @@
+/* Turns a node of the default domain into a call of an op of the language. */
+#include "frontend/onnx/importer.h"
+
+#include <string.h>
+
+/* ONNX's numbers for the kinds of attribute. */
+enum { FLOAT = 1, INT, STRING, TENSOR, GRAPH, FLOATS, INTS, STRINGS, SPARSE_TENSOR = 11 };
+
+/* The ops that the language has under another name. The rest are in prelude/onnx*.og. */
+static const struct {
+    const char *onnx, *ours;
+} renamed[] = {
+    {"Abs", "abs"},
+    {"Acos", "acos"},
+    {"Acosh", "acosh"},
+    {"Add", "add"},
+    {"And", "bitwise_and"},
+    {"Asin", "asin"},
+    {"Asinh", "asinh"},
+    {"Atan", "atan"},
+    {"Atanh", "atanh"},
+    {"BitwiseAnd", "bitwise_and"},
+    {"BitwiseNot", "bitwise_not"},
+    {"BitwiseOr", "bitwise_or"},
+    {"BitwiseXor", "bitwise_xor"},
+    {"Ceil", "ceil"},
+    {"Cos", "cos"},
+    {"Cosh", "cosh"},
+    {"Equal", "equal"},
+    {"Erf", "erf"},
+    {"Exp", "exp"},
+    {"Expand", "_expand"},
+    {"Floor", "floor"},
+    {"GatherND", "gather_nd"},
+    {"Greater", "greater"},
+    {"GreaterOrEqual", "greater_equal"},
+    {"HardSwish", "hardswish"},
+    {"IsNaN", "isnan"},
+    {"Less", "less"},
+    {"LessOrEqual", "less_equal"},
+    {"Log", "log"},
+    {"MatMul", "matmul"},
+    {"Mish", "mish"},
+    {"Mul", "mul"},
+    {"Neg", "negative"},
+    {"Not", "bitwise_not"},
+    {"Or", "bitwise_or"},
+    {"Reciprocal", "reciprocal"},
+    {"Reshape", "_reshape"},
+    {"Round", "rint"},
+    {"Scatter", "ScatterElements"},
+    {"Sigmoid", "sigmoid"},
+    {"Sign", "sign"},
+    {"Sin", "sin"},
+    {"Sinh", "sinh"},
+    {"Softplus", "softplus"},
+    {"Sqrt", "sqrt"},
+    {"Sub", "sub"},
+    {"Tan", "tan"},
+    {"Tanh", "tanh"},
+    {"Where", "where"},
+    {"Xor", "bitwise_xor"},
+};
+
+/* The attributes that hold an element type, where 0 stands for the default. */
+static const char *const dtype_attributes[] = {
+    "dtype", "output_datatype", "output_dtype", "precision", "softmax_precision", "stash_type",
+    "to",
+};
+
+static const char *find_callee(og_elaborator *elaborator, const char *op)
+{
+    for (int i = 0; i < OG_COUNT(renamed); i++) {
+        if (strcmp(op, renamed[i].onnx) == 0)
+            return renamed[i].ours;
+    }
+    /* Only ONNX's fns are capitalised, so a model cannot call anything else. */
+    return op[0] >= 'A' && op[0] <= 'Z' && og_has_op(elaborator, op) ? op : NULL;
+}
+
+static og_value integer_attribute(og_onnx_importer *importer, const char *name, int64_t value)
+{
+    for (int i = 0; i < OG_COUNT(dtype_attributes); i++) {
+        og_dtype dtype = OG_F32;
+        if (strcmp(name, dtype_attributes[i]) != 0)
+            continue;
+        if (value == 0)
+            return OG_NONE;
+        return og_onnx_dtype(&importer->file, value, &dtype)
+                   ? og_dtype_value(dtype)
+                   : og_fail(importer->elaborator, "%s", importer->file.problem);
+    }
+    return og_int_value(value);
+}
+
+static og_value string_attribute(og_arena *arena, ProtobufCBinaryData bytes)
+{
+    const char *text = bytes.len ? og_format(arena, "%.*s", (int)bytes.len, bytes.data) : "";
+    return og_string_value(og_onnx_printable(arena, text));
+}
+
+static og_value list_attribute(og_arena *arena, const onnx_attribute *attribute)
+{
+    size_t count = attribute->type == FLOATS ? attribute->n_floats : attribute->n_strings;
+    og_value *items = OG_ARRAY(arena, og_value, count);
+    for (size_t i = 0; i < count; i++)
+        items[i] = attribute->type == FLOATS ? og_float_value(attribute->floats[i])
+                                             : string_attribute(arena, attribute->strings[i]);
+    return og_list_value(arena, items, (int)count);
+}
+
+static og_value tensor_attribute(og_onnx_importer *importer, const onnx_attribute *attribute,
+                                 const char *key)
+{
+    if (!attribute->t && !attribute->sparse_tensor)
+        return og_fail(importer->elaborator, "a tensor attribute has no tensor");
+    og_onnx_value value = og_onnx_constant(importer, attribute->t, attribute->sparse_tensor, key);
+    return value.unsupported ? og_fail(importer->elaborator, "%s", value.unsupported)
+                             : og_tensor_value(value.node);
+}
+
+static og_value attribute_value(og_onnx_importer *importer, const char *name,
+                                const onnx_attribute *attribute)
+{
+    og_arena *arena = importer->arena;
+    switch (attribute->type) {
+    case FLOAT: return og_float_value(attribute->f);
+    case INT: return integer_attribute(importer, name, attribute->i);
+    case STRING: return string_attribute(arena, attribute->s);
+    case INTS: return og_ints_value(arena, attribute->ints, (int)attribute->n_ints);
+    case FLOATS:
+    case STRINGS: return list_attribute(arena, attribute);
+    case TENSOR:
+    case SPARSE_TENSOR: return tensor_attribute(importer, attribute, NULL);
+    default:
+        return og_fail(importer->elaborator, "attribute '%s' is of a kind that is not supported",
+                       og_onnx_printable(arena, name));
+    }
+}
+
+static og_value read_attribute(og_onnx_importer *importer, const og_onnx_call *call,
+                               const char *callee, size_t position)
+{
+    const char *name = call->proto->attribute[position]->name;
+    const onnx_attribute *attribute = call->attributes[position];
+    if (!og_op_takes(importer->elaborator, callee, name))
+        return og_fail(importer->elaborator, "attribute '%s' is not supported",
+                       og_onnx_printable(importer->arena, name));
+    /* `load` finds the main graph's Constant nodes too, so a dump can leave their data out. */
+    if (importer->depth == 1 && strcmp(callee, "Constant") == 0 && attribute->type == TENSOR &&
+        call->output_count == 1)
+        return tensor_attribute(importer, attribute, call->proto->output[0]);
+    return attribute_value(importer, name, attribute);
+}
+
+/* Inputs by position, then attributes by keyword, then `opset` and `outputs` if it takes them. */
+static og_value call_op(og_onnx_importer *importer, const og_onnx_call *call, const char *callee)
+{
+    og_elaborator *elaborator = importer->elaborator;
+    const onnx_node *proto = call->proto;
+    og_argument *arguments =
+        OG_ARRAY(importer->arena, og_argument, (size_t)call->input_count + proto->n_attribute + 2);
+    int count = 0;
+    for (int i = 0; i < call->input_count; i++)
+        arguments[count++].value = og_onnx_input(call, i);
+    for (size_t i = 0; i < proto->n_attribute; i++) {
+        if (call->attributes[i])
+            arguments[count++] =
+                (og_argument){proto->attribute[i]->name, read_attribute(importer, call, callee, i)};
+    }
+    if (og_op_takes(elaborator, callee, "opset"))
+        arguments[count++] = (og_argument){"opset", og_int_value(call->opset)};
+    if (og_op_takes(elaborator, callee, "outputs"))
+        arguments[count++] = (og_argument){"outputs", og_int_value(call->output_count)};
+    for (int i = 0; i < count; i++) {
+        if (og_failed(arguments[i].value))
+            return OG_FAILED;
+    }
+    return og_call(elaborator, callee, arguments, count);
+}
+
+static bool is_weight(const og_onnx_value *value)
+{
+    return value && value->node && value->node->op == OG_DATA;
+}
+
+static bool can_fold_batch_norm(const og_onnx_call *call)
+{
+    if (strcmp(call->proto->op_type, "BatchNormalization") != 0 || call->input_count != 5 ||
+        call->output_count != 1 || !call->inputs[0] || !call->inputs[0]->convolution)
+        return false;
+    const onnx_attribute *training = og_onnx_attribute(call, "training_mode");
+    const og_onnx_call *convolution = call->inputs[0]->convolution;
+    bool foldable = (!training || training->i == 0) && is_weight(convolution->inputs[1]) &&
+                    (convolution->input_count == 2 || is_weight(convolution->inputs[2]));
+    const og_node *result = call->inputs[0]->node;
+    for (int i = 1; foldable && i < call->input_count; i++)
+        foldable = is_weight(call->inputs[i]) && call->inputs[i]->node->shape.rank == 1 &&
+                   call->inputs[i]->node->shape.extents[0] == result->shape.extents[1];
+    /* Weights rounded again to 16 bits would lose too much. */
+    return foldable && og_compute_dtype(result->dtype) == result->dtype;
+}
+
+/* Repeats the convolution with the normalisation in its weights. The first is left unread. */
+static og_value fold_batch_norm(og_onnx_importer *importer, const og_onnx_call *call)
+{
+    og_elaborator *elaborator = importer->elaborator;
+    og_onnx_call convolution = *call->inputs[0]->convolution;
+    const onnx_attribute *epsilon = og_onnx_attribute(call, "epsilon");
+    og_value folded = OG_CALL(elaborator, "_fold_batch_norm", og_onnx_input(&convolution, 1),
+                              og_onnx_input(&convolution, 2), og_onnx_input(call, 1),
+                              og_onnx_input(call, 2), og_onnx_input(call, 3),
+                              og_onnx_input(call, 4), og_float_value(epsilon ? epsilon->f : 1e-5F));
+    if (og_failed(folded))
+        return OG_FAILED;
+    og_onnx_value weight = {.node = folded.items[0].node}, bias = {.node = folded.items[1].node};
+    convolution.inputs = (const og_onnx_value *[]){convolution.inputs[0], &weight, &bias};
+    convolution.input_count = 3;
+    return call_op(importer, &convolution, "Conv");
+}
+
+/* The fixed part of a shape becomes a constant, so that arithmetic on it folds in floats too. */
+static og_node *settle(og_builder *builder, og_node *node)
+{
+    bool may_be_sizes = node && !node->is_constant && node->dtype == OG_I64 && node->shape.rank < 2;
+    const og_tensor *constant = may_be_sizes ? og_constant_of(builder, node) : NULL;
+    return constant ? og_build_data(builder, constant) : node;
+}
+
+static void set_outputs(og_onnx_importer *importer, og_onnx_call *call, og_value result)
+{
+    bool several = result.kind == OG_VALUE_LIST;
+    int count = several ? result.count : 1;
+    if (call->output_count > count) {
+        og_fail(importer->elaborator, "it has %d outputs, and only %d can be given",
+                call->output_count, count);
+        return;
+    }
+    for (int i = 0; i < call->output_count; i++) {
+        og_onnx_value *output = &call->outputs[i];
+        output->node = og_as_tensor(importer->elaborator, several ? result.items[i] : result);
+        output->node = settle(&importer->elaborator->builder, output->node);
+        if (output->node && strcmp(call->proto->op_type, "Conv") == 0)
+            output->convolution = call;
+    }
+}
+
+void og_onnx_import_op(og_onnx_importer *importer, og_onnx_call *call)
+{
+    og_elaborator *elaborator = importer->elaborator;
+    const char *callee = find_callee(elaborator, call->proto->op_type);
+    if (!callee) {
+        og_onnx_refuse(importer, call, "this op is not supported");
+        return;
+    }
+    og_onnx_mark mark = og_onnx_take_mark(importer);
+    elaborator->builder.callee = call->proto->op_type;
+    og_value result = can_fold_batch_norm(call) ? fold_batch_norm(importer, call)
+                                                : call_op(importer, call, callee);
+    if (!og_failed(result))
+        set_outputs(importer, call, result);
+    elaborator->builder.callee = NULL;
+    og_onnx_attribute_to(importer, call, mark);
+}
