@@ -35,7 +35,7 @@ void og_recall_columns(og_task *task, const og_stage *stage)
     og_each (item, values) {
         const og_value *value = *item;
         if (value->kind == OG_VALUE_REDUCED)
-            og_define(&task->emitter, value,
+            og_provide(&task->emitter, value,
                       load_total(task, value, og_lookup(&task->emitter, &value->stage)));
     }
 }
@@ -64,7 +64,7 @@ static void take_steps(og_task *task, void *state)
         LLVMValueRef total = og_combine(unit, kept, og_get(unit, totals[i]), x);
         og_set(unit, totals[i], total);
         if (kept == run->running)
-            og_define(e, kept, total);
+            og_provide(e, kept, total);
     }
     og_emit_stores(e, run->stage);
     og_end_loop(task, &loop);

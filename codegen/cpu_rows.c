@@ -196,7 +196,7 @@ static void scan(og_task *task, void *state)
         og_emit_cast(unit, og_take_lanes(unit, x, e->lanes - 1, 1, 1), running->dtype, wide);
     og_set(unit, run->totals[0], og_combine(unit, running, before, added));
     before = og_splat(unit, og_emit_cast(unit, before, wide, running->dtype), e->lanes);
-    og_define(e, running, og_combine(unit, running, before, x));
+    og_provide(e, running, og_combine(unit, running, before, x));
     og_emit_stores(e, run->stage);
 }
 

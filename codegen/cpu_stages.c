@@ -104,7 +104,7 @@ static void save_partials(og_task *task, void *state)
         og_value partial = partial_in(task, run->kept.items[i], slot);
         og_store store = {slot, partial.index, &partial};
         int scope = og_open_scope(&task->emitter);
-        og_define(&task->emitter, &partial, load_total(task, run, i));
+        og_provide(&task->emitter, &partial, load_total(task, run, i));
         og_emit_stores(&task->emitter, &(og_stage){.stores = {&store, 1, 1}});
         og_close_scope(&task->emitter, scope);
     }
@@ -183,11 +183,11 @@ static void publish(const og_stage_run *run)
     for (int i = 0; i < run->stage->reductions.count; i++) {
         const og_value *reduced = run->kept.items[i];
         if (task->plan->along_rows)
-            og_define(&task->emitter, reduced,
+            og_provide(&task->emitter, reduced,
                       og_emit_cast(task->unit, load_total(task, run, i), total_dtype(task, reduced),
                                    reduced->dtype));
         else
-            og_define(&task->emitter, &reduced->stage, run->totals[i]);
+            og_provide(&task->emitter, &reduced->stage, run->totals[i]);
     }
 }
 

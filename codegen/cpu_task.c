@@ -38,7 +38,7 @@ og_task og_begin_task(og_unit *unit, og_graph *graph, const og_kernel *kernel, c
             e->slots[i] = og_load(unit, og_storage_type(unit, slot->dtype), e->slots[i]);
     }
     og_each (symbol, kernel->symbols)
-        og_define(e, *symbol, og_closure_word(&task, unit->i64, word++));
+        og_provide(e, *symbol, og_closure_word(&task, unit->i64, word++));
     if (kernel->draws)
         og_load_generator(e, og_closure_word(&task, unit->pointer, OG_WORD_GENERATOR));
     if (kernel->faults)
@@ -50,7 +50,7 @@ og_kernel_loop og_begin_loop(og_task *task, const og_expr *variable, LLVMValueRe
                              LLVMValueRef end)
 {
     og_kernel_loop loop = {og_begin_for(task->unit, begin, end, 1), og_open_scope(&task->emitter)};
-    og_define(&task->emitter, variable, loop.loop.counter);
+    og_provide(&task->emitter, variable, loop.loop.counter);
     return loop;
 }
 
@@ -92,7 +92,7 @@ static void sweep_by(og_task *task, LLVMValueRef begin, LLVMValueRef end, int la
     int scope = og_open_scope(e);
     e->vector = task->plan->vector;
     e->lanes = lanes;
-    og_define(e, e->vector, loop.counter);
+    og_provide(e, e->vector, loop.counter);
     if (masked) {
         LLVMValueRef left =
             LLVMBuildTrunc(unit->builder, og_sub(unit, end, loop.counter), unit->i32, "");
@@ -216,7 +216,7 @@ static void enter_task(og_task *task, const odometer *o)
     const og_cpu_plan *plan = task->plan;
     int digit = 0;
     og_each (row, plan->rows)
-        og_define(&task->emitter, *row, read_odometer(unit, o, digit++));
+        og_provide(&task->emitter, *row, read_odometer(unit, o, digit++));
     if (plan->across)
         piece_of(task, plan->across, plan->band, read_odometer(unit, o, digit++), &task->band_begin,
                  &task->band_end);

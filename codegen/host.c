@@ -149,7 +149,7 @@ static void emit_binding(og_host *host, const og_step *step)
     }
     LLVMValueRef bound = og_emit_value(e, value);
     og_close_scope(e, scope);
-    og_define(e, step->symbol, bound);
+    og_provide(e, step->symbol, bound);
     check_fault_among(host, parts);
 }
 
@@ -238,10 +238,10 @@ static void begin_body(og_host *host, LLVMValueRef sizes)
     og_emitter *e = &host->emitter;
     const og_graph *graph = host->program->graph;
     for (int i = 0; i < graph->sizes.count; i++)
-        og_define(e, graph->sizes.items[i],
+        og_provide(e, graph->sizes.items[i],
                   og_load(unit, unit->i64, word_at(unit, unit->i64, sizes, i)));
     if (graph->rank)
-        og_define(e, graph->rank, og_emit_rank(host));
+        og_provide(e, graph->rank, og_emit_rank(host));
     host->workspace = host->weights = LLVMConstNull(unit->pointer);
     if (host->program->weight_bytes)
         host->weights = og_call_runtime(unit, "og_call_weights", unit->pointer, &host->call, 1);

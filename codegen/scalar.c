@@ -30,7 +30,7 @@ void og_close_scope(og_emitter *e, int scope)
     }
 }
 
-void og_define(og_emitter *e, const void *what, LLVMValueRef value)
+void og_provide(og_emitter *e, const void *what, LLVMValueRef value)
 {
     void **slot = og_map_slot(&e->known, (const void *)&what, sizeof what);
     OG_PUSH(e->unit->arena, e->undo, (struct og_undo){slot, *slot});
@@ -222,7 +222,7 @@ LLVMValueRef og_emit_value(og_emitter *e, const og_value *value)
     LLVMValueRef known = og_lookup(e, value);
     if (!known) {
         known = compute(e, value);
-        og_define(e, value, known);
+        og_provide(e, value, known);
     }
     return known;
 }

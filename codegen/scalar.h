@@ -59,7 +59,7 @@ void og_close_scope(og_emitter *emitter, int scope);
 
 /* `what` is a symbol or loop variable (of index_type), or a value: REDUCED and RUNNING ones must
  * be defined by the schedule. */
-void og_define(og_emitter *emitter, const void *what, LLVMValueRef value);
+void og_provide(og_emitter *emitter, const void *what, LLVMValueRef value);
 LLVMValueRef og_lookup(const og_emitter *emitter, const void *what);
 
 /* In registers bool is i1, and in memory i8. f16 and bf16 are i16 in both. */

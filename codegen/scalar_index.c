@@ -121,7 +121,7 @@ LLVMValueRef og_emit_index(og_emitter *e, const og_expr *index)
     LLVMValueRef value = og_lookup(e, index);
     if (!value) {
         value = compute(&(form){e, false, e->index_type}, index);
-        og_define(e, index, value);
+        og_provide(e, index, value);
     }
     return value;
 }
@@ -144,7 +144,7 @@ LLVMValueRef og_emit_index_lanes(og_emitter *e, const og_expr *index, LLVMTypeRe
     if (!value) {
         LLVMTypeRef lane = computes_in_32_bits(index) ? unit->i32 : e->index_type;
         value = compute(&(form){e, true, og_lanes_of(lane, e->lanes)}, index);
-        og_define(e, lanes_key, value);
+        og_provide(e, lanes_key, value);
     }
     return resize(unit, value, type);
 }
