@@ -150,9 +150,10 @@ static void build_graphs(loader *load, const og_source *source, og_syntax syntax
         *earlier = item;
         if (frontend->only_graph && strcmp(frontend->only_graph, item->name) != 0)
             og_offer(&suggestion, item->name);
-        else if (!item->broken && load->diags->error_count < OG_MAX_ERRORS)
-            og_elaborate_graph(frontend, item);
+        else if (!item->broken && !og_elaborate_graph(frontend, item))
+            return;
     }
+    og_check_unused_fns(frontend);
     const char *only = frontend->only_graph;
     if (only && !og_map_find(&graphs, only, strlen(only)))
         og_error(load->diags, OG_NOWHERE, "%s has no graph '%s'%s", source->path, only,

@@ -57,8 +57,12 @@ og_value og_ascribe(og_elaborator *elaborator, const og_ast *declaration, og_val
 og_value og_invoke(og_elaborator *elaborator, og_definition *definition,
                    const og_argument *arguments, int count);
 
-/* signature.c: builds a `graph` item, and adds it to the module. */
-void og_elaborate_graph(og_frontend *frontend, const og_item *item);
+/* signature.c: builds a `graph` item and, if it has no error, adds it to the module. False if it
+ * passed a limit, as the next graph would probably do too. */
+bool og_elaborate_graph(og_frontend *frontend, const og_item *item);
+
+/* unused.c */
+void og_check_unused_fns(og_frontend *frontend);
 
 /* frontend.c */
 #define OG_NO_ONNX "this opgraph was built without protobuf-c, so it cannot read ONNX"

@@ -14,6 +14,7 @@ static const struct {
     const og_builtin *rows;
 } tables[] = {
     {"Elementwise", og_elementwise_builtins},
+    {"Activations", og_activation_builtins},
     {"Creation", og_creation_builtins},
     {"Views and movement", og_view_builtins},
     {"Views and movement", og_movement_builtins},
@@ -112,10 +113,12 @@ og_library *og_library_new(og_arena *arena, og_diags *diags)
         add_file(library, file);
     for (og_op op = 0; op < (og_op)OG_OP_COUNT; op++)
         if (og_is_elementwise(op))
-            add(library, (og_definition){.kind = OG_DEFINED_PRIMITIVE,
-                                         .name = og_ops[op].name,
-                                         .topic = "Elementwise",
-                                         .op = op});
+            add(library,
+                (og_definition){.kind = OG_DEFINED_PRIMITIVE,
+                                .name = og_ops[op].name,
+                                .topic = op >= OG_SIGMOID && op <= OG_GELU_TANH ? "Activations"
+                                                                                : "Elementwise",
+                                .op = op});
     for (const og_alias *alias = og_aliases; alias->name; alias++)
         *og_map_slot(&library->scopes[OG_SCOPE_PRELUDE], alias->name, strlen(alias->name)) =
             og_find_definition(library, alias->op, OG_SCOPE_PRELUDE);

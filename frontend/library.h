@@ -29,7 +29,7 @@ typedef struct og_definition {
     og_value value;
     const og_item *item;   /* see og_item_of_definition */
     int active;            /* how many calls of it are in progress */
-    struct og_slot *slots; /* kept for the next call */
+    struct og_slot *slots; /* kept for the next call; NULL until the first */
 } og_definition;
 
 /* Another name for an op. */

@@ -164,7 +164,7 @@ static void declare_output(og_elaborator *elaborator, const og_ast *output, unsi
         og_build_output(&elaborator->builder, output->text, node);
 }
 
-void og_elaborate_graph(og_frontend *frontend, const og_item *item)
+bool og_elaborate_graph(og_frontend *frontend, const og_item *item)
 {
     og_elaborator *elaborator = og_elaborator_new(frontend, item->name, item->span);
     og_arena *arena = elaborator->arena;
@@ -176,7 +176,7 @@ void og_elaborate_graph(og_frontend *frontend, const og_item *item)
     og_frame declared = *frame;
     declared.slots = og_copy(arena, frame->slots, (size_t)item->slot_count, sizeof *frame->slots);
     if (og_failed(og_run_body(elaborator, item->body)))
-        return;
+        return !elaborator->exhausted;
     for (int slot = 0; slot < item->slot_count; slot++)
         if (!declared.slots[slot].bound)
             declared.slots[slot] = frame->slots[slot];
@@ -185,4 +185,5 @@ void og_elaborate_graph(og_frontend *frontend, const og_item *item)
         declare_output(elaborator, output, roles, &declared);
     if (elaborator->diags->error_count == errors && !elaborator->exhausted)
         OG_PUSH(arena, frontend->module->graphs, elaborator->builder.graph);
+    return !elaborator->exhausted;
 }

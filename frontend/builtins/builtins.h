@@ -5,6 +5,7 @@
 #include "frontend/elaborate.h"
 
 extern const og_builtin og_elementwise_builtins[];
+extern const og_builtin og_activation_builtins[];
 extern const og_builtin og_creation_builtins[];
 extern const og_builtin og_view_builtins[];
 extern const og_builtin og_movement_builtins[];

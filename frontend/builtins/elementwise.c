@@ -24,14 +24,29 @@ static og_value plus(og_elaborator *elaborator, const og_value *arguments)
                : og_apply(elaborator, OG_ADD, arguments);
 }
 
+/* A sum of several terms is one op: it picks one layout, and rounds f16 and bf16 once. */
+static og_value add_tensors(og_elaborator *elaborator, og_node **terms, int count)
+{
+    og_builder *builder = &elaborator->builder;
+    if (!og_arrange_call(builder, OG_SPLITS_OR_PARTIAL, terms, count, 0))
+        return OG_FAILED;
+    og_dtype dtype = terms[0]->dtype;
+    /* A cast would complete a partial sum; unequal dtypes are for the builder to report. */
+    bool widens = count > 2 && og_compute_dtype(dtype) != dtype;
+    for (int i = 0; i < count; i++)
+        widens &= terms[i]->dtype == dtype && !og_has_share(terms[i]->layout, OG_PARTIAL_SHARE);
+    og_node *sum = NULL;
+    for (int i = 0; i < count; i++) {
+        og_node *term = widens ? og_build_cast(builder, terms[i], OG_F32) : terms[i];
+        sum = i == 0 ? term : og_build_apply(builder, OG_ADD, (og_node *[]){sum, term});
+    }
+    return og_tensor_value(widens ? og_build_cast(builder, sum, dtype) : sum);
+}
+
 static og_node **as_terms(og_elaborator *elaborator, og_value terms)
 {
-    og_node **nodes = og_as_tensors(elaborator, terms.items, terms.count,
-                                    OG_ARRAY(elaborator->arena, og_node *, terms.count));
-    return nodes && og_arrange_call(&elaborator->builder, OG_SPLITS_OR_PARTIAL, nodes, terms.count,
-                                    0)
-               ? nodes
-               : NULL;
+    return og_as_tensors(elaborator, terms.items, terms.count,
+                         OG_ARRAY(elaborator->arena, og_node *, terms.count));
 }
 
 static og_value add(og_elaborator *elaborator, const og_value *arguments)
@@ -39,15 +54,16 @@ static og_value add(og_elaborator *elaborator, const og_value *arguments)
     og_value terms = arguments[0];
     if (terms.count < 2)
         return og_fail(elaborator, "add needs two or more operands, but got %d", terms.count);
-    bool is_global = false;
+    bool all_weak = true;
     for (int i = 0; i < terms.count; i++)
-        is_global |= terms.items[i].kind == OG_VALUE_TENSOR && terms.items[i].node->layout;
-    og_node **nodes = NULL;
-    if (is_global && terms.count > 2 && !(nodes = as_terms(elaborator, terms)))
-        return OG_FAILED;
-    og_value sum = nodes ? og_tensor_value(nodes[0]) : terms.items[0];
+        all_weak &= og_is_weak(terms.items[i]);
+    if (terms.count > 2 && !all_weak) {
+        og_node **nodes = as_terms(elaborator, terms);
+        return nodes ? add_tensors(elaborator, nodes, terms.count) : OG_FAILED;
+    }
+    og_value sum = terms.items[0];
     for (int i = 1; i < terms.count; i++)
-        sum = apply2(elaborator, OG_ADD, sum, nodes ? og_tensor_value(nodes[i]) : terms.items[i]);
+        sum = apply2(elaborator, OG_ADD, sum, terms.items[i]);
     return sum;
 }
 
@@ -78,12 +94,10 @@ static og_value add_n(og_elaborator *elaborator, const og_value *arguments)
     if (terms.count < 2)
         return og_fail(elaborator, "add_n needs two or more operands, but got %d", terms.count);
     og_node **nodes = as_terms(elaborator, terms);
-    og_node *sum = nodes ? nodes[0] : NULL;
-    for (int i = 1; i < terms.count && sum; i++)
-        sum = require_alike(elaborator, nodes[0], nodes[i], i)
-                  ? og_build_apply(&elaborator->builder, OG_ADD, (og_node *[]){sum, nodes[i]})
-                  : NULL;
-    return og_tensor_value(sum);
+    for (int i = 1; nodes && i < terms.count; i++)
+        if (!require_alike(elaborator, nodes[0], nodes[i], i))
+            return OG_FAILED;
+    return nodes ? add_tensors(elaborator, nodes, terms.count) : OG_FAILED;
 }
 
 static og_value power(og_elaborator *elaborator, const og_value *arguments)
@@ -156,10 +170,18 @@ static og_value polynomial(og_elaborator *elaborator, const og_value *arguments)
     og_value x = arguments[0], coefficients = arguments[1];
     if (!has_items(elaborator, coefficients))
         return OG_FAILED;
-    og_value sum = og_item_of(coefficients, coefficients.count - 1);
-    for (int i = coefficients.count - 2; i >= 0; i--)
-        sum = og_apply(elaborator, OG_FMA, (og_value[]){sum, x, og_item_of(coefficients, i)});
-    return sum;
+    bool widens = x.kind == OG_VALUE_TENSOR && og_compute_dtype(x.node->dtype) != x.node->dtype;
+    og_value variable = widens ? OG_CALL(elaborator, "_widen", x) : x, sum = OG_NONE;
+    for (int i = coefficients.count - 1; i >= 0; i--) {
+        og_value term = og_item_of(coefficients, i);
+        if (widens)
+            term = OG_CALL(elaborator, "_widen", term, x);
+        sum = og_is_none(sum) ? term
+                              : og_apply(elaborator, OG_FMA, (og_value[]){sum, variable, term});
+    }
+    if (coefficients.count == 1 && x.kind == OG_VALUE_TENSOR)
+        sum = OG_CALL(elaborator, "where", og_bool_value(true), sum, variable);
+    return widens ? OG_CALL(elaborator, "_narrow", sum, x) : sum;
 }
 
 static og_value pick(og_elaborator *elaborator, const og_value *arguments)
@@ -190,8 +212,6 @@ const og_builtin og_elementwise_builtins[] = {
     {"add_n", "*terms", add_n, "As `add`, but the two or more terms must have one shape."},
     {"bitcast", "x, dtype", bitcast, NULL},
     {"cast", "x, dtype", cast, NULL},
-    {"gelu", "x, approximate=\"none\"", gelu,
-     "0.5 * x * (1 + erf(x / sqrt(2))); with `approximate=\"tanh\"`, `gelu_tanh`."},
     {"greater", "x, y", greater, "x > y; false with a NaN."},
     {"greater_equal", "x, y", greater_equal, "x >= y; false with a NaN."},
     {"pick", "i, choices, dtype=None", pick,
@@ -200,5 +220,11 @@ const og_builtin og_elementwise_builtins[] = {
      "Horner's rule with `fma`. The coefficients start from the constant term."},
     {"_plus", "x, y", plus, NULL},
     {"_power", "x, y", power, NULL},
+    {0},
+};
+
+const og_builtin og_activation_builtins[] = {
+    {"gelu", "x, approximate=\"none\"", gelu,
+     "0.5 * x * (1 + erf(x / sqrt(2))); with `approximate=\"tanh\"`, `gelu_tanh`."},
     {0},
 };
