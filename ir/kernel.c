@@ -160,7 +160,8 @@ static const og_value *inline_math(void *state, const og_value *call)
     const og_value **made = OG_ARRAY(module->arena, const og_value *, body->nodes.count);
     og_each (item, body->nodes) {
         const og_node *node = *item;
-        og_value value = {.kind = OG_VALUE_APPLY, .op = node->op, .dtype = node->dtype};
+        og_value value = {
+            .kind = OG_VALUE_APPLY, .op = node->op, .dtype = node->dtype, .span = call->span};
         for (int i = 0; i < node->operand_count; i++)
             value.operands[i] = made[node->operands[i]->id];
         if (node->op == OG_INPUT)

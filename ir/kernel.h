@@ -44,6 +44,7 @@ typedef struct og_value {
     const og_expr *index;
     uint64_t bits;
     og_random random;
+    og_span span; /* of the first node that needed it; no part of its identity */
     /* Derived from the above: */
     int id;
     int stage;         /* the first stage in which it is known */
@@ -100,6 +101,7 @@ typedef struct og_values {
     og_graph *graph;
     og_map interned;
     int count;
+    og_span span; /* for new values that have none */
 } og_values;
 
 /* The one value equal to `value` in its given fields. */

@@ -64,6 +64,7 @@ const og_value *og_intern_value(og_values *values, og_value value)
     void **slot = og_map_slot(&values->interned, key, sizeof key);
     if (!*slot) {
         value.id = values->count++;
+        value.span = value.span.source ? value.span : values->span;
         derive(&value);
         *slot = og_copy(values->graph->arena, &value, 1, sizeof value);
     }

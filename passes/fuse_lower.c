@@ -58,6 +58,7 @@ static const og_value *lower_elementwise(og_lowering *l, const og_node *node,
     const og_value *x[3] = {0};
     for (int i = 0; i < node->operand_count; i++)
         x[i] = og_lower(l, node->operands[i], index);
+    values->span = node->span;
     if (node->op == OG_CAST)
         return og_value_cast(values, x[0], node->dtype);
     if (node->op != OG_BITCAST && node->op != OG_RANDOM)
@@ -208,6 +209,7 @@ static const og_value *compute(og_lowering *l, const og_node *node, const og_exp
         return og_value_index(values, OG_I64,
                               node->op == OG_SIZE ? node->attributes.size : index[0]);
     OG_PUSH(l->fuser->arena, l->nodes, node);
+    values->span = node->span;
     if (og_is_elementwise(node->op))
         return lower_elementwise(l, node, index);
     if (og_ops[node->op].op_class == OG_VIEW)
@@ -312,6 +314,7 @@ static void lower_reduction(og_lowering *l, const og_node *root, const og_expr *
     const og_value *value =
         reduces_nothing(root) ? og_value_constant(fuser->values, og_identity(combine, root->dtype))
                               : lower_term(l, root, index);
+    fuser->values->span = root->span;
     if (combines)
         value = og_intern_value(fuser->values,
                                 (og_value){.kind = running ? OG_VALUE_RUNNING : OG_VALUE_REDUCED,
