@@ -165,7 +165,7 @@ static const og_expr *divide_rest(og_facts *facts, const og_expr *a, const og_ex
     }
     /* x % (b * c) // b -> x // b % c */
     const og_expr *period = a->kind == OG_EXPR_MOD ? og_expr_quotient(pool, a->rhs, b) : NULL;
-    if (period)
+    if (period && period->min >= 0)
         return og_expr_mod(pool, og_expr_div(pool, a->lhs, b), period);
     return og_expr_binary(pool, OG_EXPR_DIV, a, b);
 }

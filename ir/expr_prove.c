@@ -4,6 +4,16 @@
 
 enum { PROOF_STEPS = 64 };
 
+static bool divides_every_term(const og_expr *atom, const og_expr *sum)
+{
+    for (int i = 0; i < sum->term_count; i++) {
+        og_monomial monomial = og_monomial_of(sum->terms[i].factor);
+        if (!og_monomial_remove(&monomial, atom))
+            return false;
+    }
+    return sum->constant == 0;
+}
+
 static void learn(og_facts *facts, const og_expr *expr, int64_t min)
 {
     if (expr->min >= min || og_expr_is_constant(expr) || facts->count == OG_MAX_FACTS)
@@ -16,6 +26,11 @@ static void learn(og_facts *facts, const og_expr *expr, int64_t min)
         int64_t coefficient = expr->terms[0].coefficient;
         if (coefficient > 0 && !__builtin_sub_overflow(min, expr->constant, &bound))
             learn(facts, expr->terms[0].factor, bound / coefficient + (bound % coefficient > 0));
+    } else if (expr->kind == OG_EXPR_SUM && min > 0) {
+        og_monomial first = og_monomial_of(expr->terms[0].factor);
+        for (int i = 0; i < first.degree; i++)
+            if (first.atoms[i]->min >= 0 && divides_every_term(first.atoms[i], expr))
+                learn(facts, first.atoms[i], 1);
     } else if (expr->kind == OG_EXPR_PRODUCT && min > 0 && a->min >= 0 && b->min >= 0) {
         learn(facts, a, 1);
         learn(facts, b, 1);

@@ -2,15 +2,20 @@
 
 static bool start(int *rank, int *size)
 {
-    int provided;
-    return MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided) == MPI_SUCCESS &&
+    int started = 0, provided;
+    MPI_Initialized(&started);
+    return (started ||
+            MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided) == MPI_SUCCESS) &&
            MPI_Comm_rank(MPI_COMM_WORLD, rank) == MPI_SUCCESS &&
            MPI_Comm_size(MPI_COMM_WORLD, size) == MPI_SUCCESS;
 }
 
 static void finish(void)
 {
-    MPI_Finalize();
+    int started = 0;
+    MPI_Initialized(&started);
+    if (started)
+        MPI_Finalize();
 }
 
 static bool sum(int64_t *values, int count)
