@@ -66,7 +66,8 @@ static bool write_npy_files(const og_run *run, const char *const *paths)
     bool ok = true;
     for (int i = 0; ok && i < count; i++) {
         files[i] = og_begin_output(paths[i], 0666, run->diags);
-        ok = files[i] && og_write_npy(files[i], &run->outputs[i]);
+        ok = files[i] && (run->write_npy ? run->write_npy(run, i, files[i])
+                                         : og_write_npy(files[i], &run->outputs[i]));
     }
     for (int i = 0; ok && i < count; i++)
         ok = og_publish_output(files[i]);

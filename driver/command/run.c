@@ -1,6 +1,7 @@
 /* opgraph run. */
 #include "driver/command/run.h"
 
+#include "driver/command/ranks.h"
 #include "ir/eval.h"
 #include "ir/layout.h"
 
@@ -101,6 +102,8 @@ static bool run_once(runner *self, og_invocation *invocation, const og_arguments
 
     run.library = &self->library;
     run.descriptor = self->library.descriptor->graphs[position];
+    if (run.descriptor->rank_count != 0)
+        return og_run_on_ranks(&run);
     return og_call_library(&run) && og_deliver_outputs(&run);
 }
 
@@ -154,6 +157,8 @@ static bool run_batch(runner *self, og_invocation *invocation, const char *path)
         og_arena_release(&job.arena);
         if (!done)
             ok = og_error(invocation->diags, OG_NOWHERE, "line %zu of '%s' failed", number, path);
+        if (!done && !self->compilation->passes.single_process)
+            break; /* the other ranks may be waiting for this one */
     }
     return ok;
 }
@@ -211,11 +216,14 @@ bool og_run_command(og_invocation *invocation)
         return false;
     keep_signatures(self);
 
-    compilation->passes.single_process = true;
+    compilation->passes.single_process = self->evaluate || !og_launched_by_mpi();
     og_each (graph, compilation->module.graphs)
-        if (og_is_global(*graph))
+        if (og_is_global(*graph) && !og_launched_by_mpi())
             og_note(invocation->diags, OG_NOWHERE,
                     "'%s' has placements, but without mpirun it runs whole on one process",
                     (*graph)->name);
-    return batch ? run_batch(self, invocation, batch) : run_once(self, invocation, &arguments);
+    if (!(batch ? run_batch(self, invocation, batch) : run_once(self, invocation, &arguments)))
+        return false;
+    og_leave_ranks(&self->library);
+    return true;
 }

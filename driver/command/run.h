@@ -25,6 +25,8 @@ typedef struct og_run {
     /* Unless the evaluator is to be used: */
     const og_loaded *library;
     const og_graph_descriptor *descriptor;
+    /* Unless NULL, writes the .npy file of an output whose data is not in this process. */
+    bool (*write_npy)(const struct og_run *run, int output, og_output *file);
 } og_run;
 
 /* inputs.c */

@@ -1,0 +1,16 @@
+/* `opgraph run` as one of the processes that mpirun starts. */
+#ifndef OG_DRIVER_COMMAND_RANKS_H
+#define OG_DRIVER_COMMAND_RANKS_H
+
+#include "driver/command/run.h"
+
+bool og_launched_by_mpi(void);
+
+/* Calls the graph on this rank's pieces of the inputs, and has rank 0 deliver the whole outputs.
+ * After a failure the process must exit without og_leave_ranks, which makes mpirun end the job. */
+bool og_run_on_ranks(og_run *run);
+
+/* After the last run. It does nothing if no graph ran on ranks. */
+void og_leave_ranks(const og_loaded *library);
+
+#endif
