@@ -202,6 +202,9 @@ og_node *og_build_range(og_builder *builder, og_node *x, int axis, const og_expr
 
     exprs starts = repeated(builder, 0), steps = repeated(builder, 1), extents = extents_of(x);
     extents.at[axis] = og_expr_max(pool, og_expr_ceil_div(pool, distance, stride), zero);
+    extents.at[axis] = og_abbreviate(builder, extents.at[axis]);
+    if (!extents.at[axis])
+        return NULL;
     if (extents.at[axis]->max > 0)
         starts.at[axis] = og_expr_select(pool, backward, down.start, up.start);
     if (extents.at[axis]->max > 1)

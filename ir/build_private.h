@@ -9,6 +9,7 @@ typedef enum og_memo_kind {
     OG_MEMO_CHECK,   /* a condition: itself, if it is checked */
     OG_MEMO_VALUE,   /* a node: its og_array */
     OG_MEMO_ELEMENT, /* a node and a position: that element as a size */
+    OG_MEMO_SYMBOL,  /* a long size: the symbol that stands for it */
     OG_MEMO_LAYOUT,  /* a node and a layout: the node converted */
 } og_memo_kind;
 
@@ -39,6 +40,10 @@ const og_expr *og_match_axes(og_builder *builder, og_op op, const char *what, co
  * room for OG_MAX_RANK. A rank of -1 follows an error. */
 og_shape og_common_shape(og_builder *builder, og_op op, og_node *const *operands, int count,
                          int skipped, const og_expr **extents);
+
+/* The size itself or, if it is long, a symbol bound to it. Sizes that are made from one another
+ * would otherwise grow exponentially. */
+const og_expr *og_abbreviate(og_builder *builder, const og_expr *size);
 
 /* Integer indices, as i64. */
 og_node *og_build_indices(og_builder *builder, og_op op, og_node *indices);

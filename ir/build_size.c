@@ -9,7 +9,7 @@
 enum {
     MAX_EVALUATION_STEPS = 1 << 24, /* for one node: about a second */
     MAX_DEPTH = 200,                /* of nodes that are seen through */
-    MAX_WEIGHT = 500,               /* of a size that is not given a symbol of its own */
+    MAX_WEIGHT = 48,                /* of a size that is not given a symbol of its own */
     MAX_LISTED = 64,                /* elements that are looked at one by one */
 };
 
@@ -92,6 +92,20 @@ static const og_expr *bind(looker *self, og_node *node, int64_t position)
                        og_scalar_to_int(og_identity(OG_MINIMUM, dtype)));
     OG_PUSH(graph->arena, graph->bindings, (og_binding){symbol, node});
     return symbol;
+}
+
+const og_expr *og_abbreviate(og_builder *builder, const og_expr *size)
+{
+    og_graph *graph = builder->graph;
+    if (size->weight <= MAX_WEIGHT)
+        return size;
+    void **symbol = og_memo(graph, OG_MEMO_SYMBOL, size, 0);
+    og_node *node = *symbol ? NULL : og_build_size(builder, size);
+    if (node) {
+        *symbol = (void *)og_expr_symbol(graph->exprs, "size", size->min, size->max);
+        OG_PUSH(graph->arena, graph->bindings, (og_binding){*symbol, node});
+    }
+    return *symbol;
 }
 
 /* An exact result as the dtype holds it; NULL if that is better left to a tensor op. */
@@ -289,8 +303,10 @@ static const og_expr *element(looker *self, og_node *node, int64_t position)
     self->depth++;
     const og_expr *size = see_through(self, node, position);
     self->depth--;
-    if (og_exprs_take_overflow(self->pool) || (size && size->weight > MAX_WEIGHT))
-        size = node->op == OG_SIZE ? size : NULL;
+    if (og_exprs_take_overflow(self->pool))
+        size = NULL;
+    if (size && size->weight > MAX_WEIGHT)
+        size = self->may_bind ? og_abbreviate(self->builder, size) : NULL;
     if (!size && self->may_bind)
         size = bind(self, node, position);
     *known = size ? (void *)size : graph;
