@@ -194,8 +194,12 @@ static void import_loop(og_onnx_importer *importer, og_onnx_call *call)
 static void import_scan(og_onnx_importer *importer, og_onnx_call *call)
 {
     const onnx_attribute *scanned = og_onnx_attribute(call, "num_scan_inputs");
-    if (call->opset < 9 || !scanned || scanned->i < 1 || scanned->i > call->input_count) {
-        og_onnx_refuse(importer, call, "it needs opset 9 and a valid 'num_scan_inputs'");
+    if (call->opset < 9) {
+        og_onnx_refuse(importer, call, "the batched form of opset 8 is not supported");
+        return;
+    }
+    if (!scanned || scanned->i < 1 || scanned->i > call->input_count) {
+        og_onnx_refuse(importer, call, "'num_scan_inputs' is missing or out of range");
         return;
     }
     unrolling loop = {.carried = call->input_count - (int)scanned->i};

@@ -128,7 +128,9 @@ def reason_for(outcome):
         return "op" if found == [outcome.op] else ", ".join(sorted(set(found)))
     reasons = {
         "element type": "element type",
-        "only tensors": "sequence or optional",
+        "sequences": "sequence or optional",
+        "i8 result": "i8 result",
+        "opset 8 is": "opset 8",
         "default domain": "domain",
         "opsets": "opset",
     }
