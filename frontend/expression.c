@@ -58,7 +58,10 @@ og_value og_unknown_name(og_elaborator *elaborator, const og_ast *name)
     offer_constants(&suggestion);
 
     og_locate(elaborator, name->span);
-    if (find(elaborator, name->text))
+    if (frame->item->kind == OG_ITEM_PLACEMENT)
+        og_fail(elaborator, "'%s' has no value; give it one with --set %s=...", name->text,
+                name->text);
+    else if (find(elaborator, name->text))
         og_fail(elaborator, "'%s' is an op, and there is no value of that name", name->text);
     else
         og_fail(elaborator, "unknown name '%s'%s", name->text,

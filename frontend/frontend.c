@@ -126,7 +126,7 @@ static og_syntax declare_items(loader *load, const og_source *source, const impo
         const og_item *item = *each;
         if (item->kind == OG_ITEM_IMPORT)
             load->incomplete |= !import(load, item, file);
-        else if (item->kind != OG_ITEM_GRAPH && og_define(load->frontend->library, item))
+        else if (item->kind != OG_ITEM_GRAPH && og_add_user_item(load->frontend->library, item))
             check_parameters(load, item);
     }
     return syntax;

@@ -24,7 +24,8 @@
 
 %x FOREIGN_COMMENT
 
-blank     [ \t\f\v\r\x1A]|\xC2\xA0|\xEF\xBB\xBF
+space     [ \t]|\xC2\xA0
+blank     {space}|[\f\v\r\x1A]|\xEF\xBB\xBF
 name      [A-Za-z_][A-Za-z0-9_]*
 digits    [0-9]+(_[0-9]+)*
 hex       [0-9A-Fa-f]+(_[0-9A-Fa-f]+)*
@@ -52,10 +53,10 @@ curly     \xE2\x80[\x98\x99\x9C\x9D\x9E]
         return TOKEN_NEWLINE;
 }
 
-fn/[ \t]+[A-Za-z_]          return TOKEN_FN;
-graph/[ \t]+[A-Za-z_]       return TOKEN_GRAPH;
-placement/[ \t]+[A-Za-z_]   return TOKEN_PLACEMENT;
-import/[ \t]*(["']|{curly}) return TOKEN_IMPORT;
+fn/{space}+[A-Za-z_]        return TOKEN_FN;
+graph/{space}+[A-Za-z_]     return TOKEN_GRAPH;
+placement/{space}+[A-Za-z_] return TOKEN_PLACEMENT;
+import/{space}*["'\xE2]     return TOKEN_IMPORT;
 return                      return TOKEN_RETURN;
 None                        return TOKEN_NONE;
 {reserved}                  return TOKEN_RESERVED;

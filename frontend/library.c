@@ -140,7 +140,7 @@ og_definition *og_find_definition(const og_library *library, const char *name, o
     return found && found->hidden && scope == OG_SCOPE_USER ? NULL : found;
 }
 
-og_definition *og_define(og_library *library, const og_item *item)
+og_definition *og_add_user_item(og_library *library, const og_item *item)
 {
     void **slot = og_map_slot(&library->scopes[OG_SCOPE_USER], item->name, strlen(item->name));
     og_definition *definition = *slot;

@@ -58,7 +58,7 @@ og_library *og_library_new(og_arena *arena, og_diags *diags);
 /* NULL if there is none. */
 og_definition *og_find_definition(const og_library *library, const char *name, og_scope scope);
 /* NULL, with an error, if the user has defined the name already. */
-og_definition *og_define(og_library *library, const og_item *item);
+og_definition *og_add_user_item(og_library *library, const og_item *item);
 
 /* Its parameters and body; NULL if it has a syntax error. */
 const og_item *og_item_of_definition(og_library *library, og_definition *definition);

@@ -136,6 +136,12 @@ static og_value real(og_elaborator *elaborator, const og_value *arguments)
                : og_computed_value(og_as_cast(elaborator, value, OG_F64));
 }
 
+static og_value callee(og_elaborator *elaborator, const og_value *arguments)
+{
+    (void)arguments;
+    return og_string_value(elaborator->builder.callee);
+}
+
 static og_value otherwise(og_elaborator *elaborator, const og_value *arguments)
 {
     (void)elaborator;
@@ -242,6 +248,8 @@ const og_builtin og_utility_builtins[] = {
     /* The value, which must be a number or 0-D; and that as a weak f64. */
     {"_scalar", "x", scalar, NULL},
     {"_real", "x", real, NULL},
+    /* The op that the user called, for messages. */
+    {"_op", "", callee, NULL},
     /* The first argument, unless it is None. */
     {"_or", "x, otherwise", otherwise, NULL},
     {"_dtype_or", "dtype, otherwise", dtype_or, NULL},
