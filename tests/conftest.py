@@ -27,7 +27,7 @@ def opgraph(request, tmp_path):
     """The compiler, working in a folder of its own."""
     binary = Path(request.config.getoption("--opgraph")).resolve()
     if not binary.is_file():
-        pytest.exit(f"{binary} does not exist: build it, or pass --opgraph", returncode=2)
+        pytest.fail(f"{binary} does not exist: build it, or pass --opgraph", pytrace=False)
     portable = request.node.get_closest_marker("portable")
     return Compiler(
         binary, tmp_path, request.config.getoption("--target") if portable else "native"

@@ -338,7 +338,7 @@ BAD_VALUES = [
     ("gather(x, v, axis=0)", i64([0, 4])),
     ("gather(x, v, axis=0)", i32([-5, 0])),
     ("sum(gather(x, v, axis=0))", i64([0, 2**40])),
-    ("gather(x[:0], v, axis=0)", i64([0])),
+    ("gather(x[4:], v, axis=0)", i64([0])),
     ("update_slice(x, x[:2], [v])", i64(3)),
     ("update_slice(x, x[:2], [v])", i64(HIGH)),
 ]
