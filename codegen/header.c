@@ -3,6 +3,7 @@
 #include "codegen/carried.h"
 #include "codegen/names.h"
 #include "codegen/signature.h"
+#include "ir/layout.h"
 
 enum { COLUMNS = 100 };
 
@@ -86,7 +87,7 @@ static void print_summary(og_text *out, const og_graph *graph, const og_signatur
                                                                       : "input";
         const char *type = og_type_text(arena, port->dtype, og_whole_shape(port));
         if (port->layout)
-            type = og_format(arena, "%s on %s", type, "a placement");
+            type = og_format(arena, "%s on %s", type, og_layout_text(arena, port->layout));
         og_append(out, " *   %-8s  %s: %s\n", role, parameter->name, for_comment(arena, type));
     }
     if (graph->rank)

@@ -5,6 +5,7 @@
 #include "codegen/scalar.h"
 #include "codegen/signature.h"
 #include "codegen/weights.h"
+#include "ir/layout.h"
 
 _Static_assert((int)OG_TYPE_F64 == (int)OG_F64 && (int)OG_TYPE_F16 == (int)OG_F16,
                "descriptors number the dtypes as the IR does");
@@ -147,7 +148,7 @@ static LLVMValueRef emit_combined_extents(const interface *face)
     for (int i = 0; i < face->graph->sizes.count; i++) {
         LLVMValueRef address =
             og_element(unit, unit->i64, LLVMGetParam(function, 0), og_i64(unit, i));
-        og_define(&emitter, face->graph->sizes.items[i], og_load(unit, unit->i64, address));
+        og_provide(&emitter, face->graph->sizes.items[i], og_load(unit, unit->i64, address));
     }
     LLVMValueRef extent = og_i64(unit, 0);
     for (int i = 0; i < face->combined.count; i++)
@@ -183,7 +184,8 @@ static LLVMValueRef describe_port(interface *face, const og_port *port, bool inp
     LLVMValueRef extents[OG_MAX_RANK];
     for (int axis = 0; axis < shape.rank; axis++)
         extents[axis] = describe_extent(face, shape.extents[axis], input);
-    LLVMValueRef layout = port->layout ? og_string_constant(unit, "a placement") : NULL;
+    LLVMValueRef layout =
+        port->layout ? og_string_constant(unit, og_layout_text(unit->arena, port->layout)) : NULL;
     LLVMValueRef name = og_string_constant(unit, port->name);
     LLVMValueRef extent_array = define_array(unit, extents, shape.rank);
     return RECORD(unit, name, or_null(unit, layout), extent_array, i32(unit, shape.rank),

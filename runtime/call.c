@@ -12,10 +12,11 @@ static og_status choose_body(og_call *call)
     call->body = code->bodies[choice];
     if (level >= code->levels[choice])
         return OG_OK;
-    return og_fail(call->context, OG_ERROR_CPU,
-                   "%s was compiled for %s, which this processor lacks", code->descriptor.name,
-                   code->levels[choice] == OG_CPU_X86_64_V4 ? "x86-64-v4 (AVX-512)"
-                                                            : "x86-64-v3 (AVX2 and FMA)");
+    return og_record_error(call->context, OG_ERROR_CPU,
+                           "%s was compiled for %s, which this processor lacks",
+                           code->descriptor.name,
+                           code->levels[choice] == OG_CPU_X86_64_V4 ? "x86-64-v4 (AVX-512)"
+                                                                    : "x86-64-v3 (AVX2 and FMA)");
 }
 
 static og_status check_sizes(og_call *call)
@@ -23,9 +24,9 @@ static og_status check_sizes(og_call *call)
     const og_graph_descriptor *graph = &call->code->descriptor;
     for (int i = 0; i < graph->size_count; i++)
         if (call->sizes[i] < 0)
-            return og_fail(call->context, OG_ERROR_SIZE,
-                           "%s: the size %s is %" PRId64 ", but a size cannot be negative",
-                           graph->name, graph->size_names[i], call->sizes[i]);
+            return og_record_error(call->context, OG_ERROR_SIZE,
+                                   "%s: the size %s is %" PRId64 ", but a size cannot be negative",
+                                   graph->name, graph->size_names[i], call->sizes[i]);
     return OG_OK;
 }
 
@@ -58,9 +59,9 @@ static void give_input_shapes(const og_call *call)
 
 static og_status refuse_null(og_call *call, const og_tensor_descriptor *tensor)
 {
-    return og_fail(call->context, OG_ERROR_ARGUMENT, "%s: '%s' is NULL, but %s",
-                   call->code->descriptor.name, tensor->name,
-                   call->mode == OG_MODE_RUN ? "it is not empty" : "a size depends on its data");
+    return og_record_error(
+        call->context, OG_ERROR_ARGUMENT, "%s: '%s' is NULL, but %s", call->code->descriptor.name,
+        tensor->name, call->mode == OG_MODE_RUN ? "it is not empty" : "a size depends on its data");
 }
 
 /* A rank's piece may be empty where the whole is not, so pieces are taken on trust. */
@@ -165,8 +166,9 @@ og_status og_call_graph(og_context *ctx, og_mode mode, const int64_t *sizes, voi
     if (context->version != OG_ABI_VERSION)
         return OG_ERROR_VERSION;
     if ((unsigned)mode > OG_MODE_INPUT_SHAPES || (mode != OG_MODE_RUN && !result))
-        return og_fail(context, OG_ERROR_ARGUMENT, "%s: %s", code->descriptor.name,
-                       result ? "there is no such mode" : "the place for the answer is NULL");
+        return og_record_error(context, OG_ERROR_ARGUMENT, "%s: %s", code->descriptor.name,
+                               result ? "there is no such mode"
+                                      : "the place for the answer is NULL");
 
     og_call call; /* set field by field, to leave out `spare` */
     call.context = context;

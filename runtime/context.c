@@ -57,8 +57,8 @@ int og_context_threads(const og_context *ctx)
 static og_status check_own(og_context *ctx, const char *function)
 {
     if (!ctx)
-        return og_fail(og_context_or_default(NULL), OG_ERROR_ARGUMENT,
-                       "%s needs a context from og_context_create, not NULL", function);
+        return og_record_error(og_context_or_default(NULL), OG_ERROR_ARGUMENT,
+                               "%s needs a context from og_context_create, not NULL", function);
     return ctx->version == OG_ABI_VERSION ? OG_OK : OG_ERROR_VERSION;
 }
 
@@ -68,8 +68,9 @@ og_status og_context_set_threads(og_context *ctx, int threads)
     if (status != OG_OK)
         return status;
     if (threads < 0 || threads > OG_MAX_THREADS)
-        return og_fail(ctx, OG_ERROR_ARGUMENT, "the thread count must be from 0 to %d, not %d",
-                       OG_MAX_THREADS, threads);
+        return og_record_error(ctx, OG_ERROR_ARGUMENT,
+                               "the thread count must be from 0 to %d, not %d", OG_MAX_THREADS,
+                               threads);
     if (atomic_exchange(&ctx->threads, threads) != threads && ctx->crew)
         og_crew_dismiss(ctx->crew);
     return OG_OK;
@@ -111,7 +112,8 @@ og_status og_context_set_communicator(og_context *ctx, const void *comm, size_t 
     if (status != OG_OK)
         return status;
     if (comm && (bytes == 0 || bytes > sizeof ctx->communicator))
-        return og_fail(ctx, OG_ERROR_ARGUMENT, "%zu bytes is not the size of an MPI_Comm", bytes);
+        return og_record_error(ctx, OG_ERROR_ARGUMENT, "%zu bytes is not the size of an MPI_Comm",
+                               bytes);
     og_lease_drop(ctx->exchange);
     ctx->exchange = NULL;
     ctx->communicator_bytes = comm ? bytes : 0;

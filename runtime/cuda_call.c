@@ -81,8 +81,8 @@ int32_t og_cuda_launch(og_call *call, int32_t kernel, int64_t blocks, uint64_t *
     if (blocks == 0)
         return OG_OK;
     if (blocks < 0 || blocks > INT32_MAX)
-        return og_fail(use->context, OG_ERROR_SIZE, "%s: a tensor is too large for a GPU",
-                       call->code->descriptor.name);
+        return og_record_error(use->context, OG_ERROR_SIZE, "%s: a tensor is too large for a GPU",
+                               call->code->descriptor.name);
     void *addresses[OG_CUDA_MOST_PARAMETERS];
     for (int i = 0; i < count; i++)
         addresses[i] = &parameters[i];
@@ -126,9 +126,9 @@ int32_t og_cuda_staging(og_call *call, int64_t bytes, void **memory)
         station->staging = malloc((size_t)bytes);
         station->staging_bytes = station->staging ? (size_t)bytes : 0;
         if (!station->staging)
-            return og_fail(call->context, OG_ERROR_MEMORY,
-                           "out of memory: a collective needs %" PRId64 " bytes on the host",
-                           bytes);
+            return og_record_error(
+                call->context, OG_ERROR_MEMORY,
+                "out of memory: a collective needs %" PRId64 " bytes on the host", bytes);
     }
     *memory = station->staging;
     return OG_OK;

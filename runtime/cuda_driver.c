@@ -70,9 +70,9 @@ og_status og_cuda_check(og_context *context, int result, const char *doing)
         return OG_OK;
     const char *name, *text;
     describe(result, &name, &text);
-    return og_fail(context,
-                   result == OG_CUDA_ERROR_OUT_OF_MEMORY ? OG_ERROR_MEMORY : OG_ERROR_DEVICE,
-                   "CUDA error while %s: %s (%s)", doing, text, name);
+    return og_record_error(
+        context, result == OG_CUDA_ERROR_OUT_OF_MEMORY ? OG_ERROR_MEMORY : OG_ERROR_DEVICE,
+        "CUDA error while %s: %s (%s)", doing, text, name);
 }
 
 /* It is never released, since the program's own allocations may be in it by then. */
@@ -90,7 +90,7 @@ og_status og_cuda_attach(og_context *context, og_gpu *gpu)
     pthread_once(&once, load_driver);
     *gpu = (og_gpu){0};
     if (problem[0])
-        return og_fail(context, OG_ERROR_DEVICE, "%s", problem);
+        return og_record_error(context, OG_ERROR_DEVICE, "%s", problem);
     int result = og_cuda.cuCtxGetCurrent(&gpu->context);
     if (result == 0 && !gpu->context)
         result = adopt_primary_context(&gpu->context);
@@ -123,8 +123,8 @@ og_status og_cuda_allocate(og_context *context, size_t bytes, og_cuda_address *a
         return OG_OK;
     *address = 0;
     if (result == OG_CUDA_ERROR_OUT_OF_MEMORY)
-        return og_fail(context, OG_ERROR_MEMORY, "out of memory on the GPU: %zu bytes are needed",
-                       bytes);
+        return og_record_error(context, OG_ERROR_MEMORY,
+                               "out of memory on the GPU: %zu bytes are needed", bytes);
     return og_cuda_check(context, result, "allocating memory");
 }
 

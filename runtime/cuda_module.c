@@ -29,8 +29,9 @@ static og_status find_capability(og_context *context, int *sm)
             &minor, OG_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
     *sm = major * 10 + minor;
     if (result == 0 && *sm < OLDEST_SM)
-        return og_fail(context, OG_ERROR_DEVICE,
-                       "this GPU is too old: it is sm_%d, and sm_%d is needed", *sm, OLDEST_SM);
+        return og_record_error(context, OG_ERROR_DEVICE,
+                               "this GPU is too old: it is sm_%d, and sm_%d is needed", *sm,
+                               OLDEST_SM);
     return og_cuda_check(context, result, "asking for the GPU's compute capability");
 }
 
@@ -53,10 +54,11 @@ static og_status load_code(og_context *context, const og_cuda_code *code, void *
         return OG_OK;
     *handle = NULL;
     if (result == OG_CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
-        return og_fail(context, OG_ERROR_DEVICE, "the CUDA driver is too old for this library: %s",
-                       log);
+        return og_record_error(context, OG_ERROR_DEVICE,
+                               "the CUDA driver is too old for this library: %s", log);
     if (log[0] && result != OG_CUDA_ERROR_OUT_OF_MEMORY)
-        return og_fail(context, OG_ERROR_DEVICE, "the CUDA driver refuses the kernels: %s", log);
+        return og_record_error(context, OG_ERROR_DEVICE, "the CUDA driver refuses the kernels: %s",
+                               log);
     return og_cuda_check(context, result, "loading the kernels");
 }
 
@@ -89,7 +91,7 @@ static og_status load_module(og_cuda_call *use, const og_call *call, module_list
     og_cuda_module *module =
         calloc(1, sizeof *module + (size_t)code->kernel_count * sizeof(void *));
     if (!module)
-        return og_fail(use->context, OG_ERROR_MEMORY, "out of memory");
+        return og_record_error(use->context, OG_ERROR_MEMORY, "out of memory");
     og_status status = code->kernel_count ? load_code(use->context, code, &module->handle) : OG_OK;
     const char *name = code->kernel_names;
     for (int i = 0; i < code->kernel_count && status == OG_OK; i++, name += strlen(name) + 1)

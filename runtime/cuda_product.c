@@ -27,8 +27,10 @@ static bool find_layout(int64_t down, int64_t down_stride, int64_t across, int64
 static og_status check(og_context *context, int result, const char *function)
 {
     if (result == OG_CUBLAS_STATUS_ALLOC_FAILED)
-        return og_fail(context, OG_ERROR_MEMORY, "out of memory on the GPU, in %s", function);
-    return result ? og_fail(context, OG_ERROR_DEVICE, "%s failed with status %d", function, result)
+        return og_record_error(context, OG_ERROR_MEMORY, "out of memory on the GPU, in %s",
+                               function);
+    return result ? og_record_error(context, OG_ERROR_DEVICE, "%s failed with status %d", function,
+                                    result)
                   : OG_OK;
 }
 

@@ -32,7 +32,7 @@ atomic_int og_cuda_calls_in_progress;
 
 static og_status out_of_memory(og_context *context)
 {
-    return og_fail(context, OG_ERROR_MEMORY, "out of memory");
+    return og_record_error(context, OG_ERROR_MEMORY, "out of memory");
 }
 
 static void free_station(og_cuda_station *station)
@@ -144,10 +144,11 @@ og_status og_cuda_require_no_capture(const og_cuda_call *use, const char *action
 {
     if (!use->capturing)
         return OG_OK;
-    return og_fail(use->context, OG_ERROR_DEVICE,
-                   "a graph cannot %s while its stream is being captured; call it once before the "
-                   "capture, with the same context and sizes",
-                   action);
+    return og_record_error(
+        use->context, OG_ERROR_DEVICE,
+        "a graph cannot %s while its stream is being captured; call it once before the "
+        "capture, with the same context and sizes",
+        action);
 }
 
 static og_status retire_workspace(og_cuda_call *use)
@@ -277,15 +278,16 @@ og_status og_cuda_report_faults(og_cuda_call *use)
         message += strlen(message) + 1;
     int64_t values[] = {faults->record[FAULT_INDEX], faults->record[FAULT_EXTENT]};
     clear_record(faults);
-    return og_fail_with_values(use->context, OG_ERROR_INDEX, message, values);
+    return og_record_error_with_values(use->context, OG_ERROR_INDEX, message, values);
 }
 
 og_status og_cuda_wait(og_cuda_call *use)
 {
     if (use->capturing)
-        return og_fail(use->context, OG_ERROR_DEVICE,
-                       "the host needs data from the GPU here, for a size or for other ranks, and "
-                       "that cannot be captured");
+        return og_record_error(
+            use->context, OG_ERROR_DEVICE,
+            "the host needs data from the GPU here, for a size or for other ranks, and "
+            "that cannot be captured");
     og_status status = og_cuda_check(use->context, og_cuda.cuStreamSynchronize(use->stream),
                                      "waiting for the stream");
     return status == OG_OK ? og_cuda_report_faults(use) : status;

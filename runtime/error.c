@@ -45,7 +45,7 @@ static char *make_thread_text(og_defaults *defaults)
     return text;
 }
 
-og_status og_fail(og_context *context, og_status status, const char *format, ...)
+og_status og_record_error(og_context *context, og_status status, const char *format, ...)
 {
     og_defaults *defaults = og_defaults_v1();
     char *text = context->shared ? make_thread_text(defaults) : context->error;
@@ -72,8 +72,8 @@ const char *og_last_error(const og_context *ctx)
     return atomic_load(&defaults->error_lost) ? og_status_text(OG_ERROR_MEMORY) : "";
 }
 
-og_status og_fail_with_values(og_context *context, og_status status, const char *message,
-                              const int64_t *values)
+og_status og_record_error_with_values(og_context *context, og_status status, const char *message,
+                                      const int64_t *values)
 {
     enum { LONGEST_NUMBER = 20 };
     char text[OG_ERROR_BYTES];
@@ -87,12 +87,12 @@ og_status og_fail_with_values(og_context *context, og_status status, const char 
         }
     }
     *end = '\0';
-    return og_fail(context, status, "%s", text);
+    return og_record_error(context, status, "%s", text);
 }
 
 int32_t og_call_fail(og_call *call, int32_t failure, const char *message, const int64_t *values)
 {
-    return og_fail_with_values(call->context,
-                               failure == OG_FAILED_INDEX ? OG_ERROR_INDEX : OG_ERROR_SIZE, message,
-                               values);
+    return og_record_error_with_values(call->context,
+                                       failure == OG_FAILED_INDEX ? OG_ERROR_INDEX : OG_ERROR_SIZE,
+                                       message, values);
 }

@@ -38,8 +38,8 @@ static int64_t fingerprint(const og_call *call, const og_whole *exchanged)
 static og_status lose_contact(og_call *call)
 {
     ((state *)call->exchange)->settled = true;
-    return og_fail(call->context, OG_ERROR_RANKS, "%s: an MPI call failed",
-                   call->code->descriptor.name);
+    return og_record_error(call->context, OG_ERROR_RANKS, "%s: an MPI call failed",
+                           call->code->descriptor.name);
 }
 
 static og_status vote(og_call *call, og_status own, const og_whole *exchanged)
@@ -54,7 +54,7 @@ static og_status vote(og_call *call, og_status own, const og_whole *exchanged)
     if (!self->settled)
         return OG_OK;
     if (votes[0] == 0)
-        return og_fail(
+        return og_record_error(
             call->context, OG_ERROR_RANKS,
             "%s: the ranks disagree; each must call the same function with the same sizes",
             call->code->descriptor.name);
@@ -66,9 +66,9 @@ static og_status vote(og_call *call, og_status own, const og_whole *exchanged)
                        og_last_error(call->context->shared ? NULL : call->context));
     if (!transport->broadcast(transport, message, sizeof message, first))
         return lose_contact(call);
-    return own != OG_OK
-               ? own
-               : og_fail(call->context, OG_ERROR_RANKS, "rank %d failed: %s", first, message);
+    return own != OG_OK ? own
+                        : og_record_error(call->context, OG_ERROR_RANKS, "rank %d failed: %s",
+                                          first, message);
 }
 
 og_status og_mpi_around(og_call *call, og_status (*proceed)(og_call *call))
@@ -79,19 +79,20 @@ og_status og_mpi_around(og_call *call, og_status (*proceed)(og_call *call))
     if (context->communicator_bytes == sizeof(MPI_Comm))
         memcpy((void *)&communicator, context->communicator, sizeof(MPI_Comm));
     else if (context->communicator_bytes != 0)
-        return og_fail(context, OG_ERROR_RANKS,
-                       "%s: the context's communicator is not an MPI_Comm of "
-                       "the MPI that this library was built for",
-                       graph->name);
+        return og_record_error(context, OG_ERROR_RANKS,
+                               "%s: the context's communicator is not an MPI_Comm of "
+                               "the MPI that this library was built for",
+                               graph->name);
     state self = {0};
     if (!og_open_world(&self.world, communicator, &context->exchange))
-        return og_fail(
+        return og_record_error(
             context, OG_ERROR_RANKS,
             "%s runs on MPI, so it needs a communicator, between MPI_Init and MPI_Finalize",
             graph->name);
     if (self.world.transport.size != graph->rank_count)
-        return og_fail(context, OG_ERROR_RANKS, "%s is placed on %d ranks, but is run on %d",
-                       graph->name, graph->rank_count, self.world.transport.size);
+        return og_record_error(context, OG_ERROR_RANKS,
+                               "%s is placed on %d ranks, but is run on %d", graph->name,
+                               graph->rank_count, self.world.transport.size);
 
     call->exchange = &self;
     og_status status = proceed(call);
@@ -118,8 +119,8 @@ int32_t og_mpi_exchange(og_call *call, const og_mesh_layout *from, const og_mesh
         transport, {type, rank, extents}, from, sums ? 1U << mesh_axis : 0, .to = to};
     og_status status = OG_OK;
     if (!transport->prepare(transport, og_staging_bytes(&collective)))
-        status = og_fail(call->context, OG_ERROR_MEMORY, "%s: no memory for an exchange",
-                         call->code->descriptor.name);
+        status = og_record_error(call->context, OG_ERROR_MEMORY, "%s: no memory for an exchange",
+                                 call->code->descriptor.name);
     status = vote(call, status, &collective.whole);
     if (status == OG_OK && !og_run_collective(&collective, source, target))
         status = lose_contact(call);

@@ -73,20 +73,20 @@ static og_status map_file(og_call *call, weight_file *state)
 
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0)
-        return og_fail(call->context, OG_ERROR_WEIGHTS,
-                       "cannot open the weight file '%s': %s; put it there, or set "
-                       "OPGRAPH_WEIGHTS_DIR to its folder",
-                       path, strerror(errno));
+        return og_record_error(call->context, OG_ERROR_WEIGHTS,
+                               "cannot open the weight file '%s': %s; put it there, or set "
+                               "OPGRAPH_WEIGHTS_DIR to its folder",
+                               path, strerror(errno));
     size_t bytes = sizeof *wanted + wanted->bytes;
     const char *mismatch = find_mismatch(file, wanted);
     void *mapping = mismatch ? MAP_FAILED : mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, file, 0);
     int error = errno;
     close(file);
     if (mismatch)
-        return og_fail(call->context, OG_ERROR_WEIGHTS, "'%s' %s", path, mismatch);
+        return og_record_error(call->context, OG_ERROR_WEIGHTS, "'%s' %s", path, mismatch);
     if (mapping == MAP_FAILED)
-        return og_fail(call->context, error == ENOMEM ? OG_ERROR_MEMORY : OG_ERROR_WEIGHTS,
-                       "cannot map the weight file '%s': %s", path, strerror(error));
+        return og_record_error(call->context, error == ENOMEM ? OG_ERROR_MEMORY : OG_ERROR_WEIGHTS,
+                               "cannot map the weight file '%s': %s", path, strerror(error));
 
     const og_weights_header *none = NULL;
     if (!atomic_compare_exchange_strong(&state->mapping, &none, mapping)) {

@@ -93,9 +93,10 @@ static og_status use_supplied(og_call *call, int64_t bytes, void **workspace)
         return OG_OK;
     uint64_t needed = bytes ? (uint64_t)bytes + OG_WORKSPACE_SLACK : 0;
     if (needed > context->supplied_bytes)
-        return og_fail(context, OG_ERROR_WORKSPACE,
-                       "%s needs a workspace of at least %" PRIu64 " bytes, but was given %zu",
-                       call->code->descriptor.name, needed, context->supplied_bytes);
+        return og_record_error(context, OG_ERROR_WORKSPACE,
+                               "%s needs a workspace of at least %" PRIu64
+                               " bytes, but was given %zu",
+                               call->code->descriptor.name, needed, context->supplied_bytes);
     *workspace = context->supplied + -(uintptr_t)context->supplied % OG_WORKSPACE_SLACK;
     return OG_OK;
 }
@@ -119,7 +120,8 @@ int32_t og_call_reserve(og_call *call, int64_t bytes, int64_t kept, void **works
 {
     const char *name = call->code->descriptor.name;
     if (bytes < 0)
-        return og_fail(call->context, OG_ERROR_SIZE, "the workspace of %s is too large", name);
+        return og_record_error(call->context, OG_ERROR_SIZE, "the workspace of %s is too large",
+                               name);
     og_status status = use_supplied(call, bytes, workspace);
     if (status != OG_OK || *workspace)
         return status;
@@ -127,8 +129,9 @@ int32_t og_call_reserve(og_call *call, int64_t bytes, int64_t kept, void **works
         return call->device->reserve(call, (size_t)bytes, (size_t)kept, workspace);
     og_scratch *scratch = find_scratch(call);
     if ((size_t)bytes > scratch->bytes && !grow(scratch, (size_t)bytes, (size_t)kept))
-        return og_fail(call->context, OG_ERROR_MEMORY,
-                       "out of memory: %s needs a workspace of %" PRId64 " bytes", name, bytes);
+        return og_record_error(call->context, OG_ERROR_MEMORY,
+                               "out of memory: %s needs a workspace of %" PRId64 " bytes", name,
+                               bytes);
     *workspace = scratch->memory;
     return OG_OK;
 }
