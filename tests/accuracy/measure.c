@@ -1,7 +1,8 @@
 /* Measures the error of math functions as opgraph compiled them. scripts/accuracy drives it.
  *
- *   measure graphs [NAME...]                                   prints the graphs to compile
- *   measure LIBRARY SAMPLES SEED STRIDE [NAME...]              prints a line of JSON for each
+ *   measure names                                  lists the functions
+ *   measure graphs NAME...                         prints the graphs to compile
+ *   measure LIBRARY SAMPLES SEED STRIDE NAME...    prints a line of JSON for each dtype of each
  *
  * A STRIDE of 1 adds every f32 to the samples of a unary function, and 0 adds none. */
 #include <dlfcn.h>
@@ -19,7 +20,7 @@ static bool is_chosen(const function *f, char **names)
     for (char **name = names; *name; name++)
         if (strcmp(*name, f->name) == 0)
             return true;
-    return !*names;
+    return false;
 }
 
 static void print_graph(const function *f, const char *dtype)
@@ -41,8 +42,10 @@ static void print_trial(const trial *t, const char *dtype)
 {
     printf("{\"name\": \"%s\", \"dtype\": \"%s\"", t->function->name, dtype);
     print_case("ulp", t->function, t->relative, t->function->bound);
-    if (rule_for(t, -1) != SAME_BOUND)
-        print_case("negative", t->function, t->negative, 1);
+    if (rule_for(t, -1) == ABSOLUTE_BOUND)
+        print_case("absolute", t->function, t->negative, 1);
+    if (rule_for(t, -1) == LGAMMA_BOUND)
+        print_case("floored", t->function, t->negative, LGAMMA_ULPS);
     puts("}");
     fflush(stdout);
 }
@@ -74,6 +77,11 @@ static int measure(char **arguments)
 
 int main(int argc, char **argv)
 {
+    if (argc == 2 && strcmp(argv[1], "names") == 0) {
+        for (const function *f = functions; f->name; f++)
+            puts(f->name);
+        return EXIT_SUCCESS;
+    }
     if (argc >= 2 && strcmp(argv[1], "graphs") == 0) {
         for (const function *f = functions; f->name; f++)
             for (int d = 0; d < 2 && is_chosen(f, argv + 2); d++)
@@ -82,7 +90,6 @@ int main(int argc, char **argv)
     }
     if (argc >= 5)
         return measure(argv + 1);
-    fputs("usage: measure graphs [NAME...] | measure LIBRARY SAMPLES SEED STRIDE [NAME...]\n",
-          stderr);
+    fputs("usage: measure names | graphs NAME... | LIBRARY SAMPLES SEED STRIDE NAME...\n", stderr);
     return 2;
 }

@@ -56,7 +56,7 @@ static double error_of(const trial *t, double x, double y, double result, double
         return INFINITY;
     double size = rest * copysign(1, truth) < 0 ? nextafter(truth, 0) : truth;
     double unit = rule == ABSOLUTE_BOUND ? (t->single ? 0x1p-22 : 0x1p-51)
-                  : rule == LGAMMA_BOUND ? ulp(t->single, fmax(1, fabs(size))) * LGAMMA_ULPS
+                  : rule == LGAMMA_BOUND ? ulp(t->single, fmax(1, fabs(size)))
                                          : ulp(t->single, size);
     return fabs((result - truth) / unit - rest * (ulp(false, truth) / unit));
 }

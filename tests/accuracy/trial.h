@@ -22,7 +22,7 @@ typedef struct trial {
     bool single;
     graph_fn *graph;
     worst_case relative; /* in ULP */
-    worst_case negative; /* where the negatives have a rule of their own: a share of its bound */
+    worst_case negative; /* where the negatives have a rule of their own, in its unit */
 } trial;
 
 /* Calls the graph on one block. Exits if it fails. */
