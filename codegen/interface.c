@@ -1,5 +1,7 @@
 /* What a library exports. Each public function packs its parameters and hands them to the runtime's
  * og_call_graph, with a constant og_graph_code (runtime/abi.h) that describes the graph. */
+#include "codegen/interface.h"
+
 #include "codegen/cuda.h"
 #include "codegen/names.h"
 #include "codegen/scalar.h"
@@ -33,8 +35,8 @@ static LLVMValueRef or_null(const og_unit *unit, LLVMValueRef pointer)
     LLVMConstStructInContext((unit)->context, (LLVMValueRef[]){__VA_ARGS__}, \
                              OG_COUNT(((LLVMValueRef[]){__VA_ARGS__})), false)
 
-static LLVMValueRef define_constant(og_unit *unit, const char *name, LLVMValueRef value,
-                                    LLVMLinkage linkage)
+LLVMValueRef og_define_constant(og_unit *unit, const char *name, LLVMValueRef value,
+                                LLVMLinkage linkage)
 {
     LLVMValueRef global = LLVMAddGlobal(unit->module, LLVMTypeOf(value), name);
     LLVMSetInitializer(global, value);
@@ -48,8 +50,8 @@ static LLVMValueRef define_array(og_unit *unit, LLVMValueRef *items, int count)
 {
     if (count == 0)
         return LLVMConstNull(unit->pointer);
-    return define_constant(unit, "", LLVMConstArray2(LLVMTypeOf(*items), items, (uint64_t)count),
-                           LLVMPrivateLinkage);
+    return og_define_constant(unit, "", LLVMConstArray2(LLVMTypeOf(*items), items, (uint64_t)count),
+                              LLVMPrivateLinkage);
 }
 
 /* There is nothing to optimise in these, and LLVM's fast path compiles them in a third of the time.
@@ -253,7 +255,7 @@ typedef struct shared_parts {
     int64_t weight_offset; /* of the next graph */
 } shared_parts;
 
-static LLVMValueRef runtime_state(og_unit *unit, const char *name)
+LLVMValueRef og_define_state(og_unit *unit, const char *name)
 {
     LLVMTypeRef type = LLVMArrayType2(unit->i64, OG_STATE_BYTES / 8);
     LLVMValueRef state = LLVMAddGlobal(unit->module, type, name);
@@ -288,8 +290,8 @@ static LLVMValueRef emit_code(interface *face, shared_parts *shared)
         or_null(unit, device), or_null(unit, device_code));
     shared->weight_offset += weight_bytes;
 
-    LLVMValueRef code = define_constant(unit, og_format(unit->arena, "%s.code", face->name), value,
-                                        LLVMInternalLinkage);
+    LLVMValueRef code = og_define_constant(unit, og_format(unit->arena, "%s.code", face->name),
+                                           value, LLVMInternalLinkage);
     LLVMReplaceAllUsesWith(face->code, code);
     LLVMDeleteGlobal(face->code);
     return code;
@@ -323,7 +325,7 @@ bool og_emit_interface(og_unit *unit, og_module *module)
     shared_parts shared = {0};
     if (og_module_weight_bytes(module)) {
         shared.weights = import(unit, og_weights_symbol(module, unit->options));
-        shared.weights_state = runtime_state(unit, "og_weights.state");
+        shared.weights_state = og_define_state(unit, "og_weights.state");
     }
     LLVMValueRef *codes = OG_ARRAY(unit->arena, LLVMValueRef, count);
     for (int i = 0; i < count; i++)
@@ -331,8 +333,8 @@ bool og_emit_interface(og_unit *unit, og_module *module)
             return false;
     /* Weak, so that two archives can be linked into one program. */
     LLVMValueRef graphs = define_array(unit, codes, count);
-    define_constant(unit, "og_library",
-                    RECORD(unit, i32(unit, OG_ABI_VERSION), i32(unit, count), graphs),
-                    LLVMWeakAnyLinkage);
+    og_define_constant(unit, "og_library",
+                       RECORD(unit, i32(unit, OG_ABI_VERSION), i32(unit, count), graphs),
+                       LLVMWeakAnyLinkage);
     return unit->diags->error_count == 0;
 }

@@ -7,6 +7,7 @@
 #include "codegen/names.h"
 #include "codegen/tool.h"
 #include "codegen/weights.h"
+#include "ir/exchange.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -66,6 +67,42 @@ static bool add_runtime(library *lib)
     return true;
 }
 
+static bool is_on(const og_layout *layout, const og_placement *placement)
+{
+    return layout && layout->placement == placement;
+}
+
+static bool uses_placement(const og_module *module, const og_placement *placement)
+{
+    bool used = false;
+    og_each (graph, module->graphs) {
+        if (!(*graph)->rank)
+            continue;
+        og_each (input, (*graph)->inputs)
+            used |= is_on(input->layout, placement);
+        og_each (output, (*graph)->outputs)
+            used |= is_on(output->layout, placement);
+        og_each (step, (*graph)->program->steps)
+            if (step->kind == OG_STEP_CALL && step->node->op == OG_COLLECTIVE)
+                used |= is_on(step->node->attributes.exchange->from, placement);
+    }
+    return used;
+}
+
+static bool check_placements(const library *lib)
+{
+    int count;
+    const og_placement *const *placements = og_module_placements(lib->module, &count);
+    for (int i = 0; i < count; i++)
+        if (placements[i]->is_cuda && !lib->options->target.cuda &&
+            uses_placement(lib->module, placements[i]))
+            return og_error(
+                lib->diags, placements[i]->span,
+                "'%s' is a placement on GPUs, but the target is a CPU; add --target cuda",
+                placements[i]->name);
+    return true;
+}
+
 static bool begin_library(library *lib, og_module *module, const og_codegen_options *options,
                           bool with_runtime)
 {
@@ -76,7 +113,8 @@ static bool begin_library(library *lib, og_module *module, const og_codegen_opti
         lib->uses_mpi |= (*graph)->rank != NULL;
     OG_PUSH(lib->arena, lib->objects, (og_member){.name = "graphs.o"});
     og_text code = {.arena = lib->arena};
-    if (!og_check_names(module, options) || (with_runtime && !add_runtime(lib)) ||
+    if (!og_check_names(module, options) || !check_placements(lib) ||
+        (with_runtime && !add_runtime(lib)) ||
         !og_emit_code(module, options, OG_CODE_OBJECT, &code))
         return false;
     lib->objects.items[0].bytes = code.chars;
