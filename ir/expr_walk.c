@@ -38,15 +38,19 @@ static const og_expr *rewrite(rewriter *self, const og_expr *expr);
 
 static const og_expr *rewrite_sum(rewriter *self, const og_expr *expr)
 {
-    const og_expr *sum = expr;
+    const og_expr *sum = NULL; /* built only once a term has changed */
     for (int i = 0; i < expr->term_count; i++) {
-        og_term term = expr->terms[i];
-        const og_expr *factor = rewrite(self, term.factor);
-        if (factor != term.factor)
-            sum = og_expr_combine(self->pool, sum, term.coefficient,
-                                  og_expr_combine(self->pool, factor, -1, term.factor));
+        const og_expr *factor = rewrite(self, expr->terms[i].factor);
+        if (!sum && factor != expr->terms[i].factor) {
+            sum = og_int(self->pool, expr->constant);
+            for (int j = 0; j < i; j++)
+                sum = og_expr_combine(self->pool, sum, expr->terms[j].coefficient,
+                                      expr->terms[j].factor);
+        }
+        if (sum)
+            sum = og_expr_combine(self->pool, sum, expr->terms[i].coefficient, factor);
     }
-    return sum == expr ? expr : og_expr_recombine(self->pool, sum);
+    return sum ? og_expr_recombine(self->pool, sum) : expr;
 }
 
 static const og_expr *rebuild(rewriter *self, const og_expr *expr)
