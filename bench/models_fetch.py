@@ -3,7 +3,7 @@
     python bench/models_fetch.py [minilm] [resnet18] [distilgpt2]
 
 They are kept in $OPGRAPH_MODELS, or else in ~/.cache/opgraph/models, and made only once.
-The packages needed are listed in bench/models_requirements.txt.
+Exporting needs the packages of bench/requirements.txt.
 """
 
 import os

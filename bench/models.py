@@ -1,0 +1,133 @@
+"""The suite of whole ONNX models, against ONNX Runtime."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from pathlib import Path
+from typing import Any, Callable
+
+import numpy as np
+
+from .model import OURS, Case, Options, Table, race_table
+from .models_fetch import model_path
+from .ours import bind, build
+from .race import Arena
+
+PEER = "onnxruntime"
+FACTORIES = {OURS: "bench.models:ours", PEER: "bench.models:theirs"}
+
+# The values of each model's named sizes: the batch, and then the sequence's length.
+SIZES = {
+    "minilm": [(1, 16), (1, 128), (8, 128)],
+    "distilgpt2": [(1, 1), (1, 16), (1, 128), (4, 128)],
+    "resnet18": [(1,), (8,)],
+}
+OUTPUT_WIDTHS = {"minilm": 384, "distilgpt2": 50257, "resnet18": 1000}
+
+
+def make_inputs(case: Case) -> list[np.ndarray]:
+    rng, sizes = np.random.default_rng(0), case.details["sizes"]
+    if case.name == "resnet18":
+        return [rng.standard_normal((*sizes, 3, 224, 224), np.float32)]
+    ids = rng.integers(1000, 30000, sizes)
+    return [ids, np.ones_like(ids), np.zeros_like(ids)] if case.name == "minilm" else [ids]
+
+
+def make_output(case: Case) -> np.ndarray:
+    return np.empty((*case.details["sizes"], OUTPUT_WIDTHS[case.name]), np.float32)
+
+
+def ours(case: Case, inputs: list[np.ndarray], options: Options) -> Callable[[], Any]:
+    output = make_output(case)
+    library, sizes = case.details["library"], case.details["sizes"]
+    call = bind(library, case.name, sizes, [*inputs, output], options.threads)
+    return lambda: call() or output
+
+
+def open_session(path: Path, threads: int) -> Any:
+    import onnxruntime
+
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = threads
+    return onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"])
+
+
+def theirs(case: Case, inputs: list[np.ndarray], options: Options) -> Callable[[], Any]:
+    session, y = open_session(case.details["model"], options.threads), make_output(case)
+    binding = session.io_binding()
+    for port, x in zip(session.get_inputs(), inputs):
+        binding.bind_cpu_input(port.name, x)
+    binding.bind_output(session.get_outputs()[0].name, "cpu", 0, y.dtype, y.shape, y.ctypes.data)
+    return lambda: session.run_with_iobinding(binding) or y
+
+
+def start_up(contestant: str, case: Case, options: Options) -> tuple[float, float]:
+    """In a new process: the seconds to load the model, and to load it and have one answer."""
+    if contestant == PEER:
+        import onnxruntime  # noqa: F401 (importing is not counted)
+    inputs = make_inputs(case)
+    start = time.perf_counter()
+    call = (ours if contestant == OURS else theirs)(case, inputs, options)
+    loaded = time.perf_counter()
+    call()
+    return loaded - start, time.perf_counter() - start
+
+
+def start_up_row(case: Case, compiling: list[float], options: Options, table: Table) -> None:
+    times: dict[str, list[tuple[float, float]]] = {name: [] for name in FACTORIES}
+    for _ in range(options.rounds):
+        for name, samples in times.items():
+            with Arena(options) as arena:
+                samples.append(arena.apply(name, "bench.models:start_up", name, case, options))
+    first = {name: statistics.median(t[1] for t in samples) for name, samples in times.items()}
+    opening, built = statistics.median(t[0] for t in times[PEER]), statistics.median(compiling)
+    table.data[case.name] = {**times, "build": compiling}
+    pairs = [
+        (first[OURS], first[PEER], first[PEER] / first[OURS]),
+        (built, opening, built / opening),
+    ]
+    cells = [
+        cell for a, b, r in pairs for cell in (f"{a * 1e3:,.0f}", f"{b * 1e3:,.0f}", f"{r:.1f}")
+    ]
+    table.cells.append([case.name, str(case.size), *cells])
+
+
+def timed_builds(options: Options, model: Path) -> tuple[Path, list[float]]:
+    seconds = []
+    for _ in range(min(options.rounds, 3)):
+        start = time.perf_counter()
+        library = build(options, model)
+        seconds.append(time.perf_counter() - start)
+    return library, seconds
+
+
+def run(options: Options) -> list[Table]:
+    factories = {name: f for name, f in FACTORIES.items() if name in (OURS, *options.peers)}
+    starting = Table(
+        "Starting and compiling a model (ms)",
+        ["Model", "Size", "First answer", "ONNX Runtime's", "Times sooner"]
+        + ["Build", "ONNX Runtime's opening", "Times as long"],
+        [],
+        ["Files are in the page cache, and the time to import ONNX Runtime is not counted."],
+        data={},
+    )
+    rows = []
+    for name in filter(options.wants, SIZES):
+        model = model_path(name)
+        library, compiling = timed_builds(options, model)
+        files = {"model": model, "library": library}
+        cases = [
+            Case(
+                name,
+                "x".join(map(str, s)),
+                "bench.models:make_inputs",
+                details={**files, "sizes": s},
+            )
+            for s in SIZES[name]
+        ]
+        with Arena(options) as arena:
+            rows += [arena.race(case, factories) for case in cases]
+        if PEER in factories and not options.libraries:
+            start_up_row(cases[0], compiling, options, starting)
+    return [table for table in (race_table("ONNX models", rows), starting) if table.cells]
