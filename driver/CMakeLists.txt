@@ -7,6 +7,7 @@ file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS command/*.c)
 add_executable(opgraph ${command_sources})
 target_link_libraries(opgraph PRIVATE og_driver Threads::Threads)
 set_target_properties(opgraph PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+include(inspect/inspect.cmake OPTIONAL)
 
 # Start-up is a good part of a small compile. At a fixed address LLVM's tables need no relocating,
 # and with a static C++ runtime its symbols need no looking up.

@@ -110,25 +110,41 @@ static bool fetch_outputs(const call *self)
     return ok;
 }
 
-bool og_call_library(og_run *run)
+/* NULL after an error. */
+static call *prepare(og_run *run)
 {
     og_arena *arena = run->diags->arena;
     const og_graph_descriptor *graph = run->descriptor;
+    run->arguments = OG_ARRAY(arena, void *, graph->input_count + graph->output_count);
     call *self = OG_NEW(arena, call);
+    /* The cleanup outlives the caller's run, so it has a copy. */
     *self = (call){.run = og_copy(arena, run, 1, sizeof *run),
                    .device = graph->device,
-                   .arguments = OG_ARRAY(arena, void *, graph->input_count + graph->output_count)};
-    self->context = run->library->create_context();
-    if (!self->context)
-        return og_error(run->diags, OG_NOWHERE, "out of memory");
+                   .arguments = run->arguments};
+    run->context = self->context = run->library->create_context();
+    if (!self->context) {
+        og_error(run->diags, OG_NOWHERE, "out of memory");
+        return NULL;
+    }
     og_arena_defer(arena, end_call, self);
 
     bool ok = succeeded(self, run->library->set_threads(self->context, (int)run->threads)) &&
               succeeded(self, run->library->set_seed(self->context, run->seed));
     for (int i = 0; ok && i < graph->input_count; i++)
         ok = place_input(self, &graph->inputs[i], &run->inputs[i], &self->arguments[i]);
-    return ok && find_shapes(self) && place_outputs(self) &&
-           succeeded(self,
-                     graph->call(self->context, OG_MODE_RUN, run->sizes, self->arguments, NULL)) &&
+    return ok && find_shapes(self) && place_outputs(self) ? self : NULL;
+}
+
+bool og_prepare_call(og_run *run)
+{
+    return prepare(run) != NULL;
+}
+
+bool og_call_library(og_run *run)
+{
+    const call *self = prepare(run);
+    return self &&
+           succeeded(self, run->descriptor->call(run->context, OG_MODE_RUN, run->sizes,
+                                                 run->arguments, NULL)) &&
            (!self->device || fetch_outputs(self));
 }

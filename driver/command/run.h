@@ -25,6 +25,8 @@ typedef struct og_run {
     /* Unless the evaluator is to be used: */
     const og_loaded *library;
     const og_graph_descriptor *descriptor;
+    og_context *context; /* set by og_prepare_call, with */
+    void **arguments;    /* what the entry point takes */
     /* Unless NULL, writes the .npy file of an output whose data is not in this process. */
     bool (*write_npy)(const struct og_run *run, int output, og_output *file);
 } og_run;
@@ -34,7 +36,10 @@ bool og_read_arguments(og_words words, og_arguments *arguments, og_diags *diags)
 /* Gives the run its sizes and inputs, with the signature's dtypes and shapes. */
 bool og_bind_arguments(og_run *run, const og_arguments *arguments);
 
-/* call.c: calls the library on the inputs, on the host or on its device, and sets the outputs. */
+/* call.c */
+/* Puts the inputs, and room for the outputs, where the library needs them: all but the call. */
+bool og_prepare_call(og_run *run);
+/* Calls the library on the inputs, on the host or on its device, and sets the outputs. */
 bool og_call_library(og_run *run);
 
 /* outputs.c */
