@@ -147,11 +147,15 @@ def test_debian_package(build, tmp_path):
 
 
 def test_wheel(build, tmp_path):
-    """Builds everything once more, so the wheel's build tree is kept for the next time."""
+    """Builds everything once more: unoptimised, in a tree that is kept for the next time."""
     pytest.importorskip("scikit_build_core")
     pip = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
     llvm = re.search(r"^OG_LLVM_CONFIG:\w+=(.*)", (build / "CMakeCache.txt").read_text(), re.M)[1]
-    settings = [f"build-dir={build}/wheel", f"cmake.define.OG_LLVM_CONFIG={llvm}"]
+    settings = [
+        f"build-dir={build}/wheel",
+        "cmake.build-type=None",
+        f"cmake.define.OG_LLVM_CONFIG={llvm}",
+    ]
     settings = [f"--config-settings={setting}" for setting in settings]
     run(*pip, "wheel", "--no-build-isolation", "--no-deps", *settings, "-w", tmp_path, ROOT)
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
