@@ -15,5 +15,4 @@ target_link_libraries(og_frontend PUBLIC og_tensorio og_ir m)
 file(GLOB embedded CONFIGURE_DEPENDS prelude/*.og math/*.og)
 og_embed(og_frontend og_library_files BASE ${CMAKE_CURRENT_SOURCE_DIR} FILES ${embedded})
 
-# Adds the generated protobuf reader, and defines OG_HAVE_ONNX.
-include(onnx/onnx.cmake OPTIONAL)
+include(onnx/onnx.cmake)

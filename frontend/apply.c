@@ -5,6 +5,7 @@
 #include "frontend/elaborate.h"
 #include "ir/eval.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum { MAX_OPERANDS = 3 };
@@ -130,6 +131,7 @@ static const og_expr *on_exprs(og_exprs *exprs, og_op op, og_dtype dtype, const 
     for (int i = 0; i < count; i++)
         if (!(parts[i] = as_expr(exprs, operands[i])))
             return NULL;
+    assert(count > 0);
     if (selects(op))
         return og_expr_select(exprs, parts[0], parts[1], parts[2]);
     return (dtype == OG_BOOL ? on_conditions : on_sizes)(exprs, op, parts[0], parts[count > 1]);

@@ -17,12 +17,11 @@ static const char *subject(og_elaborator *elaborator, og_value value)
     return callee ? og_format(elaborator->arena, "an argument of %s", callee) : "this";
 }
 
-bool og_mismatch(og_elaborator *elaborator, og_value value, const char *wanted)
+void og_report_mismatch(og_elaborator *elaborator, og_value value, const char *wanted)
 {
     if (!og_failed(value))
         og_fail(elaborator, "%s must be %s, but is %s", subject(elaborator, value), wanted,
                 og_describe_value(elaborator->arena, value));
-    return false;
 }
 
 static void integer_limits(og_dtype dtype, int64_t *lowest, uint64_t *highest)

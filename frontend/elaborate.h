@@ -29,8 +29,13 @@ og_elaborator *og_elaborator_new(og_frontend *frontend, const char *name, og_spa
 /* Reports an error and returns OG_FAILED. */
 og_value og_fail(og_elaborator *elaborator, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-/* "'axis' of sum must be <wanted>, but is <value>". Returns false. */
-bool og_mismatch(og_elaborator *elaborator, og_value value, const char *wanted);
+/* "'axis' of sum must be <wanted>, but is <value>". */
+void og_report_mismatch(og_elaborator *elaborator, og_value value, const char *wanted);
+static inline bool og_mismatch(og_elaborator *elaborator, og_value value, const char *wanted)
+{
+    og_report_mismatch(elaborator, value, wanted);
+    return false;
+}
 
 /* Counts work against OG_MAX_STEPS. False, after one error, once any limit is passed. */
 bool og_spend(og_elaborator *elaborator, int64_t steps);

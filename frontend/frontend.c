@@ -199,12 +199,8 @@ bool og_load_file(og_frontend *frontend, const char *path)
     int errors = diags->error_count;
     og_prepare_frontend(frontend);
     if (og_is_onnx_path(path)) {
-#ifdef OG_HAVE_ONNX
         og_record_file(frontend, path);
         return og_import_onnx(frontend, path) && finish(frontend, errors);
-#else
-        return og_error(diags, OG_NOWHERE, "%s: " OG_NO_ONNX, path);
-#endif
     }
     const og_source *source = read_source(frontend, path, OG_NOWHERE);
     if (source)

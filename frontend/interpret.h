@@ -65,7 +65,6 @@ bool og_elaborate_graph(og_frontend *frontend, const og_item *item);
 void og_check_unused_fns(og_frontend *frontend);
 
 /* frontend.c */
-#define OG_NO_ONNX "this opgraph was built without protobuf-c, so it cannot read ONNX"
 /* Gives it a library, and its module a `math_body`. */
 void og_prepare_frontend(og_frontend *frontend);
 /* `path` as written in `source`. */

@@ -22,10 +22,8 @@ static const struct {
     {"Sizes, checks and layouts", og_utility_builtins},
     {"Sizes, checks and layouts", og_layout_builtins},
     {"Primitives", og_primitive_builtins},
-#ifdef OG_HAVE_ONNX
-    {"Neural networks", og_network_builtins},
+    {"Neural network layers", og_network_builtins},
     {"ONNX", og_onnx_builtins},
-#endif
 };
 
 const og_alias og_aliases[] = {

@@ -6,9 +6,9 @@
 
 enum { LINE_WIDTH = 80 };
 
-static const char *const topic_order[] = {"Elementwise",    "Activations",        "Creation",
-                                          "Random",         "Views and movement", "Reductions",
-                                          "Neural networks"};
+static const char *const topic_order[] = {
+    "Elementwise", "Activations",          "Creation", "Random", "Views and movement",
+    "Reductions",  "Neural network layers"};
 
 /* The comment right above a fn, as one line. */
 static const char *comment_above(og_arena *arena, og_span fn)
@@ -110,7 +110,8 @@ void og_list_ops(og_text *out)
             for (const og_alias *alias = og_aliases; alias->name; alias++)
                 if (strcmp(alias->op, ops.items[i]->name) == 0)
                     og_append(&names, "%s ", alias->name);
-        } while (++i < ops.count && !starts_topic(ops, i));
+            i++;
+        } while (i < ops.count && !starts_topic(ops, i));
         append_wrapped(out, names.chars);
     }
 }

@@ -1,7 +1,6 @@
 /* Values given from outside the program, as by `--set`. */
 #include "frontend/interpret.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 og_setting *og_find_setting(og_frontend *frontend, const char *name)

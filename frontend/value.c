@@ -1,6 +1,6 @@
 #include "frontend/value.h"
 
-#include <inttypes.h>
+#include "ir/print.h"
 
 og_value og_literal_value(og_scalar scalar)
 {
@@ -119,13 +119,11 @@ og_dtype og_default_dtype(og_value value)
 
 static const char *describe_literal(og_arena *arena, og_scalar scalar)
 {
-    if (scalar.dtype == OG_BOOL)
-        return scalar.bits ? "true" : "false";
-    if (scalar.dtype == OG_F64)
-        return og_format(arena, "the float %g", og_scalar_to_float(scalar));
-    if (scalar.dtype == OG_U64)
-        return og_format(arena, "the integer %" PRIu64, scalar.bits);
-    return og_format(arena, "the integer %" PRId64, og_scalar_to_int(scalar));
+    og_text text = {.arena = arena};
+    if (scalar.dtype != OG_BOOL)
+        og_append(&text, "the %s ", scalar.dtype == OG_F64 ? "float" : "integer");
+    og_print_scalar(&text, scalar);
+    return text.chars;
 }
 
 const char *og_describe_value(og_arena *arena, og_value value)

@@ -34,14 +34,9 @@ static og_value tensor(og_elaborator *elaborator, const og_value *arguments)
 static const og_tensor *read_initializer(og_elaborator *elaborator, const char *path,
                                          const char *name)
 {
-#ifdef OG_HAVE_ONNX
     if (name)
         return og_onnx_initializer(elaborator->frontend, elaborator->builder.span, path, name);
     og_fail(elaborator, "loading from a model needs the name of an initializer");
-#else
-    (void)name;
-    og_fail(elaborator, "%s: " OG_NO_ONNX, path);
-#endif
     return NULL;
 }
 

@@ -1,7 +1,7 @@
 /* Checks, and what the prelude needs in order to ask about its arguments. */
 #include "frontend/builtins/builtins.h"
+#include "ir/print.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 static bool is_scalar(og_value value)
@@ -36,16 +36,13 @@ static bool append_value(og_elaborator *elaborator, og_text *message, og_value v
 {
     value = settle(elaborator, value);
     og_dtype held = og_held_dtype(value);
-    if (value.kind == OG_VALUE_LITERAL && held == OG_F64) {
-        og_append(message, "%g", og_scalar_to_float(value.scalar));
-    } else if (value.kind == OG_VALUE_LITERAL && held == OG_I64) {
-        og_append(message, "%" PRId64, og_scalar_to_int(value.scalar));
+    if (value.kind == OG_VALUE_LITERAL) {
+        og_print_scalar(message, value.scalar);
     } else if (value.kind == OG_VALUE_DTYPE) {
         og_append(message, "%s", og_dtype_name(value.dtype));
     } else if (value.kind == OG_VALUE_STRING && !strpbrk(value.string, "{}")) {
         og_append(message, "%s", value.string);
-    } else if (value.kind == OG_VALUE_LITERAL || !is_scalar(value) ||
-               !og_dtype_is(held, OG_INTEGER)) {
+    } else if (!is_scalar(value) || !og_dtype_is(held, OG_INTEGER)) {
         og_value nameless = value.kind == OG_VALUE_STRING ? og_string_value("...") : value;
         og_append(message, "%s", og_describe_value(elaborator->arena, nameless));
     } else if (*size_count == OG_MAX_CHECK_VALUES) {
@@ -217,6 +214,12 @@ static og_value is_weak(og_elaborator *elaborator, const og_value *arguments)
     return og_bool_value(og_is_weak(arguments[0]));
 }
 
+static og_value is_literal(og_elaborator *elaborator, const og_value *arguments)
+{
+    (void)elaborator;
+    return og_bool_value(arguments[0].kind == OG_VALUE_LITERAL);
+}
+
 static og_value limit(og_elaborator *elaborator, og_value value, og_op combine)
 {
     og_dtype dtype;
@@ -256,10 +259,11 @@ const og_builtin og_utility_builtins[] = {
     /* f16 and bf16 as f32, and back. x must have the dtype of `peer`, if both are tensors. */
     {"_widen", "x, peer=None", widen, NULL},
     {"_narrow", "y, x", narrow, NULL},
+    {"_is_weak", "x", is_weak, NULL},
+    {"_is_literal", "x", is_literal, NULL},
     /* Each of these takes a value or a dtype. */
     {"_is_float", "x", is_float, NULL},
     {"_is_integer", "x", is_integer, NULL},
-    {"_is_weak", "x", is_weak, NULL},
     {"_lowest", "x", lowest, NULL},
     {"_highest", "x", highest, NULL},
     {0},
