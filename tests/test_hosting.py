@@ -1,0 +1,398 @@
+"""The runtime inside someone else's program, and what `build` leaves on the disk."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+from harness import ROOT, Library, StatusError
+
+# Two kernels with a temporary between them, and enough work for several threads.
+CENTRE = "graph centre(x: f32[N, 256]) -> (y) { y = x - mean(x, axis=0) + max(x) }\n"
+
+PROLOGUE = r"""
+#define _GNU_SOURCE
+#include "k.h"
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#define CHECK(x) do { if (!(x)) { printf("line %d: %s\n", __LINE__, #x); exit(1); } } while (0)
+
+enum { ROWS = 512, COUNT = ROWS * 256 };
+typedef og_status graph_fn(og_context *, int64_t, const float *, float *);
+static float x[COUNT];
+
+__attribute__((constructor)) static void fill(void) {
+    for (int i = 0; i < COUNT; i++) x[i] = (float)(i / 256 % 2 * 2);
+}
+
+static og_status try_rows(graph_fn *graph, og_context *ctx, int rows, float *y) {
+    memset(y, 0, sizeof(float) * 256 * rows);
+    og_status status = graph(ctx, rows, x, y);
+    for (int i = 0; status == OG_OK && i < 256 * rows; i++) CHECK(y[i] == x[i] + 1);
+    return status;
+}
+"""
+
+
+def run_c(opgraph, program, *flags, compiler="cc", launcher=()):
+    (opgraph.folder / "main.c").write_text(PROLOGUE + program)
+    for command in ([compiler, "-O1", "main.c", *flags, "-o", "main"], [*launcher, "./main"]):
+        process = subprocess.run(
+            command, cwd=opgraph.folder, capture_output=True, text=True, timeout=120
+        )
+        assert process.returncode == 0, process.stdout + process.stderr
+    return process.stdout
+
+
+def build(opgraph, output, source=CENTRE, *flags):
+    opgraph("build", opgraph.file(source), "-o", output, *flags)
+    return opgraph.folder / output
+
+
+def test_eight_threads_are_clean_under_tsan(opgraph):
+    """The runtime is compiled from source, with a .o, so that TSan sees inside it."""
+    build(opgraph, "k.o")
+    sources = [p for p in (ROOT / "runtime").glob("*.c") if not p.name.startswith(("mpi", "cuda"))]
+    program = """
+    static void *work(void *number) {
+        float *y = malloc(sizeof x);
+        og_context *ctx = (intptr_t)number < 6 ? NULL : og_context_create();
+        if (ctx) og_context_set_threads(ctx, 3);
+        for (int i = 0; i < 20; i++) {
+            CHECK(try_rows(centre, ctx, i % 2 ? ROWS : 2 + 2 * i, y) == OG_OK);
+            char wanted[32];
+            sprintf(wanted, "N is %d,", -1 - (int)(intptr_t)number);
+            CHECK(centre(ctx, -1 - (intptr_t)number, x, y) == OG_ERROR_SIZE);
+            CHECK(strstr(og_last_error(ctx), wanted));
+        }
+        og_context_destroy(ctx);
+        free(y);
+        return NULL;
+    }
+
+    int main(void) {
+        pthread_t threads[8];
+        for (intptr_t i = 0; i < 8; i++) pthread_create(&threads[i], NULL, work, (void *)i);
+        for (int i = 0; i < 8; i++) pthread_join(threads[i], NULL);
+    }
+    """
+    flags = ["-fsanitize=thread", "-g", "-D_GNU_SOURCE=", f"-I{ROOT}", *map(str, sources), "k.o"]
+    # TSan needs an address space that recent kernels randomise too much.
+    run_c(opgraph, program, *flags, launcher=("setarch", "-R"))
+
+
+def test_a_context_outlives_the_library_that_made_it(opgraph):
+    shutil.copy(build(opgraph, "libk.so"), opgraph.folder / "libother.so")
+    program = """
+    static int count_threads(void) {
+        int count = -2;
+        DIR *tasks = opendir("/proc/self/task");
+        while (readdir(tasks)) count++;
+        closedir(tasks);
+        return count;
+    }
+
+    int main(void) {
+        static float y[COUNT];
+        void *other = dlopen("./libother.so", RTLD_NOW);
+        size_t warm = 0;
+        for (int round = 0; round < 40; round++) {
+            void *first = dlopen("./libk.so", RTLD_NOW);
+            og_context *ctx = ((og_context *(*)(void))dlsym(first, "og_context_create"))();
+            ((og_status (*)(og_context *, int))dlsym(first, "og_context_set_threads"))(ctx, 3);
+            graph_fn *graph = dlsym(first, "centre");
+            CHECK(try_rows(graph, ctx, ROWS, y) == OG_OK);
+            CHECK(try_rows(graph, NULL, ROWS, y) == OG_OK && graph(NULL, -1, x, y) != OG_OK);
+            CHECK(count_threads() >= 3);
+            CHECK(dlclose(first) == 0 && !dlopen("./libk.so", RTLD_NOW | RTLD_NOLOAD));
+            while (count_threads() > 1) usleep(100);
+
+            CHECK(try_rows(dlsym(other, "centre"), ctx, ROWS, y) == OG_OK && count_threads() == 3);
+            ((void (*)(og_context *))dlsym(other, "og_context_destroy"))(ctx);
+            if (round == 19) warm = mallinfo2().uordblks;
+        }
+        CHECK(mallinfo2().uordblks <= warm);
+    }
+    """
+    run_c(opgraph, program, launcher=("env", "GLIBC_TUNABLES=glibc.malloc.tcache_count=0"))
+
+
+def test_shared_libraries_share_the_default_context(opgraph):
+    build(opgraph, "libk.so")
+    build(opgraph, "libdice.so", "graph dice(n: i64[]) -> (y) { y = rand([n]) }")
+    program = """
+    #include "dice.h"
+    int main(void) {
+        float first, second, again;
+        CHECK(dice(NULL, -3, &first) == OG_ERROR_SIZE && strstr(og_last_error(NULL), "-3"));
+        og_context_set_seed(NULL, 5);
+        CHECK(dice(NULL, 1, &first) == OG_OK && dice(NULL, 1, &second) == OG_OK);
+        og_context_set_seed(NULL, 5);
+        CHECK(centre(NULL, 0, NULL, NULL) != OG_ERROR_ARGUMENT && dice(NULL, 1, &again) == OG_OK);
+        CHECK(first != second && again == second);
+    }
+    """
+    run_c(opgraph, program, "./libk.so", "./libdice.so")
+
+
+def test_each_allocation_and_thread_may_fail_and_a_warm_call_needs_none(opgraph):
+    build(opgraph, "libk.a")
+    program = """
+    static int requests, doomed;
+    static int fails(void) { return ++requests == doomed; }
+    void *__real_malloc(size_t), *__real_aligned_alloc(size_t, size_t);
+    __typeof__(mmap) __real_mmap;
+    __typeof__(pthread_create) __real_pthread_create;
+    void *__wrap_malloc(size_t n) { return fails() ? NULL : __real_malloc(n); }
+    void *__wrap_aligned_alloc(size_t a, size_t n) {
+        return fails() ? NULL : __real_aligned_alloc(a, n);
+    }
+    void *__wrap_mmap(void *at, size_t n, int access, int flags, int file, off_t offset) {
+        return fails() ? MAP_FAILED : __real_mmap(at, n, access, flags, file, offset);
+    }
+    int __wrap_pthread_create(pthread_t *t, pthread_attr_t *a, void *(*f)(void *), void *p) {
+        return fails() ? EAGAIN : __real_pthread_create(t, a, f, p);
+    }
+
+    static float y[COUNT];
+
+    static void use(og_context *ctx) {
+        og_status status = try_rows(centre, ctx, ROWS, y);
+        CHECK(status == OG_OK || (status == OG_ERROR_MEMORY && strstr(og_last_error(ctx), "memory")));
+        CHECK(centre(ctx, -1, x, y) == OG_ERROR_SIZE && *og_last_error(ctx));
+        CHECK(try_rows(centre, ctx, ROWS, y) == OG_OK);
+    }
+
+    int main(void) {
+        int status;
+        do {
+            doomed++;
+            if (fork() == 0) {
+                og_context *ctx = og_context_create();
+                if (ctx && og_context_set_threads(ctx, 3) == OG_OK) use(ctx);
+                use(NULL);
+                og_context_destroy(ctx);
+                exit(requests < doomed ? 2 : 0);
+            }
+            CHECK(wait(&status) > 0 && WIFEXITED(status) && WEXITSTATUS(status) != 1);
+        } while (WEXITSTATUS(status) == 0);
+        CHECK(doomed > 7);
+
+        doomed = -1;
+        use(NULL);
+        int warm = requests;
+        for (int i = 0; i < 1000000; i++) CHECK(centre(NULL, i % 100000 ? 1 : ROWS, x, y) == OG_OK);
+        CHECK(requests == warm);
+    }
+    """
+    wrapped = ("malloc", "aligned_alloc", "mmap", "pthread_create")
+    run_c(opgraph, program, "libk.a", *(f"-Wl,--wrap={name}" for name in wrapped))
+
+
+def test_fork_signals_and_exit_while_other_threads_are_calling(opgraph):
+    build(opgraph, "libk.so")
+    program = """
+    static void *keep_calling(void *y) {
+        for (;;) CHECK(try_rows(centre, NULL, ROWS, y) == OG_OK);
+    }
+
+    int main(void) {
+        static float y[3][COUNT];
+        og_context *ctx = og_context_create();
+        og_context_set_threads(ctx, 3);
+        CHECK(try_rows(centre, ctx, ROWS, y[0]) == OG_OK);
+
+        /* If a worker could take this signal, it would end the program. */
+        sigset_t set;
+        int taken, status;
+        pthread_sigmask(SIG_SETMASK, NULL, &set);
+        CHECK(sigisemptyset(&set));
+        sigaddset(&set, SIGUSR1);
+        pthread_sigmask(SIG_BLOCK, &set, NULL);
+        kill(getpid(), SIGUSR1);
+        CHECK(sigwait(&set, &taken) == 0 && taken == SIGUSR1);
+
+        pthread_t thread;
+        for (int i = 1; i < 3; i++) pthread_create(&thread, NULL, keep_calling, y[i]);
+        for (int i = 0; i < 20; i++) {
+            if (fork() == 0) {
+                CHECK(try_rows(centre, ctx, ROWS, y[0]) == OG_OK);
+                CHECK(try_rows(centre, NULL, ROWS, y[0]) == OG_OK);
+                og_context_destroy(ctx);
+                exit(0);
+            }
+            CHECK(wait(&status) > 0 && status == 0);
+        }
+    }
+    """
+    run_c(opgraph, program, "./libk.so")
+
+
+@pytest.mark.skipif(not shutil.which("qemu-x86_64"), reason="qemu-x86_64 is not installed")
+@pytest.mark.parametrize(
+    "target, cpu, printed",
+    [
+        ("x86-64-v3", "Nehalem", "6 centre was compiled for x86-64-v3"),
+        ("x86-64-v4", "Haswell", "6 centre was compiled for x86-64-v4"),
+        ("x86-64-v3,x86-64-v4", "Haswell", "0 "),
+    ],
+)
+def test_a_processor_gets_code_that_it_has_or_a_status(opgraph, target, cpu, printed):
+    build(opgraph, "libk.a", CENTRE, "--target", target)
+    program = """
+    int main(void) {
+        float y[512];
+        og_status status = try_rows(centre, NULL, 2, y);
+        printf("%d %s", status, og_last_error(NULL));
+    }
+    """
+    launcher = ("qemu-x86_64", "-cpu", cpu)
+    assert run_c(opgraph, program, "libk.a", launcher=launcher).startswith(printed)
+
+
+WEIGHTED = """
+graph first(x: f32[300]) -> (y) { y = x * load("a.npy") }
+graph second(x: f32[300]) -> (y) { y = x * load("a.npy") + load("b.npy") }
+"""
+
+
+def save_weights(opgraph, scale=1):
+    a, b = np.arange(300, dtype=np.float32) * scale, np.arange(300, dtype=np.float32) ** 2
+    np.save(opgraph.folder / "a.npy", a)
+    np.save(opgraph.folder / "b.npy", b)
+    return a, b
+
+
+@pytest.mark.parametrize("output", ["libk.so", "libk.a", "k.o"])
+@pytest.mark.parametrize("flags", [[], ["--separate-weights"]], ids=["embedded", "separate"])
+def test_weights_reach_every_kind_of_output(opgraph, output, flags):
+    save_weights(opgraph)
+    build(opgraph, output, WEIGHTED, *flags)
+    assert len(list(opgraph.folder.glob("*.weights"))) == len(flags)
+    build(opgraph, "libruntime.a")
+    program = """
+    int main(void) {
+        float y[300];
+        CHECK(chdir("/") == 0);
+        CHECK(first(NULL, x + 256 - 44, y) == OG_OK && y[43] == 0 && y[299] == 2 * 299);
+        CHECK(second(NULL, x + 256 - 44, y) == OG_OK && y[299] == 2 * 299 + 299 * 299);
+    }
+    """
+    run_c(opgraph, program, f"./{output}", "libruntime.a")
+
+
+def test_a_weight_file_is_checked_against_the_code(opgraph, monkeypatch):
+    save_weights(opgraph, 2)
+    weights = build(opgraph, "libk.so", WEIGHTED, "--separate-weights").with_suffix(".weights")
+    stale = weights.read_bytes()
+    a, _ = save_weights(opgraph)
+    graph = Library(build(opgraph, "libk.so", WEIGHTED, "--separate-weights"))["first"]
+    right = weights.read_bytes()
+    for content, complaint in [
+        (stale, "another build"),
+        (right[:-1], "cut short"),
+        (right[:8] + b"\2" + right[9:], "another version"),
+        (b"version https://git-lfs", "not an opgraph weight file"),
+    ]:
+        weights.write_bytes(content)
+        with pytest.raises(StatusError, match=f"libk.weights' .*{complaint}"):
+            graph(x=a)
+    weights.unlink()
+    with pytest.raises(StatusError, match="cannot open the weight file"):
+        graph(x=a)
+    (opgraph.folder / "elsewhere").mkdir()
+    (opgraph.folder / "elsewhere/libk.weights").write_bytes(right)
+    monkeypatch.setenv("OPGRAPH_WEIGHTS_DIR", str(opgraph.folder / "elsewhere"))
+    assert np.array_equal(graph(x=a)["y"], a * a)
+
+
+@pytest.mark.parametrize("name", ["exp", "main", "int", "class", "select", "size_t", "og_mine"])
+def test_a_name_that_clashes_in_c_needs_a_prefix(opgraph, name):
+    source = opgraph.file(f"graph {name}(x: f32[]) -> (y) {{ y = x }}")
+    refusal = opgraph("build", source, "-o", "libk.so", status=1).stderr
+    assert f"'{name}'" in refusal and "--prefix" in refusal
+    opgraph("build", source, "-o", "libk.so", "--prefix", "my_")
+
+
+def test_graphs_may_not_need_the_same_symbol(opgraph):
+    source = "graph f(x: f32[]) -> (y) { y = x }\ngraph f_shapes(x: f32[]) -> (y) { y = x }"
+    refusal = opgraph("build", opgraph.file(source), "-o", "libk.so", status=1).stderr
+    assert "both need the C name 'f_shapes'" in refusal
+
+
+@pytest.mark.parametrize("compiler", ["cc", "c++"])
+def test_parameters_that_clash_are_renamed(opgraph, compiler):
+    names = "int, int_, class, ctx, bytes, errno, int64_t, og_status, _Bool, unix, NULL, w_shape"
+    inputs = ", ".join(f"{name}: f32[I, M_PI]" for name in names.split(", "))
+    source = f"graph g({inputs}, w: f32[2]) -> (w, new) {{ w = w * 2; new = int }}"
+    build(opgraph, "libk.so", source)
+    headers = [word for h in ("errno.h", "math.h", "complex.h") for word in ("-include", h)]
+    command = [compiler, "-Wall", "-Werror", "-fsyntax-only", *headers, "k.h"]
+    subprocess.run(command, cwd=opgraph.folder, check=True)
+
+
+@pytest.fixture
+def untouched(opgraph):
+    """Checks, after the test, that an old library and its folder are as they were."""
+    opgraph.file(CENTRE).rename(opgraph.folder / "k.og")
+    out = opgraph.folder / "out"
+    out.mkdir()
+    (out / "libk.so").write_text("old")
+    yield dict(os.environ, TMPDIR=str(out))
+    assert {path.name: path.read_text() for path in out.iterdir()} == {"libk.so": "old"}
+
+
+def fake_linker(opgraph, commands):
+    path = opgraph.folder / "fake ld"
+    path.write_text(f'#!/bin/bash\necho partial > "${{@: -1}}"\n{commands}\n')
+    path.chmod(0o755)
+    return {"OPGRAPH_LD": str(path)}
+
+
+def test_a_failing_linker_leaves_nothing(opgraph, untouched):
+    environment = untouched | fake_linker(opgraph, "echo no room >&2; exit 1")
+    refusal = opgraph("build", "k.og", "-o", "out/libk.so", status=1, env=environment).stderr
+    assert "fake ld failed: no room" in refusal
+    environment = untouched | {"PATH": "/nowhere"}
+    refusal = opgraph("build", "k.og", "-o", "out/libk.so", status=1, env=environment).stderr
+    assert "install binutils" in refusal
+
+
+def test_an_interrupt_leaves_nothing(opgraph, untouched):
+    process = subprocess.Popen(
+        [opgraph.binary, "build", "k.og", "-o", "out/libk.so"],
+        cwd=opgraph.folder,
+        env=untouched | fake_linker(opgraph, "touch linking; exec sleep 60"),
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    while process.poll() is None and not (opgraph.folder / "linking").exists():
+        time.sleep(0.01)
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.wait() == -signal.SIGINT
+
+
+@pytest.mark.parametrize("output", ["libk.so", "libk.a"])
+def test_running_out_of_room_leaves_nothing(opgraph, untouched, output):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20000, 20000))
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+
+    process = opgraph(
+        "build", "k.og", "-o", f"out/{output}", status=1, env=untouched, preexec_fn=limit
+    )
+    assert "cannot write" in process.stderr
