@@ -1,14 +1,17 @@
 /* Launches a program's kernels on the runtime's threads. */
 #include "codegen/cpu.h"
 
+#include "codegen/cpu_product.h"
 #include "codegen/mpi.h"
 
-/* Roughly how many vector instructions' worth of lanes a core gets through in a nanosecond. */
-enum { LANE_OPS_PER_NANOSECOND = 40 };
+/* Roughly, for one core. It decides only whether a kernel is worth sharing among threads. */
+enum { INSTRUCTIONS_PER_NANOSECOND = 5 };
 
 typedef struct {
-    og_cpu_plan plan;
     LLVMValueRef function;
+    const og_expr *tasks, *nanoseconds;
+    const og_expr *chunks; /* NULL if it is never run in phases */
+    int stages, phases;
 } compiled_kernel;
 
 typedef struct {
@@ -31,8 +34,10 @@ og_buffer *og_add_buffer(og_program *program, og_buffer_kind kind, const char *n
 
 void og_schedule_cpu(og_program *program, const og_target *target)
 {
+    og_pack_products(program, target);
     og_each (step, program->steps) {
-        if (step->kind != OG_STEP_KERNEL || step->kernel->kind == OG_KERNEL_MAP)
+        if (!step->kernel ||
+            (step->kernel->kind != OG_KERNEL_REDUCE && step->kernel->kind != OG_KERNEL_SCAN))
             continue;
         const og_expr *cells =
             og_plan_kernel(program, step->kernel, &target->variants[0]).scratch_cells;
@@ -48,7 +53,7 @@ static void set_word(og_host *host, int word, LLVMValueRef value)
     og_put(unit, og_element(unit, unit->i64, l->closure, og_i64(unit, word)), value);
 }
 
-LLVMValueRef og_fill_closure(og_host *host, const og_step *step)
+static void fill_closure(og_host *host, const og_step *step)
 {
     const og_kernel *kernel = step->kernel;
     int word = OG_FIRST_SLOT_WORD;
@@ -62,7 +67,6 @@ LLVMValueRef og_fill_closure(og_host *host, const og_step *step)
         set_word(host, word++, og_buffer_address(host, *buffer));
     og_each (symbol, kernel->symbols)
         set_word(host, word++, og_host_size(host, *symbol));
-    return ((launcher *)host->state)->closure;
 }
 
 static void run_parallel(og_host *host, LLVMValueRef function, LLVMValueRef count,
@@ -73,54 +77,36 @@ static void run_parallel(og_host *host, LLVMValueRef function, LLVMValueRef coun
     og_call_runtime(host->unit, "og_call_parallel", host->unit->void_type, arguments, 5);
 }
 
-void og_run_tasks(og_host *host, LLVMValueRef function, const og_expr *count, const og_expr *cost)
-{
-    LLVMValueRef tasks = og_host_size(host, count);
-    run_parallel(host, function, tasks, og_host_size(host, cost));
-}
-
-static void launch_phases(og_host *host, const compiled_kernel *compiled, const og_expr *tasks,
-                          const og_expr *cost)
+static void run_phases(og_host *host, const compiled_kernel *compiled, LLVMValueRef tasks,
+                       LLVMValueRef time)
 {
     og_unit *unit = host->unit;
-    const og_kernel *kernel = compiled->plan.kernel;
-    int stages = kernel->stages.count;
-    LLVMValueRef count = og_host_size(host, tasks), time = og_host_size(host, cost);
-    LLVMValueRef chunks = og_host_size(host, compiled->plan.chunks);
+    LLVMValueRef chunks = og_host_size(host, compiled->chunks), none = og_i64(unit, 0);
     LLVMValueRef is_whole = og_compare(unit, chunks, LLVMIntEQ, og_i64(unit, 1));
-    LLVMValueRef end = og_choose(unit, is_whole, og_i64(unit, 0),
-                                 og_i64(unit, stages + (kernel->last.stores.count > 0)));
-    og_for phases =
-        og_begin_for(unit, LLVMBuildSExt(unit->builder, is_whole, unit->i64, ""), end, 1);
+    LLVMValueRef first = og_choose(unit, is_whole, og_i64(unit, -1), none);
+    og_for phases = og_begin_for(
+        unit, first, og_choose(unit, is_whole, none, og_i64(unit, compiled->phases)), 1);
     set_word(host, OG_WORD_PHASE, phases.counter);
-    LLVMValueRef is_last = og_compare(unit, phases.counter, LLVMIntEQ, og_i64(unit, stages));
+    LLVMValueRef is_last =
+        og_compare(unit, phases.counter, LLVMIntEQ, og_i64(unit, compiled->stages));
     run_parallel(host, compiled->function,
-                 og_choose(unit, is_last, count, og_mul(unit, count, chunks)),
-                 og_choose(unit, is_last, og_i64(unit, 0), time));
+                 og_choose(unit, is_last, tasks, og_mul(unit, tasks, chunks)),
+                 og_choose(unit, is_last, none, time));
     og_end_for(unit, &phases);
 }
 
 static void launch(og_host *host, const og_step *step)
 {
     launcher *l = host->state;
-    og_graph *graph = host->program->graph;
-    og_exprs *pool = graph->exprs;
     const compiled_kernel *compiled =
         og_map_find(&l->kernels, (const void *)&step->kernel, sizeof(void *));
-    const og_cpu_plan *plan = &compiled->plan;
-    og_fill_closure(host, step);
-
-    og_expr_list grid = og_grid_of(graph, plan);
-    const og_expr *tasks = og_expr_product(pool, grid.items, grid.count);
-    const og_expr *points = og_expr_mul(pool, og_iteration_count(pool, plan->kernel->outer),
-                                        og_iteration_count(pool, plan->kernel->inner));
-    int per_nanosecond = LANE_OPS_PER_NANOSECOND * plan->lanes / 8 + 1;
-    const og_expr *cost =
-        og_expr_scale(pool, og_expr_div(pool, points, og_int(pool, per_nanosecond)), plan->cost);
-    if (plan->scratch_cells)
-        launch_phases(host, compiled, tasks, cost);
+    fill_closure(host, step);
+    LLVMValueRef tasks = og_host_size(host, compiled->tasks);
+    LLVMValueRef time = og_host_size(host, compiled->nanoseconds);
+    if (compiled->chunks)
+        run_phases(host, compiled, tasks, time);
     else
-        og_run_tasks(host, compiled->function, tasks, cost);
+        run_parallel(host, compiled->function, tasks, time);
     og_host_check_fault(host, step->kernel);
 }
 
@@ -149,6 +135,33 @@ static void begin(og_host *host)
     l->closure = og_stack_array(host->unit, host->unit->i64, l->closure_words);
 }
 
+static compiled_kernel compile(og_unit *unit, og_program *program, const og_kernel *kernel,
+                               const og_cpu *cpu)
+{
+    og_exprs *pool = program->graph->exprs;
+    compiled_kernel compiled = {0};
+    int cost = 1, lanes = cpu->vector_bytes / 4;
+    if (kernel->kind == OG_KERNEL_CONTRACT) {
+        compiled.function = og_emit_product(unit, program, kernel, cpu, &compiled.tasks);
+    } else {
+        og_cpu_plan plan = og_plan_kernel(program, kernel, cpu);
+        og_expr_list grid = og_grid_of(program->graph, &plan);
+        compiled.function = og_emit_task(unit, program->graph, &plan, cpu);
+        compiled.tasks = og_expr_product(pool, grid.items, grid.count);
+        compiled.chunks = plan.scratch_cells ? plan.chunks : NULL;
+        kernel = plan.kernel;
+        compiled.stages = kernel->stages.count;
+        compiled.phases = compiled.stages + (kernel->last.stores.count > 0);
+        cost = plan.cost;
+        lanes = plan.lanes;
+    }
+    const og_expr *points = og_expr_mul(pool, og_iteration_count(pool, kernel->outer),
+                                        og_iteration_count(pool, kernel->inner));
+    const og_expr *rate = og_int(pool, (int64_t)lanes * INSTRUCTIONS_PER_NANOSECOND);
+    compiled.nanoseconds = og_expr_scale(pool, og_expr_div(pool, points, rate), cost);
+    return compiled;
+}
+
 LLVMValueRef og_emit_body(og_unit *unit, og_program *program, const og_cpu *cpu)
 {
     static const og_backend backend = {.launch = launch, .call = call, .begin = begin};
@@ -160,8 +173,7 @@ LLVMValueRef og_emit_body(og_unit *unit, og_program *program, const og_cpu *cpu)
         if (!slot || *slot)
             continue;
         compiled_kernel *compiled = *slot = OG_NEW(unit->arena, compiled_kernel);
-        compiled->plan = og_plan_kernel(program, kernel, cpu);
-        compiled->function = og_emit_task(unit, program->graph, &compiled->plan, cpu);
+        *compiled = compile(unit, program, kernel, cpu);
         int words = OG_FIRST_SLOT_WORD + kernel->slots.count + kernel->symbols.count;
         l.closure_words = words > l.closure_words ? words : l.closure_words;
     }

@@ -122,10 +122,6 @@ LLVMValueRef og_column_total(og_task *task, const og_value *kept, LLVMValueRef t
 /* Defines the earlier stages' results for the lanes at hand. */
 void og_recall_columns(og_task *task, const og_stage *stage);
 
-/* Fills a closure for `step` and returns its address. */
-LLVMValueRef og_fill_closure(og_host *host, const og_step *step);
-void og_run_tasks(og_host *host, LLVMValueRef function, const og_expr *count, const og_expr *cost);
-
 /* For og_schedule_program. */
 void og_schedule_cpu(og_program *program, const og_target *target);
 og_buffer *og_add_buffer(og_program *program, og_buffer_kind kind, const char *name, og_dtype dtype,

@@ -36,7 +36,7 @@ void og_recall_columns(og_task *task, const og_stage *stage)
         const og_value *value = *item;
         if (value->kind == OG_VALUE_REDUCED)
             og_provide(&task->emitter, value,
-                      load_total(task, value, og_lookup(&task->emitter, &value->stage)));
+                       load_total(task, value, og_lookup(&task->emitter, &value->stage)));
     }
 }
 

@@ -9,16 +9,6 @@ enum {
     LONGEST_KEPT_ROW = 4096, /* on the stack */
 };
 
-typedef struct {
-    const og_expr *loop, *value;
-} fixing;
-
-static const og_expr *fix_loop(void *state, const og_expr *leaf)
-{
-    const fixing *f = state;
-    return leaf == f->loop ? f->value : leaf;
-}
-
 /* Each store's copies come together, so that they can be interleaved. */
 static void unroll(og_values *values, og_cpu_plan *plan, int position)
 {
@@ -28,9 +18,10 @@ static void unroll(og_values *values, og_cpu_plan *plan, int position)
     int count = (int)og_loop_extent(loop)->constant;
     const og_kernel *copies[LONGEST_UNROLLED];
     for (int i = 0; i < count; i++) {
-        fixing f = {loop, og_int(values->graph->exprs, i)};
-        copies[i] = og_rewrite_kernel(
-            &(og_rewriter){.values = values, .leaf = fix_loop, .state = &f}, kernel);
+        og_substitution fixed = {0};
+        fixed.by[loop->number] = og_int(values->graph->exprs, i);
+        og_rewriter rewriter = og_substituting(values, &fixed);
+        copies[i] = og_rewrite_kernel(&rewriter, kernel);
     }
     og_stage unrolled = {0};
     for (int store = 0; store < kernel->last.stores.count; store++)
@@ -100,12 +91,6 @@ static unguarded unguarded_in(og_arena *arena, const og_stage *stage)
     return u;
 }
 
-static void replace(og_rewriter *rewriter, const og_value *old, const og_value *replacement)
-{
-    rewriter->done.arena = rewriter->values->graph->arena;
-    *og_map_slot(&rewriter->done, (const void *)&old, sizeof(void *)) = (void *)replacement;
-}
-
 static int add_local(og_arena *arena, og_cpu_plan *plan, og_local local)
 {
     OG_PUSH(arena, plan->locals, local);
@@ -144,7 +129,7 @@ void og_tile_transposes(og_values *values, og_cpu_plan *plan)
             int slot = add_local(arena, plan, (og_local){load->dtype, (int64_t)TILE * TILE, load});
             const og_expr *index =
                 og_expr_add(pool, og_expr_scale(pool, across, TILE), plan->vector);
-            replace(&rewriter, load, og_value_load(values, load->dtype, slot, index));
+            og_rewrite_as(&rewriter, load, og_value_load(values, load->dtype, slot, index));
             plan->across = across;
         }
     }
@@ -235,8 +220,8 @@ void og_keep_between_stages(og_values *values, og_cpu_plan *plan)
         og_rewriter rewriter = {.values = values};
         for (int done = 0; done <= number; done++)
             og_each (reduced, stages[done].reductions)
-                replace(&rewriter, *reduced, *reduced);
-        replace(&rewriter, value, og_value_load(values, value->dtype, room.slot, room.index));
+                og_rewrite_as(&rewriter, *reduced, *reduced);
+        og_rewrite_as(&rewriter, value, og_value_load(values, value->dtype, room.slot, room.index));
         plan->kernel = og_rewrite_kernel(&rewriter, kernel);
         for (int done = 0; done <= number; done++)
             plan->kernel->stages.items[done] = stages[done];

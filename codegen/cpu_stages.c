@@ -184,8 +184,8 @@ static void publish(const og_stage_run *run)
         const og_value *reduced = run->kept.items[i];
         if (task->plan->along_rows)
             og_provide(&task->emitter, reduced,
-                      og_emit_cast(task->unit, load_total(task, run, i), total_dtype(task, reduced),
-                                   reduced->dtype));
+                       og_emit_cast(task->unit, load_total(task, run, i),
+                                    total_dtype(task, reduced), reduced->dtype));
         else
             og_provide(&task->emitter, &reduced->stage, run->totals[i]);
     }

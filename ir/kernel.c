@@ -106,10 +106,31 @@ static const og_value *rebuild(og_rewriter *rewriter, const og_value *old)
     return og_intern_value(rewriter->values, value);
 }
 
-const og_value *og_rewrite_value(og_rewriter *rewriter, const og_value *value)
+static const og_expr *substitute(void *state, const og_expr *leaf)
+{
+    const og_substitution *s = state;
+    return leaf->kind == OG_EXPR_LOOP && s->by[leaf->number] ? s->by[leaf->number] : leaf;
+}
+
+og_rewriter og_substituting(og_values *values, og_substitution *substitution)
+{
+    return (og_rewriter){.values = values, .leaf = substitute, .state = substitution};
+}
+
+static void **result_for(og_rewriter *rewriter, const og_value *value)
 {
     rewriter->done.arena = rewriter->values->graph->arena;
-    void **done = og_map_slot(&rewriter->done, (const void *)&value, sizeof(void *));
+    return og_map_slot(&rewriter->done, &value->id, sizeof value->id);
+}
+
+void og_rewrite_as(og_rewriter *rewriter, const og_value *old, const og_value *replacement)
+{
+    *result_for(rewriter, old) = (void *)replacement;
+}
+
+const og_value *og_rewrite_value(og_rewriter *rewriter, const og_value *value)
+{
+    void **done = result_for(rewriter, value);
     if (!*done) {
         const og_value *rebuilt = rebuild(rewriter, value);
         /* A guard that has vanished leaves an arm, which the hook has seen already. */

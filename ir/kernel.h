@@ -134,6 +134,14 @@ typedef struct og_rewriter {
     og_map done;
 } og_rewriter;
 
+/* What each loop becomes, by its number; NULL leaves it be. */
+typedef struct og_substitution {
+    const og_expr *by[OG_MAX_LOOPS];
+} og_substitution;
+
+og_rewriter og_substituting(og_values *values, og_substitution *substitution);
+/* Settles in advance what one value becomes. */
+void og_rewrite_as(og_rewriter *rewriter, const og_value *old, const og_value *replacement);
 const og_value *og_rewrite_value(og_rewriter *rewriter, const og_value *value);
 const og_expr *og_rewrite_index(og_rewriter *rewriter, const og_expr *index);
 /* A copy with every reduction and store rewritten. The loops are left to the caller. */

@@ -70,17 +70,6 @@ static void look_for_split(void *state, const og_expr *part)
         s->run = run;
 }
 
-/* What each old loop becomes, by its number. */
-typedef struct {
-    const og_expr *by[OG_MAX_LOOPS];
-} substitution;
-
-static const og_expr *substitute(void *state, const og_expr *leaf)
-{
-    const substitution *s = state;
-    return leaf->kind == OG_EXPR_LOOP && s->by[leaf->number] ? s->by[leaf->number] : leaf;
-}
-
 static og_expr_list loops_of(const og_kernel *kernel, int first)
 {
     return first == OG_FIRST_INNER ? kernel->inner : kernel->outer;
@@ -96,10 +85,10 @@ static const og_expr *add_loop(og_values *values, og_expr_list *loops, int first
 }
 
 static og_kernel *with_loops(og_values *values, const og_kernel *kernel, int first,
-                             og_expr_list loops, substitution *s)
+                             og_expr_list loops, og_substitution *s)
 {
-    og_kernel *copy =
-        og_rewrite_kernel(&(og_rewriter){.values = values, .leaf = substitute, .state = s}, kernel);
+    og_rewriter rewriter = og_substituting(values, s);
+    og_kernel *copy = og_rewrite_kernel(&rewriter, kernel);
     *(first == OG_FIRST_INNER ? &copy->inner : &copy->outer) = loops;
     return copy;
 }
@@ -119,7 +108,7 @@ static og_kernel *split_a_loop(og_values *values, const og_kernel *kernel, int f
     }
     if (!search.run)
         return NULL;
-    substitution s = {0};
+    og_substitution s = {0};
     og_each (loop, old) {
         const og_expr *extent = og_loop_extent(*loop), **by = &s.by[(*loop)->number];
         if (*loop != search.loop) {
@@ -151,7 +140,7 @@ static og_kernel *merge_loops(og_values *values, og_kernel *kernel, int first)
     og_exprs *pool = values->graph->exprs;
     og_expr_list old = loops_of(kernel, first), loops = {0};
     og_expr_list indices = og_kernel_indices(values->graph->arena, kernel);
-    substitution s = {0};
+    og_substitution s = {0};
     const og_expr *extent = og_int(pool, 1);
     for (int i = 0; i < old.count; i++) {
         const og_expr *loop = old.items[i];

@@ -1,0 +1,403 @@
+/* Prepares contractions for codegen/cpu_product.c. A panel holds some columns of the right factor,
+ * row after row, so that a tile reads it from beginning to end. */
+#include "codegen/cpu_product.h"
+
+#include <string.h>
+
+enum {
+    PANEL_LOOP = OG_FIRST_INNER - 2,
+    LANE_LOOP = OG_FIRST_INNER - 1,
+    FEWEST_COLUMNS = 5,
+    FEWEST_ROWS_TO_PACK_FOR = 3, /* packing reads the factor, writes it, and has it read again */
+    WIDEST_UNPACKED = 64,
+};
+
+int og_tile_width(const og_cpu *cpu, og_dtype dtype)
+{
+    return cpu->vector_registers / 8 * cpu->vector_bytes / og_dtype_bytes(dtype);
+}
+
+bool og_match_product(og_graph *graph, const og_kernel *kernel, const og_target *target,
+                      og_product *p)
+{
+    if (kernel->kind != OG_KERNEL_CONTRACT || !kernel->outer.count)
+        return false;
+    *p = (og_product){.sum = kernel->stages.items[0].reductions.items[0],
+                      .columns = kernel->outer.items[kernel->outer.count - 1]};
+    const og_value *const *factors = p->sum->operands[0]->operands;
+    bool swapped = factors[0]->loops & p->columns->loops;
+    p->left = factors[swapped];
+    p->right = factors[!swapped];
+    const og_expr *width = og_loop_extent(p->columns);
+    if (!og_dtype_is(p->sum->dtype, OG_FLOATING) || (p->left->loops & p->columns->loops) ||
+        !(p->right->loops & p->columns->loops) || width->max < FEWEST_COLUMNS)
+        return false;
+    for (int i = 0; i + 1 < kernel->outer.count; i++) {
+        const og_expr *loop = kernel->outer.items[i];
+        og_expr_list *loops = p->right->loops & loop->loops ? &p->batch : &p->rows;
+        OG_PUSH(graph->arena, *loops, loop);
+    }
+    const og_cpu *widest = &target->variants[0];
+    p->panel_width = og_tile_width(widest, p->sum->dtype);
+    while (p->panel_width / 2 >= width->max &&
+           p->panel_width * og_dtype_bytes(p->sum->dtype) > widest->vector_bytes)
+        p->panel_width /= 2;
+    const og_expr *lanes = og_int(graph->exprs, p->panel_width);
+    p->panel = og_expr_loop(graph->exprs, PANEL_LOOP, og_expr_ceil_div(graph->exprs, width, lanes));
+    p->lane = og_expr_loop(graph->exprs, LANE_LOOP, lanes);
+    return true;
+}
+
+/* All that is worked out once for the steps that share a kernel. */
+typedef struct {
+    og_program *program;
+    og_product product;
+    const og_kernel *kernel;
+    const og_value *packed; /* the right factor, before any widening */
+    const og_expr *panels, *size;
+    og_kernel *multiply, *pack_whole, *pack_rest;
+} packing;
+
+static const og_expr *descend(og_exprs *pool, const og_expr *position, const og_expr *extent,
+                              const og_expr *index)
+{
+    return og_expr_add(pool, og_expr_mul(pool, position, extent), index);
+}
+
+/* Where an element goes, in terms of the contraction's batch and inner loops. */
+static const og_expr *packed_position(const packing *p, const og_expr *panel, const og_expr *lane)
+{
+    og_exprs *pool = p->program->graph->exprs;
+    const og_expr *position = og_int(pool, 0);
+    og_each (loop, p->product.batch)
+        position = descend(pool, position, og_loop_extent(*loop), *loop);
+    position = descend(pool, position, p->panels, panel);
+    og_each (loop, p->kernel->inner)
+        position = descend(pool, position, og_loop_extent(*loop), *loop);
+    return descend(pool, position, og_int(pool, p->product.panel_width), lane);
+}
+
+static const og_expr *add_loop(og_graph *graph, og_kernel *kernel, const og_expr *extent)
+{
+    const og_expr *loop = og_expr_loop(graph->exprs, kernel->outer.count, extent);
+    if (loop->kind == OG_EXPR_LOOP)
+        OG_PUSH(graph->arena, kernel->outer, loop);
+    return loop;
+}
+
+/* A kernel that fills `count` panels from `first` on. Only the last panel needs a guard, which
+ * would keep the others from being transposed in tiles. */
+static og_kernel *packing_kernel(const packing *p, const og_expr *first, const og_expr *count,
+                                 bool guarded)
+{
+    og_graph *graph = p->program->graph;
+    og_exprs *pool = graph->exprs;
+    og_values *values = &p->program->values;
+    if (og_expr_is(count, 0))
+        return NULL;
+    og_kernel *pack = OG_NEW(graph->arena, og_kernel);
+    *pack = (og_kernel){
+        .kind = OG_KERNEL_MAP,
+        .name = og_format(graph->arena, "%s_pack%s", p->kernel->name, guarded ? "_edge" : ""),
+        .slots = p->multiply->slots,
+        .symbols = p->kernel->symbols,
+        .draws = p->kernel->draws,
+        .faults = p->kernel->faults,
+    };
+    og_substitution s = {0};
+    og_each (loop, p->product.batch)
+        s.by[(*loop)->number] = add_loop(graph, pack, og_loop_extent(*loop));
+    const og_expr *panel = og_expr_add(pool, first, add_loop(graph, pack, count));
+    og_each (loop, p->kernel->inner)
+        s.by[(*loop)->number] = add_loop(graph, pack, og_loop_extent(*loop));
+    const og_expr *lane = add_loop(graph, pack, og_loop_extent(p->product.lane));
+    const og_expr *column = descend(pool, panel, og_loop_extent(lane), lane);
+    s.by[p->product.columns->number] = column;
+
+    og_rewriter rewriter = og_substituting(values, &s);
+    const og_value *value = og_rewrite_value(&rewriter, p->packed);
+    if (guarded)
+        value = og_value_guarded(
+            values,
+            og_value_index(values, OG_BOOL,
+                           og_expr_less(pool, column, og_loop_extent(p->product.columns))),
+            value, og_value_constant(values, (og_scalar){value->dtype, 0}));
+    const og_expr *panel_size = packed_position(p, og_int(pool, 1), og_int(pool, 0));
+    const og_expr *start = packed_position(p, og_int(pool, 0), og_int(pool, 0));
+    const og_expr *position = descend(pool, panel, og_expr_sub(pool, panel_size, start),
+                                      og_expr_add(pool, og_rewrite_index(&rewriter, start), lane));
+    OG_PUSH(graph->arena, pack->last.stores, (og_store){p->kernel->slots.count, position, value});
+    return pack;
+}
+
+static void prepare(packing *p)
+{
+    og_graph *graph = p->program->graph;
+    og_exprs *pool = graph->exprs;
+    og_values *values = &p->program->values;
+    const og_product *product = &p->product;
+    const og_expr *width = og_loop_extent(product->lane),
+                  *columns = og_loop_extent(product->columns);
+    p->panels = og_expr_ceil_div(pool, columns, width);
+    p->size =
+        og_expr_mul(pool, og_expr_mul(pool, og_iteration_count(pool, product->batch), p->panels),
+                    og_expr_mul(pool, og_iteration_count(pool, p->kernel->inner), width));
+
+    const og_expr *position = packed_position(p, og_expr_div(pool, product->columns, width),
+                                              og_expr_mod(pool, product->columns, width));
+    const og_value *right =
+        og_value_load(values, p->packed->dtype, p->kernel->slots.count, position);
+    og_value sum = *product->sum;
+    sum.operands[0] = og_value_apply(values, OG_MUL, product->left,
+                                     og_value_cast(values, right, sum.dtype), NULL);
+    og_rewriter rewriter = {.values = values};
+    og_rewrite_as(&rewriter, product->sum, og_intern_value(values, sum));
+    p->multiply = og_rewrite_kernel(&rewriter, p->kernel);
+    OG_PUSH(graph->arena, p->multiply->slots, (og_slot){.dtype = p->packed->dtype});
+
+    const og_expr *whole = og_expr_div(pool, columns, width);
+    const og_expr *has_rest =
+        og_expr_less(pool, og_int(pool, 0), og_expr_mod(pool, columns, width));
+    p->pack_whole = packing_kernel(p, og_int(pool, 0), whole, false);
+    p->pack_rest = packing_kernel(p, whole, has_rest, true);
+}
+
+typedef struct {
+    int64_t extent, stride;
+} axis;
+
+/* The packed factor's axes in a weight, with the columns last; false unless all are constants. */
+static bool axes_in_weight(const packing *p, axis *axes, int *count, int64_t *start)
+{
+    og_exprs *pool = p->program->graph->exprs;
+    const og_expr *rest = p->packed->index, *columns = p->product.columns;
+    og_expr_list lists[] = {p->product.batch, p->kernel->inner, {&columns, 1, 1}};
+    *count = 0;
+    for (int i = 0; i < OG_COUNT(lists); i++) {
+        og_each (loop, lists[i]) {
+            const og_expr *stride = og_expr_stride(pool, rest, *loop),
+                          *extent = og_loop_extent(*loop);
+            if (!stride || !og_expr_is_constant(stride) || !og_expr_is_constant(extent))
+                return false;
+            rest = og_expr_sub(pool, rest, og_expr_mul(pool, stride, *loop));
+            axes[(*count)++] = (axis){extent->constant, stride->constant};
+        }
+    }
+    *start = rest->constant;
+    return og_expr_is_constant(rest);
+}
+
+static int64_t offset_of(const axis *axes, int count, int64_t position)
+{
+    int64_t offset = 0;
+    for (int i = count - 1; i >= 0; position /= axes[i--].extent)
+        offset += position % axes[i].extent * axes[i].stride;
+    return offset;
+}
+
+static void copy_strided(char *to, const char *from, int64_t count, int64_t stride, size_t bytes)
+{
+    if (stride == 1) {
+        memcpy(to, from, count * bytes);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++, to += bytes, from += stride * (int64_t)bytes) {
+        if (bytes == sizeof(float)) /* which spares a call */
+            memcpy(to, from, sizeof(float));
+        else
+            memcpy(to, from, bytes);
+    }
+}
+
+static const og_tensor *pack_weight(const packing *p, const og_tensor *weight)
+{
+    og_graph *graph = p->program->graph;
+    axis axes[OG_MAX_LOOPS];
+    int count, batch_axes = p->product.batch.count;
+    int64_t start;
+    if (!axes_in_weight(p, axes, &count, &start))
+        return NULL;
+    int64_t bytes = og_dtype_bytes(weight->dtype), width = p->product.panel_width;
+    int64_t batches = og_iteration_count(graph->exprs, p->product.batch)->constant;
+    int64_t depth = og_iteration_count(graph->exprs, p->kernel->inner)->constant;
+    axis columns = axes[count - 1];
+    char *to = og_alloc(graph->arena, p->size->constant, bytes);
+    og_tensor *packed = OG_NEW(graph->arena, og_tensor);
+    *packed = (og_tensor){weight->dtype, 1, {p->size->constant}, .data = to};
+    for (int64_t batch = 0; batch < batches; batch++) {
+        for (int64_t column = 0; column < columns.extent; column += width) {
+            int64_t corner = start + offset_of(axes, batch_axes, batch) + column * columns.stride;
+            int64_t filled = columns.extent - column < width ? columns.extent - column : width;
+            for (int64_t k = 0; k < depth; k++, to += width * bytes) {
+                int64_t offset = corner + offset_of(axes + batch_axes, count - 1 - batch_axes, k);
+                copy_strided(to, (const char *)weight->data + offset * bytes, filled,
+                             columns.stride, bytes);
+            }
+        }
+    }
+    return packed;
+}
+
+typedef struct {
+    og_values *values;
+    int *slots; /* the new number of each old one, plus 1 */
+    const og_kernel *old;
+    og_kernel kept; /* only its slots */
+} compaction;
+
+static int keep_slot(compaction *c, int slot)
+{
+    if (!c->slots[slot]) {
+        OG_PUSH(c->values->graph->arena, c->kept.slots, c->old->slots.items[slot]);
+        c->slots[slot] = c->kept.slots.count;
+    }
+    return c->slots[slot] - 1;
+}
+
+static const og_value *renumber(void *state, const og_value *value)
+{
+    compaction *c = state;
+    og_value moved = *value;
+    if (value->kind != OG_VALUE_LOAD && value->kind != OG_VALUE_ARGUMENT)
+        return value;
+    moved.slot = keep_slot(c, value->slot);
+    return og_intern_value(c->values, moved);
+}
+
+/* Adds a step for `kernel` on those of `like`'s buffers, and of `panels`, that it uses. */
+static void add_step(og_program *program, og_map *made, const og_kernel *kernel,
+                     const og_step *like, og_buffer *panels)
+{
+    og_arena *arena = program->graph->arena;
+    void **slot = og_map_slot(made, (const void *)&kernel, sizeof(void *));
+    compaction *c = *slot;
+    if (!c) {
+        *slot = c = OG_NEW(arena, compaction);
+        *c = (compaction){&program->values, OG_ARRAY(arena, int, kernel->slots.count), kernel, {0}};
+        og_kernel *compact = og_rewrite_kernel(
+            &(og_rewriter){.values = c->values, .value = renumber, .state = c}, kernel);
+        og_each (store, compact->last.stores) {
+            store->slot = keep_slot(c, store->slot);
+            c->kept.slots.items[store->slot].written = true;
+        }
+        compact->slots = c->kept.slots;
+        c->kept = *compact;
+        OG_PUSH(arena, program->kernels, &c->kept);
+    }
+    og_step step = {.kind = OG_STEP_KERNEL, .kernel = &c->kept, .nodes = like->nodes};
+    step.buffers.count = step.buffers.capacity = c->kept.slots.count;
+    step.buffers.items = OG_ARRAY(arena, og_buffer *, step.buffers.count);
+    for (int i = 0; i < kernel->slots.count; i++)
+        if (c->slots[i])
+            step.buffers.items[c->slots[i] - 1] =
+                i < like->buffers.count ? like->buffers.items[i] : panels;
+    OG_PUSH(arena, program->steps, step);
+}
+
+static bool is_panel_already(og_exprs *pool, const packing *p)
+{
+    const og_expr *width = og_loop_extent(p->product.columns);
+    if (p->packed->kind != OG_VALUE_LOAD || !og_expr_is_constant(width) ||
+        width->constant > WIDEST_UNPACKED || width->constant % p->product.panel_width)
+        return false;
+    const og_expr *stride = og_expr_stride(pool, p->packed->index, p->product.columns);
+    return stride && og_expr_is(stride, 1);
+}
+
+typedef struct {
+    og_program *program;
+    const og_target *target;
+    og_map packings, weights, made, demoted;
+} packer;
+
+static og_buffer *packed_weight(packer *k, const packing *p, const og_step *step)
+{
+    const og_buffer *source =
+        p->packed->kind == OG_VALUE_LOAD ? step->buffers.items[p->packed->slot] : NULL;
+    if (!source || source->kind != OG_BUFFER_WEIGHT)
+        return NULL;
+    const void *key[] = {source, p->packed->index, p->size};
+    void **slot = og_map_slot(&k->weights, (void *)key, sizeof key);
+    const og_tensor *tensor = *slot ? NULL : pack_weight(p, source->tensor);
+    if (tensor) {
+        og_buffer *panels = *slot =
+            og_add_buffer(k->program, OG_BUFFER_WEIGHT, source->name, tensor->dtype, p->size);
+        panels->tensor = tensor;
+    }
+    return *slot;
+}
+
+static packing *packing_for(packer *k, const og_kernel *kernel)
+{
+    og_graph *graph = k->program->graph;
+    void **slot = og_map_slot(&k->packings, (const void *)&kernel, sizeof(void *));
+    if (!*slot) {
+        packing *p = *slot = OG_NEW(graph->arena, packing);
+        *p = (packing){k->program, .kernel = kernel};
+        if (og_match_product(graph, kernel, k->target, &p->product)) {
+            const og_value *right = p->product.right;
+            bool widens = right->kind == OG_VALUE_APPLY && right->op == OG_CAST &&
+                          right->operands[0]->kind == OG_VALUE_LOAD &&
+                          og_compute_dtype(right->operands[0]->dtype) == right->dtype;
+            p->packed = widens ? right->operands[0] : right;
+            prepare(p);
+        }
+    }
+    return *slot;
+}
+
+static const og_kernel *as_reduction(packer *k, const og_kernel *kernel)
+{
+    void **slot = og_map_slot(&k->demoted, (const void *)&kernel, sizeof(void *));
+    if (!*slot) {
+        og_kernel *plain = *slot = og_copy(k->program->graph->arena, kernel, 1, sizeof *kernel);
+        plain->kind = OG_KERNEL_REDUCE;
+    }
+    return *slot;
+}
+
+static void schedule_contraction(packer *k, const og_step *step)
+{
+    og_program *program = k->program;
+    og_exprs *pool = program->graph->exprs;
+    const packing *p = packing_for(k, step->kernel);
+    og_buffer *panels = p->packed ? packed_weight(k, p, step) : NULL;
+    const og_kernel *kernel = p->multiply;
+    if (panels) {
+        /* It is ready. */
+    } else if (!p->packed ||
+               og_iteration_count(pool, p->product.rows)->max < FEWEST_ROWS_TO_PACK_FOR) {
+        kernel = as_reduction(k, step->kernel);
+    } else if (is_panel_already(pool, p)) {
+        kernel = step->kernel;
+    } else {
+        panels = og_add_buffer(program, OG_BUFFER_TEMPORARY, "panels", p->packed->dtype, p->size);
+        if (p->pack_whole)
+            add_step(program, &k->made, p->pack_whole, step, panels);
+        if (p->pack_rest)
+            add_step(program, &k->made, p->pack_rest, step, panels);
+    }
+    add_step(program, &k->made, kernel, step, panels);
+}
+
+void og_pack_products(og_program *program, const og_target *target)
+{
+    og_arena *arena = program->graph->arena;
+    packer k = {program,          target,           {.arena = arena},
+                {.arena = arena}, {.arena = arena}, {.arena = arena}};
+    og_program old = *program;
+    program->steps.items = NULL;
+    program->steps.count = program->steps.capacity = program->kernels.count = 0;
+    og_each (kernel, old.kernels)
+        if ((*kernel)->kind != OG_KERNEL_CONTRACT)
+            program->kernels.items[program->kernels.count++] = *kernel;
+    for (int i = 0; i < old.steps.count; i++) {
+        const og_step *step = &old.steps.items[i];
+        if (step->kernel && step->kernel->kind == OG_KERNEL_CONTRACT)
+            schedule_contraction(&k, step);
+        else
+            OG_PUSH(arena, program->steps, *step);
+        if (i < old.sizing_steps)
+            program->sizing_steps = program->steps.count;
+    }
+}

@@ -1,0 +1,306 @@
+/* A task multiplies some strips of rows by one block of panels. A strip stays in L1 while the
+ * block, which stays in L2 from task to task, streams past it. Each element is summed from first to
+ * last in one register, so its bits do not depend on where it falls in a tile or a task. */
+#include "codegen/cpu_product.h"
+
+#include <stdlib.h>
+
+enum {
+    STRIP = 6, /* rows of a tile: with its 2 or 4 vectors, that leaves registers for the factors */
+    STRIPS_PER_TASK = 8,
+    BLOCK_BYTES = 160 * 1024, /* this block and the next fit in a 512 KB L2 */
+    WIDEST_BLOCK = 64,
+};
+
+typedef struct {
+    og_task task;
+    og_product product;
+    const og_kernel *kernel;
+    const og_value *right;  /* by panel and lane */
+    const og_value *panels; /* the load in it, if it runs through memory without a gap */
+    LLVMTypeRef element;
+    int tile_width;
+    LLVMValueRef sums; /* [STRIP][WIDEST_BLOCK] */
+    LLVMValueRef row_count;
+    LLVMValueRef ahead, pace; /* the prefetch's address, in a variable, and its step */
+} multiplier;
+
+/* Gives `loops` the values of one point of theirs. */
+static void enter_point(og_task *task, og_expr_list loops, LLVMValueRef position)
+{
+    LLVMBuilderRef builder = task->unit->builder;
+    for (int i = loops.count - 1; i > 0; i--) {
+        LLVMValueRef extent = og_extent(task, loops.items[i]);
+        og_provide(&task->emitter, loops.items[i], LLVMBuildURem(builder, position, extent, ""));
+        position = LLVMBuildUDiv(builder, position, extent, "");
+    }
+    if (loops.count)
+        og_provide(&task->emitter, loops.items[0], position);
+}
+
+typedef struct {
+    int height;
+    LLVMValueRef points[STRIP][OG_FIRST_INNER]; /* each row's values of the row loops */
+    LLVMValueRef sums[STRIP];
+} tile;
+
+/* Weights come from memory, and only the first strip waits for them. So that it need not, all the
+ * strips of one block share the work of fetching the next. */
+static void prefetch(multiplier *m)
+{
+    og_unit *unit = m->task.unit;
+    LLVMValueRef address = og_get(unit, m->ahead);
+    LLVMValueRef arguments[] = {address, og_integer(unit->i32, 0), og_integer(unit->i32, 2),
+                                og_integer(unit->i32, 1)};
+    og_call_intrinsic(unit, "llvm.prefetch", &unit->pointer, 1, arguments, 4);
+    og_set(unit, m->ahead, og_element(unit, unit->i8, address, m->pace));
+}
+
+static void multiply_step(multiplier *m, const tile *t)
+{
+    og_unit *unit = m->task.unit;
+    og_emitter *e = &m->task.emitter;
+    LLVMValueRef right = og_emit_lanes(e, m->right);
+    for (int row = 0; row < t->height; row++) {
+        int scope = og_open_scope(e);
+        for (int i = 0; i < m->product.rows.count; i++)
+            og_provide(e, m->product.rows.items[i], t->points[row][i]);
+        LLVMValueRef operands[] = {og_emit_lanes(e, m->product.left), right,
+                                   og_get(unit, t->sums[row])};
+        og_set(unit, t->sums[row], og_emit_op(unit, OG_FMA, m->product.sum->dtype, operands));
+        og_close_scope(e, scope);
+    }
+    if (m->panels)
+        prefetch(m);
+}
+
+static void multiply_nest(multiplier *m, const tile *t, int depth)
+{
+    og_task *task = &m->task;
+    og_unit *unit = task->unit;
+    const og_expr *loop = m->kernel->inner.items[depth], *extent = og_loop_extent(loop);
+    if (depth + 1 < m->kernel->inner.count) {
+        og_kernel_loop outer = og_begin_loop(task, loop, og_i64(unit, 0), og_extent(task, loop));
+        multiply_nest(m, t, depth + 1);
+        og_end_loop(task, &outer);
+        return;
+    }
+    int unroll = og_expr_is_constant(extent) && extent->constant % 2 == 0 ? 2 : 1;
+    if (getenv("OG_KU"))
+        unroll = atoi(getenv("OG_KU"));
+    og_for steps = og_begin_for(unit, og_i64(unit, 0), og_extent(task, loop), unroll);
+    for (int i = 0; i < unroll; i++) {
+        int scope = og_open_scope(&task->emitter);
+        og_provide(&task->emitter, loop, og_add(unit, steps.counter, og_i64(unit, i)));
+        multiply_step(m, t);
+        og_close_scope(&task->emitter, scope);
+    }
+    og_end_for(unit, &steps);
+}
+
+static LLVMValueRef sum_address(multiplier *m, LLVMValueRef row, LLVMValueRef column)
+{
+    og_unit *unit = m->task.unit;
+    LLVMValueRef within = og_sub(unit, column, m->task.begin);
+    return og_element(unit, m->element, m->sums,
+                      og_add(unit, og_mul(unit, row, og_i64(unit, WIDEST_BLOCK)), within));
+}
+
+/* Sums `height` rows across the block. Rows past the last repeat it. */
+static void multiply_strip(multiplier *m, LLVMValueRef first_row, int height)
+{
+    og_task *task = &m->task;
+    og_unit *unit = task->unit;
+    og_emitter *e = &task->emitter;
+    const og_product *p = &m->product;
+    LLVMTypeRef type = og_lanes_of(m->element, m->tile_width);
+    LLVMValueRef last_row = og_sub(unit, m->row_count, og_i64(unit, 1));
+    int scope = og_open_scope(e);
+    tile t = {.height = height};
+    for (int row = 0; row < height; row++) {
+        enter_point(task, p->rows,
+                    og_least(unit, og_add(unit, first_row, og_i64(unit, row)), last_row));
+        for (int i = 0; i < p->rows.count; i++)
+            t.points[row][i] = og_lookup(e, p->rows.items[i]);
+        t.sums[row] = og_variable(unit, type);
+    }
+
+    og_for tiles = og_begin_for(unit, task->begin, task->end, m->tile_width);
+    LLVMValueRef width = og_i64(unit, p->panel_width);
+    e->vector = p->lane;
+    e->lanes = m->tile_width;
+    og_provide(e, p->panel, LLVMBuildUDiv(unit->builder, tiles.counter, width, ""));
+    og_provide(e, p->lane,
+               m->tile_width == p->panel_width
+                   ? og_i64(unit, 0)
+                   : LLVMBuildURem(unit->builder, tiles.counter, width, ""));
+    for (int row = 0; row < height; row++)
+        og_set(unit, t.sums[row], LLVMConstNull(type));
+    multiply_nest(m, &t, 0);
+    for (int row = 0; row < height; row++)
+        og_put(unit, sum_address(m, og_i64(unit, row), tiles.counter), og_get(unit, t.sums[row]));
+    e->vector = NULL;
+    e->lanes = 1;
+    og_close_scope(e, scope);
+    og_end_for(unit, &tiles);
+}
+
+/* Takes the shortest tile that covers the `left` rows, among those that can be needed. */
+static void multiply_rows(multiplier *m, LLVMValueRef first_row, LLVMValueRef left, int height)
+{
+    og_unit *unit = m->task.unit;
+    const og_expr *rows = og_iteration_count(m->task.graph->exprs, m->product.rows);
+    int64_t rest = og_expr_is_constant(rows) ? rows->constant % STRIP : -1;
+    if (height >= STRIP || height >= rows->max) {
+        multiply_strip(m, first_row, rows->max < height ? (int)rows->max : height);
+    } else if (rest >= 0 && rest != height && rest != height - 1) {
+        multiply_rows(m, first_row, left, height + 2);
+    } else {
+        og_branch fits = og_if(unit, og_compare(unit, left, LLVMIntSLE, og_i64(unit, height)));
+        multiply_strip(m, first_row, height);
+        og_else(unit, &fits);
+        multiply_rows(m, first_row, left, height + 2);
+        og_end_if(unit, &fits);
+    }
+}
+
+typedef struct {
+    multiplier *multiplier;
+    LLVMValueRef row;
+} finishing;
+
+static void finish_lanes(og_task *task, void *state)
+{
+    const finishing *f = state;
+    multiplier *m = f->multiplier;
+    og_emitter *e = &task->emitter;
+    LLVMValueRef address = sum_address(m, f->row, og_emit_index(e, e->vector));
+    og_provide(e, m->product.sum, og_load(task->unit, og_lanes_of(m->element, e->lanes), address));
+    og_emit_stores(e, &m->kernel->last);
+}
+
+static void emit_strip(multiplier *m, LLVMValueRef first_row)
+{
+    og_task *task = &m->task;
+    og_unit *unit = task->unit;
+    LLVMValueRef height =
+        og_least(unit, og_sub(unit, m->row_count, first_row), og_i64(unit, STRIP));
+    multiply_rows(m, first_row, height, 2);
+
+    og_for rows = og_begin_for(unit, og_i64(unit, 0), height, 1);
+    int scope = og_open_scope(&task->emitter);
+    enter_point(task, m->product.rows, og_add(unit, first_row, rows.counter));
+    og_hoist(&task->emitter, &m->kernel->last, m->product.columns->loops);
+    og_sweep(task, task->begin, task->end, task->plan->interleave, finish_lanes,
+             &(finishing){m, rows.counter});
+    og_close_scope(&task->emitter, scope);
+    og_end_for(unit, &rows);
+}
+
+static void aim_prefetch(multiplier *m, LLVMValueRef first_row, LLVMValueRef block_width)
+{
+    og_task *task = &m->task;
+    og_unit *unit = task->unit;
+    og_emitter *e = &task->emitter;
+    LLVMValueRef bytes = og_i64(unit, og_dtype_bytes(m->panels->dtype));
+    LLVMValueRef strip = og_i64(unit, STRIP), one = og_i64(unit, 1);
+    LLVMValueRef strips = LLVMBuildUDiv(
+        unit->builder, og_add(unit, m->row_count, og_i64(unit, STRIP - 1)), strip, "");
+    LLVMValueRef step_bytes = og_mul(unit, bytes, og_i64(unit, m->tile_width));
+    m->pace = LLVMBuildUDiv(unit->builder, og_add(unit, step_bytes, og_sub(unit, strips, one)),
+                            strips, "");
+
+    int scope = og_open_scope(e);
+    og_provide(e, m->product.panel,
+               LLVMBuildUDiv(unit->builder, task->end, og_i64(unit, m->product.panel_width), ""));
+    og_provide(e, m->product.lane, og_i64(unit, 0));
+    og_each (loop, m->kernel->inner)
+        og_provide(e, *loop, og_i64(unit, 0));
+    LLVMValueRef next = og_mul(unit, og_emit_index(e, m->panels->index), bytes);
+    LLVMValueRef depth = og_emit_index(e, og_iteration_count(e->exprs, m->kernel->inner));
+    og_close_scope(e, scope);
+    LLVMValueRef block_bytes = og_mul(unit, og_mul(unit, depth, block_width), bytes);
+    LLVMValueRef done = og_mul(unit, LLVMBuildUDiv(unit->builder, block_bytes, strips, ""),
+                               LLVMBuildUDiv(unit->builder, first_row, strip, ""));
+    m->ahead = og_variable(unit, unit->pointer);
+    og_set(unit, m->ahead,
+           og_element(unit, unit->i8, e->slots[m->panels->slot], og_add(unit, next, done)));
+}
+
+static const og_value *contiguous_load(og_exprs *pool, const multiplier *m)
+{
+    const og_value *load = m->right->kind == OG_VALUE_APPLY ? m->right->operands[0] : m->right;
+    const og_expr *innermost = m->kernel->inner.items[m->kernel->inner.count - 1];
+    const og_expr *stride = og_expr_stride(pool, load->index, innermost);
+    return stride && og_expr_is(stride, m->product.panel_width) && !getenv("OG_NOPF") ? load : NULL;
+}
+
+static const og_expr *choose_block_width(og_exprs *pool, const multiplier *m)
+{
+    int width = m->product.panel_width;
+    int64_t budget = getenv("OG_BB") ? atoi(getenv("OG_BB")) * 1024 : BLOCK_BYTES;
+    const og_expr *steps =
+        og_int(pool, budget / ((int64_t)width * og_dtype_bytes(m->product.sum->dtype)));
+    const og_expr *panels = og_expr_div(pool, steps, og_iteration_count(pool, m->kernel->inner));
+    panels = og_expr_max(pool, og_expr_min(pool, panels, og_int(pool, WIDEST_BLOCK / width)),
+                         og_int(pool, 1));
+    return og_expr_scale(pool, panels, width);
+}
+
+LLVMValueRef og_emit_product(og_unit *unit, og_program *program, const og_kernel *kernel,
+                             const og_cpu *cpu, const og_expr **tasks)
+{
+    og_graph *graph = program->graph;
+    og_exprs *pool = graph->exprs;
+    multiplier m = {.kernel = og_expand_math(&program->values, kernel)};
+    og_product *p = &m.product;
+    og_match_product(graph, m.kernel, &unit->options->target, p);
+    og_substitution s = {0};
+    s.by[p->columns->number] =
+        og_expr_add(pool, og_expr_scale(pool, p->panel, p->panel_width), p->lane);
+    og_rewriter by_panel = og_substituting(&program->values, &s);
+    m.right = og_rewrite_value(&by_panel, p->right);
+    m.panels = contiguous_load(pool, &m);
+    m.element = og_register_type(unit, p->sum->dtype);
+    m.tile_width = og_tile_width(cpu, p->sum->dtype);
+    m.tile_width = m.tile_width < p->panel_width ? m.tile_width : p->panel_width;
+
+    og_cpu_plan plan = {.vector = p->columns,
+                        .lanes = cpu->vector_bytes / og_dtype_bytes(p->sum->dtype)};
+    plan.interleave = m.tile_width / plan.lanes;
+    m.task = og_begin_task(unit, graph, kernel, kernel->name, cpu);
+    og_task *task = &m.task;
+    task->plan = &plan;
+    m.sums = og_stack_array(unit, m.element, (int64_t)STRIP * WIDEST_BLOCK);
+
+    const og_expr *block = choose_block_width(pool, &m), *rows = og_iteration_count(pool, p->rows);
+    const og_expr *blocks = og_expr_ceil_div(pool, og_loop_extent(p->columns), block);
+    const og_expr *bands =
+        og_expr_ceil_div(pool, rows, og_int(pool, (int64_t)STRIP * STRIPS_PER_TASK));
+    *tasks =
+        og_expr_mul(pool, og_iteration_count(pool, p->batch), og_expr_mul(pool, blocks, bands));
+    LLVMValueRef block_width = og_emit_index(&task->emitter, block);
+    LLVMValueRef block_count = og_emit_index(&task->emitter, blocks);
+    LLVMValueRef band_count = og_emit_index(&task->emitter, bands);
+    m.row_count = og_emit_index(&task->emitter, rows);
+
+    LLVMBuilderRef b = unit->builder;
+    og_for each =
+        og_begin_for(unit, LLVMGetParam(task->function, 1), LLVMGetParam(task->function, 2), 1);
+    LLVMValueRef band_height = og_i64(unit, (int64_t)STRIP * STRIPS_PER_TASK);
+    LLVMValueRef first_row =
+        og_mul(unit, LLVMBuildURem(b, each.counter, band_count, ""), band_height);
+    LLVMValueRef rest = LLVMBuildUDiv(b, each.counter, band_count, "");
+    task->begin = og_mul(unit, LLVMBuildURem(b, rest, block_count, ""), block_width);
+    task->end = og_least(unit, og_add(unit, task->begin, block_width), og_extent(task, p->columns));
+    enter_point(task, p->batch, LLVMBuildUDiv(b, rest, block_count, ""));
+    if (m.panels)
+        aim_prefetch(&m, first_row, block_width);
+    og_for strips = og_begin_for(
+        unit, first_row, og_least(unit, og_add(unit, first_row, band_height), m.row_count), STRIP);
+    emit_strip(&m, strips.counter);
+    og_end_for(unit, &strips);
+    og_end_for(unit, &each);
+    LLVMBuildRetVoid(b);
+    return task->function;
+}
