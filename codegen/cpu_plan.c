@@ -166,7 +166,7 @@ static void choose_width(og_graph *graph, og_cpu_plan *plan, const og_cpu *cpu)
         cost = stage > cost ? stage : cost;
     }
     plan->lanes = cpu->vector_bytes / widest_element(graph->arena, plan->kernel, plan->vector);
-    plan->interleave = cost <= 60 ? 4 : cost <= 400 ? 2 : 1;
+    plan->interleave = cost <= 400 ? 4 : 2;
     if (getenv("OG_U"))
         plan->interleave = atoi(getenv("OG_U"));
     while (plan->interleave > 1 &&

@@ -1,6 +1,8 @@
 /* Emits values on demand, and remembers them by scope. */
 #include "codegen/scalar.h"
 
+#include "codegen/debug.h"
+
 #include <assert.h>
 
 struct og_undo {
@@ -81,6 +83,26 @@ static LLVMValueRef emit_narrow(og_emitter *e, const og_value *user, const og_va
     return og_splat(e->unit, narrow, lanes_of(e, user));
 }
 
+/* Without mask registers, LLVM would pack the lanes of every register into one before testing. */
+static LLVMValueRef in_any_lane(og_emitter *e, LLVMValueRef condition)
+{
+    og_unit *unit = e->unit;
+    if (!e->masks_are_slow || og_lane_count(LLVMTypeOf(condition)) == 1)
+        return og_any_lane(unit, condition);
+    LLVMValueRef origin = condition;
+    while (LLVMIsABinaryOperator(origin))
+        origin = LLVMGetOperand(origin, 0);
+    int bytes = LLVMIsACmpInst(origin) ? og_lane_bytes(LLVMTypeOf(LLVMGetOperand(origin, 0))) : 4;
+    LLVMTypeRef lane = LLVMIntTypeInContext(unit->context, 8 * bytes);
+    LLVMValueRef flags =
+        LLVMBuildSExt(unit->builder, condition, og_shaped_like(lane, condition), "");
+    for (int half = og_lane_count(LLVMTypeOf(flags)) / 2; half * bytes >= 32; half /= 2) {
+        LLVMValueRef low = og_take_lanes(unit, flags, 0, 1, half);
+        flags = LLVMBuildOr(unit->builder, low, og_take_lanes(unit, flags, half, 1, half), "");
+    }
+    return og_any_lane(unit, og_compare(unit, flags, LLVMIntSLT, LLVMConstNull(LLVMTypeOf(flags))));
+}
+
 static LLVMValueRef among_live_lanes(og_emitter *e, LLVMValueRef condition)
 {
     if (!e->mask || og_lane_count(LLVMTypeOf(condition)) == 1)
@@ -97,7 +119,7 @@ static void emit_arm(og_emitter *e, const og_value *user, LLVMValueRef condition
     LLVMValueRef lanes = among_live_lanes(e, condition), outer_mask = e->mask;
     bool varies = og_lane_count(LLVMTypeOf(condition)) > 1;
     og_branch branch =
-        (user->kind == OG_VALUE_GUARDED ? og_if : og_if_rarely)(unit, og_any_lane(unit, lanes));
+        (user->kind == OG_VALUE_GUARDED ? og_if : og_if_rarely)(unit, in_any_lane(e, lanes));
     int scope = og_open_scope(e);
     if (varies && user->kind == OG_VALUE_GUARDED)
         e->mask = lanes;
@@ -221,7 +243,9 @@ LLVMValueRef og_emit_value(og_emitter *e, const og_value *value)
 {
     LLVMValueRef known = og_lookup(e, value);
     if (!known) {
+        LLVMMetadataRef outer = og_debug_enter(e->unit, value->span);
         known = compute(e, value);
+        og_debug_leave(e->unit, outer);
         og_provide(e, value, known);
     }
     return known;

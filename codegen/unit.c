@@ -1,7 +1,10 @@
 #include "codegen/unit.h"
 
+#include "codegen/debug.h"
+
 #include <assert.h>
 #include <llvm-c/Analysis.h>
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <pthread.h>
@@ -18,11 +21,15 @@ static const char device_passes[] = "default<O2>";
     LLVMInitialize##name##TargetMC();   \
     LLVMInitialize##name##AsmPrinter()
 
-static void register_targets(void)
+static void set_up_llvm(void)
 {
     REGISTER_TARGET(X86);
     REGISTER_TARGET(AArch64);
     REGISTER_TARGET(NVPTX);
+    /* To save registers, the machine scheduler puts the chains that we interleave one after another
+     * again, which costs up to a third of the speed. Only this global option turns it off. */
+    const char *const options[] = {"opgraph", "-enable-misched=0"};
+    LLVMParseCommandLineOptions(OG_COUNT(options), options, NULL);
 }
 
 static bool report(og_unit *unit, char *message)
@@ -72,7 +79,7 @@ static bool create_machine(og_unit *unit)
 og_unit *og_unit_new(og_module *module, const og_codegen_options *options, bool device)
 {
     static pthread_once_t registered = PTHREAD_ONCE_INIT;
-    pthread_once(&registered, register_targets);
+    pthread_once(&registered, set_up_llvm);
 
     og_unit *unit = OG_NEW(module->arena, og_unit);
     LLVMContextRef context = LLVMContextCreate();
@@ -96,6 +103,7 @@ og_unit *og_unit_new(og_module *module, const og_codegen_options *options, bool 
     };
     og_arena_defer(module->arena, dispose, unit);
     LLVMContextSetDiagnosticHandler(context, on_diagnostic, unit);
+    unit->debug = og_debug_new(unit, module);
     return create_machine(unit) ? unit : NULL;
 }
 
@@ -131,6 +139,7 @@ static void dispose_buffer(void *buffer)
 bool og_unit_finish(og_unit *unit, og_code_form form, og_text *out)
 {
     int errors = unit->diags->error_count;
+    og_debug_finish(unit);
     if (!optimise(unit))
         return false;
     if (form == OG_CODE_LLVM) {

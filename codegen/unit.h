@@ -16,6 +16,7 @@ typedef struct og_unit {
     LLVMModuleRef module;
     LLVMBuilderRef builder;
     LLVMTargetMachineRef machine;
+    struct og_debug *debug; /* NULL without -g */
     LLVMTypeRef void_type, i1, i8, i16, i32, i64, f32, f64, pointer;
 } og_unit;
 

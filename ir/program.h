@@ -44,6 +44,12 @@ typedef struct og_step {
     og_buffer *scratch;             /* a temporary for the kernel's schedule, or NULL */
 } og_step;
 
+/* Why `consumer` is not computed in the step that computes `producer`, for `explain`. */
+typedef struct og_refusal {
+    const og_node *producer, *consumer;
+    const char *reason;
+} og_refusal;
+
 typedef struct og_program {
     og_graph *graph;
     og_values values;
@@ -53,6 +59,7 @@ typedef struct og_program {
     /* The steps before this one give every size its value, and write only temporaries. */
     int sizing_steps;
     OG_LIST(og_span) faults; /* the source of each CHECKED value, by its slot */
+    OG_LIST(og_refusal) refusals;
     /* Set by `plan`: */
     const og_expr *workspace_bytes;
     int64_t weight_bytes;

@@ -264,21 +264,12 @@ static const char *join_neighbour(og_fuser *fuser, const og_node *root, const og
     return reason ? reason : "the kernel that makes it is complete before this one can start";
 }
 
-static void remark_on_stores(og_fuser *fuser, const og_node *root, og_read_list reads,
-                             const char *reason)
+static void record_refusal(og_fuser *fuser, const og_node *root, og_read_list reads,
+                           const char *reason)
 {
-    const og_node *previous = NULL;
-    og_each (read, reads) {
-        const og_node_facts *facts = &fuser->facts[read->node->id];
-        if (!facts->group || facts->stored || read->node == previous)
-            continue;
-        previous = read->node;
-        const char *message =
-            og_format(fuser->arena, "'%s' is not fused into '%s': %s", facts->buffer->name,
-                      fuser->facts[root->id].buffer->name, reason);
-        OG_PUSH(fuser->arena, fuser->graph->remarks,
-                (og_diag){OG_SEVERITY_NOTE, root->span, message});
-    }
+    og_each (read, reads)
+        if (fuser->facts[read->node->id].group)
+            OG_PUSH(fuser->arena, fuser->program->refusals, (og_refusal){read->node, root, reason});
 }
 
 og_group *og_place_copy(og_fuser *fuser, const og_node *node, og_buffer *to)
@@ -350,7 +341,7 @@ void og_place_root(og_fuser *fuser, const og_node *root)
 
     const char *refusal = join_neighbour(fuser, root, &alone, index, lowering.reads);
     if (refusal) {
-        remark_on_stores(fuser, root, lowering.reads, refusal);
+        record_refusal(fuser, root, lowering.reads, refusal);
         add_member(fuser, append_group(fuser, alone), member, &lowering);
     }
 }
