@@ -93,6 +93,17 @@ def test_wrong_arguments(og):
             f(*arguments, **named)
 
 
+def test_numbers_must_fit(og):
+    dtypes = ["i8", "u8", "i64", "u64"]
+    source = "".join(f"graph of_{t}(x: {t}[]) -> (y) {{ y = x }}\n" for t in dtypes)
+    for dtype in dtypes:
+        f, limits = og.compile_text(source, f"of_{dtype}"), np.iinfo(DTYPES[dtype])
+        assert f(limits.min) == limits.min and f(limits.max) == limits.max
+        for number in (limits.min - 1, limits.max + 1, True, 1.0):
+            with pytest.raises((OverflowError, TypeError)):
+                f(number)
+
+
 def test_calls_keep_no_references(og):
     f, x = og.compile_text(SCALE), X.copy()
     before = sys.getrefcount(x)

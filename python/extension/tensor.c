@@ -14,6 +14,21 @@ typedef struct dl_tensor {
     uint64_t byte_offset;
 } dl_tensor;
 
+/* DLManagedTensorVersioned, and the beginning of DLPackExchangeAPI. */
+typedef struct dl_versioned {
+    uint32_t major, minor;
+    void *manager;
+    void (*release)(struct dl_versioned *self);
+    uint64_t flags;
+    dl_tensor tensor;
+} dl_versioned;
+
+typedef struct dl_exchange {
+    uint32_t major, minor;
+    void *older, *allocate;
+    int (*export_tensor)(void *object, dl_versioned **exported);
+} dl_exchange;
+
 enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3 };
 enum { DL_INT = 0, DL_UINT = 1, DL_FLOAT = 2, DL_BFLOAT = 4, DL_BOOL = 6 };
 
@@ -53,18 +68,54 @@ static bool is_usable_array(PyArrayObject *array, PyArray_Descr *dtype, bool wri
            PyArray_CHKFLAGS(array, written ? NPY_ARRAY_CARRAY : NPY_ARRAY_CARRAY_RO);
 }
 
-/* The capsule is never marked as consumed, so its own destructor releases the tensor. */
-static bool view_dlpack(const og_python_graph *graph, int port, PyObject *value,
+static void release_versioned(PyObject *capsule)
+{
+    dl_versioned *exported = PyCapsule_GetPointer(capsule, NULL);
+    if (exported->release)
+        exported->release(exported);
+}
+
+/* DLPack's C interface is much cheaper than the method. It waits for no stream and asks no leave to
+ * write, so it serves only for reading the host's memory. */
+static PyObject *export_quickly(PyObject *value, const dl_tensor **tensor)
+{
+    PyObject *table =
+        PyObject_GetAttrString((PyObject *)Py_TYPE(value), "__dlpack_c_exchange_api__");
+    const dl_exchange *exchange = table ? PyCapsule_GetPointer(table, "dlpack_exchange_api") : NULL;
+    Py_XDECREF(table);
+    dl_versioned *exported;
+    if (!exchange || exchange->major != 1 || exchange->export_tensor(value, &exported) != 0)
+        return NULL;
+    PyObject *capsule = PyCapsule_New(exported, NULL, release_versioned);
+    *tensor = &exported->tensor;
+    if (exported->tensor.device_type != DL_CPU)
+        Py_CLEAR(capsule);
+    return capsule;
+}
+
+/* An object that keeps the tensor alive; or NULL, with no exception, since the slow path may yet
+ * manage. The method's capsule is never marked as consumed, so it releases the tensor itself. */
+static PyObject *export_tensor(PyObject *value, bool written, const dl_tensor **tensor)
+{
+    PyObject *capsule = written ? NULL : export_quickly(value, tensor);
+    if (capsule)
+        return capsule;
+    PyErr_Clear();
+    capsule = PyObject_CallMethod(value, "__dlpack__", NULL);
+    *tensor = capsule ? PyCapsule_GetPointer(capsule, "dltensor") : NULL;
+    PyErr_Clear();
+    if (!*tensor)
+        Py_CLEAR(capsule);
+    return capsule;
+}
+
+static bool view_dlpack(const og_python_graph *graph, int port, PyObject *value, bool written,
                         og_python_tensor *tensor)
 {
-    PyObject *capsule = PyObject_CallMethod(value, "__dlpack__", NULL);
-    const dl_tensor *given = capsule ? PyCapsule_GetPointer(capsule, "dltensor") : NULL;
-    if (!given) {
-        /* The slow path may yet manage, and otherwise raises an error of its own. */
-        PyErr_Clear();
-        Py_XDECREF(capsule);
+    const dl_tensor *given;
+    PyObject *capsule = export_tensor(value, written, &given);
+    if (!capsule)
         return false;
-    }
 
     const og_tensor_descriptor *wanted = og_python_port(graph, port);
     bool on_device = given->device_type == DL_CUDA;
@@ -88,20 +139,41 @@ static bool view_dlpack(const og_python_graph *graph, int port, PyObject *value,
     return true;
 }
 
+/* Whether NumPy's conversion of this number is the one that the slow path would make. */
+static bool converts_plainly(PyObject *value, PyArray_Descr *dtype)
+{
+    if (PyBool_Check(value))
+        return dtype->kind == 'b';
+    if (PyFloat_Check(value))
+        return dtype->kind == 'f';
+    if (PyArray_IsScalar(value, Generic))
+        return Py_TYPE(value) == dtype->typeobj;
+    if (!PyLong_Check(value))
+        return false;
+    int overflow;
+    long long number = PyLong_AsLongLongAndOverflow(value, &overflow);
+    if (dtype->kind != 'i' && dtype->kind != 'u')
+        return dtype->kind == 'f';
+    int bits = 8 * (int)PyDataType_ELSIZE(dtype) - (dtype->kind == 'i');
+    if (overflow || number < 0)
+        return !overflow && dtype->kind == 'i' && number >> bits == -1;
+    return bits == 64 || number >> bits == 0;
+}
+
 bool og_python_view(og_python_graph *graph, int port, PyObject *value, bool written,
                     og_python_tensor *tensor)
 {
     PyArray_Descr *dtype = dtype_of(graph, port);
-    bool is_number = PyFloat_Check(value) || PyLong_Check(value);
     if (PyArray_Check(value)) {
         if (is_usable_array((PyArrayObject *)value, dtype, written)) {
             Py_INCREF(value);
             return hold_array(value, tensor);
         }
-    } else if (is_number && !written && dtype->kind == 'f') {
+    } else if (!written && converts_plainly(value, dtype)) {
         Py_INCREF(dtype);
-        return hold_array(PyArray_FromAny(value, dtype, 0, 0, NPY_ARRAY_CARRAY_RO, NULL), tensor);
-    } else if (!is_number && view_dlpack(graph, port, value, tensor)) {
+        int flags = NPY_ARRAY_CARRAY_RO | NPY_ARRAY_FORCECAST;
+        return hold_array(PyArray_FromAny(value, dtype, 0, 0, flags, NULL), tensor);
+    } else if (view_dlpack(graph, port, value, written, tensor)) {
         return true;
     }
     return hold_array(PyObject_CallMethod(graph->support, written ? "refuse_unwritable" : "convert",
