@@ -14,6 +14,7 @@ import platform
 import re
 import sys
 import tempfile
+import time
 from importlib import metadata
 from pathlib import Path
 
@@ -67,13 +68,28 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def busy_cores() -> float:
+    """How much of the machine other programs are using, over half a second."""
+
+    def busy_seconds() -> float:
+        ticks = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
+        return (sum(ticks) - ticks[3] - ticks[4]) / os.sysconf("SC_CLK_TCK")
+
+    before = busy_seconds()
+    time.sleep(0.5)
+    return (busy_seconds() - before) / 0.5
+
+
 def describe_machine(options: Options) -> str:
     cpu = Path("/proc/cpuinfo").read_text()
     name = (re.findall(r"model name\s*: (.*)", cpu) or [platform.machine()])[0]
     vectors = " with AVX-512" if "avx512f" in cpu else " with AVX2" if "avx2" in cpu else ""
     installed = {package.name: package.version for package in metadata.distributions()}
     versions = [f"{p} {installed[p]}" for p in ("torch", "jax", "onnxruntime") if p in installed]
-    return f"{name}{vectors}, {options.threads} threads. {', '.join(versions)}."
+    text = f"{name}{vectors}, {options.threads} threads. {', '.join(versions)}."
+    if (busy := busy_cores()) > 0.25:
+        text += f" **Other programs were using {busy:.1f} cores, which spoils these figures.**"
+    return text
 
 
 def main() -> int:

@@ -111,7 +111,8 @@ def race_table(title: str, rows: list[Row], headline: tuple[int, ...] = ()) -> T
         table.errors += [f"{row.name} at {row.size}: {error}" for error in row.errors]
     if headline:
         label = f"N = {' and '.join(map(str, headline))}"
-        table.notes += _summary(label, [row for row in rows if row.size in headline])
+        if set(headline) <= {row.size for row in rows}:
+            table.notes += _summary(label, [row for row in rows if row.size in headline])
         for size in dict.fromkeys(row.size for row in rows):
             table.notes += _summary(f"N = {size}", [row for row in rows if row.size == size])
     else:
