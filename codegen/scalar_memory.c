@@ -29,29 +29,45 @@ static access describe(og_emitter *e, og_dtype dtype, int slot, const og_expr *i
     return a;
 }
 
+/* The terms of an index that change with `loops`. */
+static const og_expr *terms_in(og_exprs *pool, const og_expr *index, og_loop_set loops)
+{
+    if (index->kind != OG_EXPR_SUM)
+        return index->loops & loops ? index : og_int(pool, 0);
+    const og_expr *sum = og_int(pool, 0);
+    for (int i = 0; i < index->term_count; i++) {
+        og_term term = index->terms[i];
+        if (term.factor->loops & loops)
+            sum = og_expr_add(pool, sum, og_expr_scale(pool, term.factor, term.coefficient));
+    }
+    return sum;
+}
+
+/* The address of the index less `part`. */
+static LLVMValueRef base_for(const access *a, const og_expr *part)
+{
+    og_emitter *e = a->emitter;
+    return og_element(e->unit, a->lane, e->slots[a->slot], og_emit_index(e, og_expr_sub(e->exprs, a->index, part)));
+}
+
+/* In two steps, so that accesses can share the offset that moves and each keep its base. */
 static LLVMValueRef address_of(const access *a, int64_t offset)
 {
     og_emitter *e = a->emitter;
-    LLVMValueRef first =
-        og_element(e->unit, a->lane, e->slots[a->slot], og_emit_index(e, a->index));
+    const og_expr *moving = terms_in(e->exprs, a->index, OG_INNER_LOOPS | (e->vector ? e->vector->loops : 0));
+    LLVMValueRef base = base_for(a, moving);
+    LLVMValueRef first = og_element(e->unit, a->lane, base, og_emit_index(e, moving));
     return offset ? og_element(e->unit, a->lane, first, og_i64(e->unit, offset)) : first;
 }
 
-/* One address for each lane, as a common part and offsets that are often narrow. */
+/* One address for each lane, from offsets that are often narrow. */
 static LLVMValueRef addresses_of(const access *a)
 {
     og_emitter *e = a->emitter;
-    const og_expr *index = a->index, *offsets = index;
-    for (int i = 0; index->kind == OG_EXPR_SUM && i < index->term_count; i++) {
-        og_term term = index->terms[i];
-        if (!og_varies(e, term.factor->loops))
-            offsets = og_expr_sub(e->exprs, offsets,
-                                  og_expr_scale(e->exprs, term.factor, term.coefficient));
-    }
-    LLVMValueRef common = og_emit_index(e, og_expr_sub(e->exprs, index, offsets));
+    const og_expr *offsets = terms_in(e->exprs, a->index, e->vector->loops);
+    LLVMValueRef base = base_for(a, offsets);
     LLVMTypeRef type = og_fits_32_bits(offsets) ? e->unit->i32 : e->index_type;
-    return og_element(e->unit, a->lane, og_element(e->unit, a->lane, e->slots[a->slot], common),
-                      og_emit_index_lanes(e, offsets, type));
+    return og_element(e->unit, a->lane, base, og_emit_index_lanes(e, offsets, type));
 }
 
 static LLVMValueRef all_lanes(const og_emitter *e)
