@@ -8,6 +8,7 @@
 typedef struct og_codegen_options {
     og_target target;
     const char *prefix;    /* before every C name; never NULL */
+    bool unoptimised;      /* -O0: quick to compile, and through other parts of LLVM */
     bool debug_info;       /* map kernels to their source lines */
     bool separate_weights; /* in a mapped file beside the library */
     bool anonymous;        /* only the descriptor is exported, so any graph name will do */

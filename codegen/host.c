@@ -259,6 +259,7 @@ LLVMValueRef og_emit_host(og_unit *unit, og_program *program, const og_cpu *cpu,
     LLVMValueRef body = og_begin_function(
         unit, og_format(unit->arena, "%s.body", program->graph->name),
         LLVMFunctionType(unit->i32, parameters, OG_COUNT(parameters), false), cpu);
+    og_skip_optimising(unit, body);
     og_host host = {
         .unit = unit,
         .program = program,

@@ -62,13 +62,15 @@ static bool create_machine(og_unit *unit)
     const char *cpu = unit->device                        ? "sm_75"
                       : target->architecture == OG_X86_64 ? "x86-64"
                                                           : "generic";
+    LLVMCodeGenOptLevel level = unit->options->unoptimised && !unit->device
+                                    ? LLVMCodeGenLevelNone
+                                    : LLVMCodeGenLevelDefault;
     LLVMTargetRef found;
     char *message;
     if (LLVMGetTargetFromTriple(triple, &found, &message))
         return report(unit, message);
-    unit->machine =
-        LLVMCreateTargetMachine(found, triple, cpu, unit->device ? "+ptx70" : "",
-                                LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
+    unit->machine = LLVMCreateTargetMachine(found, triple, cpu, unit->device ? "+ptx70" : "", level,
+                                            LLVMRelocPIC, LLVMCodeModelDefault);
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(unit->machine);
     LLVMSetModuleDataLayout(unit->module, layout);
     LLVMDisposeTargetData(layout);
@@ -188,6 +190,12 @@ LLVMValueRef og_begin_function(og_unit *unit, const char *name, LLVMTypeRef type
     LLVMPositionBuilderAtEnd(unit->builder,
                              LLVMAppendBasicBlockInContext(unit->context, function, "entry"));
     return function;
+}
+
+void og_skip_optimising(og_unit *unit, LLVMValueRef function)
+{
+    og_add_attribute(unit, function, (unsigned)LLVMAttributeFunctionIndex, "noinline");
+    og_add_attribute(unit, function, (unsigned)LLVMAttributeFunctionIndex, "optnone");
 }
 
 LLVMValueRef og_call_runtime(og_unit *unit, const char *name, LLVMTypeRef result,

@@ -32,6 +32,8 @@ LLVMValueRef og_begin_function(og_unit *unit, const char *name, LLVMTypeRef type
                                const og_cpu *cpu);
 /* `index` is LLVM's: LLVMAttributeFunctionIndex, or a parameter counted from 1. */
 void og_add_attribute(og_unit *unit, LLVMValueRef function, unsigned index, const char *name);
+/* For code that runs once in a call, and would take longer to optimise than it will ever save. */
+void og_skip_optimising(og_unit *unit, LLVMValueRef function);
 
 /* Calls a function of the runtime, declared from the arguments' types. */
 LLVMValueRef og_call_runtime(og_unit *unit, const char *name, LLVMTypeRef result,
