@@ -111,7 +111,9 @@ void og_print_condition(og_text *out, const og_expr *holds, const char *const *n
 {
     og_exprs *pool = og_record(holds)->pool;
     const og_expr *fails = og_expr_combine(pool, og_int(pool, 1), -1, holds);
-    if (holds->kind == OG_EXPR_LESS) {
+    if (holds->kind == OG_EXPR_LESS && og_expr_is(holds->lhs, -1)) {
+        print_between(out, "", og_int(pool, 0), " <= ", holds->rhs, "", names);
+    } else if (holds->kind == OG_EXPR_LESS) {
         print_between(out, "", holds->lhs, " < ", holds->rhs, "", names);
     } else if (fails->kind == OG_EXPR_LESS) {
         print_between(out, "", fails->rhs, " <= ", fails->lhs, "", names);
