@@ -16,7 +16,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import ROOT, Call, CommandFailed, Compiler, Failure, difference, literal
+from harness import ROOT, Call, CommandFailed, Compiler, Failure, Unavailable, difference, literal
 from harness.generator import Program, generate
 from harness.isolation import bisect
 from harness.reference import roughly
@@ -27,6 +27,8 @@ LOOSE_SCALE = 8
 
 
 def run(opgraph, programs, mode):
+    unavailable = []
+
     def attempt(numbered):
         source = "".join(p.source(f"g{i}", trace=mode == "evaluator") for i, p in numbered)
         calls = [
@@ -38,8 +40,16 @@ def run(opgraph, programs, mode):
             return opgraph.build(source, *["-O0"] * (mode == "-O0")).run(calls)
         except CommandFailed as error:
             return error.failure()
+        except Unavailable as reason:
+            unavailable.append(reason)
+            return [{}] * len(numbered)
 
-    return bisect(attempt, list(enumerate(programs)))
+    results = bisect(attempt, list(enumerate(programs)))
+    if unavailable:
+        refused = [(p.seed, r.message) for p, r in zip(programs, results) if isinstance(r, Failure)]
+        assert not refused, f"these seeds do not compile: {refused}"
+        raise unavailable[0]
+    return results
 
 
 def replay(program, trace):
@@ -82,7 +92,7 @@ def judge(program, results):
     return None
 
 
-def verdicts(opgraph, programs, modes=("evaluator", "-O0", "optimised")):
+def verdicts(opgraph, programs, modes=("evaluator", "optimised", "-O0")):
     results = {mode: run(opgraph, programs, mode) for mode in modes}
     with np.errstate(all="ignore"):
         return [

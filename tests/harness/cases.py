@@ -70,7 +70,7 @@ def literal(x):
 
 
 def run_cases(opgraph, cases, mode, target=None, name=lambda number: f"g{number}"):
-    """For each case, its outputs by name or a Failure."""
+    """For each case, its outputs by name, a Failure, or Unavailable if it only compiled."""
     folded = mode == "folded"
 
     def attempt(numbered):
@@ -87,6 +87,8 @@ def run_cases(opgraph, cases, mode, target=None, name=lambda number: f"g{number}
                 results = opgraph.build(source, *flags, target=target).run(calls)
         except CommandFailed as error:
             return error.failure()
+        except Unavailable as reason:
+            return [reason] * len(numbered)
         return [_relative_lines(result, source, call) for result, call in zip(results, calls)]
 
     return bisect(attempt, list(enumerate(cases)))
@@ -115,6 +117,8 @@ def _refusal_faults(case, result):
 
 
 def _faults(case, result, baseline):
+    if isinstance(result, Unavailable):
+        return
     if isinstance(case.expected, Fails):
         yield from _refusal_faults(case, result)
         return
@@ -130,7 +134,7 @@ def _faults(case, result, baseline):
                 fault = f"fails {error}: {got!r}"
         elif want is not None:
             fault = difference(got, want, case.close, case.inputs.values())
-        if not fault and case.same_bits and not isinstance(baseline, Failure):
+        if not fault and case.same_bits and isinstance(baseline, dict):
             fault = difference(got, baseline[name], None, case.inputs.values())
             fault = fault and f"differs from the optimised native code: {fault}"
         if fault:
@@ -141,18 +145,16 @@ def check(opgraph, cases, modes=MODES):
     """Runs every case in every mode, and fails with all that was wrong."""
     cases = list(cases)
     assert cases
-    results, unavailable = {}, None
     if opgraph.target == "native":
         results = {mode: run_cases(opgraph, cases, mode) for mode in modes}
     else:  # folding and the evaluator are the same for every target
-        for mode in ("optimised", "-O0"):
-            try:
-                if mode in modes:
-                    results[f"{opgraph.target} {mode}"] = run_cases(opgraph, cases, mode)
-            except Unavailable as reason:
-                unavailable = reason
-        if unavailable:
-            raise unavailable
+        results = {
+            f"{opgraph.target} {mode}": run_cases(opgraph, cases, mode)
+            for mode in ("optimised", "-O0")
+            if mode in modes
+        } or {mode: run_cases(opgraph, cases, mode) for mode in modes}
+    unavailable = [r for outputs in results.values() for r in outputs if isinstance(r, Unavailable)]
+    if opgraph.target != "native" and not unavailable:
         results = {"optimised": run_cases(opgraph, cases, "optimised", "native"), **results}
 
     baselines, reports = next(iter(results.values())), []
@@ -165,3 +167,5 @@ def check(opgraph, cases, modes=MODES):
         if faults:
             reports.append(case.source("g") + "".join(faults))
     assert not reports, f"{len(reports)} of {len(cases)} cases fail\n" + "".join(reports[:12])
+    if unavailable:
+        raise unavailable[0]

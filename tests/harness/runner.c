@@ -67,7 +67,8 @@ static void *guarded(size_t bytes, bool guard_after)
 {
     size_t page = (size_t)sysconf(_SC_PAGESIZE), room = (bytes + page - 1) / page * page;
     char *pages = mmap(NULL, room + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    require(pages != MAP_FAILED && mprotect(pages + page, room, PROT_READ | PROT_WRITE) == 0,
+    require(pages != MAP_FAILED, "out of memory");
+    require(room == 0 || mprotect(pages + page, room, PROT_READ | PROT_WRITE) == 0,
             "out of memory");
     return memset(pages + page + (guard_after ? room - bytes : 0), UNWRITTEN, bytes);
 }
