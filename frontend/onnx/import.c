@@ -6,16 +6,22 @@
 /* Each attempt gets past one more layer of ops that need each other's results at compile time. */
 enum { MOST_ATTEMPTS = 32, LONGEST_IDENTIFIER = 100 };
 
+static bool is_letter(char c)
+{
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
+
 char *og_onnx_identifier(og_arena *arena, const char *name, const char *prefix_if_needed)
 {
-    bool has_initial = (*name >= 'a' && *name <= 'z') || (*name >= 'A' && *name <= 'Z');
-    char *identifier =
-        og_format(arena, "%s%.*s", has_initial ? "" : prefix_if_needed, LONGEST_IDENTIFIER, name);
-    for (char *c = identifier; *c; c++) {
-        if ((*c < 'a' || *c > 'z') && (*c < 'A' || *c > 'Z') && (*c < '0' || *c > '9'))
-            *c = '_';
+    og_text identifier = {.arena = arena};
+    og_append(&identifier, "%s", is_letter(*name) ? "" : prefix_if_needed);
+    for (; *name && identifier.length < LONGEST_IDENTIFIER; name++) {
+        bool is_kept = is_letter(*name) || (*name >= '0' && *name <= '9');
+        bool continues_a_character = (*name & 0xc0) == 0x80;
+        if (!continues_a_character)
+            og_append_bytes(&identifier, is_kept ? name : "_", 1);
     }
-    return identifier;
+    return identifier.chars;
 }
 
 static const char *graph_name(og_arena *arena, const char *path)

@@ -1,4 +1,4 @@
-/* A model has no source text, so messages and reports point into a listing whose line n is the
+/* A model has no source text, so reports and debuggers point into a listing whose line n is the
  * main graph's nth node. */
 #include "frontend/onnx/importer.h"
 

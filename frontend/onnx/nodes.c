@@ -41,6 +41,7 @@ void og_onnx_attribute_to(og_onnx_importer *importer, const og_onnx_call *call, 
             continue;
         diag->message =
             og_format(diags->arena, "%s: %s", describe_node(arena, call), diag->message);
+        diag->span = importer->place;
         *og_onnx_slot(&importer->reported, call->proto) = importer;
         /* The front end gives up after so many errors, but every node is to be listed. */
         diags->error_count--;
