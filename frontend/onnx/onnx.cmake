@@ -20,4 +20,3 @@ add_custom_command(
 target_sources(og_frontend PRIVATE ${reader}.c ${reader}.h)
 target_include_directories(og_frontend SYSTEM PRIVATE ${schema_root})
 target_link_libraries(og_frontend PRIVATE og_protobuf_c)
-target_compile_definitions(og_frontend PRIVATE OG_HAVE_ONNX)

@@ -112,7 +112,9 @@ def run_test(binary, flags, folder):
             )
         if outcome.verdict != PASSED:
             return outcome
-    outcome.fixed_input = "--set" in command("check").stderr
+    # These tests need only scalars and vectors at compile time, which saves most of the processes.
+    if any(len(port.type.tensor_type.shape.dim) < 2 for port in graph.input):
+        outcome.fixed_input = "--set" in command("check").stderr
     return outcome
 
 
@@ -133,6 +135,7 @@ def reason_for(outcome):
         "element type": "element type",
         "sequences": "sequence or optional",
         "i8 result": "i8 result",
+        "output_shape": "output shape",
         "opset 8 is": "opset 8",
         "default domain": "domain",
         "opsets": "opset",
