@@ -68,13 +68,11 @@ def difference(name, got, want, tolerance):
 
 
 def judge_failure(process):
-    """A refusal comes from the front end, names its place, and is not an internal error."""
+    """A refusal says what is not supported, and every error names its place in the model."""
     errors = [line for line in process.stderr.splitlines() if "error:" in line]
-    clear = all(
-        re.search(r"model\.onnx[:\d]* error: (the )?(node|input|output) ", e) for e in errors
-    )
+    clear = all(re.search(r"model\.onnx:.* (node|input|output) (for )?'", e) for e in errors)
     orderly = process.returncode == 1 and errors and clear and "not supported" in process.stderr
-    return (REFUSED if orderly else CRASHED), process.stderr[:600]
+    return (REFUSED if orderly else CRASHED), process.stderr
 
 
 def run_data_set(command, folder, graph, data_set, scratch):
@@ -136,6 +134,7 @@ def reason_for(outcome):
         "sequences": "sequence or optional",
         "i8 result": "i8 result",
         "output_shape": "output shape",
+        "inverse transform": "inverse",
         "opset 8 is": "opset 8",
         "default domain": "domain",
         "opsets": "opset",
@@ -181,7 +180,7 @@ def main(patterns):
     outcomes = run_all(binary, patterns or ["*"], os.environ.get("OPGRAPH_FLAGS", "").split())
     faults = [outcome for outcome in outcomes if outcome.verdict in (WRONG, CRASHED)]
     for outcome in faults:
-        print(f"{outcome.name} {outcome.verdict}: {outcome.detail}")
+        print(f"{outcome.name} {outcome.verdict}: {outcome.detail[:600]}")
     print(dict(collections.Counter(outcome.verdict for outcome in outcomes)))
     if not patterns:
         TABLE.write_text(table(outcomes))
