@@ -108,7 +108,7 @@ static og_node *take_one(og_elaborator *elaborator, og_node *x, int axis, og_val
     const og_expr *index = og_as_size(elaborator, given), *extent = x->shape.extents[axis];
     const og_expr *zero = og_int(exprs, 0), *one = og_int(exprs, 1);
     const char *message = "index {} is out of range for an axis of extent {}";
-    if (!index ||
+    if (!index || !og_require(builder, og_expr_less(exprs, zero, extent), message, index, extent) ||
         !og_require(builder, og_expr_less(exprs, index, extent), message, index, extent) ||
         !og_require(builder, og_expr_at_most(exprs, og_expr_scale(exprs, extent, -1), index),
                     message, index, extent))

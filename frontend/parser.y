@@ -10,6 +10,7 @@
 %locations
 %param {og_parser *parser}
 %expect 0
+%initial-action { (void)yynerrs; /* errors are counted in the diagnostics */ }
 
 %code requires {
 #include "frontend/parse.h"

@@ -124,8 +124,8 @@ static og_value pad(og_elaborator *elaborator, const og_value *arguments)
     og_node *x = og_as_tensor(elaborator, arguments[0]);
     int mode = og_as_choice(elaborator, arguments[3], modes);
     const og_expr *amounts[2][OG_MAX_RANK];
-    if (!x || mode < 0 ||
-        !read_amounts(elaborator, arguments[1], &arguments[4], x->shape.rank, amounts))
+    int rank = x ? x->shape.rank : 0;
+    if (!x || mode < 0 || !read_amounts(elaborator, arguments[1], &arguments[4], rank, amounts))
         return OG_FAILED;
     if (mode == 0) {
         og_value value = OG_CALL(elaborator, "_scalar", arguments[2]);
@@ -133,7 +133,7 @@ static og_value pad(og_elaborator *elaborator, const og_value *arguments)
                                             og_as_tensor_beside(elaborator, value, x->dtype)));
     }
     og_value padded = og_tensor_value(x);
-    for (int axis = 0; axis < x->shape.rank; axis++)
+    for (int axis = 0; axis < rank; axis++)
         if (!og_expr_is(amounts[0][axis], 0) || !og_expr_is(amounts[1][axis], 0))
             padded = OG_CALL(elaborator, "_pad_axis", padded, og_int_value(axis),
                              og_size_value(amounts[0][axis]), og_size_value(amounts[1][axis]),
