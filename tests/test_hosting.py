@@ -172,7 +172,8 @@ def test_each_allocation_and_thread_may_fail_and_a_warm_call_needs_none(opgraph)
 
     static void use(og_context *ctx) {
         og_status status = try_rows(centre, ctx, ROWS, y);
-        CHECK(status == OG_OK || (status == OG_ERROR_MEMORY && strstr(og_last_error(ctx), "memory")));
+        CHECK(status == OG_OK || status == OG_ERROR_MEMORY);
+        CHECK(status == OG_OK || strstr(og_last_error(ctx), "out of memory"));
         CHECK(centre(ctx, -1, x, y) == OG_ERROR_SIZE && *og_last_error(ctx));
         CHECK(try_rows(centre, ctx, ROWS, y) == OG_OK);
     }
