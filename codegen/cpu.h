@@ -16,6 +16,12 @@ typedef struct og_local {
     const og_value *source; /* for a transposed tile, the load that fills it */
 } og_local;
 
+typedef struct og_prefetch {
+    int slot;
+    og_dtype dtype;
+    const og_expr *index;
+} og_prefetch;
+
 /* How a kernel's loops map to tasks and lanes. The tasks are a grid: one for each point of `rows`,
  * each `band` of `across`, each `block` of `vector` if that is an outer loop, and each chunk. */
 typedef struct og_cpu_plan {
@@ -32,7 +38,9 @@ typedef struct og_cpu_plan {
     const og_expr *chunks;
     const og_expr *scratch_cells; /* of 8 bytes */
     OG_LIST(og_local) locals;
-    int cost; /* vector instructions for each point of the loops */
+    OG_LIST(og_prefetch) prefetches;
+    const og_stage *prefetching; /* the stage that makes them */
+    int cost;                    /* vector instructions for each point of the loops */
 } og_cpu_plan;
 
 og_cpu_plan og_plan_kernel(og_program *program, const og_kernel *kernel, const og_cpu *cpu);
@@ -43,6 +51,8 @@ og_expr_list og_grid_of(og_graph *graph, const og_cpu_plan *plan);
 void og_unroll_short_loops(og_values *values, og_cpu_plan *plan);
 void og_tile_transposes(og_values *values, og_cpu_plan *plan);
 void og_keep_between_stages(og_values *values, og_cpu_plan *plan);
+
+void og_plan_prefetches(og_graph *graph, og_cpu_plan *plan);
 
 /* A task's closure is an array of 8-byte words: these, the slots, and then the symbols. */
 enum {
@@ -96,6 +106,12 @@ typedef struct og_kernel_loop {
 og_kernel_loop og_begin_loop(og_task *task, const og_expr *variable, LLVMValueRef begin,
                              LLVMValueRef end);
 void og_end_loop(og_task *task, og_kernel_loop *loop);
+
+/* LLVM's numbers for them. */
+typedef enum og_cache_level { OG_INTO_L2 = 2, OG_INTO_L1 = 3 } og_cache_level;
+void og_emit_prefetch(og_unit *unit, LLVMValueRef address, og_cache_level level);
+/* For the body of a sweep over `stage`. */
+void og_emit_prefetches(og_task *task, const og_stage *stage);
 
 /* One task of each kind. */
 void og_emit_map(og_task *task);

@@ -205,5 +205,6 @@ og_cpu_plan og_plan_kernel(og_program *program, const og_kernel *kernel, const o
         choose_chunks(values, &plan);
     choose_width(graph, &plan, cpu);
     plan.kernel = og_expand_math(values, plan.kernel);
+    og_plan_prefetches(graph, &plan);
     return plan;
 }

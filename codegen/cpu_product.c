@@ -50,9 +50,7 @@ static void prefetch(multiplier *m)
 {
     og_unit *unit = m->task.unit;
     LLVMValueRef address = og_get(unit, m->ahead);
-    LLVMValueRef arguments[] = {address, og_integer(unit->i32, 0), og_integer(unit->i32, 2),
-                                og_integer(unit->i32, 1)};
-    og_call_intrinsic(unit, "llvm.prefetch", &unit->pointer, 1, arguments, 4);
+    og_emit_prefetch(unit, address, OG_INTO_L2);
     og_set(unit, m->ahead, og_element(unit, unit->i8, address, m->pace));
 }
 

@@ -98,6 +98,7 @@ static void accumulate(og_task *task, void *state)
     og_unit *unit = task->unit;
     og_emitter *e = &task->emitter;
     bool wide = e->lanes == r->widths.wide;
+    og_emit_prefetches(task, r->run->stage);
     for (int i = 0; i < r->run->kept.count; i++) {
         const accumulator *a = &r->accumulators[i];
         LLVMValueRef x = og_emit_lanes(e, a->reduced->operands[0]);

@@ -1,8 +1,6 @@
 /* What the functions of all CPU kernels share: the closure, the walk over tasks, and the sweep. */
 #include "codegen/cpu.h"
 
-#include <stdlib.h>
-
 /* Outputs past this size would leave the cache before anything read them, so they are written
  * around it, which also saves fetching the lines that they overwrite. */
 static const int64_t streaming_bytes = 24 << 20;
@@ -142,7 +140,7 @@ static void choose_streams(og_task *task)
     og_each (store, stage->stores)
         bytes += og_dtype_bytes(store->value->dtype);
     if (!bytes || task->cpu->architecture != OG_X86_64 || kernel->kind == OG_KERNEL_SCATTER ||
-        points->max < streaming_bytes / bytes || getenv("OG_NOSTREAM"))
+        points->max < streaming_bytes / bytes)
         return;
     LLVMValueRef is_large = og_compare(unit, og_emit_index(&task->emitter, points), LLVMIntSGE,
                                        og_i64(unit, streaming_bytes / bytes));
