@@ -170,3 +170,28 @@ def test_offsets_past_two_to_the_31(opgraph, rng, columns):
     v = samples(rng, "u8", (1, 70))
     call("write", x, v, i64(4))
     assert not difference(x[4:, -70:], v)
+
+
+def test_outputs_far_larger_than_the_cache(opgraph, rng):
+    """These take streaming stores, which need an alignment that the caller does not promise."""
+    rows = 12301
+    x, b = np.resize(small(rng, "f32", 100003), (rows, 1027)), small(rng, "f32", 1027)
+    programs = {
+        "y = x + x": lambda: x + x,
+        "y = x * b": lambda: x * b,
+        "y = x[:, :1024] - b[3:]": lambda: x[:, :1024] - b[3:],
+        "y = x - max(x, axis=1, keepdims=true)": lambda: x - x.max(1, keepdims=True),
+        "y = transpose(x)": lambda: x.T,
+    }
+    head = "graph g{}(x: f32[N, 1027], b: f32[1027]) -> (y) {{ {} }}\n"
+    library = opgraph.build("".join(head.format(*item) for item in enumerate(programs))).open()
+    context, memory = library.context(), np.empty(x.size + 64, np.float32)
+    for number, (body, meaning) in enumerate(programs.items()):
+        want = meaning()
+        aligned = -memory.ctypes.data % 64 // 4 + 16
+        for start in (aligned, aligned + 3):
+            memory[:] = nan
+            y = memory[start : start + want.size].reshape(want.shape)
+            library[f"g{number}"].enter(context, RUN, [rows], [v.ctypes.data for v in (x, b, y)])
+            assert np.array_equal(y, want), body
+            assert np.isnan(memory[:start]).all() and np.isnan(memory[start + y.size :]).all(), body

@@ -303,6 +303,21 @@ def test_matmul(opgraph, rng):
 
 
 @portable
+def test_matmul_by_weights(opgraph, rng):
+    """Constant operands are rearranged at compile time."""
+    cases = []
+    for rows, depth, columns in [(1, 70, 131), (13, 300, 33), (50, 17, 3)]:
+        x, w = exact(rng, "f32", (rows, depth)), exact(rng, "f32", (depth, columns))
+        np.save(opgraph.folder / f"w{rows}.npy", w)
+        body = f"""w = load("w{rows}.npy")
+            y = relu(x @ w + w[0]) + 0
+            z = transpose(w) @ transpose(x) + 0"""
+        wanted = {"y": np.maximum(x @ w + w[0], 0) + 0, "z": w.T @ x.T + 0}
+        cases.append(Case(body, {"x": x}, wanted))
+    check(opgraph, cases)
+
+
+@portable
 def test_large_matmul(opgraph, rng):
     cases = []
     for dtype, left, right in [

@@ -69,14 +69,14 @@ def literal(x):
     return f"tensor({str(values.tolist()).lower()}, {name})"
 
 
-def run_cases(opgraph, cases, mode, target=None, name=lambda number: f"g{number}"):
+def run_cases(opgraph, cases, mode, target=None):
     """For each case, its outputs by name, a Failure, or Unavailable if it only compiled."""
     folded = mode == "folded"
 
     def attempt(numbered):
-        source = "".join(case.source(name(number), folded) for number, case in numbered)
+        source = "".join(case.source(f"g{number}", folded) for number, case in numbered)
         calls = [
-            Call(name(number), {} if folded else case.inputs, case.seed, 0, number % 3 != 2)
+            Call(f"g{number}", {} if folded else case.inputs, case.seed, 0, number % 3 != 2)
             for number, case in numbered
         ]
         try:
@@ -91,7 +91,12 @@ def run_cases(opgraph, cases, mode, target=None, name=lambda number: f"g{number}
             return [reason] * len(numbered)
         return [_relative_lines(result, source, call) for result, call in zip(results, calls)]
 
-    return bisect(attempt, list(enumerate(cases)))
+    # Apart, so that the cases which should not compile do not send the others into bisection.
+    results = {}
+    for refused in (False, True):
+        group = [(i, c) for i, c in enumerate(cases) if isinstance(c.expected, Fails) == refused]
+        results.update(zip(dict(group), bisect(attempt, group)))
+    return [results[number] for number in range(len(cases))]
 
 
 def _relative_lines(result, source, call):
