@@ -257,7 +257,25 @@ static og_value reshape(og_elaborator *elaborator, const og_value *arguments)
     return og_tensor_value(og_build_reshape(builder, x, og_extents_shape(&shape)));
 }
 
-/* Broadcasts both ways, and by the values of run-time extents, which the language never does. */
+/* Broadcasting goes both ways here, and by the values of run-time extents. Where one extent is
+ * known to be the greater, the result is that one, and so stays simple. NULL after an error. */
+static const og_expr *expanded_extent(og_builder *builder, const og_expr *has, const og_expr *wants)
+{
+    og_exprs *pool = builder->graph->exprs;
+    const og_expr *one = og_int(pool, 1);
+    if (wants == one || og_known_equal(builder->graph, has, wants))
+        return has;
+    bool is_given = has == one || og_expr_is_constant(wants) ||
+                    (!og_expr_is_constant(has) && og_expr_at_most(pool, has, wants) == one);
+    const og_expr *stretches = og_expr_equal(pool, has, one);
+    const og_expr *fits = og_expr_max(pool, stretches, og_expr_equal(pool, has, wants));
+    if (!is_given)
+        fits = og_expr_max(pool, fits, og_expr_equal(pool, wants, one));
+    if (!og_require(builder, fits, "an extent of {} cannot be expanded to {}", has, wants))
+        return NULL;
+    return is_given ? wants : og_expr_select(pool, stretches, wants, has);
+}
+
 static og_value expand(og_elaborator *elaborator, const og_value *arguments)
 {
     og_builder *builder = &elaborator->builder;
@@ -275,21 +293,15 @@ static og_value expand(og_elaborator *elaborator, const og_value *arguments)
          own++, other++) {
         const og_expr *has = own < 0 ? one : x->shape.extents[own];
         const og_expr *wants = other < 0 ? one : wanted.extents[other];
-        const og_expr *stretches = og_expr_equal(pool, has, one);
-        const og_expr *fits =
-            og_expr_max(pool, og_expr_equal(pool, has, wants),
-                        og_expr_max(pool, stretches, og_expr_equal(pool, wants, one)));
-        if (!og_require(builder, fits, "an extent of {} cannot be expanded to {}", has, wants))
+        const og_expr *extent = expanded_extent(builder, has, wants);
+        if (!extent)
             return OG_FAILED;
-        bool is_kept = wants == one || og_known_equal(builder->graph, has, wants);
-        bool is_given = og_expr_is_constant(wants) || has == one;
-        og_add_extent(&result, is_kept    ? has
-                               : is_given ? wants
-                                          : og_expr_select(pool, stretches, wants, has));
+        og_add_extent(&result, extent);
         if (own >= 0) {
-            og_add_extent(&stretched, has == one ? one : result.items[result.rank - 1]);
+            bool is_kept = has == one || has == extent;
+            og_add_extent(&stretched, is_kept ? has : extent);
             starts[own] = og_int(pool, 0);
-            steps[own] = is_kept || has == one ? one : og_expr_sub(pool, one, stretches);
+            steps[own] = is_kept ? one : og_expr_sub(pool, one, og_expr_equal(pool, has, one));
         }
     }
     x = og_build_slice(builder, x, starts, steps, og_extents_shape(&stretched));

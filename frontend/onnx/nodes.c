@@ -222,8 +222,8 @@ static void dispatch(og_onnx_importer *importer, og_onnx_call *call)
     else if (*proto->domain && strcmp(proto->domain, "ai.onnx") != 0)
         og_onnx_refuse(importer, call, "ops outside the default domain are not supported");
     else if (call->opset < OG_ONNX_OLDEST_OPSET || call->opset > OG_ONNX_NEWEST_OPSET)
-        og_onnx_refuse(importer, call, "opsets outside %d to %d are not supported", OG_ONNX_OLDEST_OPSET,
-                       OG_ONNX_NEWEST_OPSET);
+        og_onnx_refuse(importer, call, "opsets outside %d to %d are not supported",
+                       OG_ONNX_OLDEST_OPSET, OG_ONNX_NEWEST_OPSET);
     else if (!og_onnx_import_control(importer, call))
         og_onnx_import_op(importer, call);
 }
