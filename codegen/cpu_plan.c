@@ -1,8 +1,6 @@
 /* Chooses how a kernel's loops map to tasks and lanes. */
 #include "codegen/cpu.h"
 
-#include <stdlib.h>
-
 enum {
     NOMINAL_EXTENT = 256, /* stands for a size that is not known yet */
     /* The choice of loop is made for this many lanes on every CPU, so that the variants of one
@@ -167,8 +165,6 @@ static void choose_width(og_graph *graph, og_cpu_plan *plan, const og_cpu *cpu)
     }
     plan->lanes = cpu->vector_bytes / widest_element(graph->arena, plan->kernel, plan->vector);
     plan->interleave = cost <= 400 ? 4 : 2;
-    if (getenv("OG_U"))
-        plan->interleave = atoi(getenv("OG_U"));
     while (plan->interleave > 1 &&
            plan->lanes * plan->interleave > OG_MAX_LANES / OG_LONGEST_SHORT_STRIDE)
         plan->interleave /= 2;

@@ -3,8 +3,6 @@
  * last in one register, so its bits do not depend on where it falls in a tile or a task. */
 #include "codegen/cpu_product.h"
 
-#include <stdlib.h>
-
 enum {
     STRIP = 6, /* rows of a tile: with its 2 or 4 vectors, that leaves registers for the factors */
     STRIPS_PER_TASK = 8,
@@ -46,12 +44,13 @@ typedef struct {
 
 /* Weights come from memory, and only the first strip waits for them. So that it need not, all the
  * strips of one block share the work of fetching the next. */
-static void prefetch(multiplier *m)
+static void prefetch(multiplier *m, int steps)
 {
     og_unit *unit = m->task.unit;
     LLVMValueRef address = og_get(unit, m->ahead);
     og_emit_prefetch(unit, address, OG_INTO_L2);
-    og_set(unit, m->ahead, og_element(unit, unit->i8, address, m->pace));
+    og_set(unit, m->ahead,
+           og_element(unit, unit->i8, address, og_mul(unit, m->pace, og_i64(unit, steps))));
 }
 
 static void multiply_step(multiplier *m, const tile *t)
@@ -68,8 +67,6 @@ static void multiply_step(multiplier *m, const tile *t)
         og_set(unit, t->sums[row], og_emit_op(unit, OG_FMA, m->product.sum->dtype, operands));
         og_close_scope(e, scope);
     }
-    if (m->panels)
-        prefetch(m);
 }
 
 static void multiply_nest(multiplier *m, const tile *t, int depth)
@@ -84,8 +81,6 @@ static void multiply_nest(multiplier *m, const tile *t, int depth)
         return;
     }
     int unroll = og_expr_is_constant(extent) && extent->constant % 2 == 0 ? 2 : 1;
-    if (getenv("OG_KU"))
-        unroll = atoi(getenv("OG_KU"));
     og_for steps = og_begin_for(unit, og_i64(unit, 0), og_extent(task, loop), unroll);
     for (int i = 0; i < unroll; i++) {
         int scope = og_open_scope(&task->emitter);
@@ -93,6 +88,8 @@ static void multiply_nest(multiplier *m, const tile *t, int depth)
         multiply_step(m, t);
         og_close_scope(&task->emitter, scope);
     }
+    if (m->panels)
+        prefetch(m, unroll);
     og_end_for(unit, &steps);
 }
 
@@ -230,15 +227,14 @@ static const og_value *contiguous_load(og_exprs *pool, const multiplier *m)
     const og_value *load = m->right->kind == OG_VALUE_APPLY ? m->right->operands[0] : m->right;
     const og_expr *innermost = m->kernel->inner.items[m->kernel->inner.count - 1];
     const og_expr *stride = og_expr_stride(pool, load->index, innermost);
-    return stride && og_expr_is(stride, m->product.panel_width) && !getenv("OG_NOPF") ? load : NULL;
+    return stride && og_expr_is(stride, m->product.panel_width) ? load : NULL;
 }
 
 static const og_expr *choose_block_width(og_exprs *pool, const multiplier *m)
 {
     int width = m->product.panel_width;
-    int64_t budget = getenv("OG_BB") ? atoi(getenv("OG_BB")) * 1024 : BLOCK_BYTES;
     const og_expr *steps =
-        og_int(pool, budget / ((int64_t)width * og_dtype_bytes(m->product.sum->dtype)));
+        og_int(pool, BLOCK_BYTES / ((int64_t)width * og_dtype_bytes(m->product.sum->dtype)));
     const og_expr *panels = og_expr_div(pool, steps, og_iteration_count(pool, m->kernel->inner));
     panels = og_expr_max(pool, og_expr_min(pool, panels, og_int(pool, WIDEST_BLOCK / width)),
                          og_int(pool, 1));
