@@ -19,21 +19,9 @@ from .reference import OPS
 from .values import ALL, FLOATS, INTEGERS, NUMBERS, Close, array, cast, dtype_name, samples
 
 EXTENTS = [0, 1, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 15, 16, 17, 31, 32, 33, 63, 65]
-# These reach the threaded, tiled and split paths.
-BIG_SHAPES = [
-    (70001,),
-    (131072,),
-    (300, 257),
-    (256, 256),
-    (3, 30011),
-    (30011, 3),
-    (40000, 2),
-    (67, 1024),
-    (2, 130, 300),
-    (150, 170, 3),
-    (9, 4, 2051),
-]
-SMALL_LIMIT, BIG_LIMIT, BIG_SHARE = 3000, 200_000, 0.02
+SMALL_LIMIT = 3000
+# Big programs reach the threaded, tiled and split paths, whose thresholds are powers of two.
+BIG_LIMIT, BIG_SHARE = 200_000, 0.15
 
 # An extent is an int, the name of a size, or this, for any other run-time value.
 DERIVED = "?"
@@ -152,14 +140,17 @@ class Generator:
 
     def generate(self):
         dtype = self.choice(ALL + ("f32",) * 8 + ("f64", "i32"))
-        shape = self.choice(BIG_SHAPES) if self.big else self.shape()
+        shape = self.big_shape() if self.big else self.shape()
         latest = self.input(dtype, shape, [self.extent(n) for n in shape])
         results, steps = [], self.choice([1, 2, 3, 3, 4, 4, 5, 6, 8, 12])
+        steps = 40 if self.chance(0.01) else steps
+        # A program that keeps to a few kinds of step is likelier to combine them deeply.
+        favourites = self.random.choices(STEPS, k=self.choice([2, 3, 5, 100]))
         while len(results) < steps:
             x = latest if self.chance(0.7) else self.choice(self.values)
-            kept = len(self.values)
+            kept, kinds = len(self.values), favourites if self.chance(0.8) else STEPS
             try:
-                latest = self.choice(VIEWS if x.loose else STEPS)(self, x)
+                latest = self.choice(VIEWS if x.loose else kinds)(self, x)
                 results.append(latest)
             except Abandon:
                 del self.values[kept:]
@@ -184,6 +175,17 @@ class Generator:
             shape = [self.choice(EXTENTS) for _ in range(self.choice([0, 1, 1, 2, 2, 2, 3, 3, 4]))]
             if math.prod(shape) <= self.limit and (all(shape) or self.chance(0.5)):
                 return tuple(shape)
+
+    def big_shape(self):
+        def extent():
+            power = 2 ** self.random.randint(5, 17)
+            near = [power - 1, power, power, power + 1, self.random.randint(power, 2 * power)]
+            return self.choice(near if self.chance(0.6) else EXTENTS)
+
+        while True:
+            shape = tuple(extent() for _ in range(self.choice([1, 2, 2, 2, 3, 3])))
+            if SMALL_LIMIT < math.prod(shape) <= self.limit * 0.7:
+                return shape
 
     def extent(self, n):
         return f"{self.choice('NNNM')}{n}" if self.chance(self.dynamic_share) else n
@@ -578,7 +580,7 @@ class Generator:
         need(x.rank > 0)
         x, k = self.convert(x, NUMBERS), (x.shape[-1], x.extents[-1])
         n = self.choice([130, 257] if self.big and self.chance(0.5) else EXTENTS)
-        need(x.array.size // max(k[0], 1) * n <= self.limit)
+        need(x.array.size // max(k[0], 1) * n <= self.limit and x.array.size * n <= 20 * self.limit)
         batch = list(zip(x.shape, x.extents))[:-2] if self.chance(0.5) else []
         axes = [k] if self.chance(0.15) else [*batch, k, (n, self.extent(n))]
         y = self.input(x.dtype, *zip(*axes))
