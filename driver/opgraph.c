@@ -63,7 +63,7 @@ static bool compile(og_diags *diags, void *state)
 /* In characters, as the messages count it. */
 static int column_of(og_span span)
 {
-    if (!og_span_line(span))
+    if (!span.source || !og_span_line(span))
         return 0;
     int column = 1;
     for (size_t at = span.begin; at > 0 && span.source->text[at - 1] != '\n'; at--)
