@@ -1,5 +1,7 @@
 #include "codegen/debug.h"
 
+#include "codegen/symbol.h"
+
 #include <limits.h>
 #include <llvm-c/DebugInfo.h>
 #include <string.h>
@@ -97,7 +99,7 @@ static kernel_lines *lines_of(const og_debug *debug, LLVMValueRef function)
 {
     size_t length;
     const char *name = LLVMGetValueName2(function, &length);
-    return length ? og_map_find(&debug->kernels, name, strcspn(name, ".$")) : NULL;
+    return og_find_by_symbol(&debug->kernels, name, length);
 }
 
 static LLVMMetadataRef file_of(const og_debug *debug, og_span span)

@@ -1,7 +1,7 @@
 /* Line tables for -g, which map a kernel's instructions to the source lines that it came from.
  *
- * A function is known as a kernel's by its name: the kernel's, alone or followed by '.' or '$' and
- * anything. Without -g, all of these do nothing. */
+ * A function is known as a kernel's by its name: see codegen/symbol.h. Without -g, all of these do
+ * nothing. */
 #ifndef OG_CODEGEN_DEBUG_H
 #define OG_CODEGEN_DEBUG_H
 

@@ -88,6 +88,8 @@ bool og_check_command(og_invocation *invocation);
 bool og_build_command(og_invocation *invocation);
 bool og_run_command(og_invocation *invocation);
 bool og_dump_command(og_invocation *invocation);
+bool og_explain_command(og_invocation *invocation);
+bool og_bench_command(og_invocation *invocation);
 bool og_ops_command(og_invocation *invocation);
 bool og_help_command(og_invocation *invocation);
 

@@ -39,6 +39,21 @@ const og_command og_commands[] = {
      .usage = "FILE [--after PASS] [--emit FORM]", .summary = "Print the IR, or generated code",
      .description = "Prints FILE as the compiler sees it: by default in the language, after "
                     "fold, and as kernels after fuse or plan."},
+    {"explain", og_explain_command, .takes_file = true, .most_operands = -1,
+     .options = OG_TAKES_COMPILING | OG_TAKES(OUTPUT) | OG_TAKES(JSON),
+     .usage = "FILE [SIZE=VALUE]... [-o report.html]",
+     .summary = "Say what was folded and fused, what was not and why, and the memory used",
+     .description = "Lists each kernel with its source lines, bytes and operations, then the "
+                    "folds, the edges that were not fused, the workspace and the collectives. "
+                    "Sizes that are given turn formulas into numbers. An output that ends in "
+                    ".html is an interactive report in one file, which needs Graphviz."},
+    {"bench", og_bench_command, .takes_file = true, .most_operands = -1,
+     .options = OG_TAKES_COMPILING | OG_TAKES(THREADS) | OG_TAKES(SEED) | OG_TAKES(JSON),
+     .usage = "FILE [SIZE=VALUE | NAME=VALUE | TENSORS]...",
+     .summary = "Time each graph and each of its kernels",
+     .description = "Times each graph and each of its kernels, beside this machine's measured "
+                    "copy bandwidth and arithmetic. Give every size. Inputs are random, unless "
+                    "they are given as for run."},
     {"ops", og_ops_command, .most_operands = 1, .options = OG_TAKES(MARKDOWN), .usage = "[NAME]",
      .summary = "List the ops, or document one",
      .description = "Lists the ops by topic, or gives the signature and description of one."},

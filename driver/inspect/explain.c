@@ -1,0 +1,119 @@
+/* opgraph explain. */
+#include "driver/inspect/explain.h"
+
+#include "ir/print.h"
+#include "tensorio/output.h"
+
+#include <string.h>
+#include <strings.h>
+
+/* A report's chart needs numbers, so it takes this for each size that is not given. */
+enum { ASSUMED_EXTENT = 128 };
+
+static bool ends_with(const char *path, const char *ending)
+{
+    const char *dot = path ? strrchr(path, '.') : NULL;
+    return dot && strcasecmp(dot, ending) == 0;
+}
+
+static void record_pass(og_explanation *explanation, og_pass pass)
+{
+    og_text text = {.arena = explanation->graph->arena};
+    if (pass < OG_PASS_FUSE)
+        og_print_graph(&text, explanation->graph);
+    else
+        og_print_program(&text, explanation->graph->program);
+    explanation->after[pass] = text.chars;
+}
+
+/* One for each graph; NULL after an error. */
+static og_explanation *run_passes(og_compilation *compilation, bool for_report)
+{
+    const og_module *module = &compilation->module;
+    if (!og_compile_through(compilation, OG_PASS_INFER))
+        return NULL;
+    if (!module->graphs.count) {
+        og_error(module->diags, OG_NOWHERE, "'%s' has no graph to explain", compilation->path);
+        return NULL;
+    }
+    og_explanation *explanations = OG_ARRAY(module->arena, og_explanation, module->graphs.count);
+    for (int i = 0; i < module->graphs.count; i++) {
+        const og_graph *graph = module->graphs.items[i];
+        og_text signature = {.arena = module->arena};
+        og_print_signature(&signature, graph);
+        explanations[i] =
+            (og_explanation){graph, signature.chars, .values_written = graph->nodes.count};
+    }
+    for (int pass = 0; pass < OG_PASS_COUNT; pass++) {
+        if (!og_compile_through(compilation, (og_pass)pass))
+            return NULL;
+        for (int i = 0; for_report && i < module->graphs.count; i++)
+            record_pass(&explanations[i], (og_pass)pass);
+    }
+    return explanations;
+}
+
+/* Returns their names. */
+static json_t *assume_sizes(og_sizes *sizes)
+{
+    og_arena *arena = sizes->graph->arena;
+    og_words names = og_assume_sizes(sizes, ASSUMED_EXTENT);
+    json_t *assumed = og_json(arena, "[]");
+    og_each (name, names)
+        og_json_push(arena, assumed, og_json_text(arena, *name));
+    return assumed;
+}
+
+/* NULL after an error. */
+static json_t *gather(og_invocation *invocation, og_explanation *explanations, bool for_report)
+{
+    og_arena *arena = invocation->diags->arena;
+    const og_compilation *compilation = invocation->compilation;
+    og_arguments arguments = {0};
+    if (!og_read_arguments(invocation->operands, &arguments, invocation->diags))
+        return NULL;
+    json_t *graphs = og_json(arena, "[]");
+    for (int i = 0; i < compilation->module.graphs.count; i++) {
+        og_explanation *explanation = &explanations[i];
+        if (!og_find_sizes(&explanation->sizes, explanation->graph, &arguments))
+            return NULL;
+        json_t *assumed = for_report ? assume_sizes(&explanation->sizes) : NULL;
+        explanation->facts = og_graph_facts(explanation);
+        if (assumed)
+            og_json_set(arena, explanation->facts, "assumed", assumed);
+        og_json_push(arena, graphs, explanation->facts);
+    }
+    if (!og_check_names_used(invocation, &arguments))
+        return NULL;
+    const char *target = invocation->options[OG_OPTION_TARGET];
+    return og_json(arena, "{si sO sO sO}", "version", OG_JSON_VERSION, "file",
+                   og_json_text(arena, compilation->path), "target",
+                   og_json_text(arena, target ? target : "native"), "graphs", graphs);
+}
+
+bool og_explain_command(og_invocation *invocation)
+{
+    const char *path = invocation->options[OG_OPTION_OUTPUT];
+    bool as_report = ends_with(path, ".html") || ends_with(path, ".htm");
+    bool as_json = invocation->options[OG_OPTION_JSON] || ends_with(path, ".json");
+    if (as_report && as_json)
+        return og_misuse(invocation, "'%s' names a report, so it cannot take --json", path);
+
+    og_compilation *compilation = og_begin_compilation(invocation);
+    og_explanation *explanations = compilation ? run_passes(compilation, as_report) : NULL;
+    json_t *document = explanations ? gather(invocation, explanations, as_report) : NULL;
+    if (!document)
+        return false;
+
+    og_text text = {.arena = invocation->diags->arena};
+    if (as_json)
+        og_write_json(&text, document, JSON_INDENT(2));
+    else if (!as_report)
+        og_write_explanation(&text, document);
+    else if (!og_write_report(&text, compilation, explanations, document))
+        return false;
+    if (path)
+        return og_write_file(path, text.chars, text.length, invocation->diags);
+    invocation->out = text;
+    return true;
+}

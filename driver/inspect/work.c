@@ -1,0 +1,164 @@
+/* Counts a step's bytes and operations. */
+#include "driver/inspect/work.h"
+
+#include "ir/exchange.h"
+
+/* For comparing sizes whose symbols are not known. */
+enum { NOMINAL_EXTENT = 64 };
+
+const og_step *og_served_step(const og_program *program, const og_step *step)
+{
+    const og_step *last = &program->steps.items[program->steps.count - 1];
+    while (step < last && step->nodes.count && step[1].nodes.items == step->nodes.items)
+        step++;
+    return step;
+}
+
+const char *og_step_name(const og_step *step)
+{
+    if (step->kernel)
+        return step->kernel->name;
+    return step->node->op == OG_COLLECTIVE ? og_exchange_name(step->node->attributes.exchange)
+                                           : og_ops[step->node->op].name;
+}
+
+bool og_step_writes(const og_step *step, int slot)
+{
+    return step->kernel ? step->kernel->slots.items[slot].written : slot == 1;
+}
+
+typedef struct {
+    const og_sizes *sizes;
+    og_arena *arena;
+    og_exprs *pool;
+    const og_kernel *kernel;
+    og_map seen;
+    og_value_list pending;
+} counter;
+
+/* How many values something takes that changes with just these loops. */
+static const og_expr *iterations(const counter *c, og_loop_set loops)
+{
+    const og_expr *count = og_int(c->pool, 1);
+    og_expr_list nests[] = {c->kernel->outer, c->kernel->inner};
+    for (int i = 0; i < OG_COUNT(nests); i++)
+        og_each (loop, nests[i])
+            if ((*loop)->loops & loops)
+                count = og_expr_mul(c->pool, count, og_loop_extent(*loop));
+    return count;
+}
+
+static void add_to(const counter *c, const og_expr **total, const og_expr *count, int64_t factor)
+{
+    *total = og_expr_add(c->pool, *total ? *total : og_int(c->pool, 0),
+                         og_expr_scale(c->pool, count, factor));
+}
+
+static int64_t estimate(const counter *c, const og_expr *size)
+{
+    int64_t value;
+    return og_evaluate_size(c->sizes, size, &value) ? value
+                                                    : og_expr_estimate(size, NOMINAL_EXTENT);
+}
+
+/* `accesses` is by slot. Those that overlap cannot come to more than the whole buffer. */
+static const og_expr *bytes_touched(const counter *c, const og_step *step,
+                                    const og_expr *const *accesses)
+{
+    const og_expr *total = og_int(c->pool, 0);
+    for (int slot = 0; slot < step->buffers.count; slot++) {
+        if (!accesses[slot])
+            continue;
+        const og_buffer *buffer = step->buffers.items[slot];
+        const og_expr *whole = og_element_count(c->pool, buffer->shape);
+        bool partly = estimate(c, accesses[slot]) < estimate(c, whole);
+        add_to(c, &total, partly ? accesses[slot] : whole, og_dtype_bytes(buffer->dtype));
+    }
+    return total;
+}
+
+static void count_bytes(const counter *c, const og_step *step, og_work *work)
+{
+    const og_expr **loads = OG_ARRAY(c->arena, const og_expr *, step->buffers.count);
+    const og_expr **stores = OG_ARRAY(c->arena, const og_expr *, step->buffers.count);
+    og_value_list values = og_kernel_values(c->arena, c->kernel);
+    og_each (value, values)
+        if ((*value)->kind == OG_VALUE_LOAD)
+            add_to(c, &loads[(*value)->slot], iterations(c, (*value)->index->loops), 1);
+    for (int stage = 0; stage <= c->kernel->stages.count; stage++)
+        og_each (store, og_stage_of(c->kernel, stage)->stores)
+            add_to(c, &stores[store->slot], iterations(c, store->index->loops), 1);
+    work->bytes_read = bytes_touched(c, step, loads);
+    work->bytes_written = bytes_touched(c, step, stores);
+}
+
+static int flops_of(og_op op)
+{
+    switch (op) {
+    case OG_FMA: return 2;
+    case OG_ADD:
+    case OG_SUB:
+    case OG_MUL:
+    case OG_DIV:
+    case OG_SQRT:
+    case OG_MINIMUM:
+    case OG_MAXIMUM: return 1;
+    default: return 0;
+    }
+}
+
+static void count_value(const counter *c, const og_value *value, og_work *work)
+{
+    bool accumulates = value->kind == OG_VALUE_REDUCED || value->kind == OG_VALUE_RUNNING;
+    if (!accumulates && (value->kind != OG_VALUE_APPLY || value->op == OG_BITCAST))
+        return;
+    const og_expr *count = iterations(c, value->loops | (accumulates ? OG_INNER_LOOPS : 0));
+    og_op op = value->kind == OG_VALUE_RUNNING ? OG_ADD : value->op;
+    int flops = og_dtype_is(value->dtype, OG_FLOATING) ? flops_of(op) : 0;
+    add_to(c, &work->operations, count, flops ? flops : 1);
+    add_to(c, &work->flops, count, flops);
+    add_to(c, &work->f64_flops, count, value->dtype == OG_F64 ? flops : 0);
+}
+
+static void reach(void *state, const og_value *value)
+{
+    counter *c = state;
+    void **seen = og_map_slot(&c->seen, &value->id, sizeof value->id);
+    if (!*seen)
+        OG_PUSH(c->arena, c->pending, value);
+    *seen = c;
+}
+
+static void count_operations(counter *c, og_work *work)
+{
+    for (int stage = 0; stage <= c->kernel->stages.count; stage++)
+        og_each (store, og_stage_of(c->kernel, stage)->stores)
+            reach(c, store->value);
+    while (c->pending.count) {
+        const og_value *value = c->pending.items[--c->pending.count];
+        if (value->kind == OG_VALUE_APPLY && value->op == OG_RARELY) {
+            reach(c, value->operands[0]);
+            reach(c, value->operands[2]);
+        } else {
+            count_value(c, value, work);
+            og_visit_parts(value, reach, c);
+        }
+    }
+}
+
+og_work og_step_work(const og_sizes *sizes, const og_step *step)
+{
+    const og_graph *graph = sizes->graph;
+    const og_expr *none = og_int(graph->exprs, 0);
+    og_work work = {.operations = none, .flops = none, .f64_flops = none};
+    if (!step->kernel) {
+        work.bytes_read = step->buffers.items[0]->bytes;
+        work.bytes_written = step->buffers.items[1]->bytes;
+        return work;
+    }
+    counter c = {sizes, graph->arena, graph->exprs,
+                 og_expand_math(&graph->program->values, step->kernel), .seen.arena = graph->arena};
+    count_bytes(&c, step, &work);
+    count_operations(&c, &work);
+    return work;
+}
