@@ -191,6 +191,31 @@ static og_value run(og_elaborator *elaborator, og_definition *definition, og_val
     return result;
 }
 
+/* Says which call led to the errors from `first` on. A mistake in a fn shows at each of its calls,
+ * so if an earlier call gave all the same errors, they are taken back instead. */
+static void trace_errors(og_elaborator *elaborator, const og_definition *definition, int first)
+{
+    og_diags *diags = elaborator->diags;
+    int errors = 0, repeats = 0;
+    for (const og_diag *diag = diags->list.items + first;
+         diag < diags->list.items + diags->list.count; diag++) {
+        if (diag->severity != OG_SEVERITY_ERROR)
+            continue;
+        const char *key = og_format(elaborator->arena, "%s %u %s", definition->name,
+                                    (unsigned)diag->span.begin, diag->message);
+        void **seen = og_map_slot(&elaborator->frontend->library->traced, key, strlen(key));
+        errors++;
+        repeats += *seen != NULL;
+        *seen = diags;
+    }
+    if (repeats < errors) {
+        og_note(diags, elaborator->builder.span, "in this call to '%s'", definition->name);
+    } else {
+        diags->list.count = first;
+        diags->error_count -= errors;
+    }
+}
+
 og_value og_invoke(og_elaborator *elaborator, og_definition *definition,
                    const og_argument *arguments, int count)
 {
@@ -216,7 +241,7 @@ og_value og_invoke(og_elaborator *elaborator, og_definition *definition,
         return OG_FAILED;
 
     og_builder before = elaborator->builder;
-    int errors = elaborator->diags->error_count;
+    int errors = elaborator->diags->error_count, messages = elaborator->diags->list.count;
     elaborator->builder.callee = is_users ? NULL : callee_of(elaborator, definition);
     elaborator->depth++;
     og_value result = run(elaborator, definition, bound);
@@ -225,9 +250,11 @@ og_value og_invoke(og_elaborator *elaborator, og_definition *definition,
 
     if (!is_users && og_exprs_take_overflow(elaborator->exprs) && !og_failed(result))
         result = og_fail(elaborator, "a size here does not fit in 64 bits");
-    if (is_users && elaborator->diags->error_count > errors && !elaborator->exhausted)
-        og_note(elaborator->diags, before.span, "in this call to '%s'", definition->name);
-    return elaborator->diags->error_count > errors ? OG_FAILED : result;
+    if (elaborator->diags->error_count == errors)
+        return result;
+    if (is_users && !elaborator->exhausted)
+        trace_errors(elaborator, definition, messages);
+    return OG_FAILED;
 }
 
 og_value og_call(og_elaborator *elaborator, const char *name, const og_argument *arguments,

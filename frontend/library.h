@@ -46,6 +46,7 @@ typedef struct og_library {
     og_definitions standard_list, user_list;
     og_definition *operators[OG_OPERATOR_COUNT];
     og_map files_read, tensor_files, weights;
+    og_map traced; /* the errors that calls of each fn have given */
     const og_graph *math_bodies[OG_OP_COUNT][2];
 } og_library;
 

@@ -53,12 +53,13 @@ static size_t transcode(const unsigned char *bytes, size_t size, encoding form, 
     return (size_t)(out - text);
 }
 
-static size_t unify_line_ends(char *text, size_t length)
+/* Zero bytes go too: the scanner would start its token again at each. */
+static size_t normalize(char *text, size_t length)
 {
     size_t kept = 0;
     for (size_t i = 0; i < length; i++) {
         if (text[i] != '\r')
-            text[kept++] = text[i];
+            text[kept++] = text[i] ? text[i] : '\x7F';
         else if (i + 1 == length || text[i + 1] != '\n')
             text[kept++] = '\n';
     }
@@ -95,5 +96,5 @@ const og_source *og_decode_source(og_arena *arena, og_diags *diags, const char *
         og_error(diags, whole_file, "this is not a text file; a graph is a .og or a .onnx file");
         return NULL;
     }
-    return og_source_new(arena, file.path, text, unify_line_ends(text, size));
+    return og_source_new(arena, file.path, text, normalize(text, size));
 }

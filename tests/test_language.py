@@ -119,6 +119,7 @@ WITHIN_THE_LIMITS = {
     "elements": lambda: graph(f"y = x + sum(tensor([{'-1.5, ' * LONG}]))"),
     "parentheses": lambda: graph("y = " + "exp(" * 200 + "x" + ")" * 200),
     "calls": lambda: call_chain(400),
+    "zero bytes": lambda: graph("y = x" + " " * 64 + "# " + "\0" * 10**6),
     "unused fn": lambda: graph("y = x", "fn f(x) { return x" + " + x" * LONG + " }"),
 }
 
