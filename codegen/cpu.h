@@ -88,7 +88,7 @@ LLVMValueRef og_emit_task(og_unit *unit, og_graph *graph, const og_cpu_plan *pla
                           const og_cpu *cpu);
 
 /* Emits `body` across the lanes for the vector loop's [begin, end): with `interleave` registers at
- * a time and then, for any rest, one. `begin` is a multiple of 128. */
+ * a time and then, for any rest, one. `begin` is a multiple of both widths. */
 typedef void og_sweep_fn(og_task *task, void *state);
 void og_sweep(og_task *task, LLVMValueRef begin, LLVMValueRef end, int interleave,
               og_sweep_fn *body, void *state);

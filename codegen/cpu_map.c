@@ -1,8 +1,11 @@
 /* One task of an elementwise kernel: a block of a row, or a tile if it transposes. */
 #include "codegen/cpu.h"
 
-/* The side of the squares that are turned in registers. */
-enum { SQUARE = 8 };
+enum {
+    SQUARE = 8, /* the side of the squares that are turned in registers */
+    /* Each column of a tile is on another page, where no hardware prefetcher would look. */
+    COLUMNS_AHEAD = 16,
+};
 
 static void emit_stores(og_task *task, void *stage)
 {
@@ -38,6 +41,10 @@ static void copy_square(const tile_copy *copy, LLVMValueRef row, LLVMValueRef co
     for (int i = 0; i < SQUARE; i++)
         lines[i] = og_load(unit, og_lanes_of(copy->element, SQUARE),
                            in_source(copy, row, og_add(unit, column, og_i64(unit, i))));
+    for (int i = 0; i < SQUARE; i++)
+        og_emit_prefetch(
+            unit, in_source(copy, row, og_add(unit, column, og_i64(unit, COLUMNS_AHEAD + i))),
+            OG_INTO_L2);
     og_transpose_lanes(unit, lines, SQUARE);
     for (int i = 0; i < SQUARE; i++)
         og_put(unit, in_tile(copy, og_add(unit, row, og_i64(unit, i)), column), lines[i]);

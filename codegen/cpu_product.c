@@ -5,7 +5,9 @@
 
 enum {
     STRIP = 6, /* rows of a tile: with its 2 or 4 vectors, that leaves registers for the factors */
-    STRIPS_PER_TASK = 8,
+    BAND = 8 * STRIP, /* rows of a task */
+    /* This many bands go through all the blocks before the next ones start, and so stay cached. */
+    BANDS_PER_PASS = 4,
     BLOCK_BYTES = 160 * 1024, /* this block and the next fit in a 512 KB L2 */
     WIDEST_BLOCK = 64,
 };
@@ -23,17 +25,33 @@ typedef struct {
     LLVMValueRef ahead, pace; /* the prefetch's address, in a variable, and its step */
 } multiplier;
 
+static LLVMValueRef divide(og_unit *unit, LLVMValueRef a, LLVMValueRef b)
+{
+    return LLVMBuildUDiv(unit->builder, a, b, "");
+}
+
+static LLVMValueRef divide_up(og_unit *unit, LLVMValueRef a, LLVMValueRef b)
+{
+    return divide(unit, og_add(unit, a, og_sub(unit, b, og_i64(unit, 1))), b);
+}
+
+/* Takes the last digit off a number in a mixed base. */
+static LLVMValueRef take_digit(og_task *task, LLVMValueRef *number, const og_expr *base)
+{
+    LLVMValueRef size = og_emit_index(&task->emitter, base);
+    LLVMValueRef digit = LLVMBuildURem(task->unit->builder, *number, size, "");
+    *number = divide(task->unit, *number, size);
+    return digit;
+}
+
 /* Gives `loops` the values of one point of theirs. */
 static void enter_point(og_task *task, og_expr_list loops, LLVMValueRef position)
 {
-    LLVMBuilderRef builder = task->unit->builder;
-    for (int i = loops.count - 1; i > 0; i--) {
-        LLVMValueRef extent = og_extent(task, loops.items[i]);
-        og_provide(&task->emitter, loops.items[i], LLVMBuildURem(builder, position, extent, ""));
-        position = LLVMBuildUDiv(builder, position, extent, "");
+    for (int i = loops.count - 1; i >= 0; i--) {
+        const og_expr *loop = loops.items[i];
+        og_provide(&task->emitter, loop,
+                   i ? take_digit(task, &position, og_loop_extent(loop)) : position);
     }
-    if (loops.count)
-        og_provide(&task->emitter, loops.items[0], position);
 }
 
 typedef struct {
@@ -192,31 +210,34 @@ static void emit_strip(multiplier *m, LLVMValueRef first_row)
     og_end_for(unit, &rows);
 }
 
-static void aim_prefetch(multiplier *m, LLVMValueRef first_row, LLVMValueRef block_width)
+/* The rows from `first_row` on are among those of a pass that begins at `pass_row`. */
+static void aim_prefetch(multiplier *m, LLVMValueRef pass_row, LLVMValueRef first_row)
 {
     og_task *task = &m->task;
     og_unit *unit = task->unit;
     og_emitter *e = &task->emitter;
-    LLVMValueRef bytes = og_i64(unit, og_dtype_bytes(m->panels->dtype));
-    LLVMValueRef strip = og_i64(unit, STRIP), one = og_i64(unit, 1);
-    LLVMValueRef strips = LLVMBuildUDiv(
-        unit->builder, og_add(unit, m->row_count, og_i64(unit, STRIP - 1)), strip, "");
-    LLVMValueRef step_bytes = og_mul(unit, bytes, og_i64(unit, m->tile_width));
-    m->pace = LLVMBuildUDiv(unit->builder, og_add(unit, step_bytes, og_sub(unit, strips, one)),
-                            strips, "");
+    LLVMValueRef bytes = og_i64(unit, og_dtype_bytes(m->panels->dtype)),
+                 strip = og_i64(unit, STRIP);
+    LLVMValueRef rows = og_least(unit, og_sub(unit, m->row_count, pass_row),
+                                 og_i64(unit, (int64_t)BAND * BANDS_PER_PASS));
+    LLVMValueRef strips = divide_up(unit, rows, strip);
+    /* A lone strip is a plain stream, which the hardware follows better without help. */
+    LLVMValueRef is_alone = og_compare(unit, strips, LLVMIntSLE, og_i64(unit, 1));
+    LLVMValueRef pace = divide_up(unit, og_mul(unit, bytes, og_i64(unit, m->tile_width)), strips);
+    m->pace = og_choose(unit, is_alone, og_i64(unit, 0), pace);
 
     int scope = og_open_scope(e);
-    og_provide(e, m->product.panel,
-               LLVMBuildUDiv(unit->builder, task->end, og_i64(unit, m->product.panel_width), ""));
+    og_provide(e, m->product.panel, divide(unit, task->end, og_i64(unit, m->product.panel_width)));
     og_provide(e, m->product.lane, og_i64(unit, 0));
     og_each (loop, m->kernel->inner)
         og_provide(e, *loop, og_i64(unit, 0));
     LLVMValueRef next = og_mul(unit, og_emit_index(e, m->panels->index), bytes);
     LLVMValueRef depth = og_emit_index(e, og_iteration_count(e->exprs, m->kernel->inner));
     og_close_scope(e, scope);
-    LLVMValueRef block_bytes = og_mul(unit, og_mul(unit, depth, block_width), bytes);
-    LLVMValueRef done = og_mul(unit, LLVMBuildUDiv(unit->builder, block_bytes, strips, ""),
-                               LLVMBuildUDiv(unit->builder, first_row, strip, ""));
+    LLVMValueRef block_bytes =
+        og_mul(unit, og_mul(unit, depth, og_sub(unit, task->end, task->begin)), bytes);
+    LLVMValueRef done = og_mul(unit, divide(unit, block_bytes, strips),
+                               divide(unit, og_sub(unit, first_row, pass_row), strip));
     m->ahead = og_variable(unit, unit->pointer);
     og_set(unit, m->ahead,
            og_element(unit, unit->i8, e->slots[m->panels->slot], og_add(unit, next, done)));
@@ -241,6 +262,42 @@ static const og_expr *choose_block_width(og_exprs *pool, const multiplier *m)
     return og_expr_scale(pool, panels, width);
 }
 
+/* Walks the tasks by batch, pass, block and band, and returns how many there are. */
+static const og_expr *emit_tasks(multiplier *m)
+{
+    og_task *task = &m->task;
+    og_unit *unit = task->unit;
+    og_exprs *pool = task->graph->exprs;
+    const og_product *p = &m->product;
+    const og_expr *block = choose_block_width(pool, m), *rows = og_iteration_count(pool, p->rows);
+    const og_expr *all_bands = og_expr_ceil_div(pool, rows, og_int(pool, BAND));
+    const og_expr *passes = og_expr_ceil_div(pool, all_bands, og_int(pool, BANDS_PER_PASS));
+    const og_expr *blocks = og_expr_ceil_div(pool, og_loop_extent(p->columns), block);
+    const og_expr *bands = og_expr_min(pool, all_bands, og_int(pool, BANDS_PER_PASS));
+    m->row_count = og_emit_index(&task->emitter, rows);
+
+    og_for each =
+        og_begin_for(unit, LLVMGetParam(task->function, 1), LLVMGetParam(task->function, 2), 1);
+    LLVMValueRef number = each.counter, height = og_i64(unit, BAND);
+    LLVMValueRef band = take_digit(task, &number, bands),
+                 width = og_emit_index(&task->emitter, block);
+    task->begin = og_mul(unit, take_digit(task, &number, blocks), width);
+    task->end = og_least(unit, og_add(unit, task->begin, width), og_extent(task, p->columns));
+    LLVMValueRef pass_row = og_mul(unit, take_digit(task, &number, passes),
+                                   og_i64(unit, (int64_t)BAND * BANDS_PER_PASS));
+    LLVMValueRef first_row = og_add(unit, pass_row, og_mul(unit, band, height));
+    enter_point(task, p->batch, number);
+    if (m->panels)
+        aim_prefetch(m, pass_row, first_row);
+    og_for strips = og_begin_for(
+        unit, first_row, og_least(unit, og_add(unit, first_row, height), m->row_count), STRIP);
+    emit_strip(m, strips.counter);
+    og_end_for(unit, &strips);
+    og_end_for(unit, &each);
+    return og_expr_product(
+        pool, (const og_expr *[]){og_iteration_count(pool, p->batch), passes, blocks, bands}, 4);
+}
+
 LLVMValueRef og_emit_product(og_unit *unit, og_program *program, const og_kernel *kernel,
                              const og_cpu *cpu, const og_expr **tasks)
 {
@@ -260,6 +317,7 @@ LLVMValueRef og_emit_product(og_unit *unit, og_program *program, const og_kernel
     m.tile_width = m.tile_width < p->panel_width ? m.tile_width : p->panel_width;
 
     og_cpu_plan plan = {.vector = p->columns,
+                        .block = WIDEST_BLOCK,
                         .lanes = cpu->vector_bytes / og_dtype_bytes(p->sum->dtype)};
     plan.interleave = m.tile_width / plan.lanes;
     m.task = og_begin_task(unit, graph, kernel, kernel->name, cpu);
@@ -267,34 +325,7 @@ LLVMValueRef og_emit_product(og_unit *unit, og_program *program, const og_kernel
     task->plan = &plan;
     m.sums = og_stack_array(unit, m.element, (int64_t)STRIP * WIDEST_BLOCK);
 
-    const og_expr *block = choose_block_width(pool, &m), *rows = og_iteration_count(pool, p->rows);
-    const og_expr *blocks = og_expr_ceil_div(pool, og_loop_extent(p->columns), block);
-    const og_expr *bands =
-        og_expr_ceil_div(pool, rows, og_int(pool, (int64_t)STRIP * STRIPS_PER_TASK));
-    *tasks =
-        og_expr_mul(pool, og_iteration_count(pool, p->batch), og_expr_mul(pool, blocks, bands));
-    LLVMValueRef block_width = og_emit_index(&task->emitter, block);
-    LLVMValueRef block_count = og_emit_index(&task->emitter, blocks);
-    LLVMValueRef band_count = og_emit_index(&task->emitter, bands);
-    m.row_count = og_emit_index(&task->emitter, rows);
-
-    LLVMBuilderRef b = unit->builder;
-    og_for each =
-        og_begin_for(unit, LLVMGetParam(task->function, 1), LLVMGetParam(task->function, 2), 1);
-    LLVMValueRef band_height = og_i64(unit, (int64_t)STRIP * STRIPS_PER_TASK);
-    LLVMValueRef first_row =
-        og_mul(unit, LLVMBuildURem(b, each.counter, band_count, ""), band_height);
-    LLVMValueRef rest = LLVMBuildUDiv(b, each.counter, band_count, "");
-    task->begin = og_mul(unit, LLVMBuildURem(b, rest, block_count, ""), block_width);
-    task->end = og_least(unit, og_add(unit, task->begin, block_width), og_extent(task, p->columns));
-    enter_point(task, p->batch, LLVMBuildUDiv(b, rest, block_count, ""));
-    if (m.panels)
-        aim_prefetch(&m, first_row, block_width);
-    og_for strips = og_begin_for(
-        unit, first_row, og_least(unit, og_add(unit, first_row, band_height), m.row_count), STRIP);
-    emit_strip(&m, strips.counter);
-    og_end_for(unit, &strips);
-    og_end_for(unit, &each);
-    LLVMBuildRetVoid(b);
+    *tasks = emit_tasks(&m);
+    LLVMBuildRetVoid(unit->builder);
     return task->function;
 }

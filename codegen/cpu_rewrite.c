@@ -3,8 +3,9 @@
 
 enum {
     LONGEST_UNROLLED = 4,
-    LARGEST_UNROLLED = 600,  /* vector instructions */
-    TILE = 64,               /* two tiles of f32 fit in L1 */
+    LARGEST_UNROLLED = 600, /* vector instructions */
+    WIDEST_TILE = 128,
+    TILE_BYTES = 65536,      /* of stack, for all of them */
     WORTH_KEEPING = 8,       /* vector instructions: more than a store and a load */
     LONGEST_KEPT_ROW = 4096, /* on the stack */
 };
@@ -35,17 +36,24 @@ static void unroll(og_values *values, og_cpu_plan *plan, int position)
     kernel->outer = rest;
 }
 
-static bool decides_a_guard(og_arena *arena, const og_kernel *kernel, const og_expr *loop)
+/* Whether a loop picks among the parts of a concatenation, or among neighbours in memory. */
+static bool picks_parts(og_graph *graph, const og_kernel *kernel, const og_expr *loop)
 {
-    og_value_list values = og_kernel_values(arena, kernel);
-    og_each (value, values)
-        if ((*value)->kind == OG_VALUE_GUARDED && (*value)->operands[0]->loops == loop->loops)
+    const og_expr *last = kernel->outer.items[kernel->outer.count - 1];
+    og_value_list values = og_kernel_values(graph->arena, kernel);
+    og_each (item, values) {
+        const og_value *value = *item;
+        if (value->kind == OG_VALUE_GUARDED && value->operands[0]->loops == loop->loops)
             return true;
+        if (value->kind == OG_VALUE_LOAD && (value->loops & last->loops) &&
+            og_expr_stride(graph->exprs, value->index, loop) == og_int(graph->exprs, 1))
+            return true;
+    }
     return false;
 }
 
 /* A last axis of pairs or triples would leave most lanes idle, so the lanes go along the one before
- * it. A short axis that picks among the parts of a concatenation takes its guards with it. */
+ * it. Unrolling a short axis before the last does away with guards, or with passes over memory. */
 void og_unroll_short_loops(og_values *values, og_cpu_plan *plan)
 {
     og_arena *arena = values->graph->arena;
@@ -56,7 +64,7 @@ void og_unroll_short_loops(og_values *values, og_cpu_plan *plan)
         const og_expr *loop = kernel->outer.items[position], *extent = og_loop_extent(loop);
         if (og_expr_is_constant(extent) && extent->constant <= LONGEST_UNROLLED &&
             extent->constant * og_stage_cost(arena, &kernel->last) <= LARGEST_UNROLLED &&
-            (position == last || decides_a_guard(arena, kernel, loop)))
+            (position == last || picks_parts(values->graph, kernel, loop)))
             unroll(values, plan, position);
     }
 }
@@ -114,29 +122,31 @@ void og_tile_transposes(og_values *values, og_cpu_plan *plan)
 {
     og_arena *arena = values->graph->arena;
     og_exprs *pool = values->graph->exprs;
-    og_value_list loads = unguarded_in(arena, &plan->kernel->last).found;
-    og_rewriter rewriter = {.values = values};
+    og_value_list loads = unguarded_in(arena, &plan->kernel->last).found, turned = {0};
+    int bytes = 0, side = WIDEST_TILE;
     og_each (loop, plan->kernel->outer) {
-        const og_expr *across = *loop;
-        if (plan->across || og_loop_extent(across)->max < 8 ||
-            og_loop_extent(plan->vector)->max < 8)
+        if (plan->across || og_loop_extent(*loop)->max < 8 || og_loop_extent(plan->vector)->max < 8)
             continue;
-        og_each (item, loads) {
-            const og_value *load = *item;
-            if (plan->locals.count == OG_MAX_LOCALS ||
-                !is_transposed(pool, load, plan->vector, across))
+        og_each (load, loads) {
+            if (turned.count == OG_MAX_LOCALS || !is_transposed(pool, *load, plan->vector, *loop))
                 continue;
-            int slot = add_local(arena, plan, (og_local){load->dtype, (int64_t)TILE * TILE, load});
-            const og_expr *index =
-                og_expr_add(pool, og_expr_scale(pool, across, TILE), plan->vector);
-            og_rewrite_as(&rewriter, load, og_value_load(values, load->dtype, slot, index));
-            plan->across = across;
+            OG_PUSH(arena, turned, *load);
+            bytes += og_dtype_bytes((*load)->dtype);
+            plan->across = *loop;
         }
     }
-    if (plan->across) {
-        plan->band = plan->block = TILE;
-        plan->kernel = og_rewrite_kernel(&rewriter, plan->kernel);
+    if (!plan->across)
+        return;
+    while (side * side * bytes > TILE_BYTES)
+        side /= 2;
+    plan->band = plan->block = side;
+    const og_expr *index = og_expr_add(pool, og_expr_scale(pool, plan->across, side), plan->vector);
+    og_rewriter rewriter = {.values = values};
+    og_each (load, turned) {
+        int slot = add_local(arena, plan, (og_local){(*load)->dtype, (int64_t)side * side, *load});
+        og_rewrite_as(&rewriter, *load, og_value_load(values, (*load)->dtype, slot, index));
     }
+    plan->kernel = og_rewrite_kernel(&rewriter, plan->kernel);
 }
 
 /* What it costs to compute a value again for each point. */

@@ -71,7 +71,7 @@ og_widths og_sweep_widths(const og_task *task, int interleave)
     if (!plan->vector)
         return (og_widths){.wide = 1};
     int wide = plan->lanes * interleave, narrow = plan->lanes;
-    while (wide > narrow && wide > og_loop_extent(plan->vector)->max)
+    while (wide > narrow && (wide > og_loop_extent(plan->vector)->max || wide > plan->block))
         wide /= 2;
     if (fills(task, wide))
         return (og_widths){.wide = wide};
