@@ -133,7 +133,8 @@ static const char *read_header(header *text)
 static const void *rearrange(const header *text, size_t bytes)
 {
     const og_tensor *tensor = text->tensor;
-    size_t width = (size_t)og_dtype_bytes(tensor->dtype), strides[OG_MAX_RANK], stride = width;
+    size_t width = (size_t)og_dtype_bytes(tensor->dtype), strides[OG_MAX_RANK] = {0},
+           stride = width;
     for (int i = 0; i < tensor->rank; i++) {
         int axis = text->fortran_order ? i : tensor->rank - 1 - i;
         strides[axis] = stride;

@@ -85,7 +85,7 @@ bool og_has_tensor(const og_tensor_file *file, const char *name)
 
 static const char *describe_contents(og_arena *arena, const og_tensor_file *file)
 {
-    if (file->entries.count == 0)
+    if (!file->entries.items)
         return "no tensors";
     if (!file->entries.items[0].name)
         return "one tensor, which has no name";

@@ -196,8 +196,8 @@ og_compilation *og_begin_compilation(og_invocation *invocation)
         ok &= og_add_setting(&settings, *word, invocation->diags);
     if (!ok || (strcmp(invocation->file, "-") == 0 && !read_standard_input(compilation)))
         return NULL;
-    for (int i = invocation->settings.count; i < settings.count; i++)
-        settings.items[i].if_needed = true;
+    og_each (setting, settings)
+        setting->if_needed = setting - settings.items >= invocation->settings.count;
 
     compilation->frontend.settings = settings.items;
     compilation->frontend.setting_count = settings.count;

@@ -184,15 +184,15 @@ static bool infer_with_offers(og_compilation *compilation, og_arguments *argumen
                 OG_PUSH(diags->arena, all, (og_setting){.name = entry->name, .tensor = tensor});
         }
     }
-    for (int i = fixed; i < all.count; i++)
-        all.items[i].if_needed = true;
+    og_each (setting, all)
+        setting->if_needed = setting - all.items >= fixed;
 
     frontend->settings = all.items;
     frontend->setting_count = all.count;
     if (!og_compile_through(compilation, OG_PASS_INFER))
         return false;
-    for (int i = 0; i < arguments->named.count; i++)
-        arguments->named.items[i].used = all.items[fixed + i].used;
+    og_each (setting, arguments->named)
+        setting->used = all.items[fixed + (setting - arguments->named.items)].used;
     return true;
 }
 

@@ -1,6 +1,8 @@
 /* One call of a graph: match the arguments, find the sizes, make the outputs, and run. */
 #include "python/extension/extension.h"
 
+#include <assert.h>
+
 /* Calls with up to this many tensors and sizes allocate nothing but their outputs. */
 enum { FEW = 16, UNKNOWN = -1 };
 
@@ -271,8 +273,7 @@ static PyObject *collect_outputs(const call *self)
 
 static PyObject *perform(call *self, PyObject *const *values, Py_ssize_t count, PyObject *names)
 {
-    for (int port = 0; port < self->port_count; port++)
-        memset(&self->ports[port], 0, offsetof(port_state, expected));
+    memset(self->ports, 0, (size_t)self->port_count * sizeof *self->ports);
     for (int i = 0; i < self->descriptor->size_count; i++)
         self->sizes[i] = UNKNOWN;
 
@@ -301,6 +302,7 @@ PyObject *og_python_call(PyObject *self, PyObject *const *values, size_t count, 
                             "'%s' is spread over MPI ranks: call it from C, or use opgraph run",
                             descriptor->name);
 
+    assert(descriptor->input_count >= 0 && descriptor->output_count >= 0);
     port_state ports[FEW];
     int64_t sizes[FEW], *shapes[FEW];
     void *arguments[FEW];
