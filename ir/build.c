@@ -124,6 +124,25 @@ static bool sizes_are_sound(og_builder *builder, bool too_heavy)
                                    OG_MAX_EXPR_WEIGHT);
 }
 
+static void note_newest_symbol(void *newest, const og_expr *part)
+{
+    if (part->kind == OG_EXPR_SYMBOL && part->number > *(int *)newest)
+        *(int *)newest = part->number;
+}
+
+/* A check waits for the values in its message too, and nothing may rely on it meanwhile. */
+static bool is_made_late(const og_graph *graph, const og_check *check)
+{
+    if (graph->bindings.count == 0)
+        return false;
+    int needed = graph->bindings.items[0].symbol->number - 1;
+    og_expr_walk(check->holds, note_newest_symbol, &needed);
+    int awaited = needed;
+    for (int i = 0; i < OG_MAX_CHECK_VALUES && check->values[i]; i++)
+        og_expr_walk(check->values[i], note_newest_symbol, &awaited);
+    return awaited > needed;
+}
+
 /* Lets the simplifier rely on a comparison with a constant. */
 static void assume(og_exprs *pool, const og_expr *holds)
 {
@@ -149,7 +168,8 @@ bool og_require_check(og_builder *builder, og_check check)
         check.message = og_format(graph->arena, "%s", check.message);
         check.span = builder->span;
         OG_PUSH(graph->arena, graph->checks, check);
-        assume(graph->exprs, check.holds);
+        if (!is_made_late(graph, &check))
+            assume(graph->exprs, check.holds);
     }
     return true;
 }

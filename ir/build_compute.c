@@ -2,6 +2,7 @@
 #include "ir/build_private.h"
 
 #include <assert.h>
+#include <string.h>
 
 og_shape og_common_shape(og_builder *builder, og_op op, og_node *const *operands, int count,
                          int skipped, const og_expr **extents)
@@ -44,23 +45,23 @@ og_node *og_build_apply(og_builder *builder, og_op op, og_node *const *operands)
     assert(og_is_elementwise(op) && op != OG_CAST && op != OG_BITCAST && op != OG_RANDOM);
     int count = og_ops[op].operand_count, first = op == OG_WHERE || op == OG_RARELY;
     og_node *x[3] = {0};
-    for (int i = 0; i < count; i++) {
-        x[i] = operands[i];
+    assert(count > first && count <= 3);
+    memcpy((void *)x, (const void *)operands, (size_t)count * sizeof(og_node *));
+    for (int i = 0; i < count; i++)
         if (!x[i])
             return NULL;
-    }
-    if (first && operands[0]->dtype != OG_BOOL)
+    if (first && x[0]->dtype != OG_BOOL)
         return og_refuse(builder, "%s needs a bool condition, but %s is %s; compare it with 0",
                          og_callee(builder, op), og_subject(builder, x[0], "this one"),
                          og_type_of(builder, x[0]));
     for (int i = first + 1; i < count; i++)
         if (!og_same_dtype(builder, op, x[first], x[i]))
             return NULL;
-    if (!og_accepts(builder, op, operands[first]))
+    if (!og_accepts(builder, op, x[first]))
         return NULL;
 
     const og_expr *extents[OG_MAX_RANK];
-    og_node node = {.op = op, .dtype = operands[first]->dtype, .operands = x};
+    og_node node = {.op = op, .dtype = x[first]->dtype, .operands = x};
     node.operand_count = count;
     node.shape = og_common_shape(builder, op, x, count, 0, extents);
     if (og_ops[op].op_class == OG_PREDICATE)

@@ -31,6 +31,7 @@ static int64_t clamp(wide value)
 
 static range range_of(const og_expr *expr)
 {
+    assert(expr);
     return (range){expr->min, expr->max};
 }
 

@@ -92,12 +92,16 @@ static bool view_is_sound(const og_node *node)
 static bool reduction_is_sound(const og_node *node)
 {
     og_shape from = node->operands[0]->shape;
+    og_axis_set axes = node->attributes.axes;
     int kept = 0;
-    for (int axis = 0; axis < from.rank; axis++)
-        if (!(node->attributes.axes >> axis & 1) &&
-            (kept == node->shape.rank || node->shape.extents[kept++] != from.extents[axis]))
+    for (int axis = 0; axis < from.rank; axis++, axes >>= 1) {
+        if (axes & 1)
+            continue;
+        if (kept == node->shape.rank || node->shape.extents[kept] != from.extents[axis])
             return false;
-    return kept == node->shape.rank && node->attributes.axes >> from.rank == 0 &&
+        kept++;
+    }
+    return kept == node->shape.rank && axes == 0 &&
            has_type(node->operands[node->operand_count - 1], node->dtype, from);
 }
 

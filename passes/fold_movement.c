@@ -108,7 +108,7 @@ static og_node *simplify_slice(og_folder *folder, const og_node *node)
     og_node *x = node->operands[0];
     if (og_same_shape(x->shape, node->shape) && slices_nothing(node))
         return x;
-    region part;
+    region part = {0};
     for (int axis = 0; axis < node->shape.rank; axis++) {
         part.starts[axis] = node->attributes.starts[axis];
         part.steps[axis] = node->attributes.steps[axis];

@@ -4,8 +4,9 @@
 enum {
     SMALL_BYTES = 16 * 1024, /* a table this small is stored whatever it was made from */
     MAX_GROWTH = 2,          /* over the weights that it is made from, as from f16 to f32 */
-    STEPS_PER_BYTE = 16,     /* the evaluator's budget for each byte of weights, */
-    BASE_STEPS = 1 << 23,    /* on top of this */
+    STEPS_PER_BYTE = 16,     /* what each byte of weights adds to the evaluator's budget */
+    BASE_BYTES = 1 << 28,    /* of results, on top of half of the weights' own bytes */
+    BASE_STEPS = 1 << 23,    /* the evaluator's budget when there are no weights */
 };
 
 typedef struct plan {
@@ -13,17 +14,22 @@ typedef struct plan {
     bool computable, computes, needed;
 } plan;
 
+typedef struct budget {
+    int64_t steps, bytes;
+} budget;
+
 static int64_t bytes_of(const og_node *node)
 {
     return og_static_count(node->shape) * og_dtype_bytes(node->dtype);
 }
 
-static plan plan_node(const og_node *node, const plan *plans, int64_t *steps_left)
+static plan plan_node(const og_node *node, const plan *plans, budget *left)
 {
     plan made = {.computable = node->is_constant};
     if (node->op == OG_DATA) {
         made.source_bytes = bytes_of(node);
-        *steps_left += STEPS_PER_BYTE * made.source_bytes;
+        left->steps += STEPS_PER_BYTE * made.source_bytes;
+        left->bytes += made.source_bytes / 2;
     }
     for (int i = 0; i < node->operand_count; i++) {
         const plan *operand = &plans[node->operands[i]->id];
@@ -37,11 +43,11 @@ static plan plan_node(const og_node *node, const plan *plans, int64_t *steps_lef
     made.computes = op_class != OG_SOURCE && op_class != OG_VIEW;
     if (!made.computable)
         return made;
-    int64_t steps = og_eval_cost(node);
-    bool is_stored = steps > 0;
-    made.computable = steps <= *steps_left && (!is_stored || bytes_of(node) <= SMALL_BYTES ||
-                                               bytes_of(node) / MAX_GROWTH <= made.source_bytes);
-    *steps_left -= made.computable ? steps : 0;
+    int64_t steps = og_eval_cost(node), stored = steps > 0 ? bytes_of(node) : 0;
+    made.computable = steps <= left->steps && stored <= left->bytes &&
+                      (stored <= SMALL_BYTES || stored / MAX_GROWTH <= made.source_bytes);
+    if (made.computable)
+        *left = (budget){left->steps - steps, left->bytes - stored};
     return made;
 }
 
@@ -58,10 +64,10 @@ static void replace_with_data(og_graph *graph, og_node *node, const og_array *va
 void og_precompute(og_graph *graph)
 {
     int count = graph->nodes.count;
-    int64_t steps_left = BASE_STEPS;
+    budget left = {BASE_STEPS, BASE_BYTES};
     plan *plans = OG_ARRAY(graph->arena, plan, count);
     for (int id = 0; id < count; id++)
-        plans[id] = plan_node(graph->nodes.items[id], plans, &steps_left);
+        plans[id] = plan_node(graph->nodes.items[id], plans, &left);
     for (int id = count - 1; id >= 0; id--) {
         const og_node *node = graph->nodes.items[id];
         plans[id].needed |= plans[id].computable && plans[id].computes;

@@ -264,46 +264,40 @@ static og_node *convert(sharder *self, const og_node *node, const og_layout *to)
 }
 
 /* With the gathered axis split, rows held elsewhere read a row of zeros that is put after this
- * rank's own, and an index that is bad for the whole tensor stays bad. */
-static void redirect_indices(sharder *self, const og_node *gather, og_node **operands)
+ * rank's own. Gathering from an iota first wraps and checks each index against the whole extent. */
+static void redirect_indices(sharder *self, const og_node *x, int axis, og_node **operands)
 {
-    const og_node *x = gather->operands[0];
-    int axis = gather->attributes.axis;
     og_piece piece = piece_of(self, x->layout, x->shape);
-    og_node *zero = add_zero(self, OG_I64), *total = add_size(self, x->shape.extents[axis]);
-    og_node *held = add_size(self, piece.extents[axis]), *given = operands[1];
-    og_node *index = add_apply(self, OG_WHERE, add_apply(self, OG_LESS, given, zero, NULL),
-                               add_apply(self, OG_ADD, given, total, NULL), given);
+    og_node *all = add(self, (og_node){OG_IOTA, OG_I64, .shape = {1, &x->shape.extents[axis]}});
+    og_node *index = add(self, (og_node){OG_GATHER, OG_I64, operands[1]->shape,
+                                         (og_node *[]){all, operands[1]}, .operand_count = 2});
     og_node *own = add_apply(self, OG_SUB, index, add_size(self, piece.offsets[axis]), NULL);
-    own = add_apply(self, OG_WHERE, add_apply(self, OG_LESS, own, zero, NULL), held,
-                    add_apply(self, OG_MINIMUM, own, held, NULL));
-    og_node *valid = add_apply(self, OG_AND, add_apply(self, OG_LESS_EQUAL, zero, index, NULL),
-                               add_apply(self, OG_LESS, index, total, NULL), NULL);
-    piece.extents[axis] = og_expr_offset(self->pool, piece.extents[axis], 1);
-    og_node *beyond =
-        add_size(self, og_expr_max(self->pool, piece.extents[axis], x->shape.extents[axis]));
-    operands[0] = add_pad(self, operands[0], NULL, (og_shape){x->shape.rank, piece.extents});
+    og_node *held = add_size(self, piece.extents[axis]);
+    og_node *is_earlier = add_apply(self, OG_LESS, own, add_zero(self, OG_I64), NULL);
     operands[1] =
-        add_apply(self, OG_WHERE, valid, own, add_apply(self, OG_MAXIMUM, given, beyond, NULL));
+        add_apply(self, OG_WHERE, is_earlier, held, add_apply(self, OG_MINIMUM, own, held, NULL));
+    piece.extents[axis] = og_expr_offset(self->pool, piece.extents[axis], 1);
+    operands[0] = add_pad(self, operands[0], NULL, (og_shape){x->shape.rank, piece.extents});
 }
 
 static og_node *shard_gather(sharder *self, const og_node *node, og_node local, og_node **operands)
 {
     const og_placement *placement = node->layout->placement;
     int axis = node->attributes.axis;
-    if (og_has_share(node->operands[0]->layout, axis))
-        redirect_indices(self, node, operands);
-    if (operands[1]->shape.rank != 0 || !has_outsiders(self, placement))
-        return add(self, local);
-    /* An outsider must not look its one index up. */
     const og_expr *extents[OG_MAX_RANK];
     og_shape shape = local.shape;
-    local.shape = (og_shape){shape.rank + 1, extents};
-    for (int i = 0; i < local.shape.rank; i++)
-        extents[i] =
-            i == axis ? seat_in(self, placement)->is_member : operands[0]->shape.extents[i];
-    operands[1] = add_view(self, OG_BROADCAST, operands[1], (og_shape){1, &extents[axis]});
-    return add_reshape(self, add(self, local), shape);
+    /* An outsider must not look its one index up. */
+    if (operands[1]->shape.rank == 0 && has_outsiders(self, placement)) {
+        local.shape = (og_shape){shape.rank + 1, extents};
+        for (int i = 0; i < local.shape.rank; i++)
+            extents[i] =
+                i == axis ? seat_in(self, placement)->is_member : operands[0]->shape.extents[i];
+        operands[1] = add_view(self, OG_BROADCAST, operands[1], (og_shape){1, &extents[axis]});
+    }
+    if (og_has_share(node->operands[0]->layout, axis))
+        redirect_indices(self, node->operands[0], axis, operands);
+    og_node *gathered = add(self, local);
+    return local.shape.rank == shape.rank ? gathered : add_reshape(self, gathered, shape);
 }
 
 /* Only an extent of exactly 1 stretches, and an outsider's is 0. */

@@ -326,6 +326,8 @@ def test_failed_jobs_end_and_write_nothing(opgraph):
     errors = run(opgraph, 3, source, *good, "-o", "out", fails=True).stderr
     assert "placed on 2 ranks, but mpirun started 3" in errors
     assert "out of range" in run(opgraph, 2, source, *bad, "-o", "out", fails=True).stderr
+    split = opgraph.file(LOOKUP.replace("f32[N] on p(broadcast)", "f32[N] on p(split(0))"))
+    assert re.search("index 3 .* 3", run(opgraph, 2, split, *bad, fails=True).stderr)
     command = ["-n", 1, opgraph.binary, "run", source, "-o", "out", good[0]]
     words = [*command, good[1], ":", *command, "i=missing.npy"]
     assert "missing.npy" in mpirun(opgraph.folder, *words, fails=True).stderr
