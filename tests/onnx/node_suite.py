@@ -135,6 +135,7 @@ def reason_for(outcome):
         "i8 result": "i8 result",
         "output_shape": "output shape",
         "inverse transform": "inverse",
+        "fractional extent": "fractional extent with aligned corners",
         "opset 8 is": "opset 8",
         "default domain": "domain",
         "opsets": "opset",
