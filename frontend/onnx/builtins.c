@@ -9,7 +9,7 @@ enum { MOST_FACTORS = 4 * OG_MAX_RANK, LONGEST_RANGE = 1 << 16 };
 
 static og_value known(og_elaborator *elaborator, const og_value *arguments)
 {
-    return og_onnx_known(elaborator->frontend->onnx->importer, arguments[0]);
+    return og_onnx_known(elaborator->frontend->onnx->importer, arguments[0], arguments[1].string);
 }
 
 static og_value literal_or_nan(og_elaborator *elaborator, const og_value *arguments)
@@ -309,7 +309,7 @@ static og_value expand(og_elaborator *elaborator, const og_value *arguments)
 }
 
 const og_builtin og_onnx_builtins[] = {
-    {"_known", "value", known,
+    {"_known", "value, what", known,
      "A tensor or size as a literal or a flat list. The inputs that it depends on must be fixed."},
     {"_literal_or_nan", "x", literal_or_nan, "The one element of a constant, as a float."},
     {"_same_size", "a, b", same_size, "Whether two sizes are one expression."},

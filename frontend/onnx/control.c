@@ -24,8 +24,8 @@ static const onnx_graph *read_subgraph(og_onnx_importer *importer, const og_onnx
 
 /* Gives each output, in the arena; NULL after an error. With no `inputs`, it only looks for nodes
  * that are not supported. */
-static og_node **inline_subgraph(og_onnx_importer *importer, const og_onnx_call *call,
-                                 const onnx_graph *graph, og_node *const *inputs)
+static og_onnx_value *inline_subgraph(og_onnx_importer *importer, const og_onnx_call *call,
+                                      const onnx_graph *graph, const og_onnx_value *inputs)
 {
     og_arena *arena = importer->arena;
     if (!og_onnx_spend(importer, SUBGRAPH_WORK))
@@ -34,13 +34,13 @@ static og_node **inline_subgraph(og_onnx_importer *importer, const og_onnx_call 
     og_onnx_define_initializers(importer, scope, graph);
     for (size_t i = 0; i < graph->n_input; i++) {
         og_onnx_value *input = OG_NEW(arena, og_onnx_value);
-        input->node = inputs ? inputs[i] : NULL;
+        *input = inputs ? inputs[i] : *input;
         if (!og_onnx_spend(importer, 1 + strlen(graph->input[i]->name) / 32))
             return NULL;
         og_onnx_define(scope, graph->input[i]->name, input);
     }
     og_onnx_import_nodes(importer, scope, graph->node, graph->n_node);
-    og_node **outputs = OG_ARRAY(arena, og_node *, graph->n_output + 1);
+    og_onnx_value *outputs = OG_ARRAY(arena, og_onnx_value, graph->n_output + 1);
     for (size_t i = 0; i < graph->n_output; i++) {
         const char *name = graph->output[i]->name;
         if (!og_onnx_spend(importer, 1 + strlen(name) / 32))
@@ -50,8 +50,9 @@ static og_node **inline_subgraph(og_onnx_importer *importer, const og_onnx_call 
             og_onnx_refuse(importer, call, "its subgraph's output '%s': %s",
                            og_onnx_printable(arena, name),
                            output ? output->unsupported : "nothing defines it");
-        if (!output || !(outputs[i] = output->node))
+        if (!output || og_failed(og_onnx_contents(*output)))
             return NULL;
+        outputs[i] = *output;
     }
     return outputs;
 }
@@ -89,19 +90,22 @@ static void import_if(og_onnx_importer *importer, og_onnx_call *call)
     const onnx_graph *branches[] = {read_subgraph(importer, call, "else_branch"),
                                     read_subgraph(importer, call, "then_branch")};
     int64_t holds = 0;
-    if (!branches[0] || !branches[1] ||
-        !read_known(importer, call, "_known_condition", og_onnx_input(call, 0), &holds) ||
+    if (!branches[0] || !branches[1])
+        return;
+    for (int i = 0; i < 2 && og_failed(og_onnx_input(call, 0)); i++)
+        inline_subgraph(importer, call, branches[i], NULL);
+    if (!read_known(importer, call, "_known_condition", og_onnx_input(call, 0), &holds) ||
         !has_signature(importer, call, branches[holds != 0], 0, call->output_count))
         return;
-    og_node **outputs = inline_subgraph(importer, call, branches[holds != 0], NULL);
+    const og_onnx_value *outputs = inline_subgraph(importer, call, branches[holds != 0], NULL);
     for (int i = 0; outputs && i < call->output_count; i++)
-        call->outputs[i].node = outputs[i];
+        call->outputs[i] = outputs[i];
 }
 
 /* What Loop and Scan share. Their outputs are the carried values, then the collected ones. */
 typedef struct unrolling {
     const onnx_graph *body;
-    og_node **inputs;      /* the body's, for the next trip */
+    og_onnx_value *inputs; /* the body's, for the next trip */
     int carried;           /* how many values go from one trip to the next, */
     int first_input;       /* where they begin among the body's inputs, */
     int first_output;      /* and among its outputs */
@@ -116,12 +120,14 @@ static bool begin_unrolling(og_onnx_importer *importer, const og_onnx_call *call
     if (!loop->body ||
         !has_signature(importer, call, loop->body, input_count, loop->first_output + results))
         return false;
-    loop->inputs = OG_ARRAY(importer->arena, og_node *, input_count);
+    loop->inputs = OG_ARRAY(importer->arena, og_onnx_value, input_count);
     loop->collected = OG_ARRAY(importer->arena, value_list, call->output_count);
     for (int i = 0; i < call->input_count; i++) {
         if (!call->inputs[i] && i >= loop->first_input)
             return og_onnx_refuse(importer, call, "its input %d is missing", i);
-        if (call->inputs[i] && !(loop->inputs[i] = call->inputs[i]->node)) {
+        if (call->inputs[i])
+            loop->inputs[i] = *call->inputs[i];
+        if (og_failed(og_onnx_input(call, i))) {
             inline_subgraph(importer, call, loop->body, NULL);
             return false;
         }
@@ -129,14 +135,15 @@ static bool begin_unrolling(og_onnx_importer *importer, const og_onnx_call *call
     return true;
 }
 
-static og_node **make_trip(og_onnx_importer *importer, const og_onnx_call *call, unrolling *loop)
+static const og_onnx_value *make_trip(og_onnx_importer *importer, const og_onnx_call *call,
+                                      unrolling *loop)
 {
-    og_node **outputs = inline_subgraph(importer, call, loop->body, loop->inputs);
+    const og_onnx_value *outputs = inline_subgraph(importer, call, loop->body, loop->inputs);
     for (int i = 0; outputs && i < loop->carried; i++)
         loop->inputs[loop->first_input + i] = outputs[loop->first_output + i];
     for (int i = loop->carried; outputs && i < call->output_count; i++)
         OG_PUSH(importer->arena, loop->collected[i],
-                og_tensor_value(outputs[loop->first_output + i]));
+                og_onnx_contents(outputs[loop->first_output + i]));
     return outputs;
 }
 
@@ -151,7 +158,7 @@ static void end_unrolling(og_onnx_importer *importer, og_onnx_call *call, const 
 {
     for (int i = 0; i < call->output_count; i++) {
         if (i < loop->carried) {
-            call->outputs[i].node = loop->inputs[loop->first_input + i];
+            call->outputs[i] = loop->inputs[loop->first_input + i];
             continue;
         }
         og_value arguments[] = {
@@ -180,13 +187,13 @@ static void import_loop(og_onnx_importer *importer, og_onnx_call *call)
             return;
         if (!goes_on)
             break;
-        loop.inputs[0] = og_as_tensor(elaborator, og_int_value(trip));
-        loop.inputs[1] = og_as_tensor(elaborator, og_bool_value(true));
-        og_node **outputs = make_trip(importer, call, &loop);
+        loop.inputs[0] = (og_onnx_value){.node = og_as_tensor(elaborator, og_int_value(trip))};
+        loop.inputs[1] = (og_onnx_value){.node = og_as_tensor(elaborator, og_bool_value(true))};
+        const og_onnx_value *outputs = make_trip(importer, call, &loop);
         if (!outputs)
             return;
         if (!og_is_none(condition))
-            condition = og_tensor_value(outputs[0]);
+            condition = og_onnx_contents(outputs[0]);
     }
     end_unrolling(importer, call, &loop);
 }
@@ -220,8 +227,10 @@ static void import_scan(og_onnx_importer *importer, og_onnx_call *call)
                 og_int_value(trips),
             };
             og_value item = helper(importer, call, "_scanned", arguments, OG_COUNT(arguments));
-            if (!(loop.inputs[loop.carried + i] = og_as_tensor(importer->elaborator, item)))
+            og_node *node = og_as_tensor(importer->elaborator, item);
+            if (!node)
                 return;
+            loop.inputs[loop.carried + i] = (og_onnx_value){.node = node};
         }
         if (!make_trip(importer, call, &loop))
             return;

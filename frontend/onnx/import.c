@@ -1,4 +1,5 @@
 /* The importer's two entry points: a whole model, and one of its weights. */
+#include "frontend/interpret.h"
 #include "frontend/onnx/importer.h"
 
 #include <string.h>
@@ -54,6 +55,8 @@ static const char *problem_with_output(og_onnx_importer *importer, const onnx_va
 {
     if (!value || value->unsupported)
         return value ? value->unsupported : "nothing defines it";
+    if (value->sequence)
+        return "a sequence is not supported as an output";
     if (!value->node || !output->type || !output->type->tensor_type ||
         output->type->tensor_type->elem_type == 0)
         return NULL;
@@ -141,6 +144,7 @@ bool og_import_onnx(og_frontend *frontend, const char *path)
     og_onnx_importer importer = {.frontend = frontend,
                                  .arena = arena,
                                  .file = {.arena = arena, .path = source->path},
+                                 .absolute_path = og_absolute_path(arena, source->path),
                                  .functions.arena = arena,
                                  .decoded.arena = arena,
                                  .place.source = source};
@@ -219,7 +223,5 @@ const og_tensor *og_onnx_initializer(og_frontend *frontend, og_span span, const 
         og_error(frontend->module->diags, span, "%s: %s", path, weights->file.problem);
         return NULL;
     }
-    tensor->path = weights->file.path;
-    tensor->key = og_format(arena, "%s", name);
     return tensor;
 }

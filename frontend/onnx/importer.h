@@ -20,10 +20,16 @@ typedef struct og_onnx_library {
 
 /* What a name in the model stands for. */
 typedef struct og_onnx_value {
-    og_node *node;                          /* NULL after an error */
-    const char *unsupported;                /* then perhaps the reason, for each reader to report */
+    og_node *node;                          /* NULL for a sequence, and after an error */
+    const og_value *sequence;               /* a list of tensors */
+    const char *unsupported;                /* an error that each reader is to report */
     const struct og_onnx_call *convolution; /* the Conv that gave it, if it has one reader */
 } og_onnx_value;
+
+static inline og_value og_onnx_contents(og_onnx_value value)
+{
+    return value.sequence ? *value.sequence : og_tensor_value(value.node);
+}
 
 typedef struct og_onnx_scope {
     const struct og_onnx_scope *outer; /* the graph around a subgraph */
@@ -56,11 +62,12 @@ typedef struct og_onnx_importer {
     og_frontend *frontend;
     og_arena *arena;
     og_onnx_file file;
-    og_map functions; /* by domain, name and overload */
-    og_map decoded;   /* tensors and subgraphs, by the address of their message */
-    og_span place;    /* the file as a whole */
-    og_span *lines;   /* of each of the main graph's nodes */
-    int64_t work;     /* spent on inlining */
+    const char *absolute_path; /* for the `load`s of a dump */
+    og_map functions;          /* by domain, name and overload */
+    og_map decoded;            /* tensors and subgraphs, by the address of their message */
+    og_span place;             /* the file as a whole */
+    og_span *lines;            /* of each of the main graph's nodes */
+    int64_t work;              /* spent on inlining */
 
     /* These belong to one attempt. */
     og_elaborator *elaborator;
@@ -95,7 +102,7 @@ bool og_onnx_can_fix_more(const og_onnx_signature *signature);
 
 /* known.c: a numeric value as a literal, or a flat list of them. If it is not known at compile
  * time, reports that, and marks the parameters that it depends on as needed. */
-og_value og_onnx_known(og_onnx_importer *importer, og_value value);
+og_value og_onnx_known(og_onnx_importer *importer, og_value value, const char *what);
 
 /* scope.c */
 

@@ -91,7 +91,7 @@ static og_value literals_of(og_onnx_importer *importer, og_value value, const og
     return og_list_value(importer->arena, items, (int)count);
 }
 
-og_value og_onnx_known(og_onnx_importer *importer, og_value value)
+og_value og_onnx_known(og_onnx_importer *importer, og_value value, const char *what)
 {
     og_elaborator *elaborator = importer->elaborator;
     if (!og_is_numeric(value) || value.kind == OG_VALUE_LITERAL)
@@ -103,8 +103,7 @@ og_value og_onnx_known(og_onnx_importer *importer, og_value value)
     if (tensor)
         return literals_of(importer, value, tensor);
 
-    og_fail(elaborator, "'%s' must be known at compile time",
-            value.parameter ? value.parameter : "a value");
+    og_fail(elaborator, "%s must be known at compile time", what);
     tracer tracing = {.importer = importer};
     trace_node(&tracing, node);
     trace_pending(&tracing);

@@ -81,7 +81,7 @@ const onnx_attribute *og_onnx_attribute(const og_onnx_call *call, const char *na
 og_value og_onnx_input(const og_onnx_call *call, int position)
 {
     const og_onnx_value *input = position < call->input_count ? call->inputs[position] : NULL;
-    return input ? og_tensor_value(input->node) : OG_NONE;
+    return input ? og_onnx_contents(*input) : OG_NONE;
 }
 
 /* In a function's body, an attribute may be that of the call, or else the function's default. */

@@ -229,17 +229,21 @@ static og_node *settle(og_builder *builder, og_node *node)
 
 static void set_outputs(og_onnx_importer *importer, og_onnx_call *call, og_value result)
 {
+    og_elaborator *elaborator = importer->elaborator;
     bool several = result.kind == OG_VALUE_LIST;
     int count = several ? result.count : 1;
     if (call->output_count > count) {
-        og_fail(importer->elaborator, "it has %d outputs, and only %d can be given",
-                call->output_count, count);
+        og_fail(elaborator, "it has %d outputs, and only %d can be given", call->output_count,
+                count);
         return;
     }
     for (int i = 0; i < call->output_count; i++) {
         og_onnx_value *output = &call->outputs[i];
-        output->node = og_as_tensor(importer->elaborator, several ? result.items[i] : result);
-        output->node = settle(&importer->elaborator->builder, output->node);
+        og_value item = several ? result.items[i] : result;
+        if (item.kind == OG_VALUE_LIST)
+            output->sequence = og_copy(importer->arena, &item, 1, sizeof item);
+        else
+            output->node = settle(&elaborator->builder, og_as_tensor(elaborator, item));
         if (output->node && strcmp(call->proto->op_type, "Conv") == 0)
             output->convolution = call;
     }

@@ -98,7 +98,7 @@ og_onnx_value og_onnx_constant(og_onnx_importer *importer, const onnx_tensor *de
         return (og_onnx_value){0};
     }
     if (name) {
-        tensor->path = file->path;
+        tensor->path = importer->absolute_path;
         tensor->key = name;
     }
     og_node *node = og_build_data(&importer->elaborator->builder, tensor);

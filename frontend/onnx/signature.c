@@ -75,7 +75,7 @@ static void read_type(og_onnx_importer *importer, og_onnx_signature *signature,
 {
     const Og__Onnx__TypeProto__Tensor *type = proto->type ? proto->type->tensor_type : NULL;
     if (!type)
-        result->unsupported = "sequences, maps and optionals are not supported";
+        result->unsupported = "sequences, maps and optionals are not supported as inputs";
     else if (!og_onnx_dtype(&importer->file, type->elem_type, &result->dtype))
         result->unsupported = importer->file.problem;
     else if (type->shape && type->shape->n_dim > OG_MAX_RANK)

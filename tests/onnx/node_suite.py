@@ -131,7 +131,8 @@ def reason_for(outcome):
         return "op" if found == [outcome.op] else ", ".join(sorted(set(found)))
     reasons = {
         "element type": "element type",
-        "sequences": "sequence or optional",
+        "as inputs": "sequence or optional",
+        "as an output": "sequence or optional",
         "i8 result": "i8 result",
         "output_shape": "output shape",
         "inverse transform": "inverse",

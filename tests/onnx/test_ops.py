@@ -154,6 +154,28 @@ def test_recurrent_layers(opgraph, rng):
     agree(opgraph, model, {"x": normal(rng, 3, 3, 2), "lengths": i32([3, 1, 2])})
 
 
+def test_sequences_inside_a_model(opgraph, rng):
+    body = """
+        columns = SplitToSequence<axis = 1, keepdims = 0>(x)
+        fewer = SequenceErase(columns, one)
+        y_last = SequenceAt(fewer, last)
+        same = Identity(fewer)
+        longer = Loop(two, "", same) <body = trip (int64 i, bool go, seq(float[N]) s)
+                                                => (bool on, seq(float[N]) t) {
+            on = Identity(go)
+            item = SequenceAt(s, i)
+            negated = Neg(item)
+            t = SequenceInsert(s, negated, last)
+        }>
+        y_length = SequenceLength(longer)
+        y_stacked = ConcatFromSequence<axis = -1, new_axis = 1>(longer)
+        pairs = SplitToSequence<axis = 1>(x, two)
+        y_odd = SequenceAt(pairs, last)
+    """
+    model = every_result("float[N, 3] x", body, one=i64(1), two=i64(2), last=i64(-1))
+    agree(opgraph, model, {"x": normal(rng, 4, 3)})
+
+
 def test_shapes_given_at_run_time(opgraph, rng):
     body = "y_reshaped = Reshape(x, shape)\n y_expanded = Expand(x, wider)"
     model = every_result("float[N, M] x, int64[3] shape, int64[2] wider", body)
