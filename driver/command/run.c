@@ -191,8 +191,11 @@ static bool infer_with_offers(og_compilation *compilation, og_arguments *argumen
     frontend->setting_count = all.count;
     if (!og_compile_through(compilation, OG_PASS_INFER))
         return false;
-    og_each (setting, arguments->named)
-        setting->used = all.items[fixed + (setting - arguments->named.items)].used;
+    og_each (offer, all) {
+        ptrdiff_t named = offer - all.items - fixed;
+        if (arguments->named.items && named >= 0 && named < arguments->named.count)
+            arguments->named.items[named].used = offer->used;
+    }
     return true;
 }
 
