@@ -1,6 +1,9 @@
 #include "driver/job.h"
 
-bool og_do_job(og_job *job, bool (*work)(og_diags *diags, void *state), void *state)
+#include <fenv.h>
+#include <locale.h>
+
+static bool do_guarded(og_job *job, bool (*work)(og_diags *diags, void *state), void *state)
 {
     jmp_buf on_exhaustion;
     jmp_buf *outer = job->arena.on_exhaustion;
@@ -13,6 +16,28 @@ bool og_do_job(og_job *job, bool (*work)(og_diags *diags, void *state), void *st
     }
     bool ok = work(&job->diags, state);
     job->arena.on_exhaustion = outer;
+    return ok;
+}
+
+/* The program around us may flush subnormals or write decimal commas, and neither may show in what
+ * is folded, read or printed. Both settings are this thread's alone. */
+bool og_do_job(og_job *job, bool (*work)(og_diags *diags, void *state), void *state)
+{
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain) {
+        job->exhausted = true;
+        return false;
+    }
+    locale_t callers_locale = uselocale(plain);
+    fenv_t callers_mode;
+    fegetenv(&callers_mode);
+    fesetenv(FE_DFL_ENV);
+
+    bool ok = do_guarded(job, work, state);
+
+    fesetenv(&callers_mode);
+    uselocale(callers_locale);
+    freelocale(plain);
     return ok;
 }
 

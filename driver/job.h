@@ -12,7 +12,8 @@ typedef struct og_job {
     bool exhausted;
 } og_job;
 
-/* Returns what `work` does, or false if the arena ran out meanwhile. Use the arena only in here. */
+/* Returns what `work` does, or false if the arena ran out meanwhile. Use the arena only in here.
+ * The work has the default floating-point mode and the C locale. */
 bool og_do_job(og_job *job, bool (*work)(og_diags *diags, void *state), void *state);
 
 /* The messages so far, as the command prints them; "" if there are none. Never fails. */

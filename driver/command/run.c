@@ -189,14 +189,9 @@ static bool infer_with_offers(og_compilation *compilation, og_arguments *argumen
 
     frontend->settings = all.items;
     frontend->setting_count = all.count;
-    if (!og_compile_through(compilation, OG_PASS_INFER))
-        return false;
-    og_each (offer, all) {
-        ptrdiff_t named = offer - all.items - fixed;
-        if (arguments->named.items && named >= 0 && named < arguments->named.count)
-            arguments->named.items[named].used = offer->used;
-    }
-    return true;
+    if (all.items)
+        arguments->named.items = all.items + fixed;
+    return og_compile_through(compilation, OG_PASS_INFER);
 }
 
 static bool is_source_file(const char *path)

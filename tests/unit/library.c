@@ -1,6 +1,7 @@
 /* The compiler as a library. */
 #include "driver/opgraph.h"
 
+#include <fenv.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -46,6 +47,22 @@ static void refuses_bad_requests(void **state)
         assert_non_null(strstr(og_result_messages(results[i]), "error: "));
         og_result_destroy(results[i]);
     }
+}
+
+static void ignores_the_callers_rounding(void **state)
+{
+    (void)state;
+    fesetround(FE_DOWNWARD);
+    og_result *result =
+        og_compile_string("graph f() -> (y) { y = tensor(1, f64) / tensor(10, f64) }", NULL, NULL);
+    assert_int_equal(fegetround(), FE_DOWNWARD);
+    fesetround(FE_TONEAREST);
+
+    double y = 0;
+    assert_true(og_result_ok(result));
+    og_result_graph(result, NULL)->call(NULL, OG_MODE_RUN, NULL, (void *[]){&y}, NULL);
+    assert_true(y == 0.1);
+    og_result_destroy(result);
 }
 
 /* Each compile has its own constant, so one that got another's library would show. */
@@ -94,6 +111,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reports_where_errors_are),
         cmocka_unit_test(refuses_bad_requests),
+        cmocka_unit_test(ignores_the_callers_rounding),
         cmocka_unit_test(threads_compile_at_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
