@@ -51,6 +51,7 @@ og_expr_list og_grid_of(og_graph *graph, const og_cpu_plan *plan);
 void og_unroll_short_loops(og_values *values, og_cpu_plan *plan);
 void og_tile_transposes(og_values *values, og_cpu_plan *plan);
 void og_keep_between_stages(og_values *values, og_cpu_plan *plan);
+void og_convert_small_integers(og_values *values, og_cpu_plan *plan);
 
 void og_plan_prefetches(og_graph *graph, og_cpu_plan *plan);
 

@@ -10,6 +10,7 @@ enum {
     FEWEST_COLUMNS = 5,
     FEWEST_ROWS_TO_PACK_FOR = 3, /* packing reads the factor, writes it, and has it read again */
     WIDEST_UNPACKED = 64,
+    LARGEST_WIDE_PANEL = 512 * 1024, /* bytes; past that, half the width keeps it in L2 */
 };
 
 int og_tile_width(const og_cpu *cpu, og_dtype dtype)
@@ -39,6 +40,10 @@ bool og_match_product(og_graph *graph, const og_kernel *kernel, const og_target 
     }
     const og_cpu *widest = &target->variants[0];
     p->panel_width = og_tile_width(widest, p->sum->dtype);
+    int64_t row_bytes = (int64_t)p->panel_width * og_dtype_bytes(p->sum->dtype);
+    if (row_bytes > 128 &&
+        og_iteration_count(graph->exprs, kernel->inner)->min > LARGEST_WIDE_PANEL / row_bytes)
+        p->panel_width /= 2;
     while (p->panel_width / 2 >= width->max &&
            p->panel_width * og_dtype_bytes(p->sum->dtype) > widest->vector_bytes)
         p->panel_width /= 2;

@@ -1,6 +1,8 @@
 /* Chooses how a kernel's loops map to tasks and lanes. */
 #include "codegen/cpu.h"
 
+#include <math.h>
+
 enum {
     NOMINAL_EXTENT = 256, /* stands for a size that is not known yet */
     /* The choice of loop is made for this many lanes on every CPU, so that the variants of one
@@ -43,8 +45,7 @@ static double vector_cost(og_graph *graph, const og_cpu_plan *plan, og_expr_list
     double cost = plan->cost, extent = estimate(og_loop_extent(loop));
     og_each (index, indices)
         cost += access_cost(graph->exprs, *index, loop);
-    double filled = (double)(((int64_t)extent + NOMINAL_LANES - 1) / NOMINAL_LANES * NOMINAL_LANES);
-    cost *= filled / extent;
+    cost *= ceil(extent / NOMINAL_LANES) * NOMINAL_LANES / extent;
     if (loop->loops & OG_OUTER_LOOPS)
         return cost + 1; /* its totals are in memory */
     /* Gathering the lanes' results costs the same for a short row as for a long one. */
@@ -201,6 +202,8 @@ og_cpu_plan og_plan_kernel(og_program *program, const og_kernel *kernel, const o
         choose_chunks(values, &plan);
     choose_width(graph, &plan, cpu);
     plan.kernel = og_expand_math(values, plan.kernel);
+    if (plan.vector && cpu->architecture == OG_X86_64 && !cpu->has_mask_registers)
+        og_convert_small_integers(values, &plan);
     og_plan_prefetches(graph, &plan);
     return plan;
 }

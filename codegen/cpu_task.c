@@ -4,6 +4,8 @@
 /* Outputs past this size would leave the cache before anything read them, so they are written
  * around it, which also saves fetching the lines that they overwrite. */
 static const int64_t streaming_bytes = 24 << 20;
+/* On AVX-512 servers that has been seen to halve the speed of a kernel as costly as GELU. */
+enum { COSTLIEST_WIDE_STREAM = 16 };
 
 LLVMValueRef og_closure_word(og_task *task, LLVMTypeRef type, int word)
 {
@@ -90,6 +92,7 @@ static void sweep_by(og_task *task, LLVMValueRef begin, LLVMValueRef end, int la
     int scope = og_open_scope(e);
     e->vector = task->plan->vector;
     e->lanes = lanes;
+    e->register_lanes = task->plan->lanes;
     og_provide(e, e->vector, loop.counter);
     if (masked) {
         LLVMValueRef left =
@@ -141,6 +144,8 @@ static void choose_streams(og_task *task)
         bytes += og_dtype_bytes(store->value->dtype);
     if (!bytes || task->cpu->architecture != OG_X86_64 || kernel->kind == OG_KERNEL_SCATTER ||
         points->max < streaming_bytes / bytes)
+        return;
+    if (task->cpu->vector_bytes == 64 && task->plan->cost > COSTLIEST_WIDE_STREAM)
         return;
     LLVMValueRef is_large = og_compare(unit, og_emit_index(&task->emitter, points), LLVMIntSGE,
                                        og_i64(unit, streaming_bytes / bytes));

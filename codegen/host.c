@@ -239,7 +239,7 @@ static void begin_body(og_host *host, LLVMValueRef sizes)
     const og_graph *graph = host->program->graph;
     for (int i = 0; i < graph->sizes.count; i++)
         og_provide(e, graph->sizes.items[i],
-                  og_load(unit, unit->i64, word_at(unit, unit->i64, sizes, i)));
+                   og_load(unit, unit->i64, word_at(unit, unit->i64, sizes, i)));
     if (graph->rank)
         og_provide(e, graph->rank, og_emit_rank(host));
     host->workspace = host->weights = LLVMConstNull(unit->pointer);

@@ -29,7 +29,8 @@ struct og_emitter {
     LLVMValueRef fault;      /* the address of three i64, which start as zeros: see og_fault */
 
     /* Optional: */
-    int alignment; /* of every unmasked access to consecutive lanes, up to their size */
+    int register_lanes; /* of a CPU, which lets short strides be shuffled */
+    int alignment;      /* of every unmasked access to consecutive lanes, up to their size */
     const LLVMValueRef *streaming; /* by slot, NULL or an i1: stores should bypass the cache */
     bool masks_are_slow;           /* so it pays to branch around a mask that is full */
     LLVMValueRef overflowed;       /* an i1, into which index arithmetic ors its overflows */

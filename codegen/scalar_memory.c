@@ -47,14 +47,16 @@ static const og_expr *terms_in(og_exprs *pool, const og_expr *index, og_loop_set
 static LLVMValueRef base_for(const access *a, const og_expr *part)
 {
     og_emitter *e = a->emitter;
-    return og_element(e->unit, a->lane, e->slots[a->slot], og_emit_index(e, og_expr_sub(e->exprs, a->index, part)));
+    return og_element(e->unit, a->lane, e->slots[a->slot],
+                      og_emit_index(e, og_expr_sub(e->exprs, a->index, part)));
 }
 
 /* In two steps, so that accesses can share the offset that moves and each keep its base. */
 static LLVMValueRef address_of(const access *a, int64_t offset)
 {
     og_emitter *e = a->emitter;
-    const og_expr *moving = terms_in(e->exprs, a->index, OG_INNER_LOOPS | (e->vector ? e->vector->loops : 0));
+    const og_expr *moving =
+        terms_in(e->exprs, a->index, OG_INNER_LOOPS | (e->vector ? e->vector->loops : 0));
     LLVMValueRef base = base_for(a, moving);
     LLVMValueRef first = og_element(e->unit, a->lane, base, og_emit_index(e, moving));
     return offset ? og_element(e->unit, a->lane, first, og_i64(e->unit, offset)) : first;
@@ -88,27 +90,46 @@ static LLVMValueRef aligned(const access *a, LLVMValueRef instruction)
     return instruction;
 }
 
+/* Shuffles go a register at a time: LLVM makes a poor job of wider ones. */
+static int shuffle_lanes(const access *a)
+{
+    const og_emitter *e = a->emitter;
+    int least = 16 / og_lane_bytes(a->lane),
+        lanes = e->register_lanes > least ? e->register_lanes : least;
+    return lanes < e->lanes ? lanes : e->lanes;
+}
+
 static bool is_short_stride(const access *a)
 {
     const og_emitter *e = a->emitter;
-    return a->stride >= 2 && a->stride <= OG_LONGEST_SHORT_STRIDE && !e->unit->device &&
-           e->lanes >= a->stride && OG_LONGEST_SHORT_STRIDE * e->lanes <= OG_MAX_LANES;
+    return a->stride >= 2 && a->stride <= OG_LONGEST_SHORT_STRIDE && e->register_lanes &&
+           shuffle_lanes(a) >= a->stride;
 }
 
-/* Loads whole vectors over the lanes' span and picks from them. The last is drawn back so as to
- * end where the span does. */
-static LLVMValueRef load_short_stride(const access *a)
+/* Loads whole vectors over the span of some lanes and picks from them. The last is drawn back so
+ * as to end where the span does. */
+static LLVMValueRef load_span(const access *a, int first, int lanes)
 {
     og_unit *unit = a->emitter->unit;
-    int lanes = a->emitter->lanes, count = (int)a->stride, picks[OG_MAX_LANES];
-    int drawn_back = count - 1, last = (count - 1) * lanes;
+    int count = (int)a->stride, drawn_back = count - 1, last = (count - 1) * lanes;
+    int picks[OG_MAX_LANES];
     LLVMValueRef pieces[OG_LONGEST_SHORT_STRIDE];
-    for (int i = 0; i < count; i++)
-        pieces[i] =
-            og_load(unit, a->type, address_of(a, i < count - 1 ? i * lanes : last - drawn_back));
+    for (int i = 0; i < count; i++) {
+        int offset = first * count + (i < count - 1 ? i * lanes : last - drawn_back);
+        pieces[i] = og_load(unit, og_lanes_of(a->lane, lanes), address_of(a, offset));
+    }
     for (int lane = 0; lane < lanes; lane++)
         picks[lane] = lane * count + (lane * count >= last ? drawn_back : 0);
     return og_shuffle(unit, og_join_lanes(unit, pieces, count), NULL, picks, lanes);
+}
+
+static LLVMValueRef load_short_stride(const access *a)
+{
+    LLVMValueRef parts[OG_MAX_LANES];
+    int lanes = shuffle_lanes(a), count = a->emitter->lanes / lanes;
+    for (int i = 0; i < count; i++)
+        parts[i] = load_span(a, i * lanes, lanes);
+    return og_join_lanes(a->emitter->unit, parts, count);
 }
 
 static LLVMValueRef load_lanes(const access *a, LLVMValueRef mask)
@@ -217,6 +238,18 @@ static bool interleave(const access *a, const og_stage *stage, int first)
     return true;
 }
 
+static void store_interleaved(const access *a, const LLVMValueRef *values)
+{
+    og_unit *unit = a->emitter->unit;
+    int lanes = shuffle_lanes(a), count = (int)a->stride;
+    for (int first = 0; first < a->emitter->lanes; first += lanes) {
+        LLVMValueRef parts[OG_LONGEST_SHORT_STRIDE];
+        for (int i = 0; i < count; i++)
+            parts[i] = og_take_lanes(unit, values[i], first, 1, lanes);
+        store_whole(a, address_of(a, (int64_t)first * count), og_interleave(unit, parts, count));
+    }
+}
+
 static void store_all(og_emitter *e, const og_stage *stage, const LLVMValueRef *values,
                       LLVMValueRef mask)
 {
@@ -225,7 +258,7 @@ static void store_all(og_emitter *e, const og_stage *stage, const LLVMValueRef *
         const og_store *store = &stage->stores.items[i];
         access a = describe(e, store->value->dtype, store->slot, store->index);
         if (!mask && interleave(&a, stage, i)) {
-            store_whole(&a, address_of(&a, 0), og_interleave(e->unit, values + i, (int)a.stride));
+            store_interleaved(&a, values + i);
             i += (int)a.stride - 1;
         } else {
             store_lanes(&a, values[i], mask);

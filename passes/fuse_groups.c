@@ -122,7 +122,7 @@ static const char *try_joining(og_fuser *fuser, attempt *a, const og_node *root,
     const og_expr *laid[OG_MAX_RANK];
     const og_expr *const *index = laid;
     bool per_row = false;
-    if (root->op == OG_REDUCE) {
+    if (root->op == OG_REDUCE && !fuser->facts[root->id].unrolled) {
         if (!same_loops(host, alone, a->reduced))
             return "the reduction runs over other loops";
         a->reduced |= alone->reduced;

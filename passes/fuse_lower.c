@@ -76,7 +76,7 @@ static const og_value *lower_view(og_lowering *l, const og_node *node, const og_
     const og_node *operand = node->operands[0];
     if (node->op == OG_RESHAPE && fuser->facts[operand->id].buffer)
         return read_at(l, operand, og_flatten(fuser->exprs, node->shape, index));
-    const og_expr *operand_index[OG_MAX_RANK];
+    const og_expr *operand_index[OG_MAX_RANK] = {0};
     og_view_index(fuser->exprs, node, index, operand_index);
     return og_lower(l, operand, operand_index);
 }
@@ -90,7 +90,7 @@ static const og_value *lower_inset(og_lowering *l, const og_node *node, const og
     const og_value *outside = og_lower(l, outer, index);
     if (is_empty(inner->shape))
         return outside;
-    const og_expr *within[OG_MAX_RANK];
+    const og_expr *within[OG_MAX_RANK] = {0};
     for (int axis = 0; axis < node->shape.rank; axis++)
         within[axis] = og_expr_sub(fuser->exprs, index[axis], node->attributes.starts[axis]);
     const og_value *value = og_lower(l, inner, within);
@@ -112,7 +112,7 @@ static const og_value *lower_parts(og_lowering *l, const og_node *node,
 {
     int axis = node->attributes.axis, half = count / 2;
     if (count == 1) {
-        const og_expr *within[OG_MAX_RANK];
+        const og_expr *within[OG_MAX_RANK] = {0};
         memcpy((void *)within, (const void *)index, node->shape.rank * sizeof(og_expr *));
         within[axis] = og_expr_sub(l->fuser->exprs, index[axis], starts[first]);
         return og_lower(l, node->operands[first], within);
@@ -192,12 +192,40 @@ static const og_value *lower_gather(og_lowering *l, const og_node *node,
     if (is_empty(x->shape)) /* the host has refused the call by now */
         return zero(l, node->dtype);
     const og_value *checked = NULL;
-    const og_expr *picked[OG_MAX_RANK];
+    const og_expr *picked[OG_MAX_RANK] = {0};
     for (int i = 0; i < x->shape.rank; i++)
         picked[i] = i < axis   ? index[i]
                     : i > axis ? index[i + index_rank - 1]
                                : lower_pick(l, node, index + axis, x->shape.extents[i], &checked);
     return after_check(l, checked, og_lower(l, x, picked));
+}
+
+static const og_value *widened(og_lowering *l, const og_node *node, const og_expr *const *index)
+{
+    return og_value_cast(l->fuser->values, og_lower(l, node, index), og_compute_dtype(node->dtype));
+}
+
+static const og_value *lower_unrolled(og_lowering *l, const og_node *node,
+                                      const og_expr *const *index)
+{
+    og_fuser *fuser = l->fuser;
+    const og_node *x = node->operands[0];
+    const og_value *total = NULL;
+    for (int64_t term = 0;; term++) {
+        const og_expr *at[OG_MAX_RANK] = {0};
+        int64_t rest = term;
+        for (int axis = x->shape.rank - 1, kept = node->shape.rank; axis >= 0; axis--) {
+            bool is_reduced = node->attributes.axes >> axis & 1;
+            int64_t extent = is_reduced ? x->shape.extents[axis]->constant : 1;
+            at[axis] = is_reduced ? og_int(fuser->exprs, rest % extent) : index[--kept];
+            rest /= extent;
+        }
+        if (rest)
+            return og_value_cast(fuser->values, total, node->dtype);
+        const og_value *value = widened(l, x, at);
+        total = total ? og_value_apply(fuser->values, node->attributes.combine, total, value, NULL)
+                      : value;
+    }
 }
 
 static const og_value *compute(og_lowering *l, const og_node *node, const og_expr *const *index)
@@ -220,6 +248,8 @@ static const og_value *compute(og_lowering *l, const og_node *node, const og_exp
         return lower_inset(l, node, node->operands[1], node->operands[0], index);
     if (node->op == OG_CONCAT)
         return lower_concat(l, node, index);
+    if (node->op == OG_REDUCE)
+        return lower_unrolled(l, node, index);
     assert(node->op == OG_GATHER);
     return lower_gather(l, node, index);
 }
@@ -255,7 +285,7 @@ og_shape og_domain_of(const og_fuser *fuser, const og_node *root, const og_expr 
                       og_axis_set *reduced)
 {
     *reduced = 0;
-    if (reduces_nothing(root))
+    if (reduces_nothing(root) || fuser->facts[root->id].unrolled)
         return root->shape;
     if (root->op == OG_MATMUL) {
         int rank = root->shape.rank;
@@ -275,17 +305,12 @@ og_shape og_domain_of(const og_fuser *fuser, const og_node *root, const og_expr 
     return root->shape;
 }
 
-static const og_value *widened(og_lowering *l, const og_node *node, const og_expr *const *index)
-{
-    return og_value_cast(l->fuser->values, og_lower(l, node, index), og_compute_dtype(node->dtype));
-}
-
 /* What a reduction combines at one point of its domain. */
 static const og_value *lower_term(og_lowering *l, const og_node *root, const og_expr *const *index)
 {
     if (root->operand_count == 1)
         return widened(l, root->operands[0], index);
-    const og_expr *left[OG_MAX_RANK], *right[OG_MAX_RANK];
+    const og_expr *left[OG_MAX_RANK] = {0}, *right[OG_MAX_RANK] = {0};
     int rank = root->operands[0]->shape.rank;
     for (int axis = 0; axis < rank; axis++)
         left[axis] = right[axis] = index[axis];
@@ -351,7 +376,7 @@ og_member og_lower_root(og_lowering *l, const og_node *root, const og_expr *cons
 {
     const og_node_facts *facts = &l->fuser->facts[root->id];
     og_member member = {.node = root, .buffer = facts->buffer};
-    if (!facts->overwrites && og_ops[root->op].op_class != OG_REDUCTION) {
+    if (facts->unrolled || (!facts->overwrites && og_ops[root->op].op_class != OG_REDUCTION)) {
         member.value = compute(l, root, index);
         member.position = og_flatten(l->fuser->exprs, root->shape, index);
         return member;

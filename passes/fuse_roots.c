@@ -7,6 +7,7 @@ enum {
     CHEAP_WITHOUT_LOADS = 12,
     /* LLVM's time grows faster than a basic block does, so a long chain is cut into pieces. */
     LARGEST_EXPRESSION = 400,
+    LONGEST_UNROLLED = 4,
 };
 
 /* What it takes to compute one element from buffers, counting shared parts each time. */
@@ -126,6 +127,25 @@ static void mark_outputs(og_fuser *fuser)
     }
 }
 
+/* The terms of a reduction that is worth writing out, such as a dot product in 3-D; else 0. If its
+ * operand has other users, as in a softmax, they are better served by a kernel with stages. */
+static int terms_to_unroll(const og_fuser *fuser, const usage *uses, const og_node *node)
+{
+    if (node->op != OG_REDUCE || !fuser->optimise || uses[node->operands[0]->id].users > 1)
+        return 0;
+    int64_t terms = 1;
+    og_shape shape = node->operands[0]->shape;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        const og_expr *extent = shape.extents[axis];
+        if (!(node->attributes.axes >> axis & 1))
+            continue;
+        if (!og_expr_is_constant(extent) || extent->constant > LONGEST_UNROLLED)
+            return 0;
+        terms *= extent->constant;
+    }
+    return terms <= LONGEST_UNROLLED ? (int)terms : 0;
+}
+
 static int capped(int a, int b)
 {
     return a + b > 1000000 ? 1000000 : a + b;
@@ -163,6 +183,17 @@ static void measure(og_fuser *fuser, usage *uses, const og_node *node)
         use->reads_in_place |= part->reads_in_place;
         facts->size = capped(facts->size, fuser->facts[operand->id].size);
     }
+    /* What is stretched is small, and so in the cache. */
+    if (node->op == OG_BROADCAST) {
+        use->cost = capped(use->cost, use->loads);
+        use->loads = 0;
+    }
+    int terms = terms_to_unroll(fuser, uses, node);
+    facts->unrolled = terms > 0;
+    if (facts->unrolled) {
+        use->cost = terms * capped(use->cost, use->loads + 1);
+        facts->size *= terms;
+    }
 }
 
 static bool is_cheap(const usage *use)
@@ -176,7 +207,7 @@ static bool should_be_root(const og_fuser *fuser, const usage *use, const og_nod
     og_op_class op_class = og_ops[node->op].op_class;
     if (op_class == OG_SOURCE)
         return false;
-    if (op_class == OG_REDUCTION || op_class == OG_EXCHANGE)
+    if ((op_class == OG_REDUCTION && !fuser->facts[node->id].unrolled) || op_class == OG_EXCHANGE)
         return true;
     if (fuser->facts[node->id].size > LARGEST_EXPRESSION)
         return node->op != OG_BROADCAST && node->op != OG_WINDOW;
@@ -188,7 +219,7 @@ static bool should_be_root(const og_fuser *fuser, const usage *use, const og_nod
         return false;
     /* A contraction is fast on plain loads, and converts as it packs them. */
     if (use->multiplied)
-        return use->loads > 0 && !(node->op == OG_CAST && use->cost == 1);
+        return !(node->op == OG_CAST && use->cost == 1);
     return (use->users > 1 || use->repeated) && !is_cheap(use);
 }
 

@@ -8,7 +8,7 @@ typedef struct {
     og_map kernels;
     og_buffer **published; /* by the fuser's id: the program's buffer */
     /* For the step being written: */
-    og_step *step;
+    og_step step;
     og_kernel *kernel;
     og_map slots;
     const og_expr *loops[OG_MAX_DOMAIN];
@@ -34,8 +34,8 @@ static int slot_for(writer *w, int buffer_id)
     og_buffer *buffer = publish(w, w->fuser->buffers.items[buffer_id]);
     void **slot = og_map_slot(&w->slots, &buffer->id, sizeof buffer->id);
     if (!*slot) {
-        *slot = og_copy(arena, &w->step->buffers.count, 1, sizeof(int));
-        OG_PUSH(arena, w->step->buffers, buffer);
+        *slot = og_copy(arena, &w->step.buffers.count, 1, sizeof(int));
+        OG_PUSH(arena, w->step.buffers, buffer);
         OG_PUSH(arena, w->kernel->slots, (og_slot){.dtype = buffer->dtype});
     }
     return *(int *)*slot;
@@ -216,29 +216,29 @@ static const og_kernel *intern_kernel(writer *w, const og_group *group)
 static void write_step(writer *w, const og_group *group)
 {
     og_fuser *fuser = w->fuser;
-    og_step step = group->step;
+    og_step *step = &w->step;
+    *step = group->step;
     og_rewriter rewriter = {fuser->values, renumber_loop, renumber_slot, w, {0}};
-    w->step = &step;
     w->slots = (og_map){.arena = fuser->arena};
     w->kernel = OG_NEW(fuser->arena, og_kernel);
     w->kernel->kind = group->kind;
-    if (step.kind == OG_STEP_KERNEL) {
+    if (step->kind == OG_STEP_KERNEL) {
         if (og_expr_is(og_element_count(fuser->exprs, (og_shape){group->rank, group->extents}), 0))
             return;
         lay_out_loops(w, group);
         lay_out_stages(w, group, &rewriter);
-        if (!step.buffers.count)
+        if (!step->buffers.count)
             return;
-        step.kernel = intern_kernel(w, group);
-    } else if (step.kind == OG_STEP_BIND) {
-        step.value = og_rewrite_value(&rewriter, step.value);
+        step->kernel = intern_kernel(w, group);
+    } else if (step->kind == OG_STEP_BIND) {
+        step->value = og_rewrite_value(&rewriter, step->value);
     } else {
-        og_each (buffer, step.buffers)
+        og_each (buffer, step->buffers)
             *buffer = publish(w, *buffer);
     }
     og_each (node, group->nodes)
-        OG_PUSH(fuser->arena, step.nodes, *node);
-    OG_PUSH(fuser->arena, fuser->program->steps, step);
+        OG_PUSH(fuser->arena, step->nodes, *node);
+    OG_PUSH(fuser->arena, fuser->program->steps, *step);
 }
 
 typedef OG_LIST(const og_check *) check_list;

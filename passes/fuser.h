@@ -56,6 +56,7 @@ typedef struct og_node_facts {
     og_phase phase;
     bool is_root;
     bool overwrites; /* starts as a copy of operand 0, of which only part is then written */
+    bool unrolled;   /* a reduction so short that it is an expression like any other */
     int size;        /* of the expression that computes it from buffers */
     int fault;       /* its place in the program's list, plus 1 */
     og_buffer *buffer;
@@ -81,7 +82,7 @@ typedef struct og_fuser {
     int sizing_order; /* groups up to this order compute sizes */
 } og_fuser;
 
-/* Sets every node's phase, size, is_root and overwrites. */
+/* Sets every node's phase, size, is_root, overwrites and unrolled. */
 void og_choose_roots(og_fuser *fuser);
 
 /* Turns a node, down to the buffers that it reads, into a value. */
