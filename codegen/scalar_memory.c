@@ -183,15 +183,34 @@ LLVMValueRef og_emit_load(og_emitter *e, const og_value *load)
     return og_from_storage(e->unit, load->dtype, stored);
 }
 
+static void store_end_to_end(const access *a, LLVMValueRef address, const LLVMValueRef *vectors,
+                             int count, bool streams)
+{
+    og_unit *unit = a->emitter->unit;
+    const char *hint = "nontemporal";
+    LLVMMetadataRef one = LLVMValueAsMetadata(og_integer(unit->i32, 1));
+    for (int i = 0; i < count; i++) {
+        LLVMValueRef place =
+            i ? og_element(unit, LLVMTypeOf(vectors[i]), address, og_i64(unit, i)) : address;
+        LLVMValueRef store = aligned(a, og_put(unit, place, vectors[i]));
+        if (!streams)
+            continue;
+        LLVMSetAlignment(store, STREAM_ALIGNMENT);
+        LLVMSetMetadata(
+            store, LLVMGetMDKindIDInContext(unit->context, hint, strlen(hint)),
+            LLVMMetadataAsValue(unit->context, LLVMMDNodeInContext2(unit->context, &one, 1)));
+    }
+}
+
 /* Past the cache, where the schedule wants that and the address allows it. */
-static void store_whole(const access *a, LLVMValueRef address, LLVMValueRef value)
+static void store_whole(const access *a, const LLVMValueRef *vectors, int count)
 {
     og_emitter *e = a->emitter;
     og_unit *unit = e->unit;
-    LLVMTypeRef type = LLVMTypeOf(value);
-    LLVMValueRef wanted = e->streaming ? e->streaming[a->slot] : NULL;
+    LLVMTypeRef type = LLVMTypeOf(vectors[0]);
+    LLVMValueRef address = address_of(a, 0), wanted = e->streaming ? e->streaming[a->slot] : NULL;
     if (!wanted || e->mask || og_lane_count(type) * og_lane_bytes(type) < STREAM_ALIGNMENT) {
-        aligned(a, og_put(unit, address, value));
+        store_end_to_end(a, address, vectors, count, false);
         return;
     }
     LLVMValueRef bits = LLVMBuildPtrToInt(unit->builder, address, unit->i64, "");
@@ -199,14 +218,9 @@ static void store_whole(const access *a, LLVMValueRef address, LLVMValueRef valu
         og_choose(unit, wanted, og_i64(unit, STREAM_ALIGNMENT - 1), og_i64(unit, -1));
     og_branch branch = og_if(
         unit, LLVMBuildIsNull(unit->builder, LLVMBuildAnd(unit->builder, bits, obstacles, ""), ""));
-    LLVMValueRef store = og_put(unit, address, value);
-    LLVMMetadataRef one = LLVMValueAsMetadata(og_integer(unit->i32, 1));
-    LLVMSetAlignment(store, STREAM_ALIGNMENT);
-    LLVMSetMetadata(
-        store, LLVMGetMDKindIDInContext(unit->context, "nontemporal", strlen("nontemporal")),
-        LLVMMetadataAsValue(unit->context, LLVMMDNodeInContext2(unit->context, &one, 1)));
+    store_end_to_end(a, address, vectors, count, true);
     og_else(unit, &branch);
-    og_put(unit, address, value);
+    store_end_to_end(a, address, vectors, count, false);
     og_end_if(unit, &branch);
 }
 
@@ -220,7 +234,7 @@ static void store_lanes(const access *a, LLVMValueRef value, LLVMValueRef mask)
     else if (mask)
         og_masked_store(e->unit, address_of(a, 0), value, mask);
     else
-        store_whole(a, address_of(a, 0), value);
+        store_whole(a, &value, 1);
 }
 
 /* Whether the stores from `first` on fill the gaps between its lanes, as when a short axis has
@@ -241,13 +255,17 @@ static bool interleave(const access *a, const og_stage *stage, int first)
 static void store_interleaved(const access *a, const LLVMValueRef *values)
 {
     og_unit *unit = a->emitter->unit;
-    int lanes = shuffle_lanes(a), count = (int)a->stride;
+    int lanes = shuffle_lanes(a), count = (int)a->stride, made = 0;
+    LLVMValueRef vectors[OG_MAX_LANES] = {0};
     for (int first = 0; first < a->emitter->lanes; first += lanes) {
         LLVMValueRef parts[OG_LONGEST_SHORT_STRIDE];
         for (int i = 0; i < count; i++)
             parts[i] = og_take_lanes(unit, values[i], first, 1, lanes);
-        store_whole(a, address_of(a, (int64_t)first * count), og_interleave(unit, parts, count));
+        LLVMValueRef mixed = og_interleave(unit, parts, count);
+        for (int i = 0; i < count; i++)
+            vectors[made++] = og_take_lanes(unit, mixed, i * lanes, 1, lanes);
     }
+    store_whole(a, vectors, made);
 }
 
 static void store_all(og_emitter *e, const og_stage *stage, const LLVMValueRef *values,
