@@ -4,6 +4,7 @@
 
 #include "codegen/names.h"
 
+#include <llvm-c/DebugInfo.h>
 #include <string.h>
 
 struct og_gpu_fact {
@@ -160,8 +161,8 @@ void og_gpu_begin(og_gpu *gpu, og_gpu_module *module, og_gpu_variant variant)
         .exprs = module->exprs,
         .variant = og_copy(unit->arena, &variant, 1, sizeof variant),
         .emitter = og_emitter_new(unit, module->exprs),
-        .draft =
-            og_begin_function(unit, "", LLVMFunctionType(unit->void_type, NULL, 0, false), NULL),
+        .draft = og_begin_function(unit, variant.kernel->name,
+                                   LLVMFunctionType(unit->void_type, NULL, 0, false), NULL),
     };
     gpu->variant->phases = og_int(gpu->exprs, 1);
     og_emitter *emitter = &gpu->emitter;
@@ -257,6 +258,8 @@ void og_gpu_finish(og_gpu *gpu, const char *suffix, og_gpu_variants *out)
         &module->taken, og_format(unit->arena, "%s%s_x%d_i%d", variant->kernel->name, suffix,
                                   variant->lanes, variant->narrow ? 32 : 64));
     LLVMValueRef kernel = declare_kernel(gpu, name);
+    if (LLVMGetSubprogram(gpu->draft))
+        LLVMSetSubprogram(kernel, LLVMGetSubprogram(gpu->draft));
     LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(gpu->draft);
     for (LLVMBasicBlockRef block; (block = LLVMGetFirstBasicBlock(gpu->draft));) {
         LLVMRemoveBasicBlockFromParent(block);

@@ -184,10 +184,12 @@ static void try_variant(launcher *l, const og_gpu_variant *variant, LLVMValueRef
         LLVMBuildIsNotNull(unit->builder, og_host_size(l->host, variant->condition), "");
     if (variant->narrow)
         applies = og_and(unit, applies, narrow);
-    if (variant->vector)
+    LLVMValueRef extent = NULL;
+    if (variant->vector) {
         applies = og_and(unit, applies, is_aligned(l, variant));
-    LLVMValueRef extent =
-        variant->leaves_rest ? og_host_size(l->host, og_loop_extent(variant->vector)) : NULL;
+        if (variant->leaves_rest)
+            extent = og_host_size(l->host, og_loop_extent(variant->vector));
+    }
     og_branch chosen = og_if(unit, applies);
     launch(l, variant, NULL);
     if (extent)

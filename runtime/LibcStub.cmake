@@ -10,7 +10,7 @@ endfunction()
 # LLVM may turn loops of generated code into these.
 file(WRITE probe.c "#include <string.h>\nvoid *used[] = {memcpy, memmove, memset};\n")
 run(${COMPILER} -fPIC -shared -nostartfiles -o probe.so probe.c ${OBJECTS})
-run(${NM} --dynamic --undefined-only --with-symbol-versions probe.so)
+run(${NM} --dynamic --undefined-only probe.so)
 string(REGEX MATCHALL "[A-Za-z0-9_]+@+GLIBC_[0-9.]+" imports "${output}")
 
 set(source "")
