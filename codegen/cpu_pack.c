@@ -8,7 +8,7 @@ enum {
     PANEL_LOOP = OG_FIRST_INNER - 2,
     LANE_LOOP = OG_FIRST_INNER - 1,
     FEWEST_COLUMNS = 5,
-    FEWEST_ROWS_TO_PACK_FOR = 3, /* packing reads the factor, writes it, and has it read again */
+    MOST_ROWS_UNPACKED = 2, /* packing reads the factor, writes it, and has it read again */
     WIDEST_UNPACKED = 64,
     LARGEST_WIDE_PANEL = 512 * 1024, /* bytes; past that, half the width keeps it in L2 */
 };
@@ -289,7 +289,10 @@ static void add_step(og_program *program, og_map *made, const og_kernel *kernel,
         c->kept = *compact;
         OG_PUSH(arena, program->kernels, &c->kept);
     }
-    og_step step = {.kind = OG_STEP_KERNEL, .kernel = &c->kept, .nodes = like->nodes};
+    og_step step = {.kind = OG_STEP_KERNEL,
+                    .kernel = &c->kept,
+                    .nodes = like->nodes,
+                    .condition = like->condition};
     step.buffers.count = step.buffers.capacity = c->kept.slots.count;
     step.buffers.items = OG_ARRAY(arena, og_buffer *, step.buffers.count);
     for (int i = 0; i < kernel->slots.count; i++)
@@ -357,32 +360,48 @@ static const og_kernel *as_reduction(packer *k, const og_kernel *kernel)
     if (!*slot) {
         og_kernel *plain = *slot = og_copy(k->program->graph->arena, kernel, 1, sizeof *kernel);
         plain->kind = OG_KERNEL_REDUCE;
+        plain->name = og_format(k->program->graph->arena, "%s_direct", kernel->name);
     }
     return *slot;
+}
+
+/* Packs at run time if there are enough rows to pay for it, which may be known only then. */
+static void pack_when_it_pays(packer *k, const packing *p, og_step step)
+{
+    og_program *program = k->program;
+    og_exprs *pool = program->graph->exprs;
+    const og_expr *rows = og_iteration_count(pool, p->product.rows);
+    const og_expr *pays = og_expr_less(pool, og_int(pool, MOST_ROWS_UNPACKED), rows);
+    bool is_known = og_expr_is_constant(pays);
+    if (!og_expr_is(pays, 1)) {
+        step.condition =
+            is_known ? NULL : og_expr_at_most(pool, rows, og_int(pool, MOST_ROWS_UNPACKED));
+        add_step(program, &k->made, as_reduction(k, p->kernel), &step, NULL);
+    }
+    if (og_expr_is(pays, 0))
+        return;
+    step.condition = is_known ? NULL : pays;
+    og_buffer *panels = og_add_buffer(program, OG_BUFFER_TEMPORARY, "panels", p->packed->dtype,
+                                      og_expr_mul(pool, pays, p->size));
+    const og_kernel *kernels[] = {p->pack_whole, p->pack_rest, p->multiply};
+    for (int i = 0; i < OG_COUNT(kernels); i++)
+        if (kernels[i])
+            add_step(program, &k->made, kernels[i], &step, panels);
 }
 
 static void schedule_contraction(packer *k, const og_step *step)
 {
     og_program *program = k->program;
-    og_exprs *pool = program->graph->exprs;
     const packing *p = packing_for(k, step->kernel);
     og_buffer *panels = p->packed ? packed_weight(k, p, step) : NULL;
-    const og_kernel *kernel = p->multiply;
-    if (panels) {
-        /* It is ready. */
-    } else if (!p->packed ||
-               og_iteration_count(pool, p->product.rows)->max < FEWEST_ROWS_TO_PACK_FOR) {
-        kernel = as_reduction(k, step->kernel);
-    } else if (is_panel_already(pool, p)) {
-        kernel = step->kernel;
-    } else {
-        panels = og_add_buffer(program, OG_BUFFER_TEMPORARY, "panels", p->packed->dtype, p->size);
-        if (p->pack_whole)
-            add_step(program, &k->made, p->pack_whole, step, panels);
-        if (p->pack_rest)
-            add_step(program, &k->made, p->pack_rest, step, panels);
-    }
-    add_step(program, &k->made, kernel, step, panels);
+    if (!p->packed)
+        add_step(program, &k->made, as_reduction(k, step->kernel), step, NULL);
+    else if (panels)
+        add_step(program, &k->made, p->multiply, step, panels);
+    else if (is_panel_already(program->graph->exprs, p))
+        add_step(program, &k->made, step->kernel, step, NULL);
+    else
+        pack_when_it_pays(k, p, *step);
 }
 
 void og_pack_products(og_program *program, const og_target *target)

@@ -172,13 +172,28 @@ static void mark_step(og_host *host, int number)
         og_call_runtime(unit, "og_call_mark", unit->void_type, arguments, 2);
 }
 
+static void emit_launch(og_host *host, const og_backend *backend, const og_step *step)
+{
+    og_unit *unit = host->unit;
+    if (!step->condition) {
+        backend->launch(host, step);
+        return;
+    }
+    og_branch due =
+        og_if(unit, LLVMBuildIsNotNull(unit->builder, og_host_size(host, step->condition), ""));
+    int scope = og_open_scope(&host->emitter);
+    backend->launch(host, step);
+    og_close_scope(&host->emitter, scope);
+    og_end_if(unit, &due);
+}
+
 static void emit_steps(og_host *host, const og_backend *backend, int begin, int end)
 {
     for (int i = begin; i < end; i++) {
         const og_step *step = &host->program->steps.items[i];
         mark_step(host, i);
         switch (step->kind) {
-        case OG_STEP_KERNEL: backend->launch(host, step); break;
+        case OG_STEP_KERNEL: emit_launch(host, backend, step); break;
         case OG_STEP_CALL: backend->call(host, step); break;
         case OG_STEP_BIND: emit_binding(host, step); break;
         case OG_STEP_CHECK: emit_check(host, step->check); break;

@@ -118,6 +118,8 @@ void og_print_kernel(og_text *out, const og_step *step)
     const og_kernel *kernel = step->kernel;
     printer p = {out, step, {.arena = out->arena}, 0};
     og_append(out, "kernel %s", kernel->name);
+    if (step->condition)
+        og_append(out, " if %s", index_text(&p, step->condition));
     print_loops(&p, kernel->outer);
     og_each (stage, kernel->stages) {
         og_append(out, "  stage");

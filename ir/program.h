@@ -41,6 +41,7 @@ typedef struct og_step {
     const og_check *check;
     const og_node *node;
     OG_LIST(const og_node *) nodes; /* all that the step computes, for `explain` */
+    const og_expr *condition;       /* a kernel that runs only for some sizes; else NULL */
     og_buffer *scratch;             /* a temporary for the kernel's schedule, or NULL */
 } og_step;
 
@@ -67,6 +68,9 @@ typedef struct og_program {
 
 /* Buffers in the workspace and in the weights begin at multiples of this. */
 enum { OG_BUFFER_ALIGNMENT = 64 };
+
+/* False, with an error, if a pass has left the program unsound. */
+bool og_verify_program(const og_program *program, og_diags *diags);
 
 /* The `kernels` form of a dump. */
 void og_print_program(og_text *out, const og_program *program);
