@@ -57,6 +57,7 @@ typedef enum og_op_class {
     X(LESS,        "less",          2, OG_PREDICATE,  OG_ANY,      "x < y; false with a NaN.") \
     X(LESS_EQUAL,  "less_equal",    2, OG_PREDICATE,  OG_ANY,      "x <= y; false with a NaN.") \
     X(EXP,         "exp",           1, OG_MATH,       OG_FLOATING, "e to the power x.") \
+    X(EXP_NONPOSITIVE, "exp_nonpositive", 1, OG_MATH, OG_FLOATING, "A faster exp(x), within 8 ULP, for x <= 0. Unspecified for greater x.") \
     X(EXPM1,       "expm1",         1, OG_MATH,       OG_FLOATING, "exp(x) - 1, accurate near 0.") \
     X(LOG,         "log",           1, OG_MATH,       OG_FLOATING, "The natural logarithm.") \
     X(LOG1P,       "log1p",         1, OG_MATH,       OG_FLOATING, "log(1 + x), accurate near 0.") \
