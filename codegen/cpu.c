@@ -145,6 +145,8 @@ static compiled_kernel compile(og_unit *unit, og_program *program, const og_kern
         compiled.function = og_emit_product(unit, program, kernel, cpu, &compiled.tasks);
     } else {
         og_cpu_plan plan = og_plan_kernel(program, kernel, cpu);
+        if (unit->options->unoptimised)
+            plan.interleave = 1;
         og_expr_list grid = og_grid_of(program->graph, &plan);
         compiled.function = og_emit_task(unit, program->graph, &plan, cpu);
         compiled.tasks = og_expr_product(pool, grid.items, grid.count);

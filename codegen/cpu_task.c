@@ -28,7 +28,7 @@ og_task og_begin_task(og_unit *unit, og_graph *graph, const og_kernel *kernel, c
     task.closure = LLVMGetParam(task.function, 0);
 
     og_emitter *e = &task.emitter;
-    e->masks_are_slow = !cpu->has_mask_registers;
+    e->masks_are_slow = !cpu->has_mask_registers && !unit->options->unoptimised;
     e->slots = OG_ARRAY(unit->arena, LLVMValueRef, kernel->slots.count + OG_MAX_LOCALS + 1);
     int word = OG_FIRST_SLOT_WORD;
     for (int i = 0; i < kernel->slots.count; i++) {
@@ -242,7 +242,8 @@ LLVMValueRef og_emit_task(og_unit *unit, og_graph *graph, const og_cpu_plan *pla
         e->slots[kernel->slots.count + i] =
             og_stack_array(unit, og_storage_type(unit, local->dtype), local->count);
     }
-    choose_streams(&task);
+    if (!unit->options->unoptimised)
+        choose_streams(&task);
     if (kernel->kind == OG_KERNEL_MAP)
         og_hoist(e, &kernel->last, OG_OUTER_LOOPS);
 
