@@ -93,7 +93,8 @@ static bool verify(og_compilation *compilation, og_pass pass)
 {
     og_diags *diags = compilation->module.diags;
     og_each (graph, compilation->module.graphs) {
-        if (!og_verify_graph(*graph, diags)) {
+        const og_program *program = (*graph)->program;
+        if (!og_verify_graph(*graph, diags) || (program && !og_verify_program(program, diags))) {
             og_note(diags, OG_NOWHERE, "the IR is invalid after '%s', which is a bug in opgraph",
                     og_pass_name(pass));
             return false;
