@@ -10,9 +10,14 @@ enum {
     LONGEST_UNROLLED = 4,
 };
 
-/* What it takes to compute one element from buffers, counting shared parts each time. */
+/* How a node is used, and what it takes to compute one element of it from buffers. */
 typedef struct {
     int users;
+    /* The node where all its uses meet again through elementwise ops, as the two in a relu do; else
+     * itself. However many users it has, it is computed once each time that node is. */
+    const og_node *sink;
+    bool counted; /* a user has taken its cost on behalf of their sink */
+    int depth;
     bool repeated;   /* some user reads each element many times */
     bool multiplied; /* a contraction reads it */
     int cost, loads;
@@ -85,13 +90,18 @@ static void count_uses(og_fuser *fuser, usage *uses)
 {
     const og_graph *graph = fuser->graph;
     og_each (binding, graph->bindings)
-        uses[binding->node->id].users++;
+        uses[binding->node->id] = (usage){.users = 1, .sink = binding->node};
     for (int i = graph->nodes.count - 1; i >= 0; i--) {
         const og_node *node = graph->nodes.items[i];
         bool is_view = og_ops[node->op].op_class == OG_VIEW;
+        if (!uses[i].sink || fuser->facts[i].is_root)
+            uses[i].sink = node;
         for (int k = 0; k < node->operand_count; k++) {
             const og_node *operand = node->operands[k];
             usage *use = &uses[operand->id];
+            bool in_step = og_is_elementwise(node->op) && operand->shape.rank == node->shape.rank;
+            use->sink =
+                in_step && (!use->sink || use->sink == uses[i].sink) ? uses[i].sink : operand;
             /* A view is free, so its users count as users of what it shows. */
             if (k == 0 || operand != node->operands[k - 1])
                 use->users += is_view && uses[i].users > 1 ? 2 : 1;
@@ -168,7 +178,7 @@ static void measure(og_fuser *fuser, usage *uses, const og_node *node)
     facts->size = use->cost + 1;
     for (int k = 0; k < node->operand_count; k++) {
         const og_node *operand = node->operands[k];
-        const usage *part = &uses[operand->id];
+        usage *part = &uses[operand->id];
         if (k > 0 && operand == node->operands[k - 1])
             continue;
         if (fuser->facts[operand->id].is_root) {
@@ -177,10 +187,14 @@ static void measure(og_fuser *fuser, usage *uses, const og_node *node)
             facts->size++;
             continue;
         }
-        use->loads = capped(use->loads, part->loads);
-        use->cost = capped(use->cost, part->uniform ? 0 : part->cost);
         use->uniform &= part->uniform;
         use->reads_in_place |= part->reads_in_place;
+        use->depth = part->depth < use->depth ? use->depth : part->depth + 1;
+        if (part->counted)
+            continue;
+        part->counted = part->sink != operand && !is_source(operand);
+        use->loads = capped(use->loads, part->loads);
+        use->cost = capped(use->cost, part->uniform ? 0 : part->cost);
         facts->size = capped(facts->size, fuser->facts[operand->id].size);
     }
     /* What is stretched is small, and so in the cache. */
@@ -209,7 +223,7 @@ static bool should_be_root(const og_fuser *fuser, const usage *use, const og_nod
         return false;
     if ((op_class == OG_REDUCTION && !fuser->facts[node->id].unrolled) || op_class == OG_EXCHANGE)
         return true;
-    if (fuser->facts[node->id].size > LARGEST_EXPRESSION)
+    if (fuser->facts[node->id].size > LARGEST_EXPRESSION || use->depth > LARGEST_EXPRESSION)
         return node->op != OG_BROADCAST && node->op != OG_WINDOW;
     if (op_class == OG_VIEW)
         return false;
@@ -220,6 +234,8 @@ static bool should_be_root(const og_fuser *fuser, const usage *use, const og_nod
     /* A contraction is fast on plain loads, and converts as it packs them. */
     if (use->multiplied)
         return !(node->op == OG_CAST && use->cost == 1);
+    if (use->sink != node) /* the place to cut a long chain is where its branches part */
+        return use->users > 1 && fuser->facts[node->id].size > LARGEST_EXPRESSION / 2;
     return (use->users > 1 || use->repeated) && !is_cheap(use);
 }
 
@@ -227,8 +243,8 @@ void og_choose_roots(og_fuser *fuser)
 {
     usage *uses = OG_ARRAY(fuser->arena, usage, fuser->graph->nodes.count);
     choose_phases(fuser);
-    count_uses(fuser, uses);
     mark_outputs(fuser);
+    count_uses(fuser, uses);
     og_each (item, fuser->graph->nodes) {
         const og_node *node = *item;
         og_node_facts *facts = &fuser->facts[node->id];
