@@ -157,7 +157,7 @@ static void prepare(packing *p)
                                      og_value_cast(values, right, sum.dtype), NULL);
     og_rewriter rewriter = {.values = values};
     og_rewrite_as(&rewriter, product->sum, og_intern_value(values, sum));
-    p->multiply = og_rewrite_kernel(&rewriter, p->kernel);
+    p->multiply = og_merge_inner_loops(values, og_rewrite_kernel(&rewriter, p->kernel));
     OG_PUSH(graph->arena, p->multiply->slots, (og_slot){.dtype = p->packed->dtype});
 
     const og_expr *whole = og_expr_div(pool, columns, width);

@@ -62,13 +62,12 @@ typedef struct {
 
 /* Weights come from memory, and only the first strip waits for them. So that it need not, all the
  * strips of one block share the work of fetching the next. */
-static void prefetch(multiplier *m, int steps)
+static void prefetch(multiplier *m)
 {
     og_unit *unit = m->task.unit;
     LLVMValueRef address = og_get(unit, m->ahead);
     og_emit_prefetch(unit, address, OG_INTO_L2);
-    og_set(unit, m->ahead,
-           og_element(unit, unit->i8, address, og_mul(unit, m->pace, og_i64(unit, steps))));
+    og_set(unit, m->ahead, og_element(unit, unit->i8, address, m->pace));
 }
 
 static void multiply_step(multiplier *m, const tile *t)
@@ -98,16 +97,17 @@ static void multiply_nest(multiplier *m, const tile *t, int depth)
         og_end_loop(task, &outer);
         return;
     }
-    int unroll = og_expr_is_constant(extent) && extent->constant % 2 == 0 ? 2 : 1;
+    /* Only the prefetch keeps LLVM from loading for both steps at once, and spilling a sum. */
+    int unroll = m->panels && og_expr_is_constant(extent) && extent->constant % 2 == 0 ? 2 : 1;
     og_for steps = og_begin_for(unit, og_i64(unit, 0), og_extent(task, loop), unroll);
     for (int i = 0; i < unroll; i++) {
         int scope = og_open_scope(&task->emitter);
         og_provide(&task->emitter, loop, og_add(unit, steps.counter, og_i64(unit, i)));
         multiply_step(m, t);
+        if (m->panels)
+            prefetch(m);
         og_close_scope(&task->emitter, scope);
     }
-    if (m->panels)
-        prefetch(m, unroll);
     og_end_for(unit, &steps);
 }
 

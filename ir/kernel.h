@@ -161,6 +161,10 @@ int og_stage_cost(og_arena *arena, const og_stage *stage);
 /* The product of the loops' extents. */
 const og_expr *og_iteration_count(og_exprs *pool, og_expr_list loops);
 
+/* Splits loops until no index divides them, then merges those that every index takes together. */
+og_kernel *og_simplify_loops(og_values *values, og_kernel *kernel);
+og_kernel *og_merge_inner_loops(og_values *values, og_kernel *kernel);
+
 /* A copy in which every OG_MATH op is replaced by its arithmetic. */
 og_kernel *og_expand_math(og_values *values, const og_kernel *kernel);
 const og_value *og_expand_value(og_values *values, const og_value *value);

@@ -116,7 +116,4 @@ void og_place_binding(og_fuser *fuser, og_binding binding);
 /* Turns the groups into the program's steps. */
 void og_write_steps(og_fuser *fuser);
 
-/* Splits loops until no index divides them, then merges those that every index takes together. */
-og_kernel *og_simplify_loops(og_values *values, og_kernel *kernel);
-
 #endif

@@ -1,7 +1,7 @@
 /* Reshapes a kernel's loops to suit its indices. A reshape leaves `i // 64` and `i % 64` behind,
  * which vanish once `i` is two loops; and loops that every index takes together run faster as one.
  * Neither changes the order of the iterations. */
-#include "passes/fuser.h"
+#include "ir/kernel.h"
 
 enum {
     MOST_LOOPS = 24,
@@ -155,6 +155,11 @@ static og_kernel *merge_loops(og_values *values, og_kernel *kernel, int first)
     return loops.count == old.count ? kernel : with_loops(values, kernel, first, loops, &s);
 }
 
+og_kernel *og_merge_inner_loops(og_values *values, og_kernel *kernel)
+{
+    return merge_loops(values, kernel, OG_FIRST_INNER);
+}
+
 og_kernel *og_simplify_loops(og_values *values, og_kernel *kernel)
 {
     bool keeps_one_inner_loop = kernel->kind == OG_KERNEL_SCAN || kernel->kind == OG_KERNEL_SCATTER;
@@ -166,5 +171,5 @@ og_kernel *og_simplify_loops(og_values *values, og_kernel *kernel)
             break;
         kernel = split;
     }
-    return merge_loops(values, merge_loops(values, kernel, 0), OG_FIRST_INNER);
+    return og_merge_inner_loops(values, merge_loops(values, kernel, 0));
 }
