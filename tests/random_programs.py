@@ -149,9 +149,9 @@ def reproducer(opgraph, program, verdict):
     return f"{heading}\n{inputs}{program.source('g')}"
 
 
-def faults(opgraph, seeds, most_shrunk=3):
+def faults(opgraph, seeds, most_shrunk=3, most_steps=None):
     """A report for each seed that fails."""
-    programs = [generate(seed) for seed in seeds]
+    programs = [generate(seed, most_steps) for seed in seeds]
     failing = [(p, v) for p, v in zip(programs, verdicts(opgraph, programs)) if v]
     return {
         program.seed: reproducer(opgraph, program, verdict)
@@ -170,6 +170,7 @@ def main():
     add("--target", default=os.environ.get("OPGRAPH_TARGET", "native"))
     add("--first", type=int, default=0, help="the first seed")
     add("--count", type=int, default=1000, help="how many seeds in all")
+    add("--most-steps", type=int, help="make short programs, which compile several times faster")
     add("--shrink", type=int, default=3, help=f"how many failures in {BATCH} seeds to shrink")
     add("--progress", type=Path, help="a JSON file that counts what has run, to resume from")
     arguments = parser.parse_args()
@@ -182,7 +183,7 @@ def main():
         seeds = range(start, start + min(BATCH, arguments.count - state["ran"]))
         with tempfile.TemporaryDirectory(prefix="opgraph-random-") as folder:
             opgraph = Compiler(arguments.opgraph.resolve(), folder, arguments.target)
-            reports = faults(opgraph, seeds, arguments.shrink)
+            reports = faults(opgraph, seeds, arguments.shrink, arguments.most_steps)
         print("".join(f"{report}\n" for report in reports.values()), end="", flush=True)
         state["ran"] += len(seeds)
         state["failed"] += reports

@@ -126,12 +126,13 @@ def need(condition):
 
 
 class Generator:
-    def __init__(self, seed):
+    def __init__(self, seed, most_steps):
         self.random, self.rng = random.Random(seed), np.random.default_rng(seed)
         self.choice = self.random.choice
         self.program = Program(seed)
         self.values = self.program.values
-        self.big = self.chance(BIG_SHARE)
+        self.most_steps = most_steps
+        self.big = self.chance(BIG_SHARE / 4 if most_steps else BIG_SHARE)
         self.limit = BIG_LIMIT if self.big else SMALL_LIMIT
         self.dynamic_share = self.choice([0, 0.5, 1])
 
@@ -144,6 +145,8 @@ class Generator:
         latest = self.input(dtype, shape, [self.extent(n) for n in shape])
         results, steps = [], self.choice([1, 2, 3, 3, 4, 4, 5, 6, 8, 12])
         steps = 40 if self.chance(0.01) else steps
+        if self.most_steps:
+            steps = self.random.randint(1, self.most_steps)
         # A program that keeps to a few kinds of step is likelier to combine them deeply.
         favourites = self.random.choices(STEPS, k=self.choice([2, 3, 5, 100]))
         while len(results) < steps:
@@ -652,6 +655,7 @@ STEPS = (
 )
 
 
-def generate(seed):
+def generate(seed, most_steps=None):
+    """With `most_steps`, programs are cheap: that short, casts aside, and less often big."""
     with np.errstate(all="ignore"):
-        return Generator(seed).generate()
+        return Generator(seed, most_steps).generate()
