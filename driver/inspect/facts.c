@@ -231,7 +231,18 @@ static const char *plain_reason(const gatherer *g, const og_step *writer, const 
         return "the runtime does one of these steps, from memory to memory";
     if (og_step_writes(reader, slot))
         return "it is then written over in place";
-    return "its reader is fused with another neighbour instead";
+    if (reader->kernel->kind == OG_KERNEL_CONTRACT)
+        return "its reader is fused into a product instead, which takes in only what follows it";
+    return "its reader joined another kernel, with which this one could not be merged";
+}
+
+/* Its reduction's if it has one, and else its first node's. */
+static og_span place_of(const og_step *step)
+{
+    og_each (node, step->nodes)
+        if (og_ops[(*node)->op].op_class == OG_REDUCTION)
+            return (*node)->span;
+    return step->nodes.count ? step->nodes.items[0]->span : OG_NOWHERE;
 }
 
 static json_t *describe_edge(const gatherer *g, const og_step *writer, const og_step *reader,
@@ -244,8 +255,7 @@ static json_t *describe_edge(const gatherer *g, const og_step *writer, const og_
         og_json(g->arena, "{sO si si ss}", "value", text(g, reader->buffers.items[slot]->name),
                 "from", g->numbers[writer - steps], "to", g->numbers[reader - steps], "reason",
                 refusal ? refusal->reason : plain_reason(g, writer, reader, slot));
-    og_span span = reader->nodes.count ? reader->nodes.items[0]->span : OG_NOWHERE;
-    return with_place(g->arena, edge, refusal ? refusal->consumer->span : span);
+    return with_place(g->arena, edge, refusal ? refusal->consumer->span : place_of(reader));
 }
 
 /* Every buffer that passes from one step to another. */

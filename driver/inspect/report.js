@@ -40,6 +40,8 @@ const amount = (quantity, unit) => (quantity.value === null ? quantity.formula :
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const placeOf = (item) => (item.line ? `${fileNumbers.get(item.file)}:${item.line}` : null);
 const placeText = (item) => (item.line ? `${item.file.split("/").pop()}:${item.line}` : "");
+// The end of a model's long name says the most.
+const brief = (name) => make("span", { title: name }, name.length > 36 ? `\u2026${name.slice(-34)}` : name);
 const kernelAt = (step) => state.graph.kernels[step - 1];
 const title = (kernel) => `${kernel.step}. ${kernel.name}`;
 const stepsAt = (place) =>
@@ -269,8 +271,8 @@ function buildWorkspace() {
       ? `Each box is a temporary: its offset and size upward, its life across. Together they come to ${withUnit(apart, "B")}.`
       : "No value is stored between kernels."),
     bytes.value > 0 ? chart(bytes.value, buffers) : null,
-    buffers.length ? table(["Temporary", "Type", "Offset", "Size", "Steps"], ["Temporary", "Type"], buffers.map((b) =>
-      [lifetime(b), b.name, b.type, amount(b.offset, "B"), amount(b.bytes, "B"), `${b.first_step}\u2013${b.last_step}`])) : null);
+    buffers.length ? table(["Temporary", "Offset", "Size", "Steps"], ["Temporary"], buffers.map((b) =>
+      [{ ...lifetime(b), title: b.type }, brief(b.name), amount(b.offset, "B"), amount(b.bytes, "B"), `${b.first_step}\u2013${b.last_step}`])) : null);
 }
 
 function buildDecisions() {
@@ -279,7 +281,7 @@ function buildDecisions() {
   show("decisions",
     make("h2", {}, "Not fused"),
     table(["Line", "Value", "Steps", "Why"], ["Value", "Why"],
-      unfused.map((e) => [at(e, e.to), e.line, e.value, `${e.from} \u2192 ${e.to}`, e.reason])),
+      unfused.map((e) => [at(e, e.to), e.line, brief(e.value), `${e.from} \u2192 ${e.to}`, e.reason])),
     make("h2", {}, `Folded: ${values_written} values became ${values_left}`),
     table(["Line", "What"], ["What"], folded.map((fold) => [at(fold), fold.line, fold.message])),
     collectives.length ? [make("h2", {}, "Collectives"), table(["Line", "Kind", "From", "To", "Sent"], ["From", "To"],
@@ -293,11 +295,12 @@ function buildDecisions() {
 
 function kernelFacts(kernel) {
   const loops = (word, extents) => (extents.length ? ` ${word} [${extents.join(", ")}]` : "");
+  const moved = (bytes, names) => [`${amount(bytes, "B")}: `, ...names.flatMap((name, i) => [i ? ", " : "", brief(name)])];
   const facts = [
     ["Kind", kernel.kind + loops("for", kernel.outer_loops) + loops("over", kernel.inner_loops)],
     ["Ops", Object.entries(kernel.ops).map(([op, n]) => (n > 1 ? `${op} \u00d7${n}` : op)).join(", ")],
-    ["Reads", kernel.reads.length && `${amount(kernel.bytes_read, "B")}: ${kernel.reads.join(", ")}`],
-    ["Writes", `${amount(kernel.bytes_written, "B")}: ${kernel.writes.join(", ")}`],
+    ["Reads", kernel.reads.length && moved(kernel.bytes_read, kernel.reads)],
+    ["Writes", moved(kernel.bytes_written, kernel.writes)],
     ["Does", kernel.operations.value !== 0 && `${amount(kernel.operations, "")} operations, ${amount(kernel.flops, "")} flops`],
     ...state.graph.unfused.filter((edge) => edge.to === kernel.step)
       .map((edge) => [`Apart from ${edge.from}`, edge.reason]),
@@ -332,7 +335,7 @@ function listingRows(kernel) {
   return code.map(([text, file, line]) => {
     const place = file < 0 ? null : translate(`${file}:${line}`);
     return make("div", { "data-place": place, "data-margin": place?.split(":")[1] },
-      text.replace(/^\t(\S+)\t/, (_, op) => `\t${op.padEnd(12)} `));
+      text.replace(/^\t(\S+) ?\t/, (_, op) => `\t${op.padEnd(12)} `));
   });
 }
 
@@ -484,7 +487,7 @@ function listen() {
 }
 
 document.title = `${data.file} \u2013 opgraph explain`;
-show("file", data.file);
+show("file", make("span", { title: data.file }, data.file.split("/").pop()));
 show("graphs", data.graphs.map((graph, number) => make("option", { value: number }, graph.name)));
 byId("graphs").hidden = data.graphs.length < 2;
 byId("forms").firstElementChild.append(data.language);
