@@ -68,13 +68,13 @@ static void add_rates(og_arena *arena, json_t *object, const load *l, double lea
     og_json_set(arena, object, "share_of_limit", og_json_real(arena, least / seconds));
 }
 
-static json_t *describe_kernel(const og_program *program, const og_step *step, int number,
+static json_t *describe_kernel(const og_sizes *sizes, const og_step *step, int number,
                                const load *l, double seconds)
 {
-    og_arena *arena = program->graph->arena;
+    og_arena *arena = sizes->graph->arena;
     json_t *kernel =
         og_json(arena, "{si sO sO}", "step", number, "name",
-                og_json_text(arena, og_step_name(step)), "sources", og_step_sources(program, step));
+                og_json_text(arena, og_step_name(step)), "sources", og_step_sources(sizes, step));
     add_rates(arena, kernel, l, least_seconds(l), seconds);
     const char *limit = l->arithmetic_seconds > l->copy_seconds ? "arithmetic" : "copy";
     og_json_set(arena, kernel, "limit", isnan(l->bytes) ? json_null() : og_json(arena, "s", limit));
@@ -92,13 +92,13 @@ static bool describe_graph(bench *b, const og_run *run, const og_times *times)
     for (int i = 0; i < graph->program->steps.count; i++) {
         const og_step *step = &graph->program->steps.items[i];
         load l;
-        if (!og_step_computes(step))
+        if (!og_step_computes(b->sizes, step))
             continue;
         if (!weigh(b, run, step, &l))
             return false;
         int position = (int)json_array_size(kernels) + 1;
         og_json_push(arena, kernels,
-                     describe_kernel(graph->program, step, position, &l, times->steps[i]));
+                     describe_kernel(b->sizes, step, position, &l, times->steps[i]));
         total.bytes += l.bytes;
         total.flops += l.flops;
         least += least_seconds(&l);

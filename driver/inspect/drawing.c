@@ -17,6 +17,7 @@ enum {
 
 typedef struct {
     const og_graph *graph;
+    const og_sizes *sizes;
     og_arena *arena;
     og_names names;
     og_text nodes, edges;
@@ -193,7 +194,8 @@ static og_text write_dot(artist *a)
     const og_program *program = a->graph->program;
     int values = 0, number = 0;
     og_each (step, program->steps)
-        values += step->nodes.count;
+        if (og_step_computes(a->sizes, step) && og_served_step(a->sizes, step) == step)
+            values += step->nodes.count;
     og_append(&a->nodes,
               "strict digraph {\n"
               "graph [fontname=Courier, fontsize=11, labeljust=l, style=rounded, nodesep=0.2, "
@@ -206,12 +208,12 @@ static og_text write_dot(artist *a)
         if (port->node)
             a->home[port->node->id] = add_value(a, port->node, 0) + 1;
     og_each (step, program->steps) {
-        if (!og_step_computes(step))
+        if (!og_step_computes(a->sizes, step))
             continue;
         number++;
         og_append(&a->nodes, "subgraph cluster%d {\nid=k%d; label=\"%d. %s\";\n", number, number,
                   number, shortened(a->arena, og_step_name(step)));
-        if (og_served_step(program, step) != step)
+        if (og_served_step(a->sizes, step) != step)
             OG_PUSH(a->arena, a->packings, add_box(a, "view", "pack", "pack", OG_NOWHERE, number));
         else if (values > MOST_DRAWN_VALUES)
             draw_whole_step(a, step, number);
@@ -253,6 +255,7 @@ bool og_draw_graph(og_explanation *explanation)
     og_arena *arena = graph->arena;
     og_diags *diags = graph->module->diags;
     artist a = {.graph = graph,
+                .sizes = &explanation->sizes,
                 .arena = arena,
                 .names = og_name_graph(graph),
                 .nodes.arena = arena,

@@ -7,9 +7,6 @@
 #include <string.h>
 #include <strings.h>
 
-/* A report's chart needs numbers, so it takes this for each size that is not given. */
-enum { ASSUMED_EXTENT = 128 };
-
 static bool ends_with(const char *path, const char *ending)
 {
     const char *dot = path ? strrchr(path, '.') : NULL;
@@ -53,11 +50,11 @@ static og_explanation *run_passes(og_compilation *compilation, bool for_report)
     return explanations;
 }
 
-/* Returns their names. */
+/* A report's chart needs numbers. Returns the names of the sizes that were not given. */
 static json_t *assume_sizes(og_sizes *sizes)
 {
     og_arena *arena = sizes->graph->arena;
-    og_words names = og_assume_sizes(sizes, ASSUMED_EXTENT);
+    og_words names = og_assume_sizes(sizes);
     json_t *assumed = og_json(arena, "[]");
     og_each (name, names)
         og_json_push(arena, assumed, og_json_text(arena, *name));

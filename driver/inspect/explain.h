@@ -21,7 +21,7 @@ json_t *og_graph_facts(const og_explanation *explanation);
 /* Those that a command line can give, each with its value or null. */
 json_t *og_list_sizes(const og_sizes *sizes);
 /* The file, line and text of each line that a step came from, in order. */
-json_t *og_step_sources(const og_program *program, const og_step *step);
+json_t *og_step_sources(const og_sizes *sizes, const og_step *step);
 
 /* text.c */
 void og_write_explanation(og_text *out, const json_t *document);

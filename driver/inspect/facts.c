@@ -67,10 +67,10 @@ static json_t *line_text(og_arena *arena, og_span span)
     return og_json_text(arena, og_format(arena, "%.*s...", LONGEST_QUOTED_LINE, begin));
 }
 
-json_t *og_step_sources(const og_program *program, const og_step *step)
+json_t *og_step_sources(const og_sizes *sizes, const og_step *step)
 {
-    og_arena *arena = program->graph->arena;
-    bool is_packing = og_served_step(program, step) != step;
+    og_arena *arena = sizes->graph->arena;
+    bool is_packing = og_served_step(sizes, step) != step;
     OG_LIST(og_span) spans = {0};
     og_each (node, step->nodes) {
         bool is_stored = (*node)->op == OG_INPUT || (*node)->op == OG_DATA;
@@ -94,13 +94,13 @@ json_t *og_step_sources(const og_program *program, const og_step *step)
 
 static bool packs(const gatherer *g, const og_step *step)
 {
-    return og_served_step(g->program, step) != step;
+    return og_served_step(g->sizes, step) != step;
 }
 
 /* That of the step which computes this one's nodes. */
 static int served_number(const gatherer *g, const og_step *step)
 {
-    return g->numbers[og_served_step(g->program, step) - g->program->steps.items];
+    return g->numbers[og_served_step(g->sizes, step) - g->program->steps.items];
 }
 
 static json_t *count_ops(const gatherer *g, const og_step *step)
@@ -159,6 +159,15 @@ static const char *kind_of(const gatherer *g, const og_step *step)
     return NULL;
 }
 
+static json_t *condition_of(const gatherer *g, const og_step *step)
+{
+    if (!step->condition)
+        return json_null();
+    og_text condition = {.arena = g->arena};
+    og_print_condition(&condition, step->condition, NULL);
+    return text(g, condition.chars);
+}
+
 static json_t *describe_step(const gatherer *g, const og_step *step, int number)
 {
     json_t *reads = og_json(g->arena, "[]"), *writes = og_json(g->arena, "[]");
@@ -173,13 +182,14 @@ static json_t *describe_step(const gatherer *g, const og_step *step, int number)
     const og_kernel *kernel = step->kernel ? step->kernel : &(og_kernel){0};
     og_work work = og_step_work(g->sizes, step);
     /* clang-format off */
-    return og_json(g->arena, "{si sO ss sO sO sO sO sO sO sO sO sO sO}",
+    return og_json(g->arena, "{si sO ss sO sO sO sO sO sO sO sO sO sO sO}",
                    "step", number,
                    "name", text(g, og_step_name(step)),
                    "kind", kind_of(g, step),
+                   "condition", condition_of(g, step),
                    "outer_loops", extents_of(g, kernel->outer),
                    "inner_loops", extents_of(g, kernel->inner),
-                   "sources", og_step_sources(g->program, step),
+                   "sources", og_step_sources(g->sizes, step),
                    "ops", count_ops(g, step),
                    "reads", reads,
                    "writes", writes,
@@ -212,7 +222,7 @@ static void index_refusals(gatherer *g)
     int *first_step = OG_ARRAY(g->arena, int, count);
     og_each (step, g->program->steps)
         og_each (node, step->nodes)
-            if (og_step_computes(step) && (*node)->id < count && !first_step[(*node)->id])
+            if (og_step_computes(g->sizes, step) && (*node)->id < count && !first_step[(*node)->id])
                 first_step[(*node)->id] = served_number(g, step);
     og_each (refusal, g->program->refusals) {
         int key[] = {first_step[refusal->producer->id], first_step[refusal->consumer->id]};
@@ -265,7 +275,7 @@ static json_t *list_unfused(gatherer *g)
     json_t *edges = og_json(g->arena, "[]");
     index_refusals(g);
     og_each (step, g->program->steps) {
-        for (int slot = 0; og_step_computes(step) && slot < step->buffers.count; slot++) {
+        for (int slot = 0; og_step_computes(g->sizes, step) && slot < step->buffers.count; slot++) {
             const og_step **writer = &writers[step->buffers.items[slot]->id];
             bool writes = og_step_writes(step, slot);
             if (*writer && !(writes && packs(g, step)))
@@ -293,14 +303,20 @@ static json_t *describe_workspace(const gatherer *g)
         const og_buffer *buffer = *item;
         if (buffer->kind != OG_BUFFER_TEMPORARY)
             continue;
+        /* Its life may begin, or lie wholly, in steps that are for other sizes. */
+        const og_step *birth = &g->program->steps.items[buffer->first_step];
+        int first = g->numbers[buffer->first_step] + !og_step_computes(g->sizes, birth);
+        int last = g->numbers[buffer->last_step];
+        if (first > last)
+            continue;
         /* clang-format off */
         og_json_push(g->arena, buffers, og_json(g->arena, "{sO sO sO sO si si}",
                      "name", text(g, buffer->name),
                      "type", text(g, og_type_text(g->arena, buffer->dtype, buffer->shape)),
                      "offset", quantity(g, buffer->offset),
                      "bytes", quantity(g, buffer->bytes),
-                     "first_step", g->numbers[buffer->first_step],
-                     "last_step", g->numbers[buffer->last_step]));
+                     "first_step", first,
+                     "last_step", last));
         /* clang-format on */
     }
     return og_json(g->arena, "{sO sO}", "bytes", quantity(g, g->program->workspace_bytes),
@@ -334,8 +350,8 @@ json_t *og_graph_facts(const og_explanation *explanation)
     json_t *kernels = og_json(arena, "[]"), *collectives = og_json(arena, "[]");
     for (int i = 0, number = 0; i < program->steps.count; i++) {
         const og_step *step = &program->steps.items[i];
-        g.numbers[i] = number += og_step_computes(step);
-        if (og_step_computes(step))
+        g.numbers[i] = number += og_step_computes(g.sizes, step);
+        if (og_step_computes(g.sizes, step))
             og_json_push(arena, kernels, describe_step(&g, step, number));
         if (step->kind == OG_STEP_CALL && step->node->op == OG_COLLECTIVE)
             og_json_push(arena, collectives, describe_collective(&g, step, number));

@@ -147,18 +147,18 @@ static bool copy_on_host(const og_limits *limits, const og_run *run, size_t byte
 
 static bool copy_on_device(const og_run *run, size_t bytes, double *rate)
 {
-    enum { COPIES = 20 };
+    int copies = bytes < ((size_t)1 << 26) ? 20 : 2;
     const og_device *device = run->descriptor->device;
     size_t half = bytes / 2;
     void *memory = NULL;
     og_status status = device->allocate(run->context, bytes, &memory);
     for (int round = 0; round < FEWEST_ROUNDS && status == OG_OK; round++) {
         double start = og_seconds();
-        for (int i = 0; i < COPIES && status == OG_OK; i++)
+        for (int i = 0; i < copies && status == OG_OK; i++)
             status = device->copy(run->context, (char *)memory + half, memory, half,
                                   OG_DEVICE_TO_DEVICE);
         status = status == OG_OK ? device->synchronize(run->context) : status;
-        *rate = fmax(*rate, (double)bytes * COPIES / (og_seconds() - start));
+        *rate = fmax(*rate, (double)bytes * copies / (og_seconds() - start));
     }
     bool ok = og_run_succeeded(run, status);
     if (memory)
@@ -187,11 +187,11 @@ bool og_measure_copy(og_limits *limits, const og_run *run, int64_t bytes, double
  * and its store. */
 static bool fmas_on_device(const og_limits *limits, og_diags *diags, og_dtype dtype, double *rate)
 {
-    enum { ELEMENTS = 1 << 23, CHAIN = 256 };
+    enum { CHAIN = 192, FEWEST_ELEMENTS = 1 << 12, MOST_ELEMENTS = 1 << 24 };
     og_text source = {.arena = diags->arena};
-    og_append(&source, "graph peak(x: %s[%d]) -> (y) {\n  y = x\n", og_dtype_name(dtype), ELEMENTS);
+    og_append(&source, "graph peak(x: %s[N]) -> (y) {\n  y = x\n", og_dtype_name(dtype));
     for (int i = 0; i < CHAIN; i++)
-        og_append(&source, "  y = fma(y, 0.5, 0.25)\n");
+        og_append(&source, "  y = fma(y, y, y)\n");
     og_append(&source, "}\n");
 
     og_compilation *compilation = og_new_compilation("peak.og", limits->target_name, diags);
@@ -202,15 +202,24 @@ static bool fmas_on_device(const og_limits *limits, og_diags *diags, og_dtype dt
     og_loaded *library = OG_NEW(diags->arena, og_loaded);
     if (!og_compile_and_load(compilation, diags->arena, library))
         return false;
-    og_run run = {.diags = diags,
-                  .graph = compilation->module.graphs.items[0],
-                  .library = library,
-                  .descriptor = library->descriptor->graphs[0]};
-    og_times times;
-    if (!og_bind_random_inputs(&run, &(og_sizes){.graph = run.graph}, &(og_arguments){0}) ||
-        !og_prepare_call(&run) || !og_time_run(&run, 0, &times))
-        return false;
-    *rate = 2.0 * CHAIN * ELEMENTS / times.best;
+    const og_graph *graph = compilation->module.graphs.items[0];
+    /* It grows until a launch is a small part of its time. */
+    og_times times = {0};
+    for (int count = FEWEST_ELEMENTS; count <= MOST_ELEMENTS && times.best < round_seconds;
+         count *= 16) {
+        og_run run = {.diags = diags,
+                      .graph = graph,
+                      .library = library,
+                      .descriptor = library->descriptor->graphs[0]};
+        og_arguments arguments = {0};
+        og_sizes sizes;
+        if (!og_add_setting(&arguments.named, og_format(diags->arena, "N=%d", count), diags) ||
+            !og_find_sizes(&sizes, graph, &arguments) ||
+            !og_bind_random_inputs(&run, &sizes, &arguments) || !og_prepare_call(&run) ||
+            !og_time_run(&run, 0, &times))
+            return false;
+        *rate = 2.0 * CHAIN * count / times.best;
+    }
     return true;
 }
 

@@ -67,7 +67,7 @@ static void add_details(const og_explanation *explanation, og_sources sources)
 
     size_t position = 0;
     og_each (step, graph->program->steps) {
-        if (!og_step_computes(step))
+        if (!og_step_computes(&explanation->sizes, step))
             continue;
         json_t *facts = json_array_get(json_object_get(explanation->facts, "kernels"), position++);
         og_text loops = {.arena = arena};

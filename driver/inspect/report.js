@@ -298,6 +298,7 @@ function kernelFacts(kernel) {
   const moved = (bytes, names) => [`${amount(bytes, "B")}: `, ...names.flatMap((name, i) => [i ? ", " : "", brief(name)])];
   const facts = [
     ["Kind", kernel.kind + loops("for", kernel.outer_loops) + loops("over", kernel.inner_loops)],
+    ["Runs if", kernel.condition],
     ["Ops", Object.entries(kernel.ops).map(([op, n]) => (n > 1 ? `${op} \u00d7${n}` : op)).join(", ")],
     ["Reads", kernel.reads.length && moved(kernel.bytes_read, kernel.reads)],
     ["Writes", moved(kernel.bytes_written, kernel.writes)],

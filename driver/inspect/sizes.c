@@ -9,6 +9,12 @@ static void set_size(og_sizes *sizes, const og_expr *symbol, int64_t value)
     sizes->known[symbol->number] = true;
 }
 
+static int64_t usual_value(const og_expr *symbol)
+{
+    int64_t value = symbol->min > OG_USUAL_EXTENT ? symbol->min : OG_USUAL_EXTENT;
+    return value > symbol->max ? symbol->max : value;
+}
+
 typedef struct {
     const og_sizes *sizes;
     bool complete;
@@ -19,13 +25,20 @@ static int64_t symbol_value(void *state, const og_expr *leaf)
     evaluation *e = state;
     bool known = leaf->kind == OG_EXPR_SYMBOL && e->sizes->known[leaf->number];
     e->complete &= known;
-    return known ? e->sizes->values[leaf->number] : 0;
+    return known ? e->sizes->values[leaf->number] : usual_value(leaf);
 }
 
 bool og_evaluate_size(const og_sizes *sizes, const og_expr *size, int64_t *value)
 {
     evaluation e = {sizes, true};
     return og_expr_evaluate(size, symbol_value, &e, value) && e.complete;
+}
+
+int64_t og_guess_size(const og_sizes *sizes, const og_expr *size)
+{
+    int64_t value;
+    og_expr_evaluate(size, symbol_value, &(evaluation){sizes, true}, &value);
+    return value;
 }
 
 /* Leaves `tensor` NULL if nothing of that name is given. */
@@ -90,23 +103,22 @@ static void follow_bindings(og_sizes *sizes, const og_tensor *const *inputs)
     }
 }
 
-static void assume(og_sizes *sizes, const og_expr *symbol, int64_t value, og_words *names)
+static void assume(og_sizes *sizes, const og_expr *symbol, og_words *names)
 {
     if (sizes->known[symbol->number])
         return;
-    value = value < symbol->min ? symbol->min : value;
-    set_size(sizes, symbol, value > symbol->max ? symbol->max : value);
+    set_size(sizes, symbol, usual_value(symbol));
     OG_PUSH(sizes->graph->arena, *names, symbol->name);
 }
 
-og_words og_assume_sizes(og_sizes *sizes, int64_t value)
+og_words og_assume_sizes(og_sizes *sizes)
 {
     og_words names = {0};
     og_each (size, sizes->graph->sizes)
-        assume(sizes, *size, value, &names);
+        assume(sizes, *size, &names);
     og_each (binding, sizes->graph->bindings) {
         follow_abbreviation(sizes, binding);
-        assume(sizes, binding->symbol, value, &names);
+        assume(sizes, binding->symbol, &names);
     }
     return names;
 }

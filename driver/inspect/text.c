@@ -59,6 +59,8 @@ static void write_kernel(og_text *out, const json_t *kernel)
         og_append(out, " for [%s]", joined(out, kernel, "outer_loops", ", "));
     if (count(kernel, "inner_loops"))
         og_append(out, " over [%s]", joined(out, kernel, "inner_loops", ", "));
+    if (*string(out, kernel, "condition"))
+        og_append(out, " if %s", string(out, kernel, "condition"));
     og_append(out, "\n");
 
     const json_t *item;
@@ -99,10 +101,9 @@ static void write_memory(og_text *out, const json_t *graph)
     const json_t *workspace = json_object_get(graph, "workspace"), *buffer;
     og_append(out, "\nWorkspace: %s\n", amount(out, workspace, "bytes", "B"));
     og_json_each (buffer, workspace, "buffers")
-        og_append(out, "  %s: %s, %s at %s, from %d to %d\n", string(out, buffer, "name"),
-                  string(out, buffer, "type"), amount(out, buffer, "bytes", "B"),
-                  amount(out, buffer, "offset", "B"), integer(buffer, "first_step"),
-                  integer(buffer, "last_step"));
+        og_append(out, "  %s: %s at %s, from %d to %d\n", string(out, buffer, "name"),
+                  amount(out, buffer, "bytes", "B"), amount(out, buffer, "offset", "B"),
+                  integer(buffer, "first_step"), integer(buffer, "last_step"));
     double weights = json_number_value(json_object_get(graph, "weight_bytes"));
     if (weights > 0)
         og_append(out, "\nWeights: %s\n", og_with_unit(out->arena, weights, "B"));

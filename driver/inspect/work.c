@@ -3,15 +3,20 @@
 
 #include "ir/exchange.h"
 
-/* For comparing sizes whose symbols are not known. */
-enum { NOMINAL_EXTENT = 64 };
-
-const og_step *og_served_step(const og_program *program, const og_step *step)
+bool og_step_computes(const og_sizes *sizes, const og_step *step)
 {
-    const og_step *last = &program->steps.items[program->steps.count - 1];
-    while (step < last && step->nodes.count && step[1].nodes.items == step->nodes.items)
-        step++;
-    return step;
+    return (step->kind == OG_STEP_KERNEL || step->kind == OG_STEP_CALL) &&
+           (!step->condition || og_guess_size(sizes, step->condition));
+}
+
+const og_step *og_served_step(const og_sizes *sizes, const og_step *step)
+{
+    const og_program *program = sizes->graph->program;
+    const og_step *end = program->steps.items + program->steps.count, *served = step;
+    for (const og_step *next = step + 1;
+         next < end && step->nodes.count && next->nodes.items == step->nodes.items; next++)
+        served = og_step_computes(sizes, next) ? next : served;
+    return served;
 }
 
 const char *og_step_name(const og_step *step)
@@ -54,13 +59,6 @@ static void add_to(const counter *c, const og_expr **total, const og_expr *count
                          og_expr_scale(c->pool, count, factor));
 }
 
-static int64_t estimate(const counter *c, const og_expr *size)
-{
-    int64_t value;
-    return og_evaluate_size(c->sizes, size, &value) ? value
-                                                    : og_expr_estimate(size, NOMINAL_EXTENT);
-}
-
 /* `accesses` is by slot. Those that overlap cannot come to more than the whole buffer. */
 static const og_expr *bytes_touched(const counter *c, const og_step *step,
                                     const og_expr *const *accesses)
@@ -71,7 +69,7 @@ static const og_expr *bytes_touched(const counter *c, const og_step *step,
             continue;
         const og_buffer *buffer = step->buffers.items[slot];
         const og_expr *whole = og_element_count(c->pool, buffer->shape);
-        bool partly = estimate(c, accesses[slot]) < estimate(c, whole);
+        bool partly = og_guess_size(c->sizes, accesses[slot]) < og_guess_size(c->sizes, whole);
         add_to(c, &total, partly ? accesses[slot] : whole, og_dtype_bytes(buffer->dtype));
     }
     return total;

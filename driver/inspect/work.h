@@ -5,6 +5,9 @@
 #include "driver/command/run.h"
 #include "ir/program.h"
 
+/* Stands in for a size that is not given, where a number is needed. */
+enum { OG_USUAL_EXTENT = 128 };
+
 /* The values of a graph's symbols, by number, as far as they are known. Its rank is 0. */
 typedef struct og_sizes {
     const og_graph *graph;
@@ -17,13 +20,15 @@ typedef struct og_sizes {
 bool og_find_sizes(og_sizes *sizes, const og_graph *graph, const og_arguments *arguments);
 /* After that has been done for every graph, reports the settings that none has used. */
 bool og_check_names_used(og_invocation *invocation, const og_arguments *arguments);
-/* Gives `value`, or the nearest in its range, to each symbol that has none and that does not follow
- * from others. Returns the names of those. */
-og_words og_assume_sizes(og_sizes *sizes, int64_t value);
+/* Gives OG_USUAL_EXTENT to each symbol that has no value and does not follow from others. Returns
+ * the names of those. */
+og_words og_assume_sizes(og_sizes *sizes);
 /* The 0-D input whose value a binding's symbol has, or NULL if it is something else. */
 const og_node *og_bound_input(const og_binding *binding);
 /* False if it needs a symbol that is not known, or overflows. */
 bool og_evaluate_size(const og_sizes *sizes, const og_expr *size, int64_t *value);
+/* With OG_USUAL_EXTENT for each symbol that is not known, and saturating. */
+int64_t og_guess_size(const og_sizes *sizes, const og_expr *size);
 
 /* Bytes count each element of a buffer once, however often it is read, and so are the least that
  * must move. Operations are those left once math ops are expanded, with an fma as two; both sides
@@ -34,15 +39,14 @@ typedef struct og_work {
     const og_expr *flops, *f64_flops; /* the arithmetic on floats, and the part of it in f64 */
 } og_work;
 
-/* Kernels and calls: the steps that users are told of, which they count from 1. */
-static inline bool og_step_computes(const og_step *step)
-{
-    return step->kind == OG_STEP_KERNEL || step->kind == OG_STEP_CALL;
-}
+/* The steps that users are told of, and count from 1: the kernels and calls that run at these
+ * sizes.
+ */
+bool og_step_computes(const og_sizes *sizes, const og_step *step);
 
 /* A schedule may put steps ahead of a kernel that pack an operand for it. They share its nodes,
  * but compute none of them. Gives that kernel's step for such a one, and any other step itself. */
-const og_step *og_served_step(const og_program *program, const og_step *step);
+const og_step *og_served_step(const og_sizes *sizes, const og_step *step);
 
 const char *og_step_name(const og_step *step);
 bool og_step_writes(const og_step *step, int slot);

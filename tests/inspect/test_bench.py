@@ -56,6 +56,18 @@ def test_text_with_sizes_from_a_given_input(opgraph):
     assert whole.split()[:2] == ["whole", "call"]
 
 
+def test_on_a_gpu(opgraph):
+    words = ("--graph", "spread", "N=2", "--target", "cuda", "--json")
+    process = opgraph("bench", opgraph.file(SOURCE), *words, status=None)
+    if "no CUDA d" in process.stderr:
+        pytest.skip(process.stderr.splitlines()[0])
+    document = json.loads(process.stdout)
+    limits, [graph] = document["limits"], document["graphs"]
+    assert limits.pop("threads") is None
+    assert min(limits.values()) > 0
+    assert [kernel["share_of_limit"] > 0 for kernel in graph["kernels"]] == [True, True]
+
+
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [

@@ -90,7 +90,14 @@ def test_packing_is_a_step_of_its_own_that_computes_nothing(opgraph):
     assert packings
     for packing in packings:
         assert (packing["kind"], packing["ops"], lines(packing)) == ("pack", {}, [2])
-    assert "packed" in graph["unfused"][0]["reason"]
+    assert ["packed" in edge["reason"] for edge in graph["unfused"]] == [True]
+
+    one_row = explain(opgraph, source, "M=1")["f"]
+    [direct] = one_row["kernels"]
+    assert (lines(direct), direct["flops"]["value"]) == ([2, 3], 2 * 300 * 512)
+    assert "M" in direct["condition"]
+    assert one_row["unfused"] == []
+    assert "panels" not in [buffer["name"] for buffer in one_row["workspace"]["buffers"]]
 
 
 def test_every_stored_value_has_an_edge_and_its_own_memory(opgraph):
