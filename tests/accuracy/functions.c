@@ -70,6 +70,17 @@ static int exact_rsqrt(mpfr_ptr result, mpfr_srcptr x, mpfr_rnd_t rounding)
     return mpfr_ui_div(result, 1, result, rounding);
 }
 
+static double quick_decay(double x)
+{
+    return exp(-fabs(x));
+}
+
+static int exact_decay(mpfr_ptr result, mpfr_srcptr x, mpfr_rnd_t rounding)
+{
+    mpfr_setsign(result, x, 1, rounding);
+    return mpfr_exp(result, result, rounding);
+}
+
 static double quick_sigmoid(double x)
 {
     return 1 / (1 + exp(-x));
@@ -243,6 +254,7 @@ const function functions[] = {
     BINARY(pow, 4),
     BINARY(atan2, 4),
     BINARY(fmod, 0),
+    {"exp_nonpositive", 8, SAME_BOUND, -746, 0, exact_decay, NULL, quick_decay, "-abs(x)"},
     OWN(sigmoid, 8, SAME_BOUND, -746, 40),
     OWN(softplus, 8, SAME_BOUND, -746, 40),
     OWN(log_sigmoid, 8, SAME_BOUND, -40, 746),
