@@ -1,5 +1,6 @@
 """Global tensors: inference, and runs under mpirun against the single process's result."""
 
+import ctypes
 import itertools
 import math
 import os
@@ -299,6 +300,26 @@ def test_dtypes_sizes_from_data_and_large_outputs(opgraph, rng):
     assert got["one"].tolist() == [1, 1]
     assert got["steps"].tolist() == list(range(10))
     assert got["same"].all()
+
+
+@needs_mpi
+@pytest.mark.portable
+def test_cuda_placements(opgraph, rng):
+    if not opgraph.target.startswith("cuda"):
+        pytest.skip("the target is not cuda")
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        pytest.skip("there is no CUDA driver")
+    source = spell("""placement p = cuda([2])
+        graph g(x: f32[N, 5] on p(S0)) -> (y: f32[N, 5] on p(S1), total: f32[] on p(B)) {
+          y = x * 2
+          total = sum(x)
+        }""")
+    x = rng.integers(-9, 9, (7, 5)).astype(np.float32)
+    words = [*save(opgraph, {"x": x}), "--target", opgraph.target, "-o", "out"]
+    run(opgraph, 2, opgraph.file(source), *words)
+    assert_same(outputs(opgraph.folder / "out"), {"y": x * 2, "total": x.sum()})
 
 
 LOOKUP = spell("""placement p = cpu([2])
