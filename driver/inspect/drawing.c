@@ -86,7 +86,7 @@ static int add_value(artist *a, const og_node *node, int step)
 {
     const char *name = a->names.nodes[node->id], *what = op_label(a, node);
     bool is_named = name && node->name;
-    if (node->op == OG_INPUT)
+    if (name && node->op == OG_INPUT)
         what = shortened(a->arena, name);
     else if (is_named && strlen(name) <= LONGEST_LABEL / 2)
         what = og_format(a->arena, "%s = %s", name, what);

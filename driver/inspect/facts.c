@@ -38,7 +38,7 @@ static json_t *quantity(const gatherer *g, const og_expr *size)
 
 static json_t *with_place(og_arena *arena, json_t *object, og_span span)
 {
-    int line = og_span_line(span);
+    int line = span.source ? og_span_line(span) : 0;
     og_json_set(arena, object, "file", line ? og_json_text(arena, span.source->path) : json_null());
     og_json_set(arena, object, "line", line ? og_json(arena, "i", line) : json_null());
     return object;

@@ -1,6 +1,7 @@
 /* Times a graph's calls, and each step within them. */
 #include "driver/inspect/bench.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -86,13 +87,14 @@ static double median(double *samples, int count)
 
 static bool time_calls(const og_run *run, og_times *times)
 {
-    double samples[MOST_SAMPLES], start = og_seconds();
+    double samples[MOST_SAMPLES], start = og_seconds(), quickest = INFINITY;
     do {
         if (!time_batch(run, 1, &samples[0]))
             return false;
+        quickest = fmin(quickest, samples[0]);
     } while (og_seconds() - start < warming_seconds);
 
-    int64_t batch = updates_in_place(run) ? 1 : 1 + (int64_t)(batch_seconds / (samples[0] + 1e-8));
+    int64_t batch = updates_in_place(run) ? 1 : 1 + (int64_t)(batch_seconds / (quickest + 1e-8));
     int count = 0;
     for (start = og_seconds(); wants_more(count, start); count++)
         if (!time_batch(run, batch, &samples[count]))

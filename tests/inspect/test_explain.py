@@ -1,4 +1,4 @@
-"""`opgraph explain` as text and JSON. The expected counts are worked out from the graphs' meaning."""
+"""`opgraph explain` as text and JSON. Expected counts come from what the graphs mean."""
 
 import json
 
@@ -28,7 +28,8 @@ def test_text(opgraph):
     (opgraph.folder / "k.og").write_text(TWO_KERNELS)
     text = opgraph("explain", "k.og", "N=1000").stdout
     for wanted in [
-        "graph spread(x: f32[N, 64], w: f32[64], z: f32[10, 64]) -> (y: f32[10, 64])\n  with N=1000\n",
+        "graph spread(x: f32[N, 64], w: f32[64], z: f32[10, 64]) -> (y: f32[10, 64])\n",
+        "  with N=1000\n",
         "Kernels: 2\n  1. spread_0_reduce: reduce for [64] over [N]\n",
         "k.og:2  scaled = x * w * 1.0\n",
         "reads   256 kB: x, w\n",
