@@ -7,6 +7,7 @@
 #include "runtime/mpi_layout.h"
 
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,6 +35,15 @@ void og_leave_ranks(const og_loaded *library)
     const og_mpi_launcher *launcher = find_launcher(library);
     if (launcher)
         launcher->finish();
+}
+
+/* Open MPI ends a job on any bad exit status. MPICH's launcher ignores that of a process that has
+ * not started MPI yet, and would leave the others waiting for it; but it does not ignore a signal.
+ */
+void og_abandon_ranks(void)
+{
+    if (getenv("PMI_SIZE") && !getenv("OMPI_COMM_WORLD_SIZE"))
+        (void)raise(SIGTERM);
 }
 
 static og_mesh_layout mesh_layout(const og_layout *layout)
