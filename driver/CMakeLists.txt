@@ -1,4 +1,4 @@
-og_folder_library(og_driver driver og_frontend og_passes og_codegen og_tensorio ${CMAKE_DL_LIBS})
+og_folder_library(og_driver driver og_frontend og_passes og_codegen ${CMAKE_DL_LIBS})
 target_include_directories(og_driver PUBLIC ${PROJECT_SOURCE_DIR}/runtime)
 target_compile_definitions(og_driver PUBLIC
   OG_VERSION="${PROJECT_VERSION}" OG_LLVM_VERSION="${OG_LLVM_VERSION}")
@@ -7,7 +7,7 @@ file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS command/*.c)
 add_executable(opgraph ${command_sources})
 target_link_libraries(opgraph PRIVATE og_driver Threads::Threads)
 set_target_properties(opgraph PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-include(inspect/inspect.cmake OPTIONAL)
+include(inspect/inspect.cmake)
 
 # Start-up is a good part of a small compile. At a fixed address LLVM's tables need no relocating,
 # and with a static C++ runtime its symbols need no looking up.

@@ -35,7 +35,7 @@ struct og_compilation {
     og_frontend frontend;
     og_pass_options passes;
     og_codegen_options codegen;
-    /* For those who watch; either may be NULL. A stage is named by a string constant, and a NULL
+    /* For whoever watches, unless NULL. A stage is named by a string constant, and a NULL
      * stage means that the last one has ended. */
     void (*on_stage)(void *watcher, const char *stage);
     void *watcher;
