@@ -99,6 +99,17 @@ static LLVMValueRef to_bf16(og_unit *unit, LLVMValueRef x)
     return resize(unit, LLVMBuildLShr(b, rounded, sixteen, ""), unit->i16, false);
 }
 
+static LLVMValueRef cast_each_lane(og_unit *unit, LLVMValueRef x, og_dtype from, og_dtype to)
+{
+    LLVMValueRef result = LLVMGetPoison(og_shaped_like(og_register_type(unit, to), x));
+    for (int lane = 0; lane < og_lane_count(LLVMTypeOf(x)); lane++) {
+        LLVMValueRef one = og_emit_cast(unit, og_take_lanes(unit, x, lane, 1, 1), from, to);
+        result =
+            LLVMBuildInsertElement(unit->builder, result, one, og_integer(unit->i32, lane), "");
+    }
+    return result;
+}
+
 LLVMValueRef og_emit_cast(og_unit *unit, LLVMValueRef x, og_dtype from, og_dtype to)
 {
     LLVMBuilderRef b = unit->builder;
@@ -127,6 +138,10 @@ LLVMValueRef og_emit_cast(og_unit *unit, LLVMValueRef x, og_dtype from, og_dtype
         return LLVMBuildFPCast(b, x, type, "");
     if (from == OG_BOOL)
         return og_choose(unit, x, og_real(type, 1), og_real(type, 0));
+    /* For NEON, LLVM takes a vector of these through f64, and so rounds twice. */
+    if (og_dtype_bytes(from) == 8 && to == OG_F32 && og_lane_count(type) > 1 &&
+        unit->options->target.architecture == OG_AARCH64)
+        return cast_each_lane(unit, x, from, to);
     if (og_dtype_bytes(from) < 4)
         return LLVMBuildSIToFP(b, resize(unit, x, unit->i32, is_signed), type, "");
     return is_signed ? LLVMBuildSIToFP(b, x, type, "") : LLVMBuildUIToFP(b, x, type, "");
