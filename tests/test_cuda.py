@@ -210,6 +210,30 @@ def test_example(cuda):
     ]
 
 
+@pytest.mark.skipif(not shutil.which("mpirun"), reason="MPI is not installed")
+def test_collectives_are_staged_through_the_host(cuda, rng):
+    source = cuda.file("""
+    placement pair = cuda([2])
+    graph g(x: f32[N, 7] on pair(split(0))) -> (y, s) {
+      y = to_global(x * 2, pair(split(1)))
+      s = to_global(sum(x, axis=0), pair(broadcast))
+    }""")
+    assert "add --target cuda" in cuda("build", source, "-o", "libg.so", status=1).stderr
+    x = whole(rng, 5, 7)
+    np.save(cuda.folder / "x.npy", x)
+    in_child(require_gpu)
+    allowed = ("ALLOW_RUN_AS_ROOT", "ALLOW_RUN_AS_ROOT_CONFIRM", "MCA_rmaps_base_oversubscribe")
+    subprocess.run(
+        ["mpirun", "-n", "2", cuda.binary, "run", source, "x=x.npy", "--target=cuda", "-o", "out"],
+        cwd=cuda.folder,
+        env=os.environ | {f"OMPI_{name}": "1" for name in allowed},
+        check=True,
+        timeout=120,
+    )
+    assert np.array_equal(np.load(cuda.folder / "out/y.npy"), x * 2)
+    assert np.array_equal(np.load(cuda.folder / "out/s.npy"), x.sum(0))
+
+
 HOSTED = """
 graph layer(x: f32[N, 16], i: i64[N]) -> (y) {
   h = relu(gather(x, i, axis=0)) + rand([N, 16])
