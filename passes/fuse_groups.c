@@ -170,6 +170,14 @@ static void add_member(og_fuser *fuser, og_group *group, og_member member,
     adopt(fuser, group, lowering);
 }
 
+static void record_refusal(og_fuser *fuser, const og_node *root, og_read_list reads,
+                           const char *reason)
+{
+    og_each (read, reads)
+        if (fuser->facts[read->node->id].group)
+            OG_PUSH(fuser->arena, fuser->program->refusals, (og_refusal){read->node, root, reason});
+}
+
 static void commit(og_fuser *fuser, attempt *a)
 {
     og_group *host = a->groups[0];
@@ -185,6 +193,8 @@ static void commit(og_fuser *fuser, attempt *a)
     host->reduced = a->reduced;
     if (host->kind == OG_KERNEL_MAP && host->reduced)
         host->kind = OG_KERNEL_REDUCE;
+    record_refusal(fuser, a->member.node, a->lowering.reads,
+                   "its user has joined a kernel that this one cannot merge with");
     add_member(fuser, host, a->member, &a->lowering);
 }
 
@@ -262,14 +272,6 @@ static const char *join_neighbour(og_fuser *fuser, const og_node *root, const og
             return NULL;
     }
     return reason ? reason : "the kernel that makes it is complete before this one can start";
-}
-
-static void record_refusal(og_fuser *fuser, const og_node *root, og_read_list reads,
-                           const char *reason)
-{
-    og_each (read, reads)
-        if (fuser->facts[read->node->id].group)
-            OG_PUSH(fuser->arena, fuser->program->refusals, (og_refusal){read->node, root, reason});
 }
 
 og_group *og_place_copy(og_fuser *fuser, const og_node *node, og_buffer *to)
