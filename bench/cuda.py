@@ -150,7 +150,7 @@ def copy_bandwidth(case: Case, moved: int) -> float:
 def bytes_moved(case: Case) -> int:
     """Each input read once, and each output written once."""
     shapes = kernels.KERNELS[case.name].inputs(int(case.size))
-    inputs = [np.broadcast_to(np.zeros((), x.dtype), x.shape) for x in shapes]
+    inputs: list[np.ndarray] = [np.broadcast_to(np.zeros((), x.dtype), x.shape) for x in shapes]
     return sum(
         math.prod(x.shape) * x.itemsize for x in inputs + kernels.output_buffers(case, inputs)
     )
