@@ -9,7 +9,7 @@ from typing import Any, Callable
 
 import numpy as np
 
-from .model import OURS, Case, Options, Table, race_table
+from .model import OURS, Case, Options, Row, Table, race_table
 from .models_fetch import model_path
 from .ours import bind, build
 from .race import Arena
@@ -18,7 +18,7 @@ PEER = "onnxruntime"
 FACTORIES = {OURS: "bench.models:ours", PEER: "bench.models:theirs"}
 
 # The values of each model's named sizes: the batch, and then the sequence's length.
-SIZES = {
+SIZES: dict[str, list[tuple[int, ...]]] = {
     "minilm": [(1, 16), (1, 128), (8, 128)],
     "distilgpt2": [(1, 1), (1, 16), (1, 128), (4, 128)],
     "resnet18": [(1,), (8,)],
@@ -112,7 +112,7 @@ def run(options: Options) -> list[Table]:
         ["Files are in the page cache, and the time to import ONNX Runtime is not counted."],
         data={},
     )
-    rows = []
+    rows: list[Row] = []
     for name in filter(options.wants, SIZES):
         model = model_path(name)
         library, compiling = timed_builds(options, model)

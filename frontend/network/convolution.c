@@ -181,6 +181,7 @@ static og_node *correlate(og_elaborator *elaborator, og_node *x, og_node *w, con
     if (!x || !w)
         return NULL;
     int rank = window->rank, grouped = groups > 1;
+    assert(rank >= 1 && rank <= MAX_SPATIAL);
     const og_expr *one = og_int(pool, 1), *group_count = og_int(pool, groups);
     const og_expr *filters = w->shape.extents[0], *depth = w->shape.extents[1];
     const og_expr *channels = x->shape.extents[1];

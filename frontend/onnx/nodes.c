@@ -51,8 +51,10 @@ void og_onnx_attribute_to(og_onnx_importer *importer, const og_onnx_call *call, 
     for (int i = mark.checks; i < graph->checks.count; i++) {
         char *node = og_format(arena, "%s", describe_node(arena, call));
         /* In a check's message, "{}" stands for a value. */
-        for (char *brace = node; (brace = strstr(brace, "{}"));)
-            memcpy(brace, "[]", 2);
+        for (char *brace = node; (brace = strstr(brace, "{}"));) {
+            brace[0] = '[';
+            brace[1] = ']';
+        }
         graph->checks.items[i].message =
             og_format(arena, "%s: %s", node, graph->checks.items[i].message);
     }
