@@ -1,5 +1,7 @@
 """A quick run of random_programs.py, and checks that it can fail."""
 
+import platform
+
 import numpy as np
 import pytest
 import random_programs
@@ -12,6 +14,15 @@ from random_programs import BATCH, faults
 @pytest.mark.parametrize("first", range(0, 4 * BATCH, BATCH))
 def test_random_programs(opgraph, first):
     reports = faults(opgraph, range(first, first + BATCH))
+    assert not reports, "\n".join(reports.values())
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 linker")
+@pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4"])
+def test_each_vector_width(opgraph, target):
+    """Whichever this machine has, the other is at least compiled."""
+    opgraph.target = target
+    reports = faults(opgraph, range(500, 520))
     assert not reports, "\n".join(reports.values())
 
 

@@ -1,8 +1,11 @@
 """The opgraph command."""
 
 import itertools
+import os
 import shutil
 import subprocess
+import zlib
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +37,15 @@ def load_npy(path):
     """NumPy's format has no name for bf16, and holds it as two bytes of nothing."""
     x = np.load(path)
     return x.view(DTYPES["bf16"]) if x.dtype.kind == "V" else x
+
+
+@cache
+def gpu_architectures():
+    """Those of ours that the installed ptxas knows, if there is one."""
+    if not shutil.which("ptxas"):
+        return []
+    manual = subprocess.run(["ptxas", "--help"], capture_output=True, text=True).stdout
+    return [name for name in ("sm_75", "sm_80", "sm_90", "sm_100") if f"'{name}'" in manual]
 
 
 class Built:
@@ -93,7 +105,23 @@ class Compiler:
     def build(self, source, *flags, target=None):
         target, path = target or self.target, self.fresh("libgraphs{}.so")
         self("build", self.file(source), "--prefix", "t_", "--target", target, "-o", path, *flags)
+        if target == "cuda" and gpu_architectures():
+            self._assemble(self.dump(source, "--target", target, "--emit", "ptx", *flags))
         return Built(path, target)
+
+    def _assemble(self, ptx):
+        """An emulator takes PTX that a GPU would not. Architectures take turns, to save time."""
+        if ".entry" not in ptx:
+            return
+        path, names = self.fresh("kernels{}.ptx"), gpu_architectures()
+        path.write_text(ptx)
+        if os.environ.get("OPGRAPH_PTXAS") != "all":
+            names = [names[zlib.crc32(ptx.encode()) % len(names)]]
+        for name in names:
+            command = ["ptxas", "-O0", f"-arch={name}", path, "-o", path.with_suffix(".cubin")]
+            process = subprocess.run(command, capture_output=True, text=True)
+            if process.returncode != 0:
+                raise CommandFailed(process)
 
     def dump(self, source, *flags):
         return self("dump", self.file(source), *flags).stdout
