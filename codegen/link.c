@@ -147,25 +147,30 @@ static bool begin_link(const library *lib, og_tool *linker)
     return true;
 }
 
-static og_output *add_input(library *lib, og_tool *linker, const void *bytes, size_t size)
+static bool add_input(library *lib, og_tool *linker, og_output *file)
 {
-    og_output *file = og_memory_file(bytes, size, lib->diags);
     if (file) {
         OG_PUSH(lib->arena, lib->inputs, file);
         og_tool_file(linker, file);
     }
-    return file;
+    return file != NULL;
 }
 
-static bool add_objects(library *lib, og_tool *linker)
+static bool add_objects(library *lib, og_tool *linker, const og_output *output)
 {
     og_each (object, lib->objects)
-        if (!add_input(lib, linker, object->bytes, (size_t)object->size))
+        if (!add_input(lib, linker,
+                       og_memory_file(object->bytes, (size_t)object->size, lib->diags)))
             return false;
     if (lib->weights.bytes == 0)
         return true;
-    og_output *file = add_input(lib, linker, NULL, 0);
-    return file && og_write_weight_object(file, lib->module, lib->options, &lib->weights);
+    /* Where the output is on a disk, so is this: a second file beside it, which never gets a name.
+     */
+    og_output *file = output->folder && !output->direct
+                          ? og_begin_output(output->path, 0600, lib->diags)
+                          : og_memory_file(NULL, 0, lib->diags);
+    return add_input(lib, linker, file) &&
+           og_write_weight_object(file, lib->module, lib->options, &lib->weights, true);
 }
 
 static bool finish_link(library *lib, og_tool *linker, const og_output *output)
@@ -196,17 +201,22 @@ static bool write_shared(library *lib, og_output *output)
 {
     /* There is no soname, so that the bytes do not depend on the file's name. */
     static const char *const flags[] = {
-        "-shared",    "--gc-sections", "--no-undefined", "--eh-frame-hdr", "--hash-style=gnu",
-        "--build-id", "-znoexecstack", "-zrelro",        "-znow",          "--discard-locals"};
+        "-shared",       "--no-undefined", "--eh-frame-hdr", "--hash-style=gnu",
+        "-znoexecstack", "-zrelro",        "-znow",          "--discard-locals"};
     og_tool linker;
     if (!begin_link(lib, &linker))
         return false;
     for (int i = 0; i < OG_COUNT(flags); i++)
         og_tool_argument(&linker, flags[i]);
-    if (lib->weights.bytes && !lib->weights.file[0])
-        og_tool_argument(&linker, "--build-id=none"); /* hashing them would double the time */
+    /* With embedded weights, the one would drop their slices and the other would double the time.
+     */
+    if (!lib->weights.bytes || lib->weights.file[0]) {
+        og_tool_argument(&linker, "--gc-sections");
+        og_tool_argument(&linker, "--build-id");
+    }
     const og_embedded_file *libc = runtime_file(lib, "libc.so.6");
-    if (!add_objects(lib, &linker) || !add_input(lib, &linker, libc->bytes, libc->size))
+    if (!add_objects(lib, &linker, output) ||
+        !add_input(lib, &linker, og_memory_file(libc->bytes, libc->size, lib->diags)))
         return false;
     if (lib->uses_mpi)
         add_mpi_libraries(lib, &linker);
@@ -222,7 +232,7 @@ static bool write_static(library *lib, og_output *output)
                             og_weights_symbol(lib->module, lib->options)});
     return og_write_archive(output, lib->objects.items, lib->objects.count) &&
            (!lib->weights.bytes ||
-            og_write_weight_object(output, lib->module, lib->options, &lib->weights));
+            og_write_weight_object(output, lib->module, lib->options, &lib->weights, false));
 }
 
 static bool write_object(library *lib, og_output *output)
@@ -234,7 +244,7 @@ static bool write_object(library *lib, og_output *output)
     if (!begin_link(lib, &linker))
         return false;
     og_tool_argument(&linker, "-r");
-    return add_objects(lib, &linker) && finish_link(lib, &linker, output);
+    return add_objects(lib, &linker, output) && finish_link(lib, &linker, output);
 }
 
 static const struct format {

@@ -117,13 +117,16 @@ bool og_write_weight_file(og_output *output, const og_module *module,
     return og_write_output(output, &nameless, sizeof nameless) && write_data(output, module);
 }
 
-enum { BLOCK_SECTION = 1, SYMBOL_SECTION, STRING_SECTION, STACK_SECTION, SECTION_COUNT };
+enum { SYMBOL_SECTION = 1, STRING_SECTION, STACK_SECTION, BLOCK_SECTION };
 
-/* An object file is this, its strings, padding, and then the block. */
+/* GNU ld reads a section whole. */
+enum { SLICE_BYTES = 16 << 20 };
+
+/* An object file is this, the headers of the block's sections, the strings, padding, the block. */
 typedef struct object_start {
     Elf64_Ehdr file;
-    Elf64_Shdr sections[SECTION_COUNT];
     Elf64_Sym symbols[2];
+    Elf64_Shdr sections[BLOCK_SECTION];
 } object_start;
 
 static Elf64_Word add_string(og_text *strings, const char *text)
@@ -140,8 +143,10 @@ static int64_t block_bytes(const og_weights_header *header)
 
 /* Everything before the block. */
 static og_text object_prologue(const og_module *module, const og_codegen_options *options,
-                               const og_weights_header *header)
+                               const og_weights_header *header, bool sliced)
 {
+    int64_t bytes = block_bytes(header), slice = sliced ? SLICE_BYTES : bytes;
+    int64_t slices = (bytes + slice - 1) / slice;
     bool x86 = options->target.architecture == OG_X86_64;
     object_start start = {.file = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64,
                                                ELFDATA2LSB, EV_CURRENT},
@@ -151,7 +156,7 @@ static og_text object_prologue(const og_module *module, const og_codegen_options
                                    .e_shoff = offsetof(object_start, sections),
                                    .e_ehsize = sizeof(Elf64_Ehdr),
                                    .e_shentsize = sizeof(Elf64_Shdr),
-                                   .e_shnum = SECTION_COUNT,
+                                   .e_shnum = (Elf64_Half)(BLOCK_SECTION + slices),
                                    .e_shstrndx = STRING_SECTION}};
     og_text strings = {.arena = module->arena};
     add_string(&strings, "");
@@ -160,7 +165,7 @@ static og_text object_prologue(const og_module *module, const og_codegen_options
                     .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_OBJECT),
                     .st_other = STV_HIDDEN,
                     .st_shndx = BLOCK_SECTION,
-                    .st_size = (Elf64_Xword)block_bytes(header)};
+                    .st_size = (Elf64_Xword)bytes};
     start.sections[SYMBOL_SECTION] = (Elf64_Shdr){.sh_name = add_string(&strings, ".symtab"),
                                                   .sh_type = SHT_SYMTAB,
                                                   .sh_offset = offsetof(object_start, symbols),
@@ -175,20 +180,25 @@ static og_text object_prologue(const og_module *module, const og_codegen_options
     /* "Large" data is laid out last, so it cannot push code out of 32-bit reach of its own data. */
     Elf64_Word block_name = add_string(&strings, x86 ? ".lrodata" : ".rodata");
     Elf64_Word strings_name = add_string(&strings, ".strtab");
+    size_t strings_offset = sizeof start + (size_t)slices * sizeof(Elf64_Shdr);
     start.sections[STRING_SECTION] = (Elf64_Shdr){.sh_name = strings_name,
                                                   .sh_type = SHT_STRTAB,
-                                                  .sh_offset = sizeof start,
+                                                  .sh_offset = strings_offset,
                                                   .sh_size = strings.length};
-    int64_t block_offset = round_up((int64_t)(sizeof start + strings.length), OG_BUFFER_ALIGNMENT);
-    start.sections[BLOCK_SECTION] = (Elf64_Shdr){.sh_name = block_name,
-                                                 .sh_type = SHT_PROGBITS,
-                                                 .sh_flags = SHF_ALLOC,
-                                                 .sh_offset = (Elf64_Off)block_offset,
-                                                 .sh_size = (Elf64_Xword)block_bytes(header),
-                                                 .sh_addralign = OG_BUFFER_ALIGNMENT};
+    int64_t block_offset =
+        round_up((int64_t)(strings_offset + strings.length), OG_BUFFER_ALIGNMENT);
 
     og_text prologue = {.arena = module->arena};
     og_append_bytes(&prologue, &start, sizeof start);
+    for (int64_t done = 0; done < bytes; done += slice) {
+        Elf64_Shdr section = {.sh_name = block_name,
+                              .sh_type = SHT_PROGBITS,
+                              .sh_flags = SHF_ALLOC,
+                              .sh_offset = (Elf64_Off)(block_offset + done),
+                              .sh_size = (Elf64_Xword)(bytes - done < slice ? bytes - done : slice),
+                              .sh_addralign = OG_BUFFER_ALIGNMENT};
+        og_append_bytes(&prologue, &section, sizeof section);
+    }
     og_append_bytes(&prologue, strings.chars, strings.length);
     while ((int64_t)prologue.length < block_offset)
         og_append_bytes(&prologue, "", 1);
@@ -198,13 +208,14 @@ static og_text object_prologue(const og_module *module, const og_codegen_options
 int64_t og_weight_object_bytes(const og_module *module, const og_codegen_options *options,
                                const og_weights_header *header)
 {
-    return (int64_t)object_prologue(module, options, header).length + block_bytes(header);
+    return (int64_t)object_prologue(module, options, header, false).length + block_bytes(header);
 }
 
 bool og_write_weight_object(og_output *output, const og_module *module,
-                            const og_codegen_options *options, const og_weights_header *header)
+                            const og_codegen_options *options, const og_weights_header *header,
+                            bool sliced)
 {
-    og_text prologue = object_prologue(module, options, header);
+    og_text prologue = object_prologue(module, options, header, sliced);
     return og_write_output(output, prologue.chars, prologue.length) &&
            og_write_output(output, header, sizeof *header) &&
            (header->file[0] || write_data(output, module));

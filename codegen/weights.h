@@ -20,10 +20,13 @@ og_weights_header og_describe_weights(const og_module *module, const char *file)
 bool og_write_weight_file(og_output *output, const og_module *module,
                           const og_weights_header *header);
 
-/* An ELF object that defines og_weights_symbol: the header, and the data if that is embedded. */
+/* An ELF object that defines og_weights_symbol: the header, and the data if that is embedded.
+ * A `sliced` one has many small sections, which spares a linker memory. It is for our own links
+ * only, since --gc-sections would drop all but the first. The size is that of an unsliced one. */
 int64_t og_weight_object_bytes(const og_module *module, const og_codegen_options *options,
                                const og_weights_header *header);
 bool og_write_weight_object(og_output *output, const og_module *module,
-                            const og_codegen_options *options, const og_weights_header *header);
+                            const og_codegen_options *options, const og_weights_header *header,
+                            bool sliced);
 
 #endif

@@ -296,6 +296,24 @@ def test_weights_reach_every_kind_of_output(opgraph, output, flags):
     run_c(opgraph, program, f"./{output}", "libruntime.a")
 
 
+@pytest.mark.parametrize("output", ["libk.so", "libk.a", "k.o"])
+def test_large_weights_stay_whole(opgraph, output):
+    """They reach our linker in slices, none of which the program's linker may take for garbage."""
+    np.save(opgraph.folder / "big.npy", np.arange(5 << 20, dtype=np.int32))
+    build(
+        opgraph, output, 'graph pick(i: i64[3]) -> (y) { y = gather(load("big.npy"), i, axis=0) }'
+    )
+    build(opgraph, "libruntime.a")
+    program = """
+    int main(void) {
+        int64_t i[] = {1, 4 << 20, (5 << 20) - 1};
+        int32_t y[3];
+        CHECK(pick(NULL, i, y) == OG_OK && y[0] == i[0] && y[1] == i[1] && y[2] == i[2]);
+    }
+    """
+    run_c(opgraph, program, f"./{output}", "libruntime.a", "-Wl,--gc-sections")
+
+
 def test_a_weight_file_is_checked_against_the_code(opgraph, monkeypatch):
     save_weights(opgraph, 2)
     weights = build(opgraph, "libk.so", WEIGHTED, "--separate-weights").with_suffix(".weights")
