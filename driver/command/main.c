@@ -1,4 +1,5 @@
 #include "driver/command/command.h"
+#include "driver/command/ranks.h"
 
 #include "ir/layout.h"
 
@@ -169,5 +170,7 @@ int main(int argc, char **argv)
     bool ok = og_do_job(&job, run_program, &self);
     og_report(&job);
     og_arena_release(&job.arena);
+    if (!ok && self.invocation.command && strcmp(self.invocation.command->name, "run") == 0)
+        og_abandon_ranks();
     return ok ? EXIT_SUCCESS : self.invocation.misused ? EXIT_MISUSE : EXIT_FAILURE;
 }
