@@ -48,7 +48,15 @@ endif()
 # Loading the shared library takes longer than compiling a small graph does. The system libraries
 # are named here because llvm-config also lists those of parts that are not linked.
 og_find_library(zstd zstd.h)
-set(llvm_system og_z $<TARGET_NAME_IF_EXISTS:og_zstd> Threads::Threads ${CMAKE_DL_LIBS} m)
+# They go by path, since CMake may move a target ahead of the archives that need it.
+set(llvm_system "")
+foreach(library og_z og_zstd)
+  if(TARGET ${library})
+    get_target_property(path ${library} INTERFACE_LINK_LIBRARIES)
+    list(APPEND llvm_system ${path})
+  endif()
+endforeach()
+list(APPEND llvm_system Threads::Threads ${CMAKE_DL_LIBS} m)
 add_library(og_llvm_static INTERFACE IMPORTED GLOBAL)
 target_link_libraries(og_llvm_static INTERFACE ${llvm_static} ${llvm_system})
 if(llvm_shared)
