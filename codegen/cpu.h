@@ -141,7 +141,5 @@ void og_recall_columns(og_task *task, const og_stage *stage);
 
 /* For og_schedule_program. */
 void og_schedule_cpu(og_program *program, const og_target *target);
-og_buffer *og_add_buffer(og_program *program, og_buffer_kind kind, const char *name, og_dtype dtype,
-                         const og_expr *count);
 
 #endif

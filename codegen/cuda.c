@@ -1,7 +1,6 @@
 /* Chooses a schedule for each of a graph's kernels, and writes the host code that launches them. */
 #include "codegen/cuda.h"
 
-#include "codegen/cpu.h"
 #include "codegen/cuda_launch.h"
 #include "codegen/interface.h"
 #include "codegen/mpi.h"

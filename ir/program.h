@@ -69,6 +69,10 @@ typedef struct og_program {
 /* Buffers in the workspace and in the weights begin at multiples of this. */
 enum { OG_BUFFER_ALIGNMENT = 64 };
 
+/* A flat buffer of `count` elements, for a back end's schedule. */
+og_buffer *og_add_buffer(og_program *program, og_buffer_kind kind, const char *name, og_dtype dtype,
+                         const og_expr *count);
+
 /* False, with an error, if a pass has left the program unsound. */
 bool og_verify_program(const og_program *program, og_diags *diags);
 
