@@ -46,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--sizes", type=words, default=(), help="such as 128,16384 (default: each kernel's own)")
     add("--peers", type=words, default=tuple(PEERS), help=f"some of {','.join(PEERS)}; '' for none")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: every core")
-    add("--rounds", type=int, default=5, help="turns for each contestant (default: 5)")
+    add("--rounds", type=int, default=9, help="turns for each contestant (default: 9)")
     add("--turn", type=float, default=40, metavar="MS", help="a turn's length (default: 40)")
     add("--target", default="native", help="as for opgraph build; cuda selects the cuda suite")
     add("--opgraph", type=Path, default=ROOT / "build/opgraph", help="the compiler to measure")

@@ -14,7 +14,8 @@ from .ours import WORKLOADS
 from .race import Arena
 
 CHAIN_LENGTHS = (200, 2000, 20000)
-CHAIN_STEPS = ("x * 1.0001", "x + y", "maximum(x, y)", "x - 0.5", "abs(x)")
+# Each constant differs, since kernels that repeat would be compiled only once.
+CHAIN_STEPS = ("x * 1.{:06}", "x + y", "maximum(x, y)", "x - 0.5{:05}", "abs(x)")
 
 
 def build_seconds(options: Options, source: Path) -> tuple[float, int]:
@@ -64,7 +65,7 @@ def growth(options: Options) -> Table:
     table = Table("Compile time of one chain", ["Ops", "Time (ms)", "Growth"], [], data={})
     previous = None
     for length in CHAIN_LENGTHS:
-        steps = (f"  x = {CHAIN_STEPS[i % len(CHAIN_STEPS)]}\n" for i in range(length))
+        steps = (f"  x = {CHAIN_STEPS[i % len(CHAIN_STEPS)].format(i)}\n" for i in range(length))
         source = options.scratch / "chain.og"
         source.write_text(f"graph chain(y: f32[N]) -> (x) {{\n  x = y\n{''.join(steps)}}}\n")
         seconds = statistics.median(build_seconds(options, source)[0] for _ in range(3))
