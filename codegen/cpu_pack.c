@@ -9,6 +9,7 @@ enum {
     LANE_LOOP = OG_FIRST_INNER - 1,
     FEWEST_COLUMNS = 5,
     MOST_ROWS_UNPACKED = 2, /* packing reads the factor, writes it, and has it read again */
+    WIDEST_UNPACKED = 64,
     LARGEST_WIDE_PANEL = 512 * 1024, /* bytes; past that, half the width keeps it in L2 */
 };
 
@@ -301,6 +302,16 @@ static void add_step(og_program *program, og_map *made, const og_kernel *kernel,
     OG_PUSH(arena, program->steps, step);
 }
 
+static bool is_panel_already(og_exprs *pool, const packing *p)
+{
+    const og_expr *width = og_loop_extent(p->product.columns);
+    if (p->packed->kind != OG_VALUE_LOAD || !og_expr_is_constant(width) ||
+        width->constant > WIDEST_UNPACKED || width->constant % p->product.panel_width)
+        return false;
+    const og_expr *stride = og_expr_stride(pool, p->packed->index, p->product.columns);
+    return stride && og_expr_is(stride, 1);
+}
+
 typedef struct {
     og_program *program;
     const og_target *target;
@@ -387,6 +398,8 @@ static void schedule_contraction(packer *k, const og_step *step)
         add_step(program, &k->made, as_reduction(k, step->kernel), step, NULL);
     else if (panels)
         add_step(program, &k->made, p->multiply, step, panels);
+    else if (is_panel_already(program->graph->exprs, p))
+        add_step(program, &k->made, step->kernel, step, NULL);
     else
         pack_when_it_pays(k, p, *step);
 }

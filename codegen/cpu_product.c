@@ -17,7 +17,7 @@ typedef struct {
     og_product product;
     const og_kernel *kernel;
     const og_value *right;  /* by panel and lane */
-    const og_value *panels; /* the load in it */
+    const og_value *panels; /* the load in it, if it runs through memory without a gap */
     LLVMTypeRef element;
     int tile_width;
     LLVMValueRef sums; /* [STRIP][WIDEST_BLOCK] */
@@ -97,14 +97,15 @@ static void multiply_nest(multiplier *m, const tile *t, int depth)
         og_end_loop(task, &outer);
         return;
     }
-    /* The prefetch also keeps LLVM from loading for both steps at once, and spilling a sum. */
-    int unroll = og_expr_is_constant(extent) && extent->constant % 2 == 0 ? 2 : 1;
+    /* Only the prefetch keeps LLVM from loading for both steps at once, and spilling a sum. */
+    int unroll = m->panels && og_expr_is_constant(extent) && extent->constant % 2 == 0 ? 2 : 1;
     og_for steps = og_begin_for(unit, og_i64(unit, 0), og_extent(task, loop), unroll);
     for (int i = 0; i < unroll; i++) {
         int scope = og_open_scope(&task->emitter);
         og_provide(&task->emitter, loop, og_add(unit, steps.counter, og_i64(unit, i)));
         multiply_step(m, t);
-        prefetch(m);
+        if (m->panels)
+            prefetch(m);
         og_close_scope(&task->emitter, scope);
     }
     og_end_for(unit, &steps);
@@ -242,6 +243,14 @@ static void aim_prefetch(multiplier *m, LLVMValueRef pass_row, LLVMValueRef firs
            og_element(unit, unit->i8, e->slots[m->panels->slot], og_add(unit, next, done)));
 }
 
+static const og_value *contiguous_load(og_exprs *pool, const multiplier *m)
+{
+    const og_value *load = m->right->kind == OG_VALUE_APPLY ? m->right->operands[0] : m->right;
+    const og_expr *innermost = m->kernel->inner.items[m->kernel->inner.count - 1];
+    const og_expr *stride = og_expr_stride(pool, load->index, innermost);
+    return stride && og_expr_is(stride, m->product.panel_width) ? load : NULL;
+}
+
 static const og_expr *choose_block_width(og_exprs *pool, const multiplier *m)
 {
     int width = m->product.panel_width;
@@ -278,7 +287,8 @@ static const og_expr *emit_tasks(multiplier *m)
                                    og_i64(unit, (int64_t)BAND * BANDS_PER_PASS));
     LLVMValueRef first_row = og_add(unit, pass_row, og_mul(unit, band, height));
     enter_point(task, p->batch, number);
-    aim_prefetch(m, pass_row, first_row);
+    if (m->panels)
+        aim_prefetch(m, pass_row, first_row);
     og_for strips = og_begin_for(
         unit, first_row, og_least(unit, og_add(unit, first_row, height), m->row_count), STRIP);
     emit_strip(m, strips.counter);
@@ -301,7 +311,7 @@ LLVMValueRef og_emit_product(og_unit *unit, og_program *program, const og_kernel
         og_expr_add(pool, og_expr_scale(pool, p->panel, p->panel_width), p->lane);
     og_rewriter by_panel = og_substituting(&program->values, &s);
     m.right = og_rewrite_value(&by_panel, p->right);
-    m.panels = m.right->kind == OG_VALUE_APPLY ? m.right->operands[0] : m.right;
+    m.panels = contiguous_load(pool, &m);
     m.element = og_register_type(unit, p->sum->dtype);
     m.tile_width = og_tile_width(cpu, p->sum->dtype);
     m.tile_width = m.tile_width < p->panel_width ? m.tile_width : p->panel_width;
