@@ -95,8 +95,8 @@ static void sweep_by(og_task *task, LLVMValueRef begin, LLVMValueRef end, int la
     e->register_lanes = task->plan->lanes;
     og_provide(e, e->vector, loop.counter);
     if (masked) {
-        LLVMValueRef left =
-            LLVMBuildTrunc(unit->builder, og_sub(unit, end, loop.counter), unit->i32, "");
+        LLVMValueRef left = og_least(unit, og_sub(unit, end, loop.counter), loop.step);
+        left = LLVMBuildTrunc(unit->builder, left, unit->i32, "");
         e->mask = og_compare(unit, og_lane_numbers(unit->i32, lanes), LLVMIntSLT,
                              og_splat(unit, left, lanes));
     }
