@@ -7,6 +7,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from harness import DTYPES, Unavailable
+from harness.isolation import in_child
 
 SCALE = "graph scale(x: f32[N, 3], gain: f32[]) -> (y) { y = x * gain }"
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -205,13 +206,18 @@ def test_on_the_target(og, opgraph):
     if opgraph.target == "aarch64":
         pytest.skip("this interpreter cannot load code for aarch64")
     source = "graph f(x: f32[N, 3], k: f32[]) -> (x, y) { y = x * k; x = x + 1 }"
-    x = X.copy()
-    try:
-        _, y = og.compile_text(source, target=opgraph.target)(x, 2)
-    except og.CallError as error:
-        if "driver" in str(error) or "processor" in str(error):
-            raise Unavailable(str(error)) from error
-        raise
+    f = og.compile_text(source, target=opgraph.target)
+
+    def call():
+        try:
+            return f(X.copy(), 2)
+        except og.CallError as error:
+            if "driver" in str(error) or "processor" in str(error):
+                raise Unavailable(str(error)) from error
+            raise
+
+    # CUDA, once started in this process, would be lost to the children that later tests fork.
+    x, y = in_child(call)
     assert np.array_equal(x, X + 1) and np.array_equal(y, X * 2)
 
 

@@ -14,6 +14,7 @@ ABI_VERSION = 1
 RUN, SHAPES, WORKSPACE = range(3)
 TO_DEVICE, TO_HOST = range(2)
 UNWRITTEN = 0xA5
+CUDA_NOT_INITIALIZED = 3
 
 libc = c.CDLL(None, use_errno=True)
 libc.mprotect.argtypes = [c.c_void_p, c.c_size_t, c.c_int]
@@ -148,8 +149,9 @@ def require_gpu():
         driver = c.CDLL("libcuda.so.1")
     except OSError:
         raise Unavailable("there is no libcuda.so.1") from None
-    count = c.c_int()
-    if driver.cuInit(0) or driver.cuDeviceGetCount(c.byref(count)) or count.value == 0:
+    count, status = c.c_int(), driver.cuInit(0)
+    assert status != CUDA_NOT_INITIALIZED, "CUDA was started before this process was forked"
+    if status or driver.cuDeviceGetCount(c.byref(count)) or count.value == 0:
         raise Unavailable("there is no CUDA device")
 
 
