@@ -14,9 +14,11 @@ static og_defaults defaults;
 /* Before the program's own constructors, which may call graphs. */
 __attribute__((constructor(101))) static void load(void)
 {
-    defaults.context.version = OG_ABI_VERSION;
-    defaults.context.shared = true;
-    defaults.context.crew = &default_crew.crew;
+    /* Volatile, or Clang would do this at compile time and put all of `defaults` in the file. */
+    volatile og_context *context = &defaults.context;
+    context->version = OG_ABI_VERSION;
+    context->shared = true;
+    context->crew = &default_crew.crew;
 }
 
 og_defaults *og_defaults_v1(void)
