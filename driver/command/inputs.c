@@ -1,8 +1,9 @@
 /* From the words of a command line to a graph's sizes and inputs. */
 #include "driver/command/run.h"
 
+#include "tensorio/convert.h"
+
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 enum { UNKNOWN = -1 };
@@ -88,50 +89,6 @@ static bool check_names(binder *bind)
     return ok;
 }
 
-static const char *kind_name(og_dtype dtype)
-{
-    return dtype == OG_BOOL ? "bool" : og_dtype_is(dtype, OG_INTEGER) ? "integer" : "float";
-}
-
-static bool is_negative(og_scalar value)
-{
-    return og_dtype_is(value.dtype, OG_SIGNED) && og_scalar_to_int(value) < 0;
-}
-
-/* Within a kind: floats round, and integers must fit. */
-static bool convert(const binder *bind, const og_port *port, og_tensor *tensor)
-{
-    if (strcmp(kind_name(tensor->dtype), kind_name(port->dtype)) != 0)
-        return disagree(bind, port, tensor,
-                        og_format(bind->arena, ", and %s data is not converted to %s",
-                                  kind_name(tensor->dtype), kind_name(port->dtype)));
-
-    int64_t count = og_tensor_count(tensor), overflows = 0;
-    size_t width = (size_t)og_dtype_bytes(port->dtype);
-    char *converted = og_alloc(bind->arena, (size_t)count, width);
-    for (int64_t i = 0; i < count; i++) {
-        og_scalar before = og_tensor_at(tensor, i), after = og_scalar_cast(before, port->dtype);
-        memcpy(converted + (size_t)i * width, &after.bits, width);
-        if (og_dtype_is(port->dtype, OG_FLOATING))
-            overflows += isinf(og_scalar_to_float(after)) && !isinf(og_scalar_to_float(before));
-        else if (og_scalar_cast(after, before.dtype).bits != before.bits ||
-                 is_negative(after) != is_negative(before))
-            return disagree(bind, port, tensor,
-                            og_format(bind->arena,
-                                      is_negative(before) ? ", in which %" PRId64 " does not fit"
-                                                          : ", in which %" PRIu64 " does not fit",
-                                      og_scalar_cast(before, OG_I64).bits));
-    }
-    og_note(bind->diags, OG_NOWHERE, "'%s' was converted from %s to %s%s", port->name,
-            og_dtype_name(tensor->dtype), og_dtype_name(port->dtype),
-            overflows ? og_format(bind->arena, ", and %" PRId64 " of its values became infinite",
-                                  overflows)
-                      : "");
-    tensor->dtype = port->dtype;
-    tensor->data = converted;
-    return true;
-}
-
 static bool read_setting(const binder *bind, const og_setting *setting, og_dtype dtype,
                          og_tensor *tensor)
 {
@@ -165,7 +122,11 @@ static bool bind_input(const binder *bind, const og_port *port, og_tensor *tenso
         return false;
     if (tensor->rank != port->shape.rank)
         return disagree(bind, port, tensor, "");
-    return tensor->dtype == port->dtype || convert(bind, port, tensor);
+    const og_tensor *converted =
+        og_convert_tensor(tensor, port->dtype, port->name, bind->diags, port->span);
+    if (converted)
+        *tensor = *converted;
+    return converted != NULL;
 }
 
 static int size_position(const og_graph *graph, const og_expr *extent)
