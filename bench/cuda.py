@@ -12,6 +12,7 @@ import math
 import os
 import statistics
 import time
+from functools import partial
 from typing import Any, Callable
 
 import numpy as np
@@ -20,6 +21,7 @@ from . import kernels
 from .model import OURS, Case, Options, Row, Table, race_table
 from .ours import WORKLOADS, build
 from .race import Arena
+from .worker import fastest
 
 PEERS = {"inductor": "bench.cuda:torch_compiled", "jax": "bench.cuda:jax_compiled"}
 BATCH = 20
@@ -116,9 +118,13 @@ def torch_compiled(case: Case, inputs: list[np.ndarray], options: Options) -> Ca
 
     peer_torch.configure(options)
     torch.compiler.reset()
-    function = torch.compile(peer_torch.definition(case, "cuda"), dynamic=False, fullgraph=True)
+    ways = peer_torch.definitions(case, "cuda")
+    functions = (torch.compile(way, dynamic=False, fullgraph=True) for way in ways)
     tensors = [peer_torch.tensor(x).cuda() for x in inputs]
-    return repeated(lambda: function(*tensors), lambda _: torch.cuda.synchronize())
+    return fastest(
+        repeated(partial(function, *tensors), lambda _: torch.cuda.synchronize())
+        for function in functions
+    )
 
 
 def jax_compiled(case: Case, inputs: list[np.ndarray], options: Options) -> Callable[[], Any]:
@@ -130,8 +136,10 @@ def jax_compiled(case: Case, inputs: list[np.ndarray], options: Options) -> Call
     jax.config.update("jax_default_matmul_precision", "highest")  # no TF32, as for the others
     given = [*inputs, *[jax.random.PRNGKey(0)] * case.random]
     arguments = jax.device_put(given, jax.devices("gpu")[0])
-    function = jax.jit(peer_jax.definition(case))
-    return repeated(lambda: function(*arguments), jax.block_until_ready)
+    return fastest(
+        repeated(partial(jax.jit(way), *arguments), jax.block_until_ready)
+        for way in peer_jax.definitions(case)
+    )
 
 
 def copy_bandwidth(case: Case, moved: int) -> float:
@@ -189,6 +197,7 @@ def run(options: Options) -> list[Table]:
         ("Reducing kernels on the GPU", kernels.REDUCING, long_rows),
         ("Random numbers, layouts and bf16 on the GPU", kernels.OTHERS, options),
         ("f32 matmul on the GPU", kernels.MATMUL, options),
+        ("Kernels from other fields on the GPU", kernels.FIELDS, options),
     ]
     tables = []
     with Arena(options) as arena:

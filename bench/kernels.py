@@ -66,12 +66,12 @@ def same(inputs: list[np.ndarray]) -> list[tuple[int, ...]]:
 class Kernel:
     inputs: Callable[[int], list[Input]]
     sizes: tuple[int, ...] = SIZES
-    # The outputs' shapes. Their dtype is the first input's, or f32 if that is not a float.
-    outputs: Callable[[list[np.ndarray]], list[tuple[int, ...]]] = field(default=same)
+    outputs: Callable[[list[np.ndarray]], list[tuple[int, ...]]] = field(default=same)  # shapes
     # The C function's integer arguments.
     integers: Callable[[int], tuple[int, ...]] = field(default=lambda n: (n,))
     tolerance: float = 1e-5
     random: bool = False
+    dtype: type | None = None  # of the outputs; by default the first input's, or f32 for u8
 
 
 VECTOR = Input((1024,))
@@ -115,7 +115,52 @@ MATMUL = {
     )
 }
 
-KERNELS = {**ELEMENTWISE, **REDUCING, **OTHERS, **MATMUL}
+# Each has a size that fits in the cache and one that does not.
+FIELDS = {
+    "fir": Kernel(
+        lambda n: [Input((n,)), Input((63,))], (1 << 16, 1 << 23), lambda x: [(x[0].size - 62,)]
+    ),
+    "fm_demodulate": Kernel(
+        lambda n: [Input((n, 2))], (1 << 16, 1 << 23), lambda x: [(len(x[0]) - 1,)]
+    ),
+    "heat": Kernel(lambda n: [Input((n, n))], (300, 4000), integers=lambda n: (n, n)),
+    "gravity": Kernel(lambda n: [Input((n, 3)), Input((n,), low=0.5)], (256, 4096), tolerance=1e-4),
+    "collide": Kernel(
+        lambda n: [Input((n, 9), low=0.5), *[Input((9,), low=-1, high=1)] * 3], (10_000, 2_000_000)
+    ),
+    # A peer that contracts a product and a sum rounds a few pixels the other way.
+    "composite": Kernel(
+        lambda n: [Input((n, n, 4), np.uint8, 0, 256)] * 2,
+        (256, 3000),
+        integers=lambda n: (n, n),
+        tolerance=1 / 250,
+        dtype=np.uint8,
+    ),
+    "sample_texture": Kernel(
+        lambda n: [Input((n, 2), low=0, high=254.9), Input((256, 256, 3))],
+        (1 << 14, 1 << 22),
+        lambda x: [(len(x[0]), 3)],
+        tolerance=1e-4,
+    ),
+    "histogram": Kernel(
+        lambda n: [Input((n,))],
+        (1 << 16, 1 << 24),
+        lambda x: [(256,)],
+        tolerance=1e-3,
+        dtype=np.int32,
+    ),
+    "nearest_centre": Kernel(
+        lambda n: [Input((n, 8)), Input((32, 8))],
+        (1 << 12, 1 << 20),
+        lambda x: [(len(x[0]),)],
+        dtype=np.int64,
+    ),
+    "moments": Kernel(
+        lambda n: [Input((n, 20))], (5000, 1_000_000), lambda x: [(20,)] * 4, tolerance=1e-2
+    ),
+}
+
+KERNELS = {**ELEMENTWISE, **REDUCING, **OTHERS, **MATMUL, **FIELDS}
 
 
 def inputs(case: Case) -> list[np.ndarray]:
@@ -126,8 +171,9 @@ def output_buffers(case: Case, given: list[np.ndarray]) -> list[np.ndarray]:
     """For the contestants that can write into memory of the caller's."""
     if not given:
         return [aligned((int(case.size), 1024), np.float32)]
-    dtype = np.float32 if given[0].dtype == np.uint8 else given[0].dtype.type
-    return [aligned(shape, dtype) for shape in KERNELS[case.name].outputs(given)]
+    kernel = KERNELS[case.name]
+    dtype = kernel.dtype or (np.float32 if given[0].dtype == np.uint8 else given[0].dtype.type)
+    return [aligned(shape, dtype) for shape in kernel.outputs(given)]
 
 
 def cases(group: dict[str, Kernel], options: Options, library: Path) -> Iterator[Case]:
@@ -156,6 +202,7 @@ def run(options: Options) -> list[Table]:
         ("Reducing kernels", REDUCING, HEADLINE, everyone),
         ("Random numbers, layouts and bf16", OTHERS, (), everyone),
         ("f32 matmul", MATMUL, (), {k: v for k, v in everyone.items() if k == "eager"}),
+        ("Kernels from other fields", FIELDS, (), everyone),
     ]
     tables = []
     with Arena(options) as arena:

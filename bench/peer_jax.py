@@ -13,12 +13,17 @@ import numpy as np
 
 from . import formulas, kernels
 from .model import Case, Options
+from .worker import fastest
 
 jax.config.update("jax_enable_x64", True)
 # Handing each call to another thread only adds to the time of one that is waited for.
 jax.config.update("jax_cpu_enable_async_dispatch", False)
 
-MATH = SimpleNamespace(sqrt=jnp.sqrt, log=jnp.log, exp=jnp.exp, erf=jax.lax.erf)
+MATH = SimpleNamespace(
+    **{name: getattr(jnp, name) for name in ("sqrt", "log", "exp", "floor", "atan2", "stack")},
+    erf=jax.lax.erf,
+    rows=lambda x, i, offsets: [x[i.astype(jnp.int32) + offset] for offset in offsets],
+)
 
 
 def add_layer_norm(x: Any, r: Any, w: Any, b: Any) -> Any:
@@ -38,9 +43,18 @@ def drop(x: Any, key: Any) -> Any:
     return jnp.where(jax.random.uniform(key, x.shape, jnp.float32) >= 0.1, x * (1 / 0.9), 0)
 
 
-def definition(case: Case) -> Callable[..., Any]:
-    """A random kernel takes a key after its inputs."""
-    definitions: dict[str, Callable[..., Any]] = {
+def composite(a: Any, b: Any) -> Any:
+    return formulas.composite(a.astype(jnp.float32), b.astype(jnp.float32)).astype(jnp.uint8)
+
+
+def histogram(x: Any) -> Any:
+    bins = jnp.clip((x + 4) * 32, 0, 255).astype(jnp.int32)
+    return jnp.zeros(256, jnp.int32).at[bins].add(1, mode="promise_in_bounds")
+
+
+def definitions(case: Case) -> list[Callable[..., Any]]:
+    """The ways of writing a kernel. A random one takes a key after its inputs."""
+    named: dict[str, Any] = {
         "add4": formulas.add4,
         "bias_gelu": lambda x, bias: jax.nn.gelu(x + bias, approximate=False),
         "swiglu": lambda a, b: jax.nn.silu(a) * b,
@@ -60,14 +74,22 @@ def definition(case: Case) -> Callable[..., Any]:
         "swiglu_bf16": lambda a, b: jax.nn.silu(a) * b,
         "full_sum": jnp.sum,
         "product": jnp.matmul,
+        "fir": [jnp.correlate, lambda x, taps: formulas.fir(x, taps, x.size)],
+        "fm_demodulate": partial(formulas.fm_demodulate, MATH),
+        "heat": lambda u: formulas.heat(u, jnp.pad(u, 1, "edge")),
+        "gravity": [partial(f, MATH) for f in (formulas.gravity, formulas.gravity_by_planes)],
+        "collide": formulas.collide,
+        "composite": composite,
+        "sample_texture": lambda uv, x: formulas.sample_texture(MATH, uv, x.reshape(-1, 3)),
+        "histogram": histogram,
+        "nearest_centre": [formulas.nearest_centre, formulas.nearest_centre_by_product],
+        "moments": partial(formulas.moments, MATH),
     }
-    return definitions[case.name]
+    ways = named[case.name]
+    return ways if isinstance(ways, list) else [ways]
 
 
-def compiled(case: Case, inputs: list[np.ndarray], options: Options) -> Callable[[], Any]:
-    device = jax.devices("gpu" if options.target.startswith("cuda") else "cpu")[0]
-    arguments = jax.device_put([*inputs, *[jax.random.PRNGKey(0)] * case.random], device)
-    function = jax.jit(definition(case))
+def waiting(function: Callable[..., Any], arguments: list[Any]) -> Callable[[], Any]:
     if not isinstance(function(*arguments), tuple):
         return lambda: function(*arguments).block_until_ready()
 
@@ -79,11 +101,17 @@ def compiled(case: Case, inputs: list[np.ndarray], options: Options) -> Callable
     return call
 
 
+def compiled(case: Case, inputs: list[np.ndarray], options: Options) -> Callable[[], Any]:
+    device = jax.devices("gpu" if options.target.startswith("cuda") else "cpu")[0]
+    arguments = jax.device_put([*inputs, *[jax.random.PRNGKey(0)] * case.random], device)
+    return fastest(waiting(jax.jit(way), arguments) for way in definitions(case))
+
+
 def compile_seconds(case: Case) -> float:
     """XLA's share alone: tracing and lowering are not counted."""
     jax.clear_caches()
     inputs = jax.device_put(kernels.inputs(case), jax.devices("cpu")[0])
-    lowered = jax.jit(definition(case)).lower(*inputs)
+    lowered = jax.jit(definitions(case)[0]).lower(*inputs)
     start = time.perf_counter()
     lowered.compile()
     return time.perf_counter() - start

@@ -9,6 +9,7 @@ import statistics
 import sys
 import time
 import traceback
+from collections.abc import Iterable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any, Callable
@@ -48,6 +49,18 @@ def digest(output: Any) -> Digest:
     picks = np.random.default_rng(0).integers(0, flat.size, SAMPLE_SIZE)
     sample = flat if flat.size <= SAMPLE_SIZE else np.concatenate([flat[picks], flat[-256:]])
     return Digest(x.shape, sample.copy(), float(flat.mean()), float(np.square(flat).mean()))
+
+
+def fastest(calls: Iterable[Callable[[], Any]]) -> Callable[[], Any]:
+    """For a peer that has several ways of writing a kernel."""
+    worker, calls = Worker(), list(calls)
+
+    def seconds(call: Callable[[], Any]) -> float:
+        worker.call = call
+        call()  # which may compile
+        return worker.time(0.02)[0]
+
+    return min(calls, key=seconds) if len(calls) > 1 else calls[0]
 
 
 class Worker:
