@@ -135,12 +135,17 @@ int og_machine_quota(const char *membership, const char *root)
     return least;
 }
 
-int og_machine_cores(void)
+int og_machine_affinity(void)
 {
     cpu_set_t allowed[8]; /* the kernel refuses a set with fewer bits than it has processors */
     if (sched_getaffinity(0, sizeof allowed, allowed) != 0)
-        return 1;
-    int cores = CPU_COUNT_S(sizeof allowed, allowed);
+        return 0;
+    return CPU_COUNT_S(sizeof allowed, allowed);
+}
+
+int og_machine_cores(void)
+{
+    int cores = og_machine_affinity();
     if (cores <= 1)
         return 1;
     int quota = og_machine_quota("/proc/self/cgroup", "/sys/fs/cgroup");

@@ -6,6 +6,9 @@
 
 og_cpu_level og_machine_level(void);
 
+/* The cores that this thread, and any that it starts, may run on. 0 if the kernel will not say. */
+int og_machine_affinity(void);
+
 /* The cores that this thread's affinity and its cgroups' quotas allow: at least 1. */
 int og_machine_cores(void);
 

@@ -56,7 +56,8 @@ OG_PUBLIC int og_context_threads(const og_context *ctx);
 
 /* The other settings need a context of the caller's own: NULL gives OG_ERROR_ARGUMENT. */
 
-/* 1 starts no thread. 0, the default, is every core that affinity and the cgroup's quota allow. */
+/* 1 starts no thread. 0, the default, is every core that affinity and the cgroup's quota allow.
+ * No more threads are started than affinity gives cores. */
 OG_PUBLIC og_status og_context_set_threads(og_context *ctx, int threads);
 
 /* Must call task(closure, i) once for each i in [0, count), on any threads, before it returns. */

@@ -62,6 +62,14 @@ void og_crew_dismiss(og_crew *crew)
     crew->pool = NULL;
 }
 
+/* Threads beyond the cores would only take turns, and pay for a switch in every kernel: 64 on two
+ * cores took twice as long as 2. */
+static int pool_size(const og_context *context)
+{
+    int threads = og_context_threads(context), cores = og_machine_affinity();
+    return cores && cores < threads ? cores : threads;
+}
+
 static og_pool *find_pool(og_context *context, og_crew *crew)
 {
     if (og_lease_is_live((og_lease *)crew->pool))
@@ -71,7 +79,7 @@ static og_pool *find_pool(og_context *context, og_crew *crew)
      * crew is static, so with larger pages it would take its neighbours along. */
     if (!context->shared || sysconf(_SC_PAGESIZE) == OG_CREW_BYTES)
         madvise(crew, OG_CREW_BYTES, MADV_WIPEONFORK);
-    crew->pool = og_pool_start(og_context_threads(context));
+    crew->pool = og_pool_start(pool_size(context));
     return crew->pool;
 }
 

@@ -131,14 +131,6 @@ static unsigned drain(share *from, bool own)
     return done;
 }
 
-static unsigned help_others(og_pool *pool, int self, int threads)
-{
-    unsigned done = 0;
-    for (int i = self + 1; i < self + threads; i++)
-        done += drain(&pool->shares[i < threads ? i : i - threads], false);
-    return done;
-}
-
 static void report(og_pool *pool, unsigned done)
 {
     if (done && atomic_fetch_sub_explicit(&pool->pending, done, memory_order_release) ==
@@ -238,8 +230,10 @@ void og_pool_run(og_pool *pool, int threads, og_task_fn *task, void *closure, in
     }
     wake(pool, threads >= 32 ? ~0u : (1u << threads) - 1);
 
-    unsigned done = drain(&pool->shares[0], true);
-    await_workers(pool, done + help_others(pool, 0, threads));
+    unsigned done = 0;
+    for (int i = 0; i < threads; i++)
+        done += drain(&pool->shares[i], i == 0);
+    await_workers(pool, done);
 }
 
 static void stop(og_lease *lease)

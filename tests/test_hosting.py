@@ -39,6 +39,13 @@ __attribute__((constructor)) static void fill(void) {
     for (int i = 0; i < COUNT; i++) x[i] = (float)(i / 256 % 2 * 2);
 }
 
+/* Stands in for the C library's, so that a pool has several threads on a machine of any size. */
+int sched_getaffinity(pid_t thread, size_t bytes, cpu_set_t *set) {
+    CPU_ZERO_S(bytes, set);
+    for (int core = 0; core < 4; core++) CPU_SET_S(core, bytes, set);
+    return 0;
+}
+
 static og_status try_rows(graph_fn *graph, og_context *ctx, int rows, float *y) {
     memset(y, 0, sizeof(float) * 256 * rows);
     og_status status = graph(ctx, rows, x, y);
@@ -128,7 +135,8 @@ def test_a_context_outlives_the_library_that_made_it(opgraph):
         CHECK(mallinfo2().uordblks <= warm);
     }
     """
-    run_c(opgraph, program, launcher=("env", "GLIBC_TUNABLES=glibc.malloc.tcache_count=0"))
+    launcher = ("env", "GLIBC_TUNABLES=glibc.malloc.tcache_count=0")
+    run_c(opgraph, program, "-rdynamic", launcher=launcher)
 
 
 def test_shared_libraries_share_the_default_context(opgraph):

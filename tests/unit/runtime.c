@@ -1,5 +1,4 @@
-/* The runtime, driven by a body written in C. tests/test_hosting.py tries it with real libraries.
- */
+/* The runtime, driven by a body written in C. tests/test_hosting.py uses real libraries. */
 #include "runtime/context.h"
 #include "runtime/cuda_abi.h"
 #include "runtime/machine.h"
@@ -21,6 +20,18 @@
 #include <unistd.h>
 
 enum { COSTLY = 1000 * 1000, MOST_TASKS = 1000 };
+
+static int pretended_cores = 64;
+
+/* Stands in for the C library's, so that large teams are tried on a small machine. */
+int sched_getaffinity(pid_t thread, size_t bytes, cpu_set_t *set)
+{
+    (void)thread;
+    CPU_ZERO_S(bytes, set);
+    for (int core = 0; core < pretended_cores; core++)
+        CPU_SET_S(core, bytes, set);
+    return 0;
+}
 
 typedef int32_t action(og_call *call, void *state);
 
@@ -410,15 +421,16 @@ static void quotas_are_read_from_either_kind_of_cgroup(void **state)
 static void the_thread_count_follows_affinity(void **state)
 {
     (void)state;
-    cpu_set_t found, one;
-    assert_int_equal(sched_getaffinity(0, sizeof found, &found), 0);
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
+    pretended_cores = 1;
     og_context *ctx = context_with(0);
     assert_int_equal(og_context_threads(ctx), 1);
+
+    pretended_cores = 3;
+    og_context_set_threads(ctx, 40);
+    assert_int_equal(perform(ctx, do_tally, &(tally){MOST_TASKS, COSTLY, {0}}), OG_OK);
+    assert_true(comes_to(2, 0));
     og_context_destroy(ctx);
-    sched_setaffinity(0, sizeof found, &found);
+    pretended_cores = 64;
 }
 
 int main(void)
