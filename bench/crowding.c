@@ -16,8 +16,15 @@ static double now(void)
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
+typedef og_status graph_fn(og_context *ctx, int64_t rows, const float *x, float *y);
+
+static graph_fn *find_graph(const char *name)
+{
+    return strcmp(name, "brief") == 0 ? brief : strcmp(name, "lengthy") == 0 ? lengthy : many;
+}
+
 typedef struct subject {
-    og_status (*graph)(og_context *ctx, int64_t rows, const float *x, float *y);
+    graph_fn *graph;
     og_context *ctx;
     int64_t rows;
     float *x, *y;
@@ -41,7 +48,7 @@ int main(int argc, char **argv)
 {
     if (argc != 5)
         return 2;
-    subject self = {.graph = strcmp(argv[1], "one") == 0 ? one : many,
+    subject self = {.graph = find_graph(argv[1]),
                     .ctx = og_context_create(),
                     .rows = strtoll(argv[2], NULL, 10)};
     size_t count = (size_t)self.rows * 256;

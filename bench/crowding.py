@@ -13,8 +13,8 @@ from . import ours
 from .model import Options, Table, microseconds
 
 HERE = Path(__file__).resolve().parent
-# A graph of crowding.og, and its N.
-WORKLOADS = {"short": ("one", 448), "long": ("one", 16384), "many": ("many", 256)}
+# The graphs of crowding.og, each with its N.
+WORKLOADS = {"brief": 448, "lengthy": 128, "many": 256}
 # A turn has to span many of the scheduler's time slices.
 TURN_SCALE = 5
 
@@ -72,7 +72,7 @@ def take_turn(timer: Path, workload: str, crowd: Crowd, seconds: float) -> float
             stack.callback(process.kill)
             return process
 
-        words = (timer, *WORKLOADS[workload], crowd.threads, seconds)
+        words = (timer, workload, WORKLOADS[workload], crowd.threads, seconds)
         timers = [start(*words) for _ in range(crowd.processes)]
         pipes = [(each.stdin, each.stdout) for each in timers if each.stdin and each.stdout]
         for _, printed in pipes:
@@ -108,5 +108,5 @@ def run(options: Options) -> list[Table]:
         table.cells.append([crowd.name, *(f"{figure:.2f}" for figure in figures)])
     times = ", ".join(f"{name} {microseconds(seconds)} µs" for name, seconds in alone.items())
     table.notes.append(f"Alone, on {options.threads} threads: {times}.")
-    table.notes.append("These are means over a turn, from C. `many` has 16 kernels.")
+    table.notes.append("These are means over a turn, from C. `many` is 16 kernels, and the others one.")
     return [table]

@@ -30,3 +30,5 @@ foreach(name IN LISTS lit_tests)
             ${PROJECT_BINARY_DIR}:${OG_LLVM_BINDIR})
   set_tests_properties(${name} PROPERTIES TIMEOUT 120)
 endforeach()
+
+include(Fuzz OPTIONAL)

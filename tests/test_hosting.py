@@ -135,7 +135,8 @@ def test_a_context_outlives_the_library_that_made_it(opgraph):
         CHECK(mallinfo2().uordblks <= warm);
     }
     """
-    launcher = ("env", "GLIBC_TUNABLES=glibc.malloc.tcache_count=0")
+    caches_off = "glibc.malloc.tcache_count=0:glibc.pthread.stack_cache_size=0"
+    launcher = ("env", f"GLIBC_TUNABLES={caches_off}")
     run_c(opgraph, program, "-rdynamic", launcher=launcher)
 
 
