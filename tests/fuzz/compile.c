@@ -100,6 +100,8 @@ fuzz_reach fuzz_run(const fuzz_reader *reader, fuzz_case test)
     fuzz_confine(false);
 
     const char *messages = og_job_messages(&job, false);
+    if (test.messages)
+        og_append(test.messages, "%s", messages);
     if (job.exhausted)
         fuzz_finding("a small input used up the memory", "");
     og_each (diag, job.diags.list)

@@ -16,6 +16,7 @@ typedef struct fuzz_case {
     og_bytes input;
     int variant;
     fuzz_reach goal;
+    og_text *messages; /* gets the compiler's, unless NULL */
     og_diags *diags;
     fuzz_reach reached;
 } fuzz_case;

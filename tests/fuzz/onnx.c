@@ -170,7 +170,7 @@ static void mutate_model(fuzz_mutation *mutation, og_bytes input)
 
 static void read_model(fuzz_case *test)
 {
-    fuzz_compile(test, "main.onnx", test->input, NULL);
+    fuzz_compile(test, "model.onnx", test->input, NULL);
 }
 
 const fuzz_reader fuzz_onnx = {"onnx", read_model, mutate_model};

@@ -12,13 +12,16 @@ static bool replay(const fuzz_reader *reader, const char *path)
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
     og_arena arena = {0};
     og_diags diags = {.arena = &arena};
+    og_text messages = {.arena = &arena};
     og_bytes mapped;
     const char *fault = og_map_file(path, &mapped, &diags, OG_NOWHERE) ? NULL : "cannot be read";
     for (int variant = 0; !fault && variant < FUZZ_VARIANTS; variant++) {
         /* A sanitizer sees a read past the end of a copy, but not of a mapping. */
         og_bytes input = {og_copy(&arena, mapped.data, mapped.size, 1), mapped.size};
-        fuzz_reach reached = fuzz_run(
-            reader, (fuzz_case){.input = input, .variant = variant, .goal = FUZZ_MACHINE_CODE});
+        fuzz_reach reached = fuzz_run(reader, (fuzz_case){.input = input,
+                                                          .variant = variant,
+                                                          .goal = FUZZ_MACHINE_CODE,
+                                                          .messages = &messages});
         if (strncmp(name, "good", 4) == 0 && reached != FUZZ_MACHINE_CODE)
             fault = "did not compile";
         if (strncmp(name, "bad", 3) == 0 && reached == FUZZ_MACHINE_CODE)
@@ -27,7 +30,7 @@ static bool replay(const fuzz_reader *reader, const char *path)
             break;
     }
     if (fault)
-        fprintf(stderr, "%s %s\n", path, fault);
+        fprintf(stderr, "%s %s\n%s", path, fault, messages.length ? messages.chars : "");
     og_arena_release(&arena);
     return !fault;
 }
