@@ -6,6 +6,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+#if defined(__has_feature) && !defined(__SANITIZE_ADDRESS__)
+#define HAS_ADDRESS_SANITIZER __has_feature(address_sanitizer)
+#endif
+
+/* AddressSanitizer sees only whole blocks, unless it is told where each allocation ends. */
+#if defined(__SANITIZE_ADDRESS__) || HAS_ADDRESS_SANITIZER
+#include <sanitizer/asan_interface.h>
+enum { GAP_BYTES = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(memory, bytes) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(memory, bytes) ((void)0)
+enum { GAP_BYTES = 0 };
+#endif
+
 enum { BLOCK_BYTES = 256 * 1024, ALIGNMENT = alignof(max_align_t) };
 
 struct og_arena_block {
@@ -41,15 +55,17 @@ void *og_alloc(og_arena *arena, size_t count, size_t size)
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
         exhausted(arena);
-    bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-    if (bytes > BLOCK_BYTES / 4)
+    size_t room = (bytes + GAP_BYTES + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    if (room > BLOCK_BYTES / 4)
         return add_block(arena, bytes);
-    if (!arena->next || bytes > (size_t)(arena->end - arena->next)) {
+    if (!arena->next || room > (size_t)(arena->end - arena->next)) {
         arena->next = add_block(arena, BLOCK_BYTES);
         arena->end = arena->next + BLOCK_BYTES;
+        ASAN_POISON_MEMORY_REGION(arena->next, BLOCK_BYTES);
     }
-    arena->next += bytes;
-    return arena->next - bytes;
+    ASAN_UNPOISON_MEMORY_REGION(arena->next, bytes);
+    arena->next += room;
+    return arena->next - room;
 }
 
 void *og_copy(og_arena *arena, const void *items, size_t count, size_t size)
