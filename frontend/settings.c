@@ -1,5 +1,6 @@
 /* Values given from outside the program, as by `--set`. */
 #include "frontend/interpret.h"
+#include "tensorio/convert.h"
 
 #include <string.h>
 
@@ -42,48 +43,12 @@ const og_tensor *og_read_literal(og_module *module, const char *name, const char
     return read_literal(&frontend, name, text, dtype);
 }
 
-static bool is_exact(og_scalar given, og_scalar converted)
-{
-    og_scalar a = og_literal_value(given).scalar, b = og_literal_value(converted).scalar;
-    return a.dtype == b.dtype && a.bits == b.bits;
-}
-
-/* Floats convert to floats, and integers to integers that hold them. */
-static const og_tensor *convert(og_module *module, const og_setting *setting, og_dtype dtype)
-{
-    const og_tensor *given = setting->tensor;
-    og_kind kind = og_dtype_is(dtype, OG_FLOATING) ? OG_FLOATING : OG_INTEGER;
-    if (dtype == OG_BOOL || !og_dtype_is(given->dtype, kind)) {
-        og_error(module->diags, OG_NOWHERE, "'%s' is %s, but the value given for it is %s",
-                 setting->name, og_dtype_name(dtype), og_dtype_name(given->dtype));
-        return NULL;
-    }
-    int64_t count = og_tensor_count(given);
-    size_t bytes = (size_t)og_dtype_bytes(dtype);
-    char *data = og_alloc(module->arena, (size_t)count, bytes);
-    for (int64_t i = 0; i < count; i++) {
-        og_scalar element = og_tensor_at(given, i), converted = og_scalar_cast(element, dtype);
-        if (kind == OG_INTEGER && !is_exact(element, converted)) {
-            og_error(module->diags, OG_NOWHERE, "'%s' is %s, which cannot hold %s", setting->name,
-                     og_dtype_name(dtype),
-                     og_describe_value(module->arena, og_literal_value(element)));
-            return NULL;
-        }
-        memcpy(data + (size_t)i * bytes, &converted.bits, bytes);
-    }
-    og_tensor *tensor = og_copy(module->arena, given, 1, sizeof *given);
-    tensor->dtype = dtype;
-    tensor->data = data;
-    tensor->path = tensor->key = NULL;
-    return tensor;
-}
-
 const og_tensor *og_setting_tensor(og_frontend *frontend, og_setting *setting, og_dtype dtype)
 {
     if (!setting->tensor)
         return read_literal(frontend, setting->name, setting->text, dtype);
-    return setting->tensor->dtype == dtype ? setting->tensor
-                                           : convert(frontend->module, setting, dtype);
+    return og_convert_tensor(setting->tensor, dtype, setting->name, frontend->module->diags,
+                             OG_NOWHERE);
 }
 
 bool og_setting_size(og_frontend *frontend, og_setting *setting, int64_t *size)
