@@ -1,5 +1,7 @@
 """The Python module, as the build tree has it."""
 
+import signal
+import subprocess
 import sys
 import threading
 import tracemalloc
@@ -7,6 +9,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from harness import DTYPES, Unavailable
+from harness.compiler import fake_linker
 from harness.isolation import in_child
 
 SCALE = "graph scale(x: f32[N, 3], gain: f32[]) -> (y) { y = x * gain }"
@@ -152,6 +155,40 @@ def test_cache_follows_every_file(og, opgraph, monkeypatch):
     assert og.compile(here / "k.og")() == 6
     (here / "b.og").write_text("fn bump(x) { return x + 2 }")
     assert og.compile(here / "k.og")() == 7 and old() == 2 and len(builds) == 3
+
+
+def test_cache_keeps_nothing_of_a_build_that_fails(og, opgraph, monkeypatch):
+    """The linker stands for whatever goes wrong half way: a full disk, Ctrl-C, or a kill."""
+    cache = opgraph.folder / "cache"
+    monkeypatch.setenv("OPGRAPH_CACHE", str(cache))
+    monkeypatch.setenv("PYTHONPATH", str(opgraph.binary.parent / "python"))
+    script = (
+        "import signal, numpy, opgraph; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        f"opgraph.compile_text({SCALE!r}, set={{'x': numpy.ones((2, 3))}})"
+    )
+
+    def attempt(linker):
+        options = {"env": fake_linker(opgraph.folder, linker), "start_new_session": True}
+        return subprocess.run([sys.executable, "-c", script], capture_output=True, **options)
+
+    assert b"No space left" in attempt("echo No space left; exit 1").stderr
+    assert b"KeyboardInterrupt" in attempt("kill -INT 0").stderr
+    assert list(cache.iterdir()) == []
+    # Python is given no chance to clear up after this one, so the next build does.
+    assert attempt("kill -TERM 0").returncode == -signal.SIGTERM
+    with og._build._workshop(cache) as busy:
+        assert np.array_equal(og.compile_text(SCALE)(X, 2), X * 2)
+        assert list(cache.glob("building-*")) == [busy]
+    assert len(list(cache.iterdir())) == 1
+
+
+def test_cache_behind_a_link(og, opgraph, monkeypatch):
+    (opgraph.folder / "real").mkdir()
+    (opgraph.folder / "link").symlink_to("real")
+    monkeypatch.setenv("OPGRAPH_CACHE", "link")
+    og.compile_text(SCALE, set={"x": X})
+    monkeypatch.delattr(og._build, "build")
+    assert np.array_equal(og.compile_text(SCALE, set={"x": X})(2), X * 2)
 
 
 def test_loading_a_rebuilt_library(og, opgraph):

@@ -9,16 +9,26 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from ._build import cached_build
 from ._core import Graph, open_library
 from ._support import CallError, CompileError, Error, Port
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
 __all__ = ["CallError", "CompileError", "Error", "Graph", "Port", "compile", "compile_text", "load"]
 
 # The versions of each library that have been loaded, by its path.
 _versions: dict[Path, list[tuple[int, int]]] = {}
+
+
+class _Options(TypedDict, total=False):
+    target: str
+    set: Mapping[str, Any] | None
+    optimise: bool
+    threads: int
 
 
 def _fresh_spelling(path: Path) -> bytes:
@@ -49,42 +59,30 @@ def load(path: str | os.PathLike[str], graph: str | None = None, *, threads: int
 def _compile(
     source: Path | str,
     graph: str | None,
-    target: str,
-    settings: Mapping[str, Any] | None,
-    optimise: bool,
-    threads: int,
+    *,
+    target: str = "native",
+    set: Mapping[str, Any] | None = None,
+    optimise: bool = True,
+    threads: int = 0,
 ) -> Graph:
     options = ["--target", target]
     options += ["--graph", graph] if graph else []
     options += [] if optimise else ["-O0"]
-    return load(cached_build(source, options, settings or {}), graph, threads=threads)
+    return load(cached_build(source, options, set or {}), graph, threads=threads)
 
 
 def compile(
-    path: str | os.PathLike[str],
-    graph: str | None = None,
-    *,
-    target: str = "native",
-    set: Mapping[str, Any] | None = None,
-    optimise: bool = True,
-    threads: int = 0,
+    path: str | os.PathLike[str], graph: str | None = None, **options: Unpack[_Options]
 ) -> Graph:
     """Compiles a .og or .onnx file, or finds it in the cache, and loads it.
 
-    `set` fixes sizes or inputs at compile time, as numbers, lists, arrays or paths of tensor files.
+    The options are target="native", set=None, optimise=True and threads=0. `set` fixes sizes or
+    inputs at compile time, as numbers, lists, arrays or paths of tensor files.
     Raises CompileError with the compiler's diagnostics.
     """
-    return _compile(Path(path), graph, target, set, optimise, threads)
+    return _compile(Path(path), graph, **options)
 
 
-def compile_text(
-    text: str,
-    graph: str | None = None,
-    *,
-    target: str = "native",
-    set: Mapping[str, Any] | None = None,
-    optimise: bool = True,
-    threads: int = 0,
-) -> Graph:
+def compile_text(text: str, graph: str | None = None, **options: Unpack[_Options]) -> Graph:
     """As `compile`, for source text. Imports and weights are relative to the current folder."""
-    return _compile(text, graph, target, set, optimise, threads)
+    return _compile(text, graph, **options)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import functools
 import hashlib
 import os
@@ -10,7 +12,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -100,7 +102,7 @@ def build(folder: Path, source: Path | str, options: Sequence[str]) -> list[Path
 
     listed = os.fsdecode(depfile.read_bytes()).rstrip("\n").split(" \\\n  ")[1:]
     paths = (Path(re.sub(r"\\([ \t#])|\$(\$)", r"\1\2", name)).absolute() for name in listed)
-    return [path for path in paths if path.parent != folder]
+    return [path for path in paths if path.parent.resolve() != folder.resolve()]
 
 
 def _find(home: Path) -> Path | None:
@@ -115,6 +117,7 @@ def _find(home: Path) -> Path | None:
 def _keep(home: Path, built: Path, inputs: list[Path]) -> Path:
     """Every step is a rename, so processes may race. Builds from older inputs go."""
     entry = home / _fingerprint(inputs)
+    home.mkdir(exist_ok=True)
     for other in home.iterdir():
         if other != entry and re.fullmatch("[0-9a-f]{32}", other.name):
             shutil.rmtree(other, ignore_errors=True)
@@ -142,18 +145,31 @@ def _private_cache() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="opgraph-")
 
 
-def _make_home(key: str) -> Path:
+def _writable_cache() -> Path:
     """Where the cache cannot be written, builds last as long as the process."""
-    try:
-        home = cache_folder() / key
-        home.mkdir(parents=True, exist_ok=True)
-        if os.access(home, os.W_OK):
-            return home
-    except (OSError, RuntimeError):
-        pass
-    home = Path(_private_cache().name) / key
-    home.mkdir(exist_ok=True)
-    return home
+    with contextlib.suppress(OSError, RuntimeError):
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        if os.access(cache_folder(), os.W_OK):
+            return cache_folder()
+    return Path(_private_cache().name)
+
+
+@contextlib.contextmanager
+def _workshop(cache: Path) -> Iterator[Path]:
+    """A folder to build in. Every build shares a lock on the cache, so one that can have the lock
+    to itself knows that any other such folder was left by a process that was killed."""
+    with contextlib.ExitStack() as cleanup:
+        lock = os.open(cache, os.O_RDONLY)
+        cleanup.callback(os.close, lock)
+        with contextlib.suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for abandoned in cache.glob("building-*"):
+                shutil.rmtree(abandoned, ignore_errors=True)
+        with contextlib.suppress(OSError):  # a file system without locks is never swept
+            fcntl.flock(lock, fcntl.LOCK_SH)
+        folder = Path(tempfile.mkdtemp(prefix="building-", dir=cache))
+        cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        yield folder
 
 
 def cached_build(source: Path | str, options: list[str], settings: Mapping[str, Any]) -> Path:
@@ -164,17 +180,14 @@ def cached_build(source: Path | str, options: list[str], settings: Mapping[str, 
     key = _digest(
         _identity(compiler()), _cpu_features(), place, options, fixed, relative and os.getcwd()
     )
-    home = _make_home(key)
+    home = _writable_cache() / key
     if library := _find(home):
         return library
 
-    folder = Path(tempfile.mkdtemp(prefix="building-", dir=home))
-    try:
+    with _workshop(home.parent) as folder:
         while True:
             began = time.time_ns()
             inputs = build(folder, source, options + assignments("--set", settings, folder))
             # A file that was saved meanwhile may not be what the compiler read.
             if not any(began < path.stat().st_ctime_ns < time.time_ns() for path in inputs):
                 return _keep(home, folder, inputs)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)

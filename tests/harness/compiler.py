@@ -39,6 +39,14 @@ def load_npy(path):
     return x.view(DTYPES["bf16"]) if x.dtype.kind == "V" else x
 
 
+def fake_linker(folder, script):
+    """An environment in which the linker is this bash script."""
+    path = folder / "fake ld"
+    path.write_text(f"#!/bin/bash\n{script}\n")
+    path.chmod(0o755)
+    return os.environ | {"OPGRAPH_LD": str(path)}
+
+
 @cache
 def gpu_architectures():
     """Those of ours that the installed ptxas knows, if there is one."""
