@@ -15,7 +15,7 @@ if [[ $(uname -m) == x86_64 ]]; then
 fi
 test_packages=(
     libcmocka-dev llvm-19-tools libmpfr-dev python3-dev python3-venv qemu-user pkg-config
-    git file dpkg-dev chromium
+    git file dpkg-dev chromium locales
 )
 
 say() {

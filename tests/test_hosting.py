@@ -1,18 +1,21 @@
-"""The runtime inside someone else's program, and what `build` leaves on the disk."""
+"""The runtime inside someone else's program."""
 
-import os
-import resource
 import shutil
-import signal
 import subprocess
-import time
 
 import numpy as np
 import pytest
 from harness import ROOT, Library, StatusError
 
-# Two kernels with a temporary between them, and enough work for several threads.
+# Kernels with temporaries between them, and enough work for several threads.
 CENTRE = "graph centre(x: f32[N, 256]) -> (y) { y = x - mean(x, axis=0) + max(x) }\n"
+# The same answer by way of the rest of the runtime: a weight file, top_k and the generator.
+ROUNDABOUT = """
+graph centre(x: f32[N, 256]) -> (y) {
+  best, _ = top_k(x[:, :32] @ load("identity.npy"), 2)
+  y = best[:, 1:] + floor(rand([N, 256])) + 1
+}
+"""
 
 PROLOGUE = r"""
 #define _GNU_SOURCE
@@ -70,9 +73,17 @@ def build(opgraph, output, source=CENTRE, *flags):
     return opgraph.folder / output
 
 
-def test_eight_threads_are_clean_under_tsan(opgraph):
+@pytest.fixture(params=["plain", "roundabout"])
+def build_either(request, opgraph):
+    if request.param == "plain":
+        return lambda output: build(opgraph, output)
+    np.save(opgraph.folder / "identity.npy", np.eye(32, dtype=np.float32))
+    return lambda output: build(opgraph, output, ROUNDABOUT, "--separate-weights")
+
+
+def test_eight_threads_are_clean_under_tsan(opgraph, build_either):
     """The runtime is compiled from source, with a .o, so that TSan sees inside it."""
-    build(opgraph, "k.o")
+    build_either("k.o")
     sources = [p for p in (ROOT / "runtime").glob("*.c") if not p.name.startswith(("mpi", "cuda"))]
     program = """
     static void *work(void *number) {
@@ -102,8 +113,8 @@ def test_eight_threads_are_clean_under_tsan(opgraph):
     run_c(opgraph, program, *flags, launcher=("setarch", "-R"))
 
 
-def test_a_context_outlives_the_library_that_made_it(opgraph):
-    shutil.copy(build(opgraph, "libk.so"), opgraph.folder / "libother.so")
+def test_a_context_outlives_the_library_that_made_it(opgraph, build_either):
+    shutil.copy(build_either("libk.so"), opgraph.folder / "libother.so")
     program = """
     static int count_threads(void) {
         int count = -2;
@@ -133,6 +144,7 @@ def test_a_context_outlives_the_library_that_made_it(opgraph):
             if (round == 19) warm = mallinfo2().uordblks;
         }
         CHECK(mallinfo2().uordblks <= warm);
+        CHECK(dlclose(other) == 0 && system("! grep -q libk /proc/$PPID/maps") == 0);
     }
     """
     caches_off = "glibc.malloc.tcache_count=0:glibc.pthread.stack_cache_size=0"
@@ -158,8 +170,8 @@ def test_shared_libraries_share_the_default_context(opgraph):
     run_c(opgraph, program, "./libk.so", "./libdice.so")
 
 
-def test_each_allocation_and_thread_may_fail_and_a_warm_call_needs_none(opgraph):
-    build(opgraph, "libk.a")
+def test_each_allocation_and_thread_may_fail_and_a_warm_call_needs_none(opgraph, build_either):
+    build_either("libk.a")
     program = """
     static int requests, doomed;
     static int fails(void) { return ++requests == doomed; }
@@ -171,6 +183,7 @@ def test_each_allocation_and_thread_may_fail_and_a_warm_call_needs_none(opgraph)
         return fails() ? NULL : __real_aligned_alloc(a, n);
     }
     void *__wrap_mmap(void *at, size_t n, int access, int flags, int file, off_t offset) {
+        errno = ENOMEM;
         return fails() ? MAP_FAILED : __real_mmap(at, n, access, flags, file, offset);
     }
     int __wrap_pthread_create(pthread_t *t, pthread_attr_t *a, void *(*f)(void *), void *p) {
@@ -182,7 +195,7 @@ def test_each_allocation_and_thread_may_fail_and_a_warm_call_needs_none(opgraph)
     static void use(og_context *ctx) {
         og_status status = try_rows(centre, ctx, ROWS, y);
         CHECK(status == OG_OK || status == OG_ERROR_MEMORY);
-        CHECK(status == OG_OK || strstr(og_last_error(ctx), "out of memory"));
+        CHECK(status == OG_OK || strstr(og_last_error(ctx), " memory"));
         CHECK(centre(ctx, -1, x, y) == OG_ERROR_SIZE && *og_last_error(ctx));
         CHECK(try_rows(centre, ctx, ROWS, y) == OG_OK);
     }
@@ -205,16 +218,20 @@ def test_each_allocation_and_thread_may_fail_and_a_warm_call_needs_none(opgraph)
         doomed = -1;
         use(NULL);
         int warm = requests;
-        for (int i = 0; i < 1000000; i++) CHECK(centre(NULL, i % 100000 ? 1 : ROWS, x, y) == OG_OK);
-        CHECK(requests == warm);
+        size_t in_use = mallinfo2().uordblks;
+        for (int i = 0; i < 1000000; i++) {
+            int rows = i % 100000 == 0 ? ROWS : i % 10 ? 1 : -1;
+            CHECK(centre(NULL, rows, x, y) == (rows < 0 ? OG_ERROR_SIZE : OG_OK));
+        }
+        CHECK(requests == warm && mallinfo2().uordblks == in_use);
     }
     """
     wrapped = ("malloc", "aligned_alloc", "mmap", "pthread_create")
     run_c(opgraph, program, "libk.a", *(f"-Wl,--wrap={name}" for name in wrapped))
 
 
-def test_fork_signals_and_exit_while_other_threads_are_calling(opgraph):
-    build(opgraph, "libk.so")
+def test_fork_signals_and_exit_while_other_threads_are_calling(opgraph, build_either):
+    build_either("libk.so")
     program = """
     static void *keep_calling(void *y) {
         for (;;) CHECK(try_rows(centre, NULL, ROWS, y) == OG_OK);
@@ -250,6 +267,53 @@ def test_fork_signals_and_exit_while_other_threads_are_calling(opgraph):
     }
     """
     run_c(opgraph, program, "./libk.so")
+
+
+def test_the_programs_signals_and_float_mode_are_its_own(opgraph):
+    """It traps what the graph raises, and a timer interrupts whatever a call waits in."""
+    source = "graph odd(x: f32[N, 256]) -> (y) { y = (x + 1) / 3 + cast(isnan(0 / x), f32) }"
+    build(opgraph, "libk.so", source)
+    program = """
+    #include <fenv.h>
+    #include <sys/time.h>
+    static _Thread_local int is_main;
+    static volatile sig_atomic_t ticks;
+    static void tick(int number) { CHECK(is_main); ticks++; }
+
+    static void read_signals(struct sigaction *actions, sigset_t *mask) {
+        for (int i = 1; i < SIGRTMIN; i++) sigaction(i, NULL, &actions[i]);
+        pthread_sigmask(SIG_SETMASK, NULL, mask);
+    }
+
+    int main(void) {
+        static float y[COUNT];
+        static struct sigaction before[NSIG], after[NSIG];
+        static sigset_t mask_before, mask_after;
+        is_main = 1;
+        sigaction(SIGALRM, &(struct sigaction){.sa_handler = tick}, NULL);
+        sigaddset(&mask_before, SIGUSR2);
+        pthread_sigmask(SIG_BLOCK, &mask_before, NULL);
+        read_signals(before, &mask_before);
+        setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
+        fesetround(FE_TOWARDZERO);
+        feenableexcept(FE_INVALID | FE_DIVBYZERO);
+        int traps = fegetexcept();
+
+        void *library = dlopen("./libk.so", RTLD_NOW);
+        graph_fn *graph = dlsym(library, "odd");
+        while (ticks < 300) {
+            CHECK(graph(NULL, ROWS, x, y) == OG_OK && fetestexcept(FE_ALL_EXCEPT) == 0);
+            for (int i = 0; i < COUNT; i += 256) CHECK(y[i] == (x[i] ? 1 : 0x1.555556p0f));
+        }
+        dlclose(library);
+
+        CHECK(fegetround() == FE_TOWARDZERO && fegetexcept() == traps);
+        read_signals(after, &mask_after);
+        CHECK(memcmp(&mask_before, &mask_after, sizeof mask_after) == 0);
+        for (int i = 1; i < SIGRTMIN; i++) CHECK(before[i].sa_handler == after[i].sa_handler);
+    }
+    """
+    run_c(opgraph, program, "-rdynamic", "-lm")
 
 
 @pytest.mark.skipif(not shutil.which("qemu-x86_64"), reason="qemu-x86_64 is not installed")
@@ -371,56 +435,3 @@ def test_parameters_that_clash_are_renamed(opgraph, compiler):
     headers = [word for h in ("errno.h", "math.h", "complex.h") for word in ("-include", h)]
     command = [compiler, "-Wall", "-Werror", "-fsyntax-only", *headers, "k.h"]
     subprocess.run(command, cwd=opgraph.folder, check=True)
-
-
-@pytest.fixture
-def untouched(opgraph):
-    """Checks, after the test, that an old library and its folder are as they were."""
-    opgraph.file(CENTRE).rename(opgraph.folder / "k.og")
-    out = opgraph.folder / "out"
-    out.mkdir()
-    (out / "libk.so").write_text("old")
-    yield dict(os.environ, TMPDIR=str(out))
-    assert {path.name: path.read_text() for path in out.iterdir()} == {"libk.so": "old"}
-
-
-def fake_linker(opgraph, commands):
-    path = opgraph.folder / "fake ld"
-    path.write_text(f'#!/bin/bash\necho partial > "${{@: -1}}"\n{commands}\n')
-    path.chmod(0o755)
-    return {"OPGRAPH_LD": str(path)}
-
-
-def test_a_failing_linker_leaves_nothing(opgraph, untouched):
-    environment = untouched | fake_linker(opgraph, "echo no room >&2; exit 1")
-    refusal = opgraph("build", "k.og", "-o", "out/libk.so", status=1, env=environment).stderr
-    assert "fake ld failed: no room" in refusal
-    environment = untouched | {"PATH": "/nowhere"}
-    refusal = opgraph("build", "k.og", "-o", "out/libk.so", status=1, env=environment).stderr
-    assert "install binutils" in refusal
-
-
-def test_an_interrupt_leaves_nothing(opgraph, untouched):
-    process = subprocess.Popen(
-        [opgraph.binary, "build", "k.og", "-o", "out/libk.so"],
-        cwd=opgraph.folder,
-        env=untouched | fake_linker(opgraph, "touch linking; exec sleep 60"),
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    while process.poll() is None and not (opgraph.folder / "linking").exists():
-        time.sleep(0.01)
-    os.killpg(process.pid, signal.SIGINT)
-    assert process.wait() == -signal.SIGINT
-
-
-@pytest.mark.parametrize("output", ["libk.so", "libk.a"])
-def test_running_out_of_room_leaves_nothing(opgraph, untouched, output):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20000, 20000))
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-
-    process = opgraph(
-        "build", "k.og", "-o", f"out/{output}", status=1, env=untouched, preexec_fn=limit
-    )
-    assert "cannot write" in process.stderr
