@@ -31,4 +31,4 @@ foreach(name IN LISTS lit_tests)
   set_tests_properties(${name} PROPERTIES TIMEOUT 120)
 endforeach()
 
-include(Fuzz OPTIONAL)
+include(Fuzz)

@@ -54,15 +54,13 @@ static LLVMValueRef define_array(og_unit *unit, LLVMValueRef *items, int count)
                               LLVMPrivateLinkage);
 }
 
-/* There is nothing to optimise in these, and LLVM's fast path compiles them in a third of the time.
- */
+/* These have nothing to optimise, and LLVM's fast path compiles them in a third of the time. */
 static LLVMValueRef begin_glue(og_unit *unit, const char *name, LLVMTypeRef result,
                                LLVMTypeRef *parameters, int count)
 {
     LLVMTypeRef type = LLVMFunctionType(result, parameters, (unsigned)count, false);
     LLVMValueRef function = og_begin_function(unit, name, type, NULL);
-    og_add_attribute(unit, function, LLVMAttributeFunctionIndex, "noinline");
-    og_add_attribute(unit, function, LLVMAttributeFunctionIndex, "optnone");
+    og_skip_optimising(unit, function);
     return function;
 }
 

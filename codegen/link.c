@@ -10,15 +10,10 @@
 #include "ir/exchange.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #define MOST_EMBEDDED_BYTES ((int64_t)1 << 30)
-
-#ifdef __x86_64__
-#define HOST_ARCHITECTURE OG_X86_64
-#else
-#define HOST_ARCHITECTURE OG_AARCH64
-#endif
 
 static const struct {
     const char *name, *debian_name;
@@ -107,8 +102,6 @@ static bool begin_library(library *lib, og_module *module, const og_codegen_opti
                           bool with_runtime)
 {
     *lib = (library){module, options, module->arena, module->diags, .uses_mpi = false};
-    if (module->graphs.count == 0)
-        return og_error(lib->diags, OG_NOWHERE, "there is no graph to compile");
     og_each (graph, module->graphs)
         lib->uses_mpi |= (*graph)->rank != NULL;
     OG_PUSH(lib->arena, lib->objects, (og_member){.name = "graphs.o"});
@@ -127,12 +120,12 @@ static bool begin_library(library *lib, og_module *module, const og_codegen_opti
 static bool begin_link(const library *lib, og_tool *linker)
 {
     og_architecture architecture = lib->options->target.architecture;
-    bool cross = architecture != HOST_ARCHITECTURE;
+    bool cross = architecture != OG_HOST_ARCHITECTURE;
     const char *prefix =
         cross ? og_format(lib->arena, "%s-linux-gnu-", architectures[architecture].name) : "";
     const char *path = getenv("OPGRAPH_LD");
-    if (path && *path && !strchr(path, '/') && og_find_tool(lib->arena, path))
-        path = og_find_tool(lib->arena, path);
+    const char *found = path && *path && !strchr(path, '/') ? og_find_tool(lib->arena, path) : NULL;
+    path = found ? found : path;
     if (!path || !*path)
         path = og_find_tool(lib->arena, og_format(lib->arena, "%sld.bfd", prefix));
     if (!path)
@@ -164,8 +157,7 @@ static bool add_objects(library *lib, og_tool *linker, const og_output *output)
             return false;
     if (lib->weights.bytes == 0)
         return true;
-    /* Where the output is on a disk, so is this: a second file beside it, which never gets a name.
-     */
+    /* Where the output is on a disk, so is this: a file beside it that never gets a name. */
     og_output *file = output->folder && !output->direct
                           ? og_begin_output(output->path, 0600, lib->diags)
                           : og_memory_file(NULL, 0, lib->diags);
@@ -208,8 +200,7 @@ static bool write_shared(library *lib, og_output *output)
         return false;
     for (int i = 0; i < OG_COUNT(flags); i++)
         og_tool_argument(&linker, flags[i]);
-    /* With embedded weights, the one would drop their slices and the other would double the time.
-     */
+    /* With embedded weights, one would drop their slices and the other double the time. */
     if (!lib->weights.bytes || lib->weights.file[0]) {
         og_tool_argument(&linker, "--gc-sections");
         og_tool_argument(&linker, "--build-id");
@@ -267,6 +258,11 @@ static const struct format *find_format(const char *path)
     return NULL;
 }
 
+bool og_is_library_name(const char *path)
+{
+    return find_format(path) != NULL;
+}
+
 static const char *file_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -303,7 +299,8 @@ static og_output *write_header(const library *lib, const char *path)
     return file && og_write_output(file, text.chars, text.length) ? file : NULL;
 }
 
-bool og_write_library(og_module *module, const og_codegen_options *options, const char *path)
+bool og_link_to_file(og_module *module, const og_codegen_options *options, const char *path,
+                     og_output *companion)
 {
     const struct format *format = find_format(path);
     if (!format)
@@ -317,9 +314,8 @@ bool og_write_library(og_module *module, const og_codegen_options *options, cons
         !place_weights(&lib, path, &weights) || !format->write(&lib, output) ||
         (!options->anonymous && !(header = write_header(&lib, path))))
         return false;
-    /* The library goes last, since it is what a build system takes as the sign of success. */
-    return (!weights || og_publish_output(weights)) && (!header || og_publish_output(header)) &&
-           og_publish_output(output);
+    og_output *files[] = {weights, header, companion, output};
+    return og_publish_outputs(files, OG_COUNT(files));
 }
 
 int og_link_in_memory(og_module *module, const og_codegen_options *options)

@@ -1,7 +1,9 @@
 #include "codegen/mpi.h"
 
+#include "codegen/interface.h"
+#include "codegen/scalar.h"
 #include "ir/exchange.h"
-#include "runtime/mpi_layout.h"
+#include "runtime/mpi_abi.h"
 
 _Static_assert((int)OG_MESH_AXES == OG_MAX_MESH_RANK && (int)OG_BOX_AXES == OG_MAX_RANK &&
                    (int)OG_MESH_BROADCAST == OG_BROADCAST_SHARE &&
@@ -10,7 +12,7 @@ _Static_assert((int)OG_MESH_AXES == OG_MAX_MESH_RANK && (int)OG_BOX_AXES == OG_M
 
 static LLVMValueRef int32(const og_unit *unit, int value)
 {
-    return LLVMConstInt(unit->i32, (unsigned long long)value, true);
+    return og_integer(unit->i32, value);
 }
 
 static LLVMValueRef int32_array(og_unit *unit, const int *values, int count)
@@ -19,15 +21,6 @@ static LLVMValueRef int32_array(og_unit *unit, const int *values, int count)
     for (int i = 0; i < count; i++)
         elements[i] = int32(unit, values[i]);
     return LLVMConstArray2(unit->i32, elements, (uint64_t)count);
-}
-
-static LLVMValueRef private_constant(og_unit *unit, const char *name, LLVMValueRef value)
-{
-    LLVMValueRef global = LLVMAddGlobal(unit->module, LLVMTypeOf(value), name);
-    LLVMSetInitializer(global, value);
-    LLVMSetGlobalConstant(global, true);
-    LLVMSetLinkage(global, LLVMPrivateLinkage);
-    return global;
 }
 
 /* An og_mesh_layout. Its text tells it from every other of the module. */
@@ -39,11 +32,14 @@ static LLVMValueRef layout_constant(og_unit *unit, const og_layout *layout)
     if (known)
         return known;
     LLVMValueRef fields[] = {
-        private_constant(unit, "ranks", int32_array(unit, placement->ranks, placement->rank_count)),
+        og_define_constant(unit, "ranks",
+                           int32_array(unit, placement->ranks, placement->rank_count),
+                           LLVMPrivateLinkage),
         int32(unit, placement->mesh_rank), int32_array(unit, placement->mesh, OG_MESH_AXES),
         int32_array(unit, layout->shares, OG_MESH_AXES)};
-    return private_constant(
-        unit, name, LLVMConstStructInContext(unit->context, fields, OG_COUNT(fields), false));
+    return og_define_constant(
+        unit, name, LLVMConstStructInContext(unit->context, fields, OG_COUNT(fields), false),
+        LLVMPrivateLinkage);
 }
 
 LLVMValueRef og_emit_rank(og_host *host)
@@ -64,16 +60,10 @@ static LLVMValueRef store_extents(og_host *host, og_shape shape)
     og_unit *unit = host->unit;
     if (shape.rank == 0)
         return LLVMConstNull(unit->pointer);
-    LLVMBasicBlockRef block = LLVMGetInsertBlock(unit->builder);
-    LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(LLVMGetBasicBlockParent(block));
-    LLVMPositionBuilder(unit->builder, entry, LLVMGetFirstInstruction(entry));
-    LLVMValueRef array =
-        LLVMBuildAlloca(unit->builder, LLVMArrayType2(unit->i64, (uint64_t)shape.rank), "whole");
-    LLVMPositionBuilderAtEnd(unit->builder, block);
+    LLVMValueRef array = og_stack_array(unit, unit->i64, shape.rank);
     for (int axis = 0; axis < shape.rank; axis++) {
-        LLVMValueRef index = int32(unit, axis), extent = og_host_size(host, shape.extents[axis]);
-        LLVMBuildStore(unit->builder, extent,
-                       LLVMBuildGEP2(unit->builder, unit->i64, array, &index, 1, ""));
+        LLVMValueRef extent = og_host_size(host, shape.extents[axis]);
+        og_put(unit, og_element(unit, unit->i64, array, og_i64(unit, axis)), extent);
     }
     return array;
 }

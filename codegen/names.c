@@ -63,7 +63,8 @@ static bool is_capital(char c)
     return c >= 'A' && c <= 'Z';
 }
 
-char *og_identifier(og_arena *arena, const char *text)
+/* `text` with '_' for whatever cannot be in an identifier. */
+static char *as_identifier(og_arena *arena, const char *text)
 {
     char *name = og_format(arena, "%s", text);
     for (char *c = name; *c; c++)
@@ -124,7 +125,7 @@ static const char *find_clash(const char *symbol)
 const char *og_function_name(const og_graph *graph, const og_codegen_options *options)
 {
     const char *prefix = options->anonymous ? "og_graph_" : options->prefix;
-    return og_identifier(graph->arena, og_format(graph->arena, "%s%s", prefix, graph->name));
+    return as_identifier(graph->arena, og_format(graph->arena, "%s%s", prefix, graph->name));
 }
 
 static bool check_graph(const og_graph *graph, const og_codegen_options *options, og_map *owners)
@@ -156,7 +157,7 @@ bool og_check_names(const og_module *module, const og_codegen_options *options)
     if (options->anonymous)
         return true;
     const char *prefix = options->prefix;
-    if (is_digit(prefix[0]) || strcmp(prefix, og_identifier(module->arena, prefix)) != 0)
+    if (is_digit(prefix[0]) || strcmp(prefix, as_identifier(module->arena, prefix)) != 0)
         return og_error(module->diags, OG_NOWHERE, "the prefix '%s' cannot begin a C name", prefix);
     og_map owners = {.arena = module->arena};
     bool ok = true;
@@ -168,7 +169,7 @@ bool og_check_names(const og_module *module, const og_codegen_options *options)
 const char *og_parameter_name(og_map *taken, const char *wanted)
 {
     og_arena *arena = taken->arena;
-    const char *stem = og_identifier(arena, wanted);
+    const char *stem = as_identifier(arena, wanted);
     if (starts_badly(stem))
         stem = og_format(arena, "v_%s", stem + strspn(stem, "_"));
     else if (is_listed(keywords, stem) || is_macro_or_type(stem))

@@ -14,7 +14,4 @@ bool og_check_names(const og_module *module, const og_codegen_options *options);
  * then joins. */
 const char *og_parameter_name(og_map *taken, const char *wanted);
 
-/* `text` with '_' for whatever cannot be in an identifier. */
-char *og_identifier(og_arena *arena, const char *text);
-
 #endif

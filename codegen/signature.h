@@ -4,7 +4,7 @@
 #define OG_CODEGEN_SIGNATURE_H
 
 #include "codegen/codegen.h"
-#include "runtime/opgraph_runtime.h"
+#include "runtime/abi.h"
 
 typedef enum og_parameter_kind {
     OG_PARAMETER_CONTEXT,

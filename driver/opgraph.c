@@ -37,8 +37,7 @@ static bool compile(og_diags *diags, void *state)
     const og_options *options = &asked->options;
     if (!asked->path)
         return og_error(diags, OG_NOWHERE, "there is nothing to compile");
-    og_compilation *compilation =
-        og_new_compilation(asked->path, options->target ? options->target : "native", diags);
+    og_compilation *compilation = og_new_compilation(asked->path, options->target, diags);
     if (!compilation)
         return false;
 

@@ -1,6 +1,5 @@
 #include "driver/pipeline.h"
 
-#include "codegen/link.h"
 #include "ir/verify.h"
 
 #include <dlfcn.h>
@@ -10,12 +9,6 @@
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
-
-#ifdef __aarch64__
-#define HOST_ARCHITECTURE OG_AARCH64
-#else
-#define HOST_ARCHITECTURE OG_X86_64
-#endif
 
 static const struct {
     const char *name;
@@ -39,16 +32,19 @@ og_compilation *og_new_compilation(const char *path, const char *target, og_diag
     *compilation = (og_compilation){
         .module = {.arena = diags->arena, .diags = diags},
         .path = path,
+        .target_name = target ? target : "native",
         .frontend = {.module = &compilation->module},
         .passes = {.optimise = true,
                    .schedule = og_schedule_program,
                    .target = &compilation->codegen.target},
         .codegen = {.prefix = ""},
     };
-    return og_parse_target(target, &compilation->codegen.target, diags) ? compilation : NULL;
+    return og_parse_target(compilation->target_name, &compilation->codegen.target, diags)
+               ? compilation
+               : NULL;
 }
 
-static double now(void)
+double og_seconds(void)
 {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -59,13 +55,13 @@ static void begin_stage(og_compilation *compilation, const char *stage)
 {
     if (compilation->on_stage)
         compilation->on_stage(compilation->watcher, stage);
-    OG_PUSH(compilation->module.arena, compilation->timings, (og_timing){stage, -now()});
+    OG_PUSH(compilation->module.arena, compilation->timings, (og_timing){stage, -og_seconds()});
 }
 
 /* Passes `ok` on. */
 static bool end_stage(og_compilation *compilation, bool ok)
 {
-    compilation->timings.items[compilation->timings.count - 1].seconds += now();
+    compilation->timings.items[compilation->timings.count - 1].seconds += og_seconds();
     if (compilation->on_stage)
         compilation->on_stage(compilation->watcher, NULL);
     return ok;
@@ -136,8 +132,8 @@ bool og_compile_to_code(og_compilation *compilation, og_code_form form, og_text 
 bool og_compile_to_file(og_compilation *compilation, const char *path)
 {
     return begin_codegen(compilation) &&
-           end_stage(compilation,
-                     og_write_library(&compilation->module, &compilation->codegen, path));
+           end_stage(compilation, og_link_to_file(&compilation->module, &compilation->codegen, path,
+                                                  compilation->companion));
 }
 
 typedef struct image {
@@ -181,7 +177,7 @@ bool og_compile_and_load(og_compilation *compilation, og_arena *owner, og_loaded
     library->descriptor = -1;
     og_arena_defer(owner, unload, library);
 
-    if (compilation->codegen.target.architecture != HOST_ARCHITECTURE)
+    if (compilation->codegen.target.architecture != OG_HOST_ARCHITECTURE)
         return og_error(compilation->module.diags, OG_NOWHERE,
                         "this machine cannot run code for %s; build a library instead",
                         compilation->codegen.target.triple);
@@ -199,6 +195,7 @@ bool og_compile_and_load(og_compilation *compilation, og_arena *owner, og_loaded
         .descriptor = dlsym(library->handle, "og_library"),
         .create_context = FIND(og_context_create),
         .destroy_context = FIND(og_context_destroy),
+        .threads = FIND(og_context_threads),
         .set_threads = FIND(og_context_set_threads),
         .set_seed = FIND(og_context_set_seed),
         .set_profiler = FIND(og_context_set_profiler),

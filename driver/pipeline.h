@@ -2,7 +2,7 @@
 #ifndef OG_DRIVER_PIPELINE_H
 #define OG_DRIVER_PIPELINE_H
 
-#include "codegen/codegen.h"
+#include "codegen/link.h"
 #include "frontend/frontend.h"
 #include "passes/passes.h"
 #include "runtime/opgraph_runtime.h"
@@ -18,6 +18,9 @@ enum { OG_PASS_COUNT = OG_PASS_PLAN + 1 };
 
 const char *og_pass_name(og_pass pass);
 
+/* On a clock that only goes forward. */
+double og_seconds(void);
+
 typedef struct og_timing {
     const char *stage;
     double seconds;
@@ -27,14 +30,15 @@ typedef struct og_compilation og_compilation;
 
 struct og_compilation {
     og_module module;
-    /* og_new_compilation gives these their defaults. Change them before the pass that reads them.
-     */
+    const char *target_name;
+    /* These have defaults, which may be changed before the pass that reads them. */
     const char *path;
     const char *text; /* instead of the file's contents, unless NULL */
     size_t length;
     og_frontend frontend;
     og_pass_options passes;
     og_codegen_options codegen;
+    og_output *companion; /* unless NULL, og_compile_to_file publishes it with the library */
     /* For whoever watches, unless NULL. A stage is named by a string constant, and a NULL
      * stage means that the last one has ended. */
     void (*on_stage)(void *watcher, const char *stage);
@@ -44,7 +48,8 @@ struct og_compilation {
     OG_LIST(og_timing) timings;
 };
 
-/* Lives in the diagnostics' arena. `target` is as for --target. NULL after reporting an error. */
+/* Lives in the diagnostics' arena. `target` is as for --target, or NULL for this machine. Gives
+ * NULL after reporting an error. */
 og_compilation *og_new_compilation(const char *path, const char *target, og_diags *diags);
 
 /* Runs the passes that have not run yet, up to and including `last`, and verifies the IR after
@@ -61,6 +66,7 @@ typedef struct og_loaded {
     const og_library_descriptor *descriptor;
     __typeof__(og_context_create) *create_context;
     __typeof__(og_context_destroy) *destroy_context;
+    __typeof__(og_context_threads) *threads;
     __typeof__(og_context_set_threads) *set_threads;
     __typeof__(og_context_set_seed) *set_seed;
     __typeof__(og_context_set_profiler) *set_profiler;

@@ -4,6 +4,8 @@
 
 #include "runtime/opgraph_runtime.h"
 
+enum { OG_MAX_THREADS = 1024 };
+
 /* One call of a graph, in progress. */
 typedef struct og_call og_call;
 

@@ -11,7 +11,7 @@
 
 #include <pthread.h>
 
-enum { OG_CACHE_LINE = 64, OG_ERROR_BYTES = 512, OG_MAX_THREADS = 1024, OG_CREW_BYTES = 4096 };
+enum { OG_CACHE_LINE = 64, OG_ERROR_BYTES = 512, OG_CREW_BYTES = 4096 };
 
 /* What one call at a time keeps its temporaries in. */
 typedef struct og_scratch {

@@ -3,7 +3,7 @@
 #ifndef OG_RUNTIME_MPI_TRANSPORT_H
 #define OG_RUNTIME_MPI_TRANSPORT_H
 
-#include "runtime/mpi_layout.h"
+#include "runtime/mpi_abi.h"
 
 /* Bytes in a buffer: `run` together, repeated along each axis. A `run` of 0 is nothing. */
 typedef struct og_region {

@@ -1,10 +1,9 @@
-"""The command line: usage, `run`'s arguments and outputs, tensor files, and failures to write."""
+"""The command line: usage, `run`'s arguments and outputs, and tensor files."""
 
 import io
+import json
 import os
 import pty
-import resource
-import signal
 import struct
 import subprocess
 import time
@@ -12,7 +11,8 @@ import zipfile
 
 import numpy as np
 import pytest
-from harness import ALL, DTYPES
+from harness import ALL, DTYPES, Library
+from harness.compiler import fake_linker
 from safetensors.numpy import load_file, save_file
 
 SCALE = "graph scale(x: f32[N, M], gain: f32[]) -> (y) { y = x * gain }\n"
@@ -104,7 +104,7 @@ def test_bad_usage(opgraph, here, words, message):
         ("x=x.npy gain=1 N=5", "is given f32[2, 3], where N is 5"),
         ("x=x.npy gain=1 N=-1", "size 'N' must be one integer"),
         ("x=x.npy gain=", "'gain' is given no value"),
-        ("x=x.npy gain=1 -o scale.og/out", "cannot make the folder 'scale.og'"),
+        ("x=x.npy gain=1 -o scale.og/out", "cannot write 'scale.og/out/y.npy': Not a dir"),
     ],
 )
 def test_bad_arguments(opgraph, here, words, message):
@@ -149,7 +149,7 @@ def test_seed(opgraph):
 
 
 def test_batch_goes_on_after_a_failure(opgraph, here):
-    (here / "list").write_text("gain=2\t-o\ta\r\n\ngain=oops\t-o\tb\ngain=3\t-o\tc")
+    (here / "list").write_text("\ufeffgain=2\t-o\ta\r\n\ngain=oops\t-o\tb\ngain=3\t-o\tc")
     assert "line 3 of" in opgraph("run", "scale.og", "x.npy", "--batch", "list", status=1).stderr
     assert np.array_equal(np.load(here / "a/y.npy"), X * 2) and not (here / "b").exists()
     assert np.array_equal(np.load(here / "c/y.npy"), X * 3)
@@ -208,8 +208,50 @@ def test_npz_supplies_inputs_by_name(opgraph, here, save):
     save(here / "all.npz", note=np.array("text"), x=X, gain=np.float32(3), other=X + 1)
     assert np.array_equal(scaled(opgraph, "all.npz"), X * 3)
     assert np.array_equal(scaled(opgraph, "all.npz", "gain=2", "x=all.npz:other"), X * 2 + 2)
+    assert np.array_equal(scaled(opgraph, "all.npz", "--set", "x=all.npz"), X * 3)
     errors = opgraph("run", "scale.og", "all.npz", "x=all.npz:y", status=1).stderr
     assert "no tensor named 'y': it holds 'note', 'x'" in errors
+
+    save(here / "nameless.npz", X)
+    assert "x=nameless.npz:arr_0" in opgraph("run", "scale.og", "nameless.npz", status=1).stderr
+    assert np.array_equal(scaled(opgraph, "x=nameless.npz", "all.npz"), X * 3)
+
+
+def test_npz_as_python_saves_it_serves_every_command(opgraph):
+    """Python's numbers become f64 and i64."""
+    np.savez_compressed(opgraph.folder / "a.npz", x=[0.5, 1.5, 2.5, 3.5], i=[3, 0], gain=2.0)
+    source = opgraph.file(
+        "graph f(x: f32[N], i: i32[M], gain: f16[]) -> (y) {"
+        " y = gather(x, i, axis=0) * cast(gain, f32) }"
+    )
+    fixed = [word for name in ("x", "i", "gain") for word in ("--set", f"{name}=a.npz")]
+    for words, printed in [
+        (["run", "a.npz"], "[7. 1.]"),
+        (["run", "a.npz", "--evaluate"], "[7. 1.]"),
+        (["run", *fixed], "[7. 1.]"),
+        (["bench", "a.npz", "--threads", 1], "N=4 M=2"),
+    ]:
+        process = opgraph(words[0], source, *words[1:])
+        assert printed in process.stdout
+        assert process.stderr.splitlines() == [
+            "note: 'x' was converted from f64 to f32",
+            "note: 'i' was converted from i64 to i32",
+            "note: 'gain' was converted from f64 to f16",
+        ]
+    assert "N=4 M=2" in opgraph("explain", source, "a.npz").stdout
+
+
+@pytest.mark.parametrize("command", ["run", "explain", "bench"])
+def test_npz_gives_a_model_what_it_needs_at_compile_time(opgraph, command):
+    helper = pytest.importorskip("onnx.helper")
+    node = helper.make_node("ReduceSum", ["x", "axes"], ["y"], keepdims=0)
+    info = helper.make_tensor_value_info
+    inputs = [info("x", 1, ["rows", 3]), info("axes", 7, [1])]
+    model = helper.make_model(helper.make_graph([node], "g", inputs, [info("y", 1, None)]))
+    (opgraph.folder / "m.onnx").write_bytes(model.SerializeToString())
+    np.savez(opgraph.folder / "a.npz", x=X, axes=[0])
+    printed = opgraph(command, "m.onnx", "a.npz").stdout
+    assert ("[3. 5. 7.]" if command == "run" else "rows=2") in printed
 
 
 def test_every_dtype_through_safetensors_and_npy(opgraph, rng):
@@ -235,14 +277,18 @@ def test_every_dtype_through_safetensors_and_npy(opgraph, rng):
         ("i8", np.int64([128]), 1, "128 does not fit"),
         ("u64", np.int8([-1]), 1, "-1 does not fit"),
         ("i64", np.uint64([2**63]), 1, f"{2**63} does not fit"),
+        ("u8", np.int16([0, 255]), 0, "converted from i16 to u8"),
+        ("i32", np.uint32([2**31]), 1, f"{2**31} does not fit"),
+        ("i32", np.float64([1]), 1, "float data is not converted to integer"),
         ("f32", np.int64([1]), 1, "integer data is not converted to float"),
         ("bool", np.uint8([1]), 1, "integer data is not converted to bool"),
     ],
 )
-def test_conversion(opgraph, dtype, given, status, message):
+@pytest.mark.parametrize("words", [["x.npy"], ["--set", "x=x.npy"]], ids=["input", "set"])
+def test_conversion(opgraph, dtype, given, status, message, words):
     np.save(opgraph.folder / "x.npy", given)
     source = opgraph.file(identity(dtype, 1))
-    assert message in opgraph("run", source, "x.npy", "-o", "y.npy", status=status).stderr
+    assert message in opgraph("run", source, *words, "-o", "y.npy", status=status).stderr
     if status == 0:
         assert np.array_equal(np.load(opgraph.folder / "y.npy"), given.astype(DTYPES[dtype]))
 
@@ -285,76 +331,35 @@ def test_tensor_from_a_pipe(opgraph, here):
     assert np.array_equal(np.load(here / "y.npy"), wide * 2)
 
 
-@pytest.mark.parametrize("name", ["with space", "déjà", "-dash", "a=b", "$(x);'\""])
-def test_awkward_paths(opgraph, here, name):
-    (here / f"{name}.og").write_text(SCALE)
-    np.save(here / f"{name}.npy", X)
-    environment = os.environ | {"LC_ALL": "de_DE.UTF-8"}
-    opgraph("run", f"{name}.og", f"x={name}.npy", "gain=0.5", "-o", name, env=environment)
-    assert np.array_equal(np.load(here / name / "y.npy"), X / 2)
-    for suffix in ("so", "a"):
-        opgraph("build", "-o", f"{name}.{suffix}", "--", f"{name}.og")
-        assert (here / f"{name}.{suffix}").exists() and (here / f"{name}.h").exists()
-
-
-def contents(folder):
-    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
-
-
+# The last is in Latin-1, and so not text at all to a UTF-8 system.
 @pytest.mark.parametrize(
-    "words",
-    [
-        "run big.og -o out",
-        "run big.og -o new/out",
-        "run big.og -o out.safetensors",
-        "build big.og -o libbig.a --depfile big.d",
-        "build big.og -o libbig.so",
-    ],
+    "name", ["with space", "déjà", "-dash", "a=b:c", "$(x);'\"%s", "caf\udce9"]
 )
-def test_no_room_to_write(opgraph, here, words):
-    np.save(here / "w.npy", np.arange(500_000, dtype=np.float32))
-    body = "ones([1]); b = " + ("ones([500000])" if "run" in words else 'load("w.npy")')
-    (here / "big.og").write_text(f"graph big() -> (a, b) {{ a = {body} }}")
-    (here / "out").mkdir()
-    (here / "out/a.npy").write_text("from an earlier run")
-    before = contents(here)
+def test_awkward_paths(opgraph, name):
+    """As a source, an import's folder, a weight file's, an input and every kind of output."""
+    here = opgraph.folder
+    (here / name).mkdir()
+    (here / name / "bump.og").write_text('fn bump(x) { return x + load("w.npy") }')
+    np.save(here / name / "w.npy", np.ones((200, 3), np.float32))
+    source = f"{name}/{name}.og"
+    (here / source).write_text('import "bump.og"\ngraph f(x: f32[3]) -> (y) { y = bump(x) }')
+    np.save(here / f"{name}.npy", X[1])
+    np.savez(here / f"{name}.npz", x=X[1], other=X[0])
+    for number, given in enumerate([f"x={name}.npy", f"{name}.npz", f"x={name}.npz:x"]):
+        opgraph("run", source, given, "-o", f"{name}/{name}{number}")
+        assert (np.load(here / name / f"{name}{number}/y.npy") == X[1] + 1).all()
 
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))
-
-    assert "error" in opgraph(*words.split(), status=1, preexec_fn=limit).stderr
-    assert contents(here) == before
-
-
-def test_full_standard_output(opgraph, here):
-    with open("/dev/full", "w") as full:
-        command = [opgraph.binary, "check", here / "scale.og"]
-        process = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
-    assert process.returncode == 1 and "No space left" in process.stderr
-
-
-def linker(folder, script):
-    (folder / "ld").write_text(f"#!/bin/sh\n{script}\n")
-    (folder / "ld").chmod(0o755)
-    return os.environ | {"OPGRAPH_LD": str(folder / "ld"), "TMPDIR": str(folder)}
-
-
-def test_failing_linker(opgraph, here):
-    environment = linker(here, "echo out of cheese >&2; exit 1")
-    before = contents(here)
-    errors = opgraph("build", "scale.og", "-o", "libk.so", status=1, env=environment).stderr
-    assert "out of cheese" in errors and contents(here) == before
-
-
-@pytest.mark.parametrize("words", ["build scale.og -o libk.so", "run scale.og x.npy gain=1 -o out"])
-def test_interrupt_leaves_nothing(opgraph, here, words):
-    """Ctrl-C reaches the whole process group, here while the linker runs."""
-    environment = linker(here, "kill -INT 0; sleep 60")
-    before = contents(here)
-    options = {"env": environment, "start_new_session": True}
-    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    opgraph(*words.split(), status=-signal.SIGINT, **options)
-    assert contents(here) == before
+    for suffix in ("a", "o", "so"):
+        flags = ["-g", "--separate-weights", "--depfile", f"{name}/{name}.d"]
+        opgraph("build", "-o", f"{name}/{name}.{suffix}", *flags, "--", source)
+    assert (Library(here / name / f"{name}.so")["f"](x=X[1])["y"] == X[1] + 1).all()
+    subprocess.run(["cc", "-fsyntax-only", here / name / f"{name}.h"], check=True)
+    for suffix in ("txt", "json", "html"):
+        opgraph("explain", source, "-o", f"{name}.{suffix}")
+    facts = json.loads((here / f"{name}.json").read_text())
+    assert facts["file"] == source.replace("\udce9", "\ufffd")
+    opgraph("dump", source, "-o", f"{name}.dump.og")
+    assert "f32[200, 3]" in opgraph("check", f"{name}.dump.og").stdout
 
 
 def on_terminal(opgraph, words, environment, until=b""):
@@ -386,7 +391,7 @@ def test_colour_only_on_a_terminal(opgraph):
 def test_progress_of_a_long_compile(opgraph, here):
     script = 'for _ in $(seq 600); do [ -e seen ] && break; sleep 0.1; done; exec /usr/bin/ld "$@"'
     words, line = "build scale.og -o libk.so", b"compiling: codegen"
-    seen = on_terminal(opgraph, words, linker(here, script), until=line)
+    seen = on_terminal(opgraph, words, fake_linker(here, script), until=line)
     assert line in seen and seen.endswith(b"\r\033[K")
 
 

@@ -3,14 +3,7 @@
 
 #include "tensorio/output.h"
 
-#include <stdlib.h>
 #include <string.h>
-
-static bool is_library_name(const char *path)
-{
-    const char *dot = strrchr(path, '.');
-    return dot && (strcmp(dot, ".so") == 0 || strcmp(dot, ".a") == 0 || strcmp(dot, ".o") == 0);
-}
 
 static void append_for_make(og_text *rule, const char *path)
 {
@@ -47,15 +40,14 @@ bool og_build_command(og_invocation *invocation)
     const char *library = invocation->options[OG_OPTION_OUTPUT];
     if (!library)
         return og_misuse(invocation, "'build' needs -o and a file to write, such as libmodel.so");
-    if (!is_library_name(library))
+    if (!og_is_library_name(library))
         return og_misuse(invocation, "the output must end in .so, .a or .o, unlike '%s'", library);
 
     og_compilation *compilation = og_begin_compilation(invocation);
     if (!compilation || !og_compile_through(compilation, OG_PASS_INFER))
         return false;
     const char *depfile = invocation->options[OG_OPTION_DEPFILE];
-    if (!depfile)
-        return og_compile_to_file(compilation, library);
-    og_output *rule = write_depfile(compilation, depfile, library);
-    return rule && og_compile_to_file(compilation, library) && og_publish_output(rule);
+    if (depfile && !(compilation->companion = write_depfile(compilation, depfile, library)))
+        return false;
+    return og_compile_to_file(compilation, library);
 }

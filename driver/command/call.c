@@ -3,13 +3,9 @@
 
 #include <string.h>
 
-enum { VECTOR_ALIGNMENT = 64 };
-
 typedef struct call {
-    og_run *run;
-    og_context *context;
+    og_run run; /* a copy, since the cleanup outlives the caller's */
     const og_device *device;
-    void **arguments;
     OG_LIST(void *) on_device;
 } call;
 
@@ -17,27 +13,27 @@ static void end_call(void *state)
 {
     call *self = state;
     og_each (memory, self->on_device)
-        self->device->release(self->context, *memory);
-    self->run->library->destroy_context(self->context);
+        self->device->release(self->run.context, *memory);
+    self->run.library->destroy_context(self->run.context);
 }
 
-static bool succeeded(const call *self, og_status status)
+bool og_run_succeeded(const og_run *run, og_status status)
 {
-    return status == OG_OK || og_error(self->run->diags, OG_NOWHERE, "%s",
-                                       self->run->library->last_error(self->context));
+    return status == OG_OK ||
+           og_error(run->diags, OG_NOWHERE, "%s", run->library->last_error(run->context));
 }
 
 static void *host_buffer(const call *self, size_t bytes)
 {
-    char *room = og_alloc(self->run->diags->arena, bytes + VECTOR_ALIGNMENT, 1);
-    return room + -(uintptr_t)room % VECTOR_ALIGNMENT;
+    char *room = og_alloc(self->run.diags->arena, bytes + OG_BUFFER_ALIGNMENT, 1);
+    return room + -(uintptr_t)room % OG_BUFFER_ALIGNMENT;
 }
 
 static bool device_buffer(call *self, size_t bytes, void **memory)
 {
-    if (!succeeded(self, self->device->allocate(self->context, bytes, memory)))
+    if (!og_run_succeeded(&self->run, self->device->allocate(self->run.context, bytes, memory)))
         return false;
-    OG_PUSH(self->run->diags->arena, self->on_device, *memory);
+    OG_PUSH(self->run.diags->arena, self->on_device, *memory);
     return true;
 }
 
@@ -47,8 +43,9 @@ static bool place_input(call *self, const og_tensor_descriptor *port, const og_t
     size_t bytes = og_tensor_bytes(tensor);
     if (self->device && !port->by_value)
         return device_buffer(self, bytes, argument) &&
-               succeeded(self, self->device->copy(self->context, *argument, tensor->data, bytes,
-                                                  OG_HOST_TO_DEVICE));
+               og_run_succeeded(&self->run,
+                                self->device->copy(self->run.context, *argument, tensor->data,
+                                                   bytes, OG_HOST_TO_DEVICE));
 
     bool aligned = (uintptr_t)tensor->data % (uintptr_t)og_dtype_bytes(tensor->dtype) == 0;
     if (aligned && port->partner < 0)
@@ -58,9 +55,8 @@ static bool place_input(call *self, const og_tensor_descriptor *port, const og_t
     return true;
 }
 
-static bool find_shapes(const call *self)
+static bool find_shapes(const og_run *run)
 {
-    og_run *run = self->run;
     const og_graph_descriptor *graph = run->descriptor;
     int64_t **shapes = OG_ARRAY(run->diags->arena, int64_t *, graph->output_count);
     for (int i = 0; i < graph->output_count; i++) {
@@ -68,24 +64,24 @@ static bool find_shapes(const call *self)
         run->outputs[i].rank = graph->outputs[i].rank;
         shapes[i] = run->outputs[i].shape;
     }
-    return succeeded(self, graph->call(self->context, OG_MODE_SHAPES, run->sizes, self->arguments,
-                                       (void *)shapes));
+    return og_run_succeeded(
+        run, graph->call(run->context, OG_MODE_SHAPES, run->sizes, run->arguments, (void *)shapes));
 }
 
 /* Each output's `data` is then where the graph will write it. */
 static bool place_outputs(call *self)
 {
-    const og_graph_descriptor *graph = self->run->descriptor;
-    void **next = self->arguments + graph->input_count;
+    const og_graph_descriptor *graph = self->run.descriptor;
+    void **next = self->run.arguments + graph->input_count;
     for (int i = 0; i < graph->output_count; i++) {
-        og_tensor *output = &self->run->outputs[i];
+        og_tensor *output = &self->run.outputs[i];
         if (graph->outputs[i].partner >= 0) {
-            output->data = self->arguments[graph->outputs[i].partner];
+            output->data = self->run.arguments[graph->outputs[i].partner];
             continue;
         }
         uint64_t bytes;
         if (!og_checked_tensor_bytes(output, &bytes))
-            return og_error(self->run->diags, OG_NOWHERE, "output '%s' is too large for memory",
+            return og_error(self->run.diags, OG_NOWHERE, "output '%s' is too large for memory",
                             graph->outputs[i].name);
         if (!self->device)
             *next = host_buffer(self, bytes);
@@ -98,13 +94,13 @@ static bool place_outputs(call *self)
 
 static bool fetch_outputs(const call *self)
 {
-    bool ok = succeeded(self, self->device->synchronize(self->context));
-    for (int i = 0; ok && i < self->run->descriptor->output_count; i++) {
-        og_tensor *output = &self->run->outputs[i];
+    bool ok = og_run_succeeded(&self->run, self->device->synchronize(self->run.context));
+    for (int i = 0; ok && i < self->run.descriptor->output_count; i++) {
+        og_tensor *output = &self->run.outputs[i];
         size_t bytes = og_tensor_bytes(output);
         void *copy = host_buffer(self, bytes);
-        ok = succeeded(
-            self, self->device->copy(self->context, copy, output->data, bytes, OG_DEVICE_TO_HOST));
+        ok = og_run_succeeded(&self->run, self->device->copy(self->run.context, copy, output->data,
+                                                             bytes, OG_DEVICE_TO_HOST));
         output->data = copy;
     }
     return ok;
@@ -117,22 +113,19 @@ static call *prepare(og_run *run)
     const og_graph_descriptor *graph = run->descriptor;
     run->arguments = OG_ARRAY(arena, void *, graph->input_count + graph->output_count);
     call *self = OG_NEW(arena, call);
-    /* The cleanup outlives the caller's run, so it has a copy. */
-    *self = (call){.run = og_copy(arena, run, 1, sizeof *run),
-                   .device = graph->device,
-                   .arguments = run->arguments};
-    run->context = self->context = run->library->create_context();
-    if (!self->context) {
+    run->context = run->library->create_context();
+    *self = (call){.run = *run, .device = graph->device};
+    if (!run->context) {
         og_error(run->diags, OG_NOWHERE, "out of memory");
         return NULL;
     }
     og_arena_defer(arena, end_call, self);
 
-    bool ok = succeeded(self, run->library->set_threads(self->context, (int)run->threads)) &&
-              succeeded(self, run->library->set_seed(self->context, run->seed));
+    bool ok = og_run_succeeded(run, run->library->set_threads(run->context, (int)run->threads)) &&
+              og_run_succeeded(run, run->library->set_seed(run->context, run->seed));
     for (int i = 0; ok && i < graph->input_count; i++)
-        ok = place_input(self, &graph->inputs[i], &run->inputs[i], &self->arguments[i]);
-    return ok && find_shapes(self) && place_outputs(self) ? self : NULL;
+        ok = place_input(self, &graph->inputs[i], &run->inputs[i], &run->arguments[i]);
+    return ok && find_shapes(run) && place_outputs(self) ? self : NULL;
 }
 
 bool og_prepare_call(og_run *run)
@@ -144,7 +137,7 @@ bool og_call_library(og_run *run)
 {
     const call *self = prepare(run);
     return self &&
-           succeeded(self, run->descriptor->call(run->context, OG_MODE_RUN, run->sizes,
-                                                 run->arguments, NULL)) &&
+           og_run_succeeded(run, run->descriptor->call(run->context, OG_MODE_RUN, run->sizes,
+                                                       run->arguments, NULL)) &&
            (!self->device || fetch_outputs(self));
 }

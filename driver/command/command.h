@@ -101,9 +101,10 @@ bool og_parse_words(og_invocation *invocation, const char *const *words, int cou
 /* Reports bad usage, and returns false. */
 bool og_misuse(og_invocation *invocation, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-/* Leaves `value` alone if the option is not given. */
-bool og_number_option(og_invocation *invocation, og_option option, uint64_t least, uint64_t most,
-                      uint64_t *value);
+/* --threads and --seed. Leaves each alone if it is not given. */
+bool og_read_call_options(og_invocation *invocation, uint64_t *threads, uint64_t *seed);
+/* In either case. `extension` has its dot, and `path` may be NULL. */
+bool og_has_extension(const char *path, const char *extension);
 /* "; did you mean 'x'?" for the nearest of the candidates, or "" if none is near. */
 const char *og_suggest_word(og_arena *arena, const char *word, og_words candidates);
 
@@ -111,6 +112,8 @@ const char *og_suggest_word(og_arena *arena, const char *word, og_words candidat
  * its progress on a terminal. NULL after reporting an error. */
 og_compilation *og_begin_compilation(og_invocation *invocation);
 void og_show_progress(og_compilation *compilation);
+
+void og_prepare_signals(void);
 
 /* A command's --help, or with NULL the program's. */
 void og_write_help(og_text *out, const og_command *command);

@@ -41,6 +41,41 @@ bool og_read_arguments(og_words words, og_arguments *arguments, og_diags *diags)
     return ok;
 }
 
+static void offer_arguments(og_compilation *compilation, og_arguments *arguments)
+{
+    og_diags *diags = compilation->module.diags;
+    og_frontend *frontend = &compilation->frontend;
+    int fixed = frontend->setting_count;
+    og_settings all = {0};
+    for (int i = 0; i < fixed; i++)
+        OG_PUSH(diags->arena, all, frontend->settings[i]);
+    og_each (setting, arguments->named)
+        OG_PUSH(diags->arena, all, *setting);
+    og_each (file, arguments->files) {
+        og_each (entry, (*file)->entries) {
+            /* An unreadable tensor is an error only if an input turns out to need it. */
+            og_diags unheard = {.arena = diags->arena};
+            og_tensor *tensor = OG_NEW(diags->arena, og_tensor);
+            if (og_read_tensor(*file, entry->name, tensor, &unheard, OG_NOWHERE))
+                OG_PUSH(diags->arena, all, (og_setting){.name = entry->name, .tensor = tensor});
+        }
+    }
+    og_each (setting, all)
+        setting->if_needed = setting - all.items >= fixed;
+
+    frontend->settings = all.items;
+    frontend->setting_count = all.count;
+    if (all.items)
+        arguments->named.items = all.items + fixed;
+}
+
+bool og_infer_with_arguments(og_compilation *compilation, og_arguments *arguments)
+{
+    if (!og_has_extension(compilation->path, ".og"))
+        offer_arguments(compilation, arguments);
+    return og_compile_through(compilation, OG_PASS_INFER);
+}
+
 typedef struct binder {
     og_run *run;
     og_arena *arena;
@@ -89,9 +124,20 @@ static bool check_names(binder *bind)
     return ok;
 }
 
-static bool read_setting(const binder *bind, const og_setting *setting, og_dtype dtype,
-                         og_tensor *tensor)
+static og_tensor_file *find_file(const binder *bind, const char *name)
 {
+    og_each (file, bind->arguments->files)
+        if (og_has_tensor(*file, name))
+            return *file;
+    return NULL;
+}
+
+/* What a word gives for `name`, or else a file. One of them must. `dtype` is for a literal. */
+static bool read_given(const binder *bind, const char *name, og_dtype dtype, og_tensor *tensor)
+{
+    const og_setting *setting = find_given(bind, name);
+    if (!setting)
+        return og_read_tensor(find_file(bind, name), name, tensor, bind->diags, OG_NOWHERE);
     const og_tensor *given = setting->tensor;
     if (!given) {
         og_module *scratch = OG_NEW(bind->arena, og_module);
@@ -105,15 +151,17 @@ static bool read_setting(const binder *bind, const og_setting *setting, og_dtype
 
 static bool find_input(const binder *bind, const og_port *port, og_tensor *tensor)
 {
-    const og_setting *setting = find_given(bind, port->name);
-    if (setting)
-        return read_setting(bind, setting, port->dtype, tensor);
+    if (find_given(bind, port->name) || find_file(bind, port->name))
+        return read_given(bind, port->name, port->dtype, tensor);
+    og_error(bind->diags, port->span, "input '%s' (%s) is not given; add %s=%s", port->name,
+             og_type_text(bind->arena, port->dtype, port->shape), port->name,
+             port->shape.rank ? "FILE.npy" : "VALUE");
     og_each (file, bind->arguments->files)
-        if (og_has_tensor(*file, port->name))
-            return og_read_tensor(*file, port->name, tensor, bind->diags, OG_NOWHERE);
-    return og_error(bind->diags, port->span, "input '%s' (%s) is not given; add %s=%s", port->name,
-                    og_type_text(bind->arena, port->dtype, port->shape), port->name,
-                    port->shape.rank ? "FILE.npy" : "VALUE");
+        if ((*file)->entries.count)
+            og_note(bind->diags, OG_NOWHERE,
+                    "'%s' has no tensor of that name; to use another, write as in %s=%s:%s",
+                    (*file)->path, port->name, (*file)->path, (*file)->entries.items[0].name);
+    return false;
 }
 
 static bool bind_input(const binder *bind, const og_port *port, og_tensor *tensor)
@@ -137,15 +185,15 @@ static int size_position(const og_graph *graph, const og_expr *extent)
     return UNKNOWN;
 }
 
-static bool read_given_size(const binder *bind, const og_setting *setting, int64_t *size)
+static bool read_given_size(const binder *bind, const char *name, int64_t *size)
 {
     og_tensor tensor;
-    if (!read_setting(bind, setting, OG_I64, &tensor))
+    if (!read_given(bind, name, OG_I64, &tensor))
         return false;
     if (tensor.rank == 0 && og_dtype_is(tensor.dtype, OG_INTEGER))
         *size = og_scalar_to_int(og_tensor_at(&tensor, 0));
-    return *size >= 0 || og_error(bind->diags, OG_NOWHERE,
-                                  "size '%s' must be one integer, 0 or more", setting->name);
+    return *size >= 0 ||
+           og_error(bind->diags, OG_NOWHERE, "size '%s' must be one integer, 0 or more", name);
 }
 
 /* A size that is not given by name is the first extent that is just that size. */
@@ -155,10 +203,10 @@ static bool bind_sizes(binder *bind)
     const og_graph *graph = run->graph;
     bool ok = true;
     for (int i = 0; i < graph->sizes.count; i++) {
-        const og_setting *setting = find_given(bind, graph->sizes.items[i]->name);
+        const char *name = graph->sizes.items[i]->name;
         run->sizes[i] = UNKNOWN;
-        if (setting)
-            ok &= read_given_size(bind, setting, &run->sizes[i]);
+        if (find_given(bind, name))
+            ok &= read_given_size(bind, name, &run->sizes[i]);
     }
     for (int input = 0; input < graph->inputs.count; input++) {
         const og_port *port = &graph->inputs.items[input];

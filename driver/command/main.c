@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -161,8 +160,7 @@ static void allow_many_open_files(void)
 
 int main(int argc, char **argv)
 {
-    /* A limit on file sizes is then an error with a message, as a full disk is. */
-    signal(SIGXFSZ, SIG_IGN);
+    og_prepare_signals();
     allow_many_open_files();
 
     og_job job = {0};

@@ -3,12 +3,14 @@
 
 #include "driver/settings.h"
 #include "frontend/suggest.h"
+#include "runtime/abi.h"
 #include "tensorio/tensorio.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 const og_option_info og_option_table[OG_OPTION_COUNT] = {
@@ -152,8 +154,9 @@ bool og_parse_words(og_invocation *invocation, const char *const *words, int cou
     return ok;
 }
 
-bool og_number_option(og_invocation *invocation, og_option option, uint64_t least, uint64_t most,
-                      uint64_t *value)
+/* Leaves `value` alone if the option is not given. */
+static bool read_number(og_invocation *invocation, og_option option, uint64_t least, uint64_t most,
+                        uint64_t *value)
 {
     const char *text = invocation->options[option];
     if (!text)
@@ -165,6 +168,18 @@ bool og_number_option(og_invocation *invocation, og_option option, uint64_t leas
                          "%s needs a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'",
                          og_option_table[option].spelling, least, most, text);
     return true;
+}
+
+bool og_read_call_options(og_invocation *invocation, uint64_t *threads, uint64_t *seed)
+{
+    return read_number(invocation, OG_OPTION_THREADS, 1, OG_MAX_THREADS, threads) &&
+           read_number(invocation, OG_OPTION_SEED, 0, UINT64_MAX, seed);
+}
+
+bool og_has_extension(const char *path, const char *extension)
+{
+    const char *dot = path ? strrchr(path, '.') : NULL;
+    return dot && strcasecmp(dot, extension) == 0;
 }
 
 static bool read_standard_input(og_compilation *compilation)
@@ -181,8 +196,8 @@ static bool read_standard_input(og_compilation *compilation)
 og_compilation *og_begin_compilation(og_invocation *invocation)
 {
     const char *const *options = invocation->options;
-    const char *target = options[OG_OPTION_TARGET] ? options[OG_OPTION_TARGET] : "native";
-    og_compilation *compilation = og_new_compilation(invocation->file, target, invocation->diags);
+    og_compilation *compilation =
+        og_new_compilation(invocation->file, options[OG_OPTION_TARGET], invocation->diags);
     if (!compilation) {
         invocation->misused = true;
         return NULL;

@@ -4,37 +4,12 @@
 #include "driver/command/numpy_style.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-static void remove_if_empty(void *folder)
-{
-    rmdir(folder);
-}
-
-bool og_make_folder(const char *path, og_diags *diags)
-{
-    for (size_t length = 1; path[length - 1]; length++) {
-        if (path[length] && path[length] != '/')
-            continue;
-        char *folder = og_format(diags->arena, "%.*s", (int)length, path);
-        if (mkdir(folder, 0777) == 0) {
-            og_arena_defer(diags->arena, remove_if_empty, folder);
-            continue;
-        }
-        int error = errno == EEXIST ? ENOTDIR : errno;
-        struct stat status;
-        if (stat(folder, &status) != 0 || !S_ISDIR(status.st_mode))
-            return og_error(diags, OG_NOWHERE, "cannot make the folder '%s': %s", folder,
-                            strerror(error));
-    }
-    return true;
-}
-
-/* Names such as 'a/b' and 'a.b' would share a file, so later ones get a number. */
-const char **og_output_paths(const og_run *run)
+/* NAME.npy, with `_` for all but letters and digits. Names such as 'a/b' and 'a.b' would then share
+ * a file, so later ones get a number. */
+static const char **paths_in_folder(const og_run *run)
 {
     og_arena *arena = run->diags->arena;
     const char **paths = OG_ARRAY(arena, const char *, run->graph->outputs.count);
@@ -65,13 +40,11 @@ static bool write_npy_files(const og_run *run, const char *const *paths)
     og_output **files = OG_ARRAY(run->diags->arena, og_output *, count);
     bool ok = true;
     for (int i = 0; ok && i < count; i++) {
-        files[i] = og_begin_output(paths[i], 0666, run->diags);
+        files[i] = og_begin_output_and_folders(paths[i], 0666, run->diags);
         ok = files[i] && (run->write_npy ? run->write_npy(run, i, files[i])
                                          : og_write_npy(files[i], &run->outputs[i]));
     }
-    for (int i = 0; ok && i < count; i++)
-        ok = og_publish_output(files[i]);
-    return ok;
+    return ok && og_publish_outputs(files, count);
 }
 
 static bool write_safetensors(const og_run *run)
@@ -81,8 +54,8 @@ static bool write_safetensors(const og_run *run)
     for (int i = 0; i < count; i++)
         entries[i] =
             (og_named_tensor){.name = run->graph->outputs.items[i].name, .tensor = run->outputs[i]};
-    og_output *file = og_begin_output(run->destination, 0666, run->diags);
-    return file && og_write_safetensors(file, entries, count) && og_publish_output(file);
+    og_output *file = og_begin_output_and_folders(run->destination, 0666, run->diags);
+    return file && og_write_safetensors(file, entries, count) && og_publish_outputs(&file, 1);
 }
 
 static void print_outputs(const og_run *run)
@@ -98,9 +71,8 @@ static void print_outputs(const og_run *run)
 
 static bool names_file(const char *path, const char *extension)
 {
-    const char *dot = strrchr(path, '.');
     struct stat status;
-    return dot && strcmp(dot, extension) == 0 &&
+    return og_has_extension(path, extension) &&
            (stat(path, &status) != 0 || !S_ISDIR(status.st_mode));
 }
 
@@ -120,6 +92,5 @@ bool og_deliver_outputs(og_run *run)
                         run->destination);
     if (one_file)
         return write_npy_files(run, &run->destination);
-    return og_make_folder(run->destination, run->diags) &&
-           write_npy_files(run, og_output_paths(run));
+    return write_npy_files(run, paths_in_folder(run));
 }

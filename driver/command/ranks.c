@@ -4,7 +4,7 @@
 
 #include "ir/eval_array.h"
 #include "ir/layout.h"
-#include "runtime/mpi_layout.h"
+#include "runtime/mpi_abi.h"
 
 #include <dlfcn.h>
 #include <signal.h>
@@ -38,8 +38,7 @@ void og_leave_ranks(const og_loaded *library)
 }
 
 /* Open MPI ends a job on any bad exit status. MPICH's launcher ignores that of a process that has
- * not started MPI yet, and would leave the others waiting for it; but it does not ignore a signal.
- */
+ * not started MPI yet, and would leave the others waiting for it; but it heeds a signal. */
 void og_abandon_ranks(void)
 {
     if (getenv("PMI_SIZE") && !getenv("OMPI_COMM_WORLD_SIZE"))
@@ -158,8 +157,7 @@ static bool write_npy(const og_run *run, int output, og_output *file)
 static bool deliver(member *self)
 {
     og_run *run = &self->run;
-    const char *extension = run->destination ? strrchr(run->destination, '.') : NULL;
-    bool streams = run->destination && !(extension && strcmp(extension, ".safetensors") == 0);
+    bool streams = run->destination && !og_has_extension(run->destination, ".safetensors");
     if (self->rank == 0 && streams) {
         run->write_npy = write_npy;
         return og_deliver_outputs(run);
@@ -200,5 +198,7 @@ bool og_run_on_ranks(og_run *run)
         if (graph->outputs.items[i].layout &&
             !measure_whole(&self, graph->outputs.items[i].layout, &run->outputs[i]))
             return false;
+    if (self.rank != 0)
+        run->diags->list.count = 0; /* they are notes, which rank 0 has too */
     return deliver(&self);
 }

@@ -7,8 +7,6 @@
 
 #include <string.h>
 
-enum { MOST_THREADS = 4096 };
-
 /* What the runs of one file share. */
 typedef struct runner {
     og_compilation *compilation;
@@ -88,8 +86,7 @@ static bool run_once(runner *self, og_invocation *invocation, const og_arguments
     og_run run = {.diags = invocation->diags,
                   .destination = invocation->options[OG_OPTION_OUTPUT],
                   .out = &invocation->out};
-    if (!og_number_option(invocation, OG_OPTION_THREADS, 1, MOST_THREADS, &run.threads) ||
-        !og_number_option(invocation, OG_OPTION_SEED, 0, UINT64_MAX, &run.seed))
+    if (!og_read_call_options(invocation, &run.threads, &run.seed))
         return false;
     int position = choose_graph(self, invocation);
     if (position < 0)
@@ -143,8 +140,11 @@ static bool run_batch(runner *self, og_invocation *invocation, const char *path)
     if (!og_map_file(path, &list, invocation->diags, OG_NOWHERE) || !load_library(self))
         return false;
 
+    static const char byte_order_mark[] = {'\xef', '\xbb', '\xbf'};
+    bool marked = list.size >= sizeof byte_order_mark &&
+                  memcmp(list.data, byte_order_mark, sizeof byte_order_mark) == 0;
     bool ok = true;
-    for (size_t at = 0, number = 1; at < list.size; number++) {
+    for (size_t at = marked ? sizeof byte_order_mark : 0, number = 1; at < list.size; number++) {
         const unsigned char *begin = list.data + at, *end = memchr(begin, '\n', list.size - at);
         batch_line line = {self, invocation, {begin, end ? (size_t)(end - begin) : list.size - at}};
         at += line.text.size + 1;
@@ -163,43 +163,6 @@ static bool run_batch(runner *self, og_invocation *invocation, const char *path)
     return ok;
 }
 
-/* A model may need some inputs at compile time, such as a reduction's axes, so the front end is
- * offered all that are given. It marks the ones that it takes. */
-static bool infer_with_offers(og_compilation *compilation, og_arguments *arguments)
-{
-    og_diags *diags = compilation->module.diags;
-    og_frontend *frontend = &compilation->frontend;
-    int fixed = frontend->setting_count;
-    og_settings all = {0};
-    for (int i = 0; i < fixed; i++)
-        OG_PUSH(diags->arena, all, frontend->settings[i]);
-    og_each (setting, arguments->named)
-        OG_PUSH(diags->arena, all, *setting);
-    og_each (file, arguments->files) {
-        og_each (entry, (*file)->entries) {
-            /* An unreadable tensor is an error only if an input turns out to need it. */
-            og_diags unheard = {.arena = diags->arena};
-            og_tensor *tensor = OG_NEW(diags->arena, og_tensor);
-            if (og_read_tensor(*file, entry->name, tensor, &unheard, OG_NOWHERE))
-                OG_PUSH(diags->arena, all, (og_setting){.name = entry->name, .tensor = tensor});
-        }
-    }
-    og_each (setting, all)
-        setting->if_needed = setting - all.items >= fixed;
-
-    frontend->settings = all.items;
-    frontend->setting_count = all.count;
-    if (all.items)
-        arguments->named.items = all.items + fixed;
-    return og_compile_through(compilation, OG_PASS_INFER);
-}
-
-static bool is_source_file(const char *path)
-{
-    const char *dot = strrchr(path, '.');
-    return dot && strcmp(dot, ".og") == 0;
-}
-
 bool og_run_command(og_invocation *invocation)
 {
     const char *batch = invocation->options[OG_OPTION_BATCH];
@@ -209,8 +172,7 @@ bool og_run_command(og_invocation *invocation)
     og_arguments arguments = {0};
     if (!compilation || !og_read_arguments(invocation->operands, &arguments, invocation->diags))
         return false;
-    if (!(is_source_file(invocation->file) ? og_compile_through(compilation, OG_PASS_INFER)
-                                           : infer_with_offers(compilation, &arguments)))
+    if (!og_infer_with_arguments(compilation, &arguments))
         return false;
     keep_signatures(self);
 

@@ -33,10 +33,15 @@ typedef struct og_run {
 
 /* inputs.c */
 bool og_read_arguments(og_words words, og_arguments *arguments, og_diags *diags);
+/* Runs the front end. A model may need some inputs at compile time, such as a reduction's axes, so
+ * it is offered all of the arguments, and marks those that it takes as used. */
+bool og_infer_with_arguments(og_compilation *compilation, og_arguments *arguments);
 /* Gives the run its sizes and inputs, with the signature's dtypes and shapes. */
 bool og_bind_arguments(og_run *run, const og_arguments *arguments);
 
 /* call.c */
+/* Reports the context's error unless the status is OG_OK. */
+bool og_run_succeeded(const og_run *run, og_status status);
 /* Puts the inputs, and room for the outputs, where the library needs them: all but the call. */
 bool og_prepare_call(og_run *run);
 /* Calls the library on the inputs, on the host or on its device, and sets the outputs. */
@@ -45,9 +50,5 @@ bool og_call_library(og_run *run);
 /* outputs.c */
 /* Prints the outputs, or writes them to the destination: all of them, or none. */
 bool og_deliver_outputs(og_run *run);
-/* Where each output goes in a folder: NAME.npy, with `_` for all but letters and digits. */
-const char **og_output_paths(const og_run *run);
-/* Makes a folder and its parents. Those that are still empty go when the arena does. */
-bool og_make_folder(const char *path, og_diags *diags);
 
 #endif

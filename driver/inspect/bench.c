@@ -4,11 +4,10 @@
 #include "driver/inspect/explain.h"
 #include "ir/layout.h"
 
-#include <dlfcn.h>
 #include <math.h>
 
 /* Enough to come from memory, and not from any cache. */
-enum { MEMORY_COPY_BYTES = 1 << 28, MOST_THREADS = 4096 };
+enum { MEMORY_COPY_BYTES = 1 << 28 };
 
 typedef struct bench {
     og_arena *arena; /* outlives each graph's own */
@@ -127,9 +126,7 @@ static bool time_graph(og_diags *diags, void *state)
     if (!og_bind_random_inputs(&run, b->sizes, &b->arguments) || !og_prepare_call(&run) ||
         !og_time_run(&run, run.graph->program->steps.count, &times))
         return false;
-    __typeof__(og_context_threads) *count_threads =
-        (__typeof__(og_context_threads) *)dlsym(b->library.handle, "og_context_threads");
-    b->limits.threads = count_threads(run.context);
+    b->limits.threads = b->library.threads(run.context);
     return og_measure_arithmetic(&b->limits, &run) &&
            og_measure_copy(&b->limits, &run, MEMORY_COPY_BYTES, &b->memory_copy) &&
            describe_graph(b, &run, &times);
@@ -159,7 +156,7 @@ static const og_sizes *compile(og_invocation *invocation, bench *b)
     og_compilation *compilation = invocation->compilation;
     const og_module *module = &compilation->module;
     compilation->codegen.profile = compilation->passes.single_process = true;
-    if (!og_compile_through(compilation, OG_PASS_INFER))
+    if (!og_infer_with_arguments(compilation, &b->arguments))
         return NULL;
     og_each (graph, module->graphs)
         if (og_is_global(*graph))
@@ -191,8 +188,7 @@ bool og_bench_command(og_invocation *invocation)
 {
     og_arena *arena = invocation->diags->arena;
     bench b = {.arena = arena, .graphs = og_json(arena, "[]")};
-    if (!og_number_option(invocation, OG_OPTION_THREADS, 1, MOST_THREADS, &b.threads) ||
-        !og_number_option(invocation, OG_OPTION_SEED, 0, UINT64_MAX, &b.seed))
+    if (!og_read_call_options(invocation, &b.threads, &b.seed))
         return false;
     og_compilation *compilation = og_begin_compilation(invocation);
     if (!compilation || !og_read_arguments(invocation->operands, &b.arguments, invocation->diags))
@@ -201,9 +197,8 @@ bool og_bench_command(og_invocation *invocation)
     if (!sizes)
         return false;
 
-    const char *target = invocation->options[OG_OPTION_TARGET];
     b.limits = (og_limits){&compilation->module, &compilation->codegen.target,
-                           target ? target : "native", .copies.arena = arena};
+                           compilation->target_name, .copies.arena = arena};
     for (int i = 0; i < compilation->module.graphs.count; i++) {
         b.sizes = &sizes[i];
         b.descriptor = b.library.descriptor->graphs[i];

@@ -10,8 +10,6 @@
 bool og_bind_random_inputs(og_run *run, const og_sizes *sizes, const og_arguments *given);
 
 /* stopwatch.c */
-double og_seconds(void);
-
 typedef struct og_times {
     double median, best; /* of a whole call, in seconds */
     int64_t calls;
@@ -21,8 +19,6 @@ typedef struct og_times {
 /* Calls a prepared run over and over: first plainly, and then, unless `step_count` is 0, with its
  * profiler. False after reporting a failed call. */
 bool og_time_run(og_run *run, int step_count, og_times *times);
-/* Reports the context's error unless the status is OG_OK. */
-bool og_run_succeeded(const og_run *run, og_status status);
 
 /* limits.c: what the machine can do, measured when first asked. Set the first four fields and
  * `copies.arena`; `run` is a prepared one, whose threads or device are used. */

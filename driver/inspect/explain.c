@@ -4,15 +4,6 @@
 #include "ir/print.h"
 #include "tensorio/output.h"
 
-#include <string.h>
-#include <strings.h>
-
-static bool ends_with(const char *path, const char *ending)
-{
-    const char *dot = path ? strrchr(path, '.') : NULL;
-    return dot && strcasecmp(dot, ending) == 0;
-}
-
 static void record_pass(og_explanation *explanation, og_pass pass)
 {
     og_text text = {.arena = explanation->graph->arena};
@@ -27,8 +18,6 @@ static void record_pass(og_explanation *explanation, og_pass pass)
 static og_explanation *run_passes(og_compilation *compilation, bool for_report)
 {
     const og_module *module = &compilation->module;
-    if (!og_compile_through(compilation, OG_PASS_INFER))
-        return NULL;
     if (!module->graphs.count) {
         og_error(module->diags, OG_NOWHERE, "'%s' has no graph to explain", compilation->path);
         return NULL;
@@ -62,17 +51,15 @@ static json_t *assume_sizes(og_sizes *sizes)
 }
 
 /* NULL after an error. */
-static json_t *gather(og_invocation *invocation, og_explanation *explanations, bool for_report)
+static json_t *gather(og_invocation *invocation, const og_arguments *arguments,
+                      og_explanation *explanations, bool for_report)
 {
     og_arena *arena = invocation->diags->arena;
     const og_compilation *compilation = invocation->compilation;
-    og_arguments arguments = {0};
-    if (!og_read_arguments(invocation->operands, &arguments, invocation->diags))
-        return NULL;
     json_t *graphs = og_json(arena, "[]");
     for (int i = 0; i < compilation->module.graphs.count; i++) {
         og_explanation *explanation = &explanations[i];
-        if (!og_find_sizes(&explanation->sizes, explanation->graph, &arguments))
+        if (!og_find_sizes(&explanation->sizes, explanation->graph, arguments))
             return NULL;
         json_t *assumed = for_report ? assume_sizes(&explanation->sizes) : NULL;
         explanation->facts = og_graph_facts(explanation);
@@ -80,25 +67,29 @@ static json_t *gather(og_invocation *invocation, og_explanation *explanations, b
             og_json_set(arena, explanation->facts, "assumed", assumed);
         og_json_push(arena, graphs, explanation->facts);
     }
-    if (!og_check_names_used(invocation, &arguments))
+    if (!og_check_names_used(invocation, arguments))
         return NULL;
-    const char *target = invocation->options[OG_OPTION_TARGET];
     return og_json(arena, "{si sO sO sO}", "version", OG_JSON_VERSION, "file",
                    og_json_text(arena, compilation->path), "target",
-                   og_json_text(arena, target ? target : "native"), "graphs", graphs);
+                   og_json_text(arena, compilation->target_name), "graphs", graphs);
 }
 
 bool og_explain_command(og_invocation *invocation)
 {
     const char *path = invocation->options[OG_OPTION_OUTPUT];
-    bool as_report = ends_with(path, ".html") || ends_with(path, ".htm");
-    bool as_json = invocation->options[OG_OPTION_JSON] || ends_with(path, ".json");
+    bool as_report = og_has_extension(path, ".html") || og_has_extension(path, ".htm");
+    bool as_json = invocation->options[OG_OPTION_JSON] || og_has_extension(path, ".json");
     if (as_report && as_json)
         return og_misuse(invocation, "'%s' names a report, so it cannot take --json", path);
 
     og_compilation *compilation = og_begin_compilation(invocation);
-    og_explanation *explanations = compilation ? run_passes(compilation, as_report) : NULL;
-    json_t *document = explanations ? gather(invocation, explanations, as_report) : NULL;
+    og_arguments arguments = {0};
+    if (!compilation || !og_read_arguments(invocation->operands, &arguments, invocation->diags) ||
+        !og_infer_with_arguments(compilation, &arguments))
+        return false;
+    og_explanation *explanations = run_passes(compilation, as_report);
+    json_t *document =
+        explanations ? gather(invocation, &arguments, explanations, as_report) : NULL;
     if (!document)
         return false;
 

@@ -1,5 +1,4 @@
-/* The parts of `opgraph explain`. docs/inspect.md describes the documents that pass between them.
- */
+/* The parts of `opgraph explain`. docs/inspect.md describes the document that they make. */
 #ifndef OG_DRIVER_INSPECT_EXPLAIN_H
 #define OG_DRIVER_INSPECT_EXPLAIN_H
 

@@ -4,26 +4,12 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { FEWEST_SAMPLES = 5, MOST_SAMPLES = 501 };
 
 static const double warming_seconds = 0.05, sampling_seconds = 0.25;
 /* Calls are timed in batches at least this long, which hides the clock's own cost. */
 static const double batch_seconds = 2e-4;
-
-double og_seconds(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
-bool og_run_succeeded(const og_run *run, og_status status)
-{
-    return status == OG_OK ||
-           og_error(run->diags, OG_NOWHERE, "%s", run->library->last_error(run->context));
-}
 
 static bool updates_in_place(const og_run *run)
 {

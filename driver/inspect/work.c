@@ -144,16 +144,26 @@ static void count_operations(counter *c, og_work *work)
     }
 }
 
+static bool has_no_points(const og_sizes *sizes, const og_kernel *kernel)
+{
+    og_each (loop, kernel->outer)
+        if (og_guess_size(sizes, og_loop_extent(*loop)) == 0)
+            return true;
+    return false;
+}
+
 og_work og_step_work(const og_sizes *sizes, const og_step *step)
 {
     const og_graph *graph = sizes->graph;
     const og_expr *none = og_int(graph->exprs, 0);
-    og_work work = {.operations = none, .flops = none, .f64_flops = none};
+    og_work work = {none, none, none, none, none};
     if (!step->kernel) {
         work.bytes_read = step->buffers.items[0]->bytes;
         work.bytes_written = step->buffers.items[1]->bytes;
         return work;
     }
+    if (has_no_points(sizes, step->kernel))
+        return work; /* not even what the empty loop leaves unchanged, such as a bias, is read */
     counter c = {sizes, graph->arena, graph->exprs,
                  og_expand_math(&graph->program->values, step->kernel), .seen.arena = graph->arena};
     count_bytes(&c, step, &work);

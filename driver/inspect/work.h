@@ -40,8 +40,7 @@ typedef struct og_work {
 } og_work;
 
 /* The steps that users are told of, and count from 1: the kernels and calls that run at these
- * sizes.
- */
+ * sizes. */
 bool og_step_computes(const og_sizes *sizes, const og_step *step);
 
 /* A schedule may put steps ahead of a kernel that pack an operand for it. They share its nodes,

@@ -382,6 +382,22 @@ def test_a_killed_rank_ends_the_job(opgraph):
 
 
 @needs_mpi
+def test_a_compressed_npz_of_other_dtypes(opgraph):
+    x, i = np.arange(15.0).reshape(5, 3), np.arange(5)
+    source = opgraph.file(
+        "placement p = cpu([2])\n"
+        "graph f(x: f32[N, 3] on p(split(0)), i: u8[N] on p(split(0))) -> (y, j) "
+        "{ y = x * 2; j = i + 1 }"
+    )
+    np.savez_compressed(opgraph.folder / "-dé jà.npz", x=np.asfortranarray(x), i=i)
+    notes = run(opgraph, 2, source, "-dé jà.npz", "-o", "-o ut").stderr
+    assert notes.count("was converted") == 2  # by one rank
+    assert_same(outputs(opgraph.folder / "-o ut"), {"y": np.float32(x * 2), "j": np.uint8(i + 1)})
+    np.savez(opgraph.folder / "large.npz", x=x, i=i * 64)
+    assert "256 does not fit" in run(opgraph, 2, source, "large.npz", fails=True).stderr
+
+
+@needs_mpi
 def test_monte_carlo_example_ignores_the_number_of_ranks(opgraph):
     words = [ROOT / "examples/global/monte_carlo.og", "n=1000003"]
     answers = {run(opgraph, n, *words, "--set", f"RANKS={n}").stdout for n in (1, 2, 4)}

@@ -42,6 +42,14 @@ def test_figures(opgraph):
         assert kernel["share_of_limit"] == pytest.approx(shares[kernel["limit"]], rel=1e-4)
 
 
+def test_a_kernel_with_no_points_has_no_work(opgraph):
+    source = "graph f(x: f32[N, 500], w: f32[500, 500], b: f32[500]) -> (y, z) "
+    source += "{ y = x @ w; z = x + b }"
+    words = ("N=0", "--threads", "1", "--json")
+    [graph] = json.loads(opgraph("bench", opgraph.file(source), *words).stdout)["graphs"]
+    assert (graph["bytes"], graph["flops"], graph["share_of_limit"]) == (0, 0, 0)
+
+
 def test_text_with_sizes_from_a_given_input(opgraph):
     (opgraph.folder / "k.og").write_text(SOURCE)
     np.save(opgraph.folder / "x.npy", np.ones((7, 64), np.float32))

@@ -1,7 +1,7 @@
 /* Layouts at run time, and the functions of the MPI runtime that generated code and the opgraph
  * command call. Nothing here needs MPI's own header. */
-#ifndef OG_RUNTIME_MPI_LAYOUT_H
-#define OG_RUNTIME_MPI_LAYOUT_H
+#ifndef OG_RUNTIME_MPI_ABI_H
+#define OG_RUNTIME_MPI_ABI_H
 
 #include "runtime/abi.h"
 
