@@ -3,9 +3,9 @@
 #include "tensorio/tensorio.h"
 
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static bool is_file(const char *path)
 {
@@ -45,6 +45,14 @@ static const char *find_separator(const char *word)
     return is_plain_literal(last + 1) || last[1] == '[' ? last : strchr(word + 1, '=');
 }
 
+/* Links are kept, so that a build which depends on the path notices when one changes. */
+static const char *absolute_path(og_arena *arena, const char *path)
+{
+    char folder[PATH_MAX];
+    return path[0] != '/' && getcwd(folder, sizeof folder) ? og_format(arena, "%s/%s", folder, path)
+                                                           : path;
+}
+
 static bool read_from_file(og_setting *setting, const char *path, og_diags *diags)
 {
     const char *key = NULL;
@@ -66,9 +74,7 @@ static bool read_from_file(og_setting *setting, const char *path, og_diags *diag
     setting->tensor = tensor;
     if (!og_read_tensor(file, key, tensor, diags, OG_NOWHERE))
         return false;
-    /* So that a dump shows it as the `load` that gives it, from any folder. */
-    char absolute[PATH_MAX];
-    tensor->path = og_format(diags->arena, "%s", realpath(path, absolute) ? absolute : path);
+    tensor->path = absolute_path(diags->arena, path); /* a dump shows a `load` of it */
     tensor->key = key ? key : file->entries.items[0].name;
     return true;
 }

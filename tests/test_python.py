@@ -182,6 +182,15 @@ def test_cache_keeps_nothing_of_a_build_that_fails(og, opgraph, monkeypatch):
     assert len(list(cache.iterdir())) == 1
 
 
+def test_cache_follows_a_link_that_changes(og, opgraph):
+    link = opgraph.folder / "latest.npy"
+    for gain in (2, 3):
+        np.save(f"{gain}.npy", np.float32(gain))
+        link.unlink(missing_ok=True)
+        link.symlink_to(f"{gain}.npy")
+        assert np.array_equal(og.compile_text(SCALE, set={"gain": link.name})(X), X * gain)
+
+
 def test_cache_behind_a_link(og, opgraph, monkeypatch):
     (opgraph.folder / "real").mkdir()
     (opgraph.folder / "link").symlink_to("real")

@@ -39,7 +39,7 @@ def compiler() -> Path:
 def cache_folder() -> Path:
     if chosen := os.environ.get("OPGRAPH_CACHE"):
         return Path(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "opgraph"
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "opgraph"
 
 
 @functools.cache
@@ -102,7 +102,7 @@ def build(folder: Path, source: Path | str, options: Sequence[str]) -> list[Path
 
     listed = os.fsdecode(depfile.read_bytes()).rstrip("\n").split(" \\\n  ")[1:]
     paths = (Path(re.sub(r"\\([ \t#])|\$(\$)", r"\1\2", name)).absolute() for name in listed)
-    return [path for path in paths if path.parent.resolve() != folder.resolve()]
+    return [path for path in paths if path.parent != folder]
 
 
 def _find(home: Path) -> Path | None:
