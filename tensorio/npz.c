@@ -1,126 +1,154 @@
-/* NumPy's .npz: a zip archive of .npy files. minizip finds the members, and each is inflated only
- * when it is asked for. */
+/* NumPy's .npz: a zip archive of .npy files. A member is used where it lies, or is inflated when it
+ * is asked for.
+ *
+ * The directory is read here because libzip does not say where a member lies, and Debian's minizip
+ * misreads the zip64 fields that NumPy writes once an archive passes 2 GiB. */
 #include "tensorio/formats.h"
 
 #include <limits.h>
-#include <minizip/unzip.h>
 #include <string.h>
+#include <zlib.h>
 
 /* Deflate can do no better, so a member that claims more is damaged. */
-enum { BEST_COMPRESSION = 1032, ENCRYPTED_FLAG = 1 };
+enum { BEST_COMPRESSION = 1032 };
+
+enum { ENCRYPTED_FLAG = 1, STORED = 0, ZIP64_EXTRA = 1, LONGEST_COMMENT = 0xffff };
+enum { END_BYTES = 22, ZIP64_LOCATOR_BYTES = 20 };
 
 static const char damaged[] = "is damaged or cut short";
 
-typedef struct archive {
-    og_bytes contents;
-    uint64_t position;
-    unzFile handle;
-} archive;
+/* Reading past the end gives zeros and sets `failed`, so a record needs only one check. */
+typedef struct cursor {
+    og_bytes bytes;
+    uint64_t at;
+    bool failed;
+} cursor;
 
-static voidpf open_archive(voidpf state, const void *path, int mode)
+static og_bytes take(cursor *from, uint64_t size)
 {
-    (void)path, (void)mode;
-    return state;
+    from->failed |= from->at > from->bytes.size || size > from->bytes.size - from->at;
+    if (from->failed)
+        return (og_bytes){from->bytes.data, 0};
+    from->at += size;
+    return (og_bytes){from->bytes.data + from->at - size, size};
 }
 
-static uLong read_archive(voidpf state, voidpf stream, void *buffer, uLong size)
+static uint64_t take_number(cursor *from, size_t width)
 {
-    (void)stream;
-    archive *zip = state;
-    if (size > zip->contents.size - zip->position)
-        size = zip->contents.size - zip->position;
-    memcpy(buffer, zip->contents.data + zip->position, size);
-    zip->position += size;
-    return size;
+    uint64_t number = 0;
+    og_bytes stored = take(from, width);
+    memcpy(&number, stored.data, stored.size);
+    return number;
 }
 
-static ZPOS64_T tell_archive(voidpf state, voidpf stream)
+static void expect(cursor *from, const char signature[4])
 {
-    (void)stream;
-    return ((archive *)state)->position;
+    og_bytes found = take(from, 4);
+    from->failed |= found.size != 4 || memcmp(found.data, signature, 4) != 0;
 }
 
-static long seek_archive(voidpf state, voidpf stream, ZPOS64_T offset, int origin)
+static cursor record_at(og_bytes archive, uint64_t offset, const char signature[4])
 {
-    (void)stream;
-    archive *zip = state;
-    offset += origin == ZLIB_FILEFUNC_SEEK_CUR   ? zip->position
-              : origin == ZLIB_FILEFUNC_SEEK_END ? zip->contents.size
-                                                 : 0;
-    if (offset > zip->contents.size)
-        return -1;
-    zip->position = offset;
-    return 0;
+    cursor record = {.bytes = archive, .at = offset};
+    expect(&record, signature);
+    return record;
 }
 
-static int no_error(voidpf state, voidpf stream)
+/* The archive ends with a record that locates the directory, and then a comment. Where its fields
+ * are too narrow, a locator just before it leads to a wider copy. */
+static cursor find_directory(og_bytes archive, uint64_t *count)
 {
-    (void)state, (void)stream;
-    return 0;
-}
-
-static void close_archive(void *resource)
-{
-    archive *zip = resource;
-    if (zip->handle)
-        unzClose(zip->handle);
-}
-
-static bool describe_member(og_arena *arena, archive *zip, og_named_tensor *entry)
-{
-    unz_file_info64 info;
-    if (unzGetCurrentFileInfo64(zip->handle, &info, NULL, 0, NULL, 0, NULL, 0) != UNZ_OK)
-        return false;
-    char *name = og_alloc(arena, info.size_filename + 1, 1);
-    if (unzGetCurrentFileInfo64(zip->handle, NULL, name, info.size_filename, NULL, 0, NULL, 0))
-        return false;
-    size_t length = strlen(name);
-    if (length >= 4 && strcmp(name + length - 4, ".npy") == 0)
-        name[length - 4] = '\0';
-
-    *entry = (og_named_tensor){.name = name,
-                               .member_size = info.uncompressed_size,
-                               .member_checksum = (uint32_t)info.crc,
-                               .compressed = info.compression_method == Z_DEFLATED};
-    if ((info.flag & ENCRYPTED_FLAG) || (info.compression_method && !entry->compressed)) {
-        entry->refusal = "is encrypted, or compressed by a method other than deflate";
-        return true;
+    cursor end = {.bytes = archive, .failed = true};
+    for (size_t back = END_BYTES;
+         end.failed && back <= END_BYTES + LONGEST_COMMENT && back <= archive.size; back++)
+        end = record_at(archive, archive.size - back, "PK\5\6");
+    cursor locator = record_at(archive, end.at - 4 - ZIP64_LOCATOR_BYTES, "PK\6\7");
+    bool is_wide = !end.failed && !locator.failed;
+    if (is_wide) {
+        take(&locator, 4); /* a disk's number */
+        end = record_at(archive, take_number(&locator, 8), "PK\6\6");
     }
-    if (unzOpenCurrentFile2(zip->handle, NULL, NULL, true) != UNZ_OK)
-        return false;
-    uint64_t offset = unzGetCurrentFileZStreamPos64(zip->handle);
-    unzCloseCurrentFile(zip->handle);
-    if (offset > zip->contents.size || info.compressed_size > zip->contents.size - offset)
-        return false;
-    entry->member = (og_bytes){zip->contents.data + offset, info.compressed_size};
-    return true;
+    take(&end, is_wide ? 28 : 6); /* versions, and counts for archives of several disks */
+    *count = take_number(&end, is_wide ? 8 : 2);
+    take(&end, is_wide ? 8 : 4); /* the directory's size */
+    uint64_t offset = take_number(&end, is_wide ? 8 : 4);
+    return (cursor){archive, offset, end.failed};
+}
+
+/* Empty if there is none. */
+static cursor find_zip64_extra(og_bytes extras)
+{
+    for (cursor list = {.bytes = extras}; !list.failed;) {
+        uint64_t kind = take_number(&list, 2);
+        og_bytes contents = take(&list, take_number(&list, 2));
+        if (kind == ZIP64_EXTRA)
+            return (cursor){.bytes = contents};
+    }
+    return (cursor){.bytes = {extras.data, 0}};
+}
+
+/* A field of all ones stands for the next number of the zip64 extra. */
+static uint64_t widen(uint64_t field, cursor *zip64)
+{
+    return field == UINT32_MAX ? take_number(zip64, 8) : field;
+}
+
+static const char *tensor_name(og_arena *arena, og_bytes file_name)
+{
+    size_t length = file_name.size;
+    if (length >= 4 && memcmp(file_name.data + length - 4, ".npy", 4) == 0)
+        length -= 4;
+    return memcpy(og_alloc(arena, length + 1, 1), file_name.data, length);
+}
+
+static bool read_entry(og_arena *arena, cursor *directory, og_named_tensor *entry)
+{
+    expect(directory, "PK\1\2");
+    take(directory, 4); /* versions */
+    uint64_t flags = take_number(directory, 2);
+    uint64_t method = take_number(directory, 2);
+    take(directory, 4); /* a date */
+    uint64_t checksum = take_number(directory, 4);
+    uint64_t packed_size = take_number(directory, 4);
+    uint64_t size = take_number(directory, 4);
+    uint64_t name_length = take_number(directory, 2);
+    uint64_t extras_length = take_number(directory, 2);
+    uint64_t comment_length = take_number(directory, 2);
+    take(directory, 8); /* a disk's number, and attributes */
+    uint64_t offset = take_number(directory, 4);
+    og_bytes name = take(directory, name_length);
+    cursor zip64 = find_zip64_extra(take(directory, extras_length));
+    take(directory, comment_length);
+    size = widen(size, &zip64);
+    packed_size = widen(packed_size, &zip64);
+    offset = widen(offset, &zip64);
+
+    cursor member = record_at(directory->bytes, offset, "PK\3\4");
+    take(&member, 22); /* what the directory said already */
+    name_length = take_number(&member, 2);
+    extras_length = take_number(&member, 2);
+    take(&member, name_length + extras_length);
+    *entry = (og_named_tensor){.name = tensor_name(arena, name),
+                               .member = take(&member, packed_size),
+                               .member_size = size,
+                               .member_checksum = (uint32_t)checksum,
+                               .compressed = method == Z_DEFLATED};
+    if ((flags & ENCRYPTED_FLAG) || (method != STORED && method != Z_DEFLATED))
+        entry->refusal = "is encrypted, or compressed by a method other than deflate";
+    return !directory->failed && !zip64.failed && !member.failed;
 }
 
 const char *og_list_npz(og_arena *arena, og_bytes contents, og_tensor_file *file)
 {
-    archive *zip = OG_NEW(arena, archive);
-    zip->contents = contents;
-    og_arena_defer(arena, close_archive, zip);
-    zlib_filefunc64_def access = {.zopen64_file = open_archive,
-                                  .zread_file = read_archive,
-                                  .ztell64_file = tell_archive,
-                                  .zseek64_file = seek_archive,
-                                  .zclose_file = no_error,
-                                  .zerror_file = no_error,
-                                  .opaque = zip};
-    unz_global_info64 directory;
-    zip->handle = unzOpen2_64("", &access);
-    if (!zip->handle || unzGetGlobalInfo64(zip->handle, &directory) != UNZ_OK)
-        return damaged;
-
-    for (uint64_t i = 0; i < directory.number_entry; i++) {
+    uint64_t count;
+    cursor directory = find_directory(contents, &count);
+    for (uint64_t i = 0; i < count; i++) {
         og_named_tensor entry;
-        int status = i ? unzGoToNextFile(zip->handle) : unzGoToFirstFile(zip->handle);
-        if (status != UNZ_OK || !describe_member(arena, zip, &entry))
+        if (!read_entry(arena, &directory, &entry))
             return damaged;
         OG_PUSH(arena, file->entries, entry);
     }
-    return NULL;
+    return directory.failed ? damaged : NULL;
 }
 
 /* zlib counts in 32 bits, so longer members go through it in parts. */

@@ -1,4 +1,8 @@
-"""Weights from .npy and safetensors files, and those files as inputs and outputs of `run`."""
+"""Weights from .npy, .npz and safetensors files, and those as inputs and outputs of `run`."""
+
+import io
+import itertools
+import zipfile
 
 import numpy as np
 import pytest
@@ -63,3 +67,44 @@ def test_run_reads_and_writes_both_formats(opgraph, tensors):
     assert {name: (x["shape"], bytes(x["data"])) for name, x in written} == {
         name: (list(x.shape), x.tobytes()) for name, x in outputs.items()
     }
+
+
+def loaded(opgraph, arguments):
+    """What `load` gives for each of the named lists of arguments."""
+    body = "".join(f"{name} = load({text})\n" for name, text in arguments.items())
+    [got] = opgraph.evaluate(f"graph g() -> ({', '.join(arguments)}) {{\n{body}}}", [Call("g")])
+    return got
+
+
+def test_every_form_of_npy(opgraph, rng):
+    want = {}
+    for dtype, version, ends, order in itertools.product(ALL, (1, 2, 3), "<>", "CF"):
+        name = f"w{len(want)}"
+        want[name] = x = samples(rng, dtype, (2, 3, 1, 5))
+        # NumPy stores bf16 as raw bytes, which have no order.
+        stored = x.astype(x.dtype if dtype == "bf16" else x.dtype.newbyteorder(ends), order)
+        with (opgraph.folder / f"{name}.npy").open("wb") as file:
+            np.lib.format.write_array(file, stored, (version, 0))
+    got = loaded(opgraph, {name: f'"{name}.npy"' for name in want})
+    assert {name: difference(got[name], x) for name, x in want.items()} == dict.fromkeys(want)
+
+
+class Pipe(io.BytesIO):
+    """An archive that cannot be rewound has each member's sizes after its data."""
+
+    def seek(self, *where):
+        raise OSError
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("form", ["plain", "zip64", "piped"])
+def test_every_form_of_npz(opgraph, monkeypatch, tensors, save, form):
+    if form == "zip64":  # as if sizes and offsets had passed 4 GB
+        monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 100)
+    file = Pipe() if form == "piped" else io.BytesIO()
+    tensors["turned"] = np.asfortranarray(tensors["w_bool"])
+    save(file, **tensors)
+    assert (b"PK\6\6" in file.getvalue()) == (form == "zip64")
+    (opgraph.folder / "w.npz").write_bytes(file.getvalue())
+    got = loaded(opgraph, {name: f'"w.npz", "{name}"' for name in tensors})
+    assert {name: difference(got[name], x) for name, x in tensors.items()} == dict.fromkeys(tensors)

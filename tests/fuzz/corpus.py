@@ -3,6 +3,7 @@
 import io
 import zipfile
 from pathlib import Path
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -22,11 +23,12 @@ def npy(array, version=None):
 
 def npz(method, zip64=False, **arrays):
     file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
+    limit = mock.patch.object(zipfile, "ZIP64_LIMIT", 0 if zip64 else zipfile.ZIP64_LIMIT)
+    with limit, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             entry = zipfile.ZipInfo(f"{name}.npy")
             entry.compress_type = method
-            with archive.open(entry, "w", force_zip64=zip64) as member:
+            with archive.open(entry, "w", force_zip64=True) as member:
                 member.write(npy(array))
     return file.getvalue()
 
@@ -51,7 +53,7 @@ NPY = {
     "good_matrix.npy": npy(MATRIX),
     "good_fortran_big_endian.npy": npy(np.asfortranarray(MATRIX.astype(">i2")), (2, 0)),
     "good_scalar.npy": npy(np.array(True), (3, 0)),
-    "good_stored.npz": npz(zipfile.ZIP_STORED, zip64=True, a=MATRIX[0]),
+    "good_zip64.npz": npz(zipfile.ZIP_STORED, zip64=True, a=MATRIX[0]),
     "good_deflated.npz": npz(zipfile.ZIP_DEFLATED, a=np.zeros(0, "u1"), b=np.ones(40, "f2")),
     "bad_cut.npy": npy(MATRIX)[:-1],
     "bad_complex.npy": npy(np.complex64([1j])),
