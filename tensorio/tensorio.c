@@ -97,10 +97,9 @@ static const char *describe_contents(og_arena *arena, const og_tensor_file *file
     return text.chars;
 }
 
-/* Files may hold any nonzero byte for true, whereas generated code relies on 1. */
-static void normalise_booleans(og_arena *arena, og_tensor *tensor)
+void og_normalise_booleans(og_arena *arena, og_tensor *tensor)
 {
-    size_t count = (size_t)og_tensor_count(tensor);
+    size_t count = tensor->dtype == OG_BOOL ? og_tensor_bytes(tensor) : 0;
     const unsigned char *stored = tensor->data;
     unsigned char seen = 0;
     for (size_t i = 0; i < count; i++)
@@ -130,8 +129,7 @@ bool og_read_tensor(og_tensor_file *file, const char *name, og_tensor *tensor, o
         entry->refusal = og_unpack_npz_member(arena, entry);
     if (entry->refusal)
         return og_error(diags, span, "'%s' in '%s' %s", entry->name, file->path, entry->refusal);
-    if (entry->tensor.dtype == OG_BOOL)
-        normalise_booleans(arena, &entry->tensor);
+    og_normalise_booleans(arena, &entry->tensor);
     *tensor = entry->tensor;
     return true;
 }

@@ -59,6 +59,10 @@ static inline size_t og_tensor_bytes(const og_tensor *tensor)
     return (size_t)og_tensor_count(tensor) * (size_t)og_dtype_bytes(tensor->dtype);
 }
 
+/* A file may hold any nonzero byte for true, whereas generated code relies on 1. Gives a bool
+ * tensor a clean copy of its data if it needs one. */
+void og_normalise_booleans(og_arena *arena, og_tensor *tensor);
+
 /* Everything in a .npy file that comes before the data. NumPy has no bf16, so it is written as
  * two-byte voids, as ml_dtypes does, and those are read back as bf16. */
 og_text og_npy_header(og_arena *arena, const og_tensor *tensor);

@@ -1,7 +1,9 @@
 /* What prelude/onnx*.og needs and the language cannot say. */
+#include "frontend/bounds.h"
 #include "frontend/network/network.h"
 #include "frontend/onnx/importer.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -72,7 +74,7 @@ static og_value range(og_elaborator *elaborator, const og_value *arguments)
     return og_list_value(elaborator->arena, items, (int)count);
 }
 
-/* Calls `fn(first..., i, rest...)`, where `first` is `state` if there is one. */
+/* Calls `fn(state, i, rest...)`, or with no state `fn(i, rest...)`. */
 static og_value call_for(og_elaborator *elaborator, og_value fn, const og_value *state, int64_t i,
                          og_value rest)
 {
@@ -85,30 +87,54 @@ static og_value call_for(og_elaborator *elaborator, og_value fn, const og_value 
     return og_call_positional(elaborator, fn.string, values, (int)(next - values));
 }
 
-static og_value iterate(og_elaborator *elaborator, const og_value *arguments)
+/* A count past the limit on ops is refused at once, rather than after that many calls. */
+static bool read_call_count(og_elaborator *elaborator, og_value value, int64_t *count)
 {
-    enum { FN, COUNT, STATE, REST };
-    int64_t count = 0;
-    og_value state = og_as_int(elaborator, arguments[COUNT], &count) ? arguments[STATE] : OG_FAILED;
-    for (int64_t i = 0; i < count && !og_failed(state); i++)
-        state = call_for(elaborator, arguments[FN], &state, i, arguments[REST]);
-    return state;
+    if (!og_as_int(elaborator, value, count))
+        return false;
+    if (*count > OG_MAX_NODES)
+        og_fail(elaborator, "it would be unrolled into %" PRId64 " parts, and the limit is %d",
+                *count, OG_MAX_NODES);
+    return *count <= OG_MAX_NODES;
 }
 
-static og_value each(og_elaborator *elaborator, const og_value *arguments)
+/* The results of the calls. With a `state`, each result is the next call's state. */
+static og_value collect(og_elaborator *elaborator, og_value fn, og_value count_value,
+                        const og_value *state, og_value rest)
 {
-    enum { FN, COUNT, REST };
     int64_t count = 0;
-    if (!og_as_int(elaborator, arguments[COUNT], &count))
+    if (!read_call_count(elaborator, count_value, &count))
         return OG_FAILED;
     OG_LIST(og_value) results = {0};
     for (int64_t i = 0; i < count; i++) {
-        og_value result = call_for(elaborator, arguments[FN], NULL, i, arguments[REST]);
+        og_value result =
+            call_for(elaborator, fn, state && i ? &results.items[i - 1] : state, i, rest);
         if (og_failed(result))
             return OG_FAILED;
         OG_PUSH(elaborator->arena, results, result);
     }
     return og_list_value(elaborator->arena, results.items, results.count);
+}
+
+static og_value each(og_elaborator *elaborator, const og_value *arguments)
+{
+    enum { FN, COUNT, REST };
+    return collect(elaborator, arguments[FN], arguments[COUNT], NULL, arguments[REST]);
+}
+
+static og_value accumulate(og_elaborator *elaborator, const og_value *arguments)
+{
+    enum { FN, COUNT, STATE, REST };
+    return collect(elaborator, arguments[FN], arguments[COUNT], &arguments[STATE], arguments[REST]);
+}
+
+static og_value iterate(og_elaborator *elaborator, const og_value *arguments)
+{
+    enum { STATE = 2 };
+    og_value states = accumulate(elaborator, arguments);
+    return og_failed(states) ? OG_FAILED
+           : states.count    ? states.items[states.count - 1]
+                             : arguments[STATE];
 }
 
 static og_value call_by_name(og_elaborator *elaborator, const og_value *arguments)
@@ -319,6 +345,8 @@ const og_builtin og_onnx_builtins[] = {
     {"_range", "start, end", range, "The list of the integers from start up to end."},
     {"_iterate", "fn_name, count, state, *rest", iterate,
      "`state = fn(state, i, rest...)` for each i below count."},
+    {"_accumulate", "fn_name, count, state, *rest", accumulate,
+     "The list of the states that `_iterate` goes through, less the one given."},
     {"_each", "fn_name, count, *rest", each,
      "The list of `fn(i, rest...)` for each i below count."},
     {"_call", "fn_name, *rest", call_by_name, "`fn(rest...)`."},

@@ -4,7 +4,9 @@
 
 #include <string.h>
 
-enum { SUBGRAPH_WORK = 32 };
+/* Besides this, a loop that cannot end early pays 1 for each trip before it starts, so that one
+ * which is far too long is refused at once. */
+enum { SUBGRAPH_WORK = 31 };
 
 typedef OG_LIST(og_value) value_list;
 
@@ -179,7 +181,8 @@ static void import_loop(og_onnx_importer *importer, og_onnx_call *call)
     og_value limit = og_onnx_input(call, 0), condition = og_onnx_input(call, 1);
     int64_t trips = INT64_MAX, goes_on = 1;
     if (!begin_unrolling(importer, call, &loop, input_count) ||
-        (!og_is_none(limit) && !read_known(importer, call, "_known_count", limit, &trips)))
+        (!og_is_none(limit) && !read_known(importer, call, "_known_count", limit, &trips)) ||
+        (og_is_none(condition) && trips > 0 && !og_onnx_spend(importer, (size_t)trips)))
         return;
     for (int64_t trip = 0; trip < trips; trip++) {
         if (!og_is_none(condition) &&
@@ -215,7 +218,8 @@ static void import_scan(og_onnx_importer *importer, og_onnx_call *call)
     og_value first[] = {og_onnx_input(call, loop.carried), listed(call, "scan_input_axes", 0)};
     int64_t trips = 0;
     if (!read_known(importer, call, "_known_count", helper(importer, call, "_extent", first, 2),
-                    &trips))
+                    &trips) ||
+        !og_onnx_spend(importer, (size_t)trips))
         return;
     for (int64_t trip = 0; trip < trips; trip++) {
         for (int i = 0; i < scanned->i; i++) {

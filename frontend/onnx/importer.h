@@ -47,8 +47,8 @@ typedef struct og_onnx_call {
     int input_count, output_count;
     const og_onnx_value **inputs; /* NULL for one that is omitted */
     og_onnx_value *outputs;
-    const onnx_attribute *
-        *attributes; /* one for each of the node's, references followed; or NULL */
+    /* One for each of the node's, with references followed; NULL where one leads nowhere. */
+    const onnx_attribute **attributes;
 } og_onnx_call;
 
 /* An input or a dimension of the model, either of which can be fixed at compile time. */

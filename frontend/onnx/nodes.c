@@ -7,7 +7,7 @@
 
 enum { DEEPEST_NESTING = 64, NODE_WORK = 16, MOST_ATTRIBUTES = 256 };
 
-static const char *describe_node(og_arena *arena, const og_onnx_call *call)
+static char *describe_node(og_arena *arena, const og_onnx_call *call)
 {
     const onnx_node *proto = call->proto;
     og_text text = {.arena = arena};
@@ -49,7 +49,7 @@ void og_onnx_attribute_to(og_onnx_importer *importer, const og_onnx_call *call, 
     }
     og_graph *graph = importer->elaborator->builder.graph;
     for (int i = mark.checks; i < graph->checks.count; i++) {
-        char *node = og_format(arena, "%s", describe_node(arena, call));
+        char *node = describe_node(arena, call);
         /* In a check's message, "{}" stands for a value. */
         for (char *brace = node; (brace = strstr(brace, "{}"));) {
             brace[0] = '[';

@@ -8,7 +8,7 @@ enum { MOST_WORK = 8 << 20 };
 
 bool og_onnx_spend(og_onnx_importer *importer, size_t work)
 {
-    importer->work += (int64_t)work;
+    importer->work += work > MOST_WORK ? MOST_WORK + 1 : (int64_t)work;
     if (importer->work > MOST_WORK && !importer->exhausted)
         og_fail(importer->elaborator, "the model is too large once its functions and loops are "
                                       "inlined: the limit is about 400,000 nodes");

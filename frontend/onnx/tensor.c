@@ -1,5 +1,6 @@
 /* Turns ONNX's several encodings of a tensor into one, copying only where the bytes differ. */
 #include "frontend/onnx/file.h"
+#include "tensorio/tensorio.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -39,16 +40,14 @@ static bool read_shape(og_onnx_file *file, const int64_t *dims, size_t rank, og_
 {
     if (rank > OG_MAX_RANK)
         return og_onnx_problem(file, "its rank is %zu, and the limit is %d", rank, OG_MAX_RANK);
-    int64_t bytes = og_dtype_bytes(tensor->dtype);
     for (size_t axis = 0; axis < rank; axis++) {
         if (dims[axis] < 0)
             return og_onnx_problem(file, "it has a negative extent");
-        if (dims[axis] > 0 && __builtin_mul_overflow(bytes, dims[axis], &bytes))
-            return og_onnx_problem(file, "its size overflows");
         tensor->shape[axis] = dims[axis];
     }
     tensor->rank = (int)rank;
-    return true;
+    uint64_t bytes;
+    return og_checked_tensor_bytes(tensor, &bytes) || og_onnx_problem(file, "its size overflows");
 }
 
 static bool read_count(og_onnx_file *file, const char *key, const char *text, uint64_t *count)
@@ -111,7 +110,7 @@ static bool read_listed(og_onnx_file *file, const void *values, size_t count, si
 
 static bool read_elements(og_onnx_file *file, const onnx_tensor *proto, og_tensor *tensor)
 {
-    uint64_t bytes = (uint64_t)og_tensor_count(tensor) * (uint64_t)og_dtype_bytes(tensor->dtype);
+    uint64_t bytes = og_tensor_bytes(tensor);
     if (proto->data_location == EXTERNAL)
         return read_external(file, proto, bytes, tensor);
     if (proto->raw_data.len > 0) {
@@ -130,17 +129,6 @@ static bool read_elements(og_onnx_file *file, const onnx_tensor *proto, og_tenso
     }
 }
 
-/* Generated code relies on a bool being 0 or 1. */
-static void normalise_bools(og_arena *arena, og_tensor *tensor)
-{
-    int64_t count = og_tensor_count(tensor);
-    const unsigned char *given = tensor->data;
-    bool *clean = OG_ARRAY(arena, bool, count);
-    for (int64_t i = 0; i < count; i++)
-        clean[i] = given[i] != 0;
-    tensor->data = count ? (const void *)clean : "";
-}
-
 og_tensor *og_onnx_tensor(og_onnx_file *file, const onnx_tensor *proto)
 {
     og_tensor *tensor = OG_NEW(file->arena, og_tensor);
@@ -148,8 +136,7 @@ og_tensor *og_onnx_tensor(og_onnx_file *file, const onnx_tensor *proto)
         !read_shape(file, proto->dims, proto->n_dims, tensor) ||
         !read_elements(file, proto, tensor))
         return NULL;
-    if (tensor->dtype == OG_BOOL)
-        normalise_bools(file->arena, tensor);
+    og_normalise_booleans(file->arena, tensor);
     return tensor;
 }
 
@@ -178,7 +165,7 @@ static bool fill_dense(og_onnx_file *file, const og_tensor *values, const og_ten
         indices->shape[0] != values->shape[0])
         return og_onnx_problem(file, "its sparse values and indices do not match");
     size_t width = (size_t)og_dtype_bytes(dense->dtype);
-    size_t bytes = (size_t)og_tensor_count(dense) * width;
+    size_t bytes = og_tensor_bytes(dense);
     if (bytes > file->budget)
         return og_onnx_problem(file, "it is sparse, and too large to make dense");
     file->budget -= bytes;

@@ -241,16 +241,39 @@ def with_weight(**fields):
     return model
 
 
+def with_many_attributes():
+    node = helper.make_node("Neg", ["x"], ["y"], **{f"a{i}": i for i in range(257)})
+    return assemble([node], [port("x", [])], [port("y", [])])
+
+
+def with_vast_sparse_weight():
+    model = parse(SCALE)
+    values, indices = numpy_helper.from_array(f32([1]), "w"), numpy_helper.from_array(i64([0]))
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [2**38, 2]))
+    return model
+
+
 ENDLESS = """g (float x) => (float y) {
-    y = Loop("", "", x) <body = b (int64 i, bool c, float v) => (bool c, float v) {}>
+    y = Loop("", go, x) <body = b (int64 i, bool c, float v) => (bool c, float v) {}>
 }"""
+
+SWELLING = """g (float[N] x) => (float y) {
+    y = Loop("", go, x) <body = b (int64 i, bool c, float v) => (bool c, float w) { w = Softmax(v) }>
+}"""  # noqa: E501
+
+SHREDDING = f"g (float[{2**40}] x) => (int64 y) {{ s = SplitToSequence(x) y = SequenceLength(s) }}"
 
 HOSTILE = {
     "nested more than 64": lambda: nested_ifs(3000),
     "nested more than 64 deep": lambda: chained_functions(1000, 1, {"op_type": "Neg"}),
     "too large once its functions": lambda: chained_functions(60, 2, {"op_type": "Neg"}),
     "calls itself": lambda: chained_functions(3, 2, {"op_type": "F0", "domain": "local"}),
-    "functions and loops are inlined": lambda: parse(ENDLESS),
+    "functions and loops are inlined": lambda: parse(ENDLESS, go=np.array(True)),
+    "limit is about 400,000": lambda: parse(ENDLESS.replace('"", go', 'n, ""'), n=i64(2**62)),
+    "more than 1000000 ops": lambda: parse(SWELLING, go=np.array(True)),
+    "unrolled into 1099511627776 parts": lambda: parse(SHREDDING),
+    "more than 256 attributes": with_many_attributes,
+    "too large to make dense": with_vast_sparse_weight,
     "far more entries": lambda: b"\x08\x08" + field(7, b"\x2a\x00" * 3_000_000),
     "its size overflows": lambda: with_weight(dims=[2**40, 2**40]),
     "needs 4398046511104 bytes": lambda: with_weight(dims=[2**40], raw_data=b"1234"),
@@ -266,3 +289,26 @@ HOSTILE = {
 @pytest.mark.parametrize("message", HOSTILE)
 def test_hostile_models_are_refused(opgraph, message):
     assert message in refusal(opgraph, HOSTILE[message]())
+
+
+def test_a_file_past_2_gib_is_refused_unread(opgraph):
+    with (opgraph.folder / "model.onnx").open("wb") as file:
+        file.truncate(2**31)
+    assert "cannot exceed 2 GiB" in opgraph("check", "model.onnx", status=1).stderr
+
+
+def test_nesting_up_to_the_limit(opgraph):
+    model = chained_functions(63, 1, {"op_type": "Neg"})
+    assert result(opgraph, save(opgraph, model), "x=[2]") == [-2]
+    assert "nested more than 64" in refusal(opgraph, chained_functions(64, 1, {"op_type": "Neg"}))
+
+
+def test_long_unrollings_take_linear_work(opgraph):
+    """Each would pass the limit on steps if it copied its list for every item."""
+    count = 10_000
+    parts = helper.make_node("Split", ["x"], [f"y{i}" for i in range(count)], num_outputs=count)
+    model = assemble([parts], [port("x", [count])], [port("y7", None)])
+    assert "y7: f32[1]" in opgraph.dump(save(opgraph, model), "--after", "infer")
+    text = f"g (float[{count}, 1, 1] x) => (float y) {{ y = RNN(x, w, w) }}"
+    model = parse(text, w=f32([[[1]]]))
+    assert f"y: f32[{count}, 1, 1, 1]" in opgraph.dump(save(opgraph, model), "--after", "infer")

@@ -47,6 +47,14 @@ def test_where_onnx_differs_from_numpy(opgraph):
     assert faults(run(opgraph, every_result("", body, **weights, **given), {})[0], want) == []
 
 
+def test_a_sum_of_halves_rounds_once(opgraph):
+    body = "y_sum = Sum(big, one, one) y_mean = Mean(most, most)"
+    model = every_result("float16 big, float16 one, float16 most", body)
+    given = {"big": np.float16(2048), "one": np.float16(1), "most": np.float16(65504)}
+    (got,) = run(opgraph, model, given)
+    assert (got["y_sum"], got["y_mean"]) == (2050, 65504)
+
+
 @pytest.mark.portable
 def test_convolutions_at_run_time_sizes(opgraph, rng):
     body = """
