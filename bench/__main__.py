@@ -22,7 +22,7 @@ from .kernels import KERNELS, PEERS
 from .model import Options, Table
 
 ROOT = Path(__file__).resolve().parents[1]
-SUITES = ("kernels", "compiling", "models", "cuda", "ranks")
+SUITES = ("kernels", "compiling", "models", "cuda", "ranks", "crowding", "growth")
 
 METHOD = """\
 Every contestant is called from Python, in a process of its own that is stopped while the others

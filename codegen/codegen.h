@@ -25,7 +25,4 @@ typedef enum og_code_form { OG_CODE_OBJECT, OG_CODE_LLVM, OG_CODE_ASM, OG_CODE_P
 bool og_emit_code(og_module *module, const og_codegen_options *options, og_code_form form,
                   og_text *out);
 
-/* Writes `path` (.so, .a or .o) and, unless anonymous, its header: whole, or not at all. */
-bool og_write_library(og_module *module, const og_codegen_options *options, const char *path);
-
 #endif

@@ -22,6 +22,13 @@ typedef struct og_prefetch {
     const og_expr *index;
 } og_prefetch;
 
+/* How a sweep does the elements that are left after its last whole vector. */
+typedef enum og_tail {
+    OG_TAIL_MASKED,
+    OG_TAIL_SCALAR,
+    OG_TAIL_OVERLAPPED, /* by a whole vector that ends where they do */
+} og_tail;
+
 /* How a kernel's loops map to tasks and lanes. The tasks are a grid: one for each point of `rows`,
  * each `band` of `across`, each `block` of `vector` if that is an outer loop, and each chunk. */
 typedef struct og_cpu_plan {
@@ -31,6 +38,9 @@ typedef struct og_cpu_plan {
     bool along_rows;       /* `vector` is the last inner loop */
     const og_expr *across; /* the other axis of transposed tiles, or NULL */
     int band, block;
+    bool is_resident; /* with the lanes across rows, the inner loops bring in no new memory */
+    int copies;       /* of the original kernel's body, made by writing out short loops */
+    og_tail tail;
     int lanes;      /* in one register */
     int interleave; /* registers in one iteration */
     /* When there are too few tasks to go round, the first inner loop is cut into this many chunks,
@@ -51,6 +61,7 @@ og_expr_list og_grid_of(og_graph *graph, const og_cpu_plan *plan);
 void og_unroll_short_loops(og_values *values, og_cpu_plan *plan);
 void og_tile_transposes(og_values *values, og_cpu_plan *plan);
 void og_keep_between_stages(og_values *values, og_cpu_plan *plan);
+void og_narrow_choices(og_values *values, og_cpu_plan *plan);
 void og_convert_small_integers(og_values *values, og_cpu_plan *plan);
 
 void og_plan_prefetches(og_graph *graph, og_cpu_plan *plan);
@@ -117,6 +128,9 @@ void og_emit_prefetches(og_task *task, const og_stage *stage);
 /* One task of each kind. */
 void og_emit_map(og_task *task);
 void og_emit_stages(og_task *task);
+/* For a scatter with its lanes along the updates, which the second says whether to plan. */
+void og_emit_scatter(og_task *task);
+bool og_scatters_by_vectors(og_arena *arena, const og_kernel *kernel);
 
 /* What og_emit_stages needs of a schedule: see codegen/cpu_stages.c. Results are kept in `totals`,
  * one for each of the stage's reductions. */

@@ -4,7 +4,7 @@
 
 /* How many steps of the last inner loop are taken for each visit to the totals. Each step is a
  * stream of its own, and too many evict each other when they are a power of two apart. */
-enum { FEW_STEPS = 4, MANY_STEPS = 16 };
+enum { FEW_STEPS = 4, MANY_STEPS = 16, RESIDENT_STEPS = 128 };
 
 typedef struct {
     og_stage_run *run;
@@ -92,7 +92,8 @@ static void run_nest(og_stage_run *run, int depth)
     }
     bool is_compact = og_loop_extent(loop)->max <= MANY_STEPS || !plan->vector ||
                       og_loop_extent(plan->vector)->max <= (int64_t)plan->lanes * plan->interleave;
-    og_for visits = og_begin_for(unit, begin, end, is_compact ? MANY_STEPS : FEW_STEPS);
+    int each = plan->is_resident ? RESIDENT_STEPS : is_compact ? MANY_STEPS : FEW_STEPS;
+    og_for visits = og_begin_for(unit, begin, end, each);
     steps s = {run, loop, visits.counter,
                og_least(unit, og_add(unit, visits.counter, visits.step), end)};
     og_sweep(task, task->begin, task->end, plan->interleave, take_steps, &s);

@@ -18,6 +18,15 @@ int og_tile_width(const og_cpu *cpu, og_dtype dtype)
     return cpu->vector_registers / 8 * cpu->vector_bytes / og_dtype_bytes(dtype);
 }
 
+static void sort_loops(og_graph *graph, const og_kernel *kernel, og_product *p)
+{
+    for (int i = 0; i + 1 < kernel->outer.count; i++) {
+        const og_expr *loop = kernel->outer.items[i];
+        og_expr_list *loops = p->right->loops & loop->loops ? &p->batch : &p->rows;
+        OG_PUSH(graph->arena, *loops, loop);
+    }
+}
+
 bool og_match_product(og_graph *graph, const og_kernel *kernel, const og_target *target,
                       og_product *p)
 {
@@ -33,11 +42,7 @@ bool og_match_product(og_graph *graph, const og_kernel *kernel, const og_target 
     if (!og_dtype_is(p->sum->dtype, OG_FLOATING) || (p->left->loops & p->columns->loops) ||
         !(p->right->loops & p->columns->loops) || width->max < FEWEST_COLUMNS)
         return false;
-    for (int i = 0; i + 1 < kernel->outer.count; i++) {
-        const og_expr *loop = kernel->outer.items[i];
-        og_expr_list *loops = p->right->loops & loop->loops ? &p->batch : &p->rows;
-        OG_PUSH(graph->arena, *loops, loop);
-    }
+    sort_loops(graph, kernel, p);
     const og_cpu *widest = &target->variants[0];
     p->panel_width = og_tile_width(widest, p->sum->dtype);
     int64_t row_bytes = (int64_t)p->panel_width * og_dtype_bytes(p->sum->dtype);
@@ -51,6 +56,31 @@ bool og_match_product(og_graph *graph, const og_kernel *kernel, const og_target 
     p->panel = og_expr_loop(graph->exprs, PANEL_LOOP, og_expr_ceil_div(graph->exprs, width, lanes));
     p->lane = og_expr_loop(graph->exprs, LANE_LOOP, lanes);
     return true;
+}
+
+/* A contraction such as a depthwise convolution has the columns in both factors, so tiles would
+ * not help. But a factor that many rows read across its grain is worth laying out, as one panel. */
+static bool match_columnwise(og_graph *graph, const og_kernel *kernel, og_product *p)
+{
+    if (kernel->outer.count < 2)
+        return false;
+    *p = (og_product){.sum = kernel->stages.items[0].reductions.items[0],
+                      .columns = kernel->outer.items[kernel->outer.count - 1]};
+    const og_value *const *factors = p->sum->operands[0]->operands;
+    const og_expr *width = og_loop_extent(p->columns);
+    bool swapped = !(factors[0]->loops & ~factors[1]->loops);
+    p->left = factors[swapped];
+    p->right = factors[!swapped];
+    if (p->left->kind != OG_VALUE_LOAD || p->right->kind != OG_VALUE_LOAD ||
+        !og_expr_is_constant(width) || width->max < FEWEST_COLUMNS || width->max > INT32_MAX ||
+        !(p->right->loops & p->columns->loops))
+        return false;
+    const og_expr *one = og_int(graph->exprs, 1);
+    sort_loops(graph, kernel, p);
+    p->panel_width = (int)width->constant;
+    p->lane = og_expr_loop(graph->exprs, LANE_LOOP, width);
+    return p->rows.count && og_expr_stride(graph->exprs, p->left->index, p->columns) == one &&
+           og_expr_stride(graph->exprs, p->right->index, p->columns) != one;
 }
 
 /* All that is worked out once for the steps that share a kernel. */
@@ -349,6 +379,10 @@ static packing *packing_for(packer *k, const og_kernel *kernel)
                           og_compute_dtype(right->operands[0]->dtype) == right->dtype;
             p->packed = widens ? right->operands[0] : right;
             prepare(p);
+        } else if (match_columnwise(graph, kernel, &p->product)) {
+            p->packed = p->product.right;
+            prepare(p);
+            p->multiply->kind = OG_KERNEL_REDUCE;
         }
     }
     return *slot;

@@ -9,18 +9,10 @@ enum {
      * library agree on their scratch space. */
     NOMINAL_LANES = 8,
     BLOCK = 1024, /* a page of f32: little overhead for each task, and its totals stay in L1 */
+    RESIDENT_BLOCK = 64, /* with no memory to stream, small blocks make more tasks to share */
     MOST_CHUNKS = 64,
     SMALLEST_CHUNK = 16384, /* elements, or a few microseconds */
 };
-
-static og_expr_list without(og_arena *arena, og_expr_list loops, const og_expr *unwanted)
-{
-    og_expr_list rest = {0};
-    og_each (loop, loops)
-        if (*loop != unwanted)
-            OG_PUSH(arena, rest, *loop);
-    return rest;
-}
 
 static double estimate(const og_expr *expr)
 {
@@ -43,14 +35,29 @@ static double vector_cost(og_graph *graph, const og_cpu_plan *plan, og_expr_list
 {
     const og_kernel *kernel = plan->kernel;
     double cost = plan->cost, extent = estimate(og_loop_extent(loop));
+    double row = estimate(og_iteration_count(graph->exprs, kernel->inner));
     og_each (index, indices)
-        cost += access_cost(graph->exprs, *index, loop);
+        cost +=
+            access_cost(graph->exprs, *index, loop) / ((*index)->loops & OG_INNER_LOOPS ? 1 : row);
     cost *= ceil(extent / NOMINAL_LANES) * NOMINAL_LANES / extent;
     if (loop->loops & OG_OUTER_LOOPS)
         return cost + 1; /* its totals are in memory */
     /* Gathering the lanes' results costs the same for a short row as for a long one. */
-    double row = estimate(og_iteration_count(graph->exprs, kernel->inner));
     return cost + 12.0 * kernel->stages.count * NOMINAL_LANES / row;
+}
+
+/* Whether each step of the inner loops finds the lanes' elements where the last step's were. */
+static bool is_resident(og_graph *graph, const og_cpu_plan *plan, og_expr_list indices)
+{
+    og_each (index, indices) {
+        og_each (loop, plan->kernel->inner) {
+            const og_expr *stride = og_expr_stride(graph->exprs, *index, *loop);
+            bool is_near = stride && stride->min >= -1 && stride->max <= 1;
+            if (!is_near && ((*index)->loops & plan->vector->loops))
+                return false;
+        }
+    }
+    return true;
 }
 
 static void choose_vector_loop(og_graph *graph, og_cpu_plan *plan)
@@ -70,8 +77,11 @@ static void choose_vector_loop(og_graph *graph, og_cpu_plan *plan)
         }
     }
     if (plan->along_rows) {
-        kernel->inner = without(graph->arena, kernel->inner, plan->vector);
+        kernel->inner = og_loops_without(graph->arena, kernel->inner, plan->vector);
         OG_PUSH(graph->arena, kernel->inner, plan->vector);
+    } else if (plan->vector && is_resident(graph, plan, indices)) {
+        plan->is_resident = true;
+        plan->block = RESIDENT_BLOCK;
     }
 }
 
@@ -153,6 +163,21 @@ static int widest_element(og_arena *arena, const og_kernel *kernel, const og_exp
     return widest;
 }
 
+static bool scatters_lanes(const og_cpu_plan *plan)
+{
+    return plan->kernel->kind == OG_KERNEL_SCATTER && plan->along_rows;
+}
+
+static bool has_irregular_index(og_graph *graph, const og_cpu_plan *plan)
+{
+    og_value_list values = og_kernel_values(graph->arena, plan->kernel);
+    og_each (value, values)
+        if ((*value)->kind == OG_VALUE_LOAD &&
+            !og_expr_stride(graph->exprs, (*value)->index, plan->vector))
+            return true;
+    return false;
+}
+
 /* Independent registers hide the latency of a long chain, until they no longer fit. */
 static void choose_width(og_graph *graph, og_cpu_plan *plan, const og_cpu *cpu)
 {
@@ -166,11 +191,48 @@ static void choose_width(og_graph *graph, og_cpu_plan *plan, const og_cpu *cpu)
     }
     plan->lanes = cpu->vector_bytes / widest_element(graph->arena, plan->kernel, plan->vector);
     plan->interleave = cost <= 400 ? 4 : 2;
+    /* Copies are independent already. Code that goes lane by lane is long, and slow at edges. */
+    if (plan->copies > 2 || scatters_lanes(plan) || has_irregular_index(graph, plan))
+        plan->interleave = plan->copies > 2 && cost > 100 ? 1 : 2;
     while (plan->interleave > 1 &&
            plan->lanes * plan->interleave > OG_MAX_LANES / OG_LONGEST_SHORT_STRIDE)
         plan->interleave /= 2;
     while (plan->lanes > 2 && plan->lanes / 2 >= og_loop_extent(plan->vector)->max)
         plan->lanes /= 2;
+}
+
+/* Doing an element twice is harmless unless that reads what the first time wrote. A vector of
+ * random numbers must begin where one of Philox's blocks does. */
+static bool may_overlap(og_graph *graph, const og_cpu_plan *plan)
+{
+    const og_expr *extent = og_loop_extent(plan->vector);
+    if (plan->across || !og_expr_is_constant(extent) ||
+        (extent->constant - 1) % plan->block + 1 < plan->lanes)
+        return false;
+    og_value_list values = og_kernel_values(graph->arena, plan->kernel);
+    og_each (item, values) {
+        const og_value *value = *item;
+        if (value->kind == OG_VALUE_LOAD ? plan->kernel->slots.items[value->slot].written
+                                         : value->op == OG_RANDOM)
+            return false;
+    }
+    return true;
+}
+
+/* Masks are slow for stores on some CPUs, and for strides on all. */
+static og_tail choose_tail(og_graph *graph, const og_cpu_plan *plan)
+{
+    if (plan->kernel->kind != OG_KERNEL_MAP || !plan->vector)
+        return scatters_lanes(plan) ? OG_TAIL_SCALAR : OG_TAIL_MASKED;
+    if (may_overlap(graph, plan))
+        return OG_TAIL_OVERLAPPED;
+    og_expr_list indices = og_kernel_indices(graph->arena, plan->kernel);
+    og_each (index, indices) {
+        const og_expr *stride = og_expr_stride(graph->exprs, *index, plan->vector);
+        if (plan->copies > 1 && (!stride || stride->max > 2))
+            return OG_TAIL_SCALAR;
+    }
+    return OG_TAIL_MASKED;
 }
 
 og_cpu_plan og_plan_kernel(og_program *program, const og_kernel *kernel, const og_cpu *cpu)
@@ -180,27 +242,34 @@ og_cpu_plan og_plan_kernel(og_program *program, const og_kernel *kernel, const o
     og_cpu_plan plan = {
         .kernel = og_rewrite_kernel(&(og_rewriter){.values = values}, kernel),
         .block = BLOCK,
+        .copies = 1,
         .chunks = og_int(graph->exprs, 1),
     };
-    if (kernel->kind == OG_KERNEL_MAP)
-        og_unroll_short_loops(values, &plan);
+    og_unroll_short_loops(values, &plan);
+    og_narrow_choices(values, &plan);
+    og_kernel_kind kind = plan.kernel->kind;
     for (int i = 0; i < plan.kernel->stages.count + !plan.kernel->stages.count; i++)
         plan.cost += og_stage_cost(graph->arena, og_stage_of(plan.kernel, i));
 
     og_expr_list outer = plan.kernel->outer;
-    if (kernel->kind != OG_KERNEL_MAP) {
+    if (og_scatters_by_vectors(graph->arena, plan.kernel)) {
+        plan.vector = plan.kernel->inner.items[0];
+        plan.along_rows = true;
+    } else if (kind != OG_KERNEL_MAP) {
         choose_vector_loop(graph, &plan);
     } else if (outer.count) {
         plan.vector = outer.items[outer.count - 1];
         og_tile_transposes(values, &plan);
     }
-    plan.rows = without(graph->arena, without(graph->arena, outer, plan.vector), plan.across);
+    plan.rows = og_loops_without(graph->arena, og_loops_without(graph->arena, outer, plan.vector),
+                                 plan.across);
 
-    if (kernel->kind == OG_KERNEL_REDUCE)
+    if (kind == OG_KERNEL_REDUCE)
         og_keep_between_stages(values, &plan);
-    if (kernel->kind != OG_KERNEL_MAP && kernel->kind != OG_KERNEL_SCATTER)
+    if (kind == OG_KERNEL_REDUCE || kind == OG_KERNEL_SCAN)
         choose_chunks(values, &plan);
     choose_width(graph, &plan, cpu);
+    plan.tail = choose_tail(graph, &plan);
     plan.kernel = og_expand_math(values, plan.kernel);
     if (plan.vector && cpu->architecture == OG_X86_64 && !cpu->has_mask_registers)
         og_convert_small_integers(values, &plan);

@@ -248,5 +248,12 @@ static void emit_from(og_task *task, int number)
 
 void og_emit_stages(og_task *task)
 {
+    /* A local is indexed as if it had every row, and has only those of the block. */
+    og_unit *unit = task->unit;
+    const og_cpu_plan *plan = task->plan;
+    LLVMValueRef *locals = task->emitter.slots + plan->kernel->slots.count;
+    for (int i = 0; i < plan->locals.count && !plan->along_rows; i++)
+        locals[i] = og_element(unit, og_storage_type(unit, plan->locals.items[i].dtype), locals[i],
+                               LLVMBuildNeg(unit->builder, task->begin, ""));
     emit_from(task, 0);
 }

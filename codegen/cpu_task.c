@@ -77,13 +77,16 @@ og_widths og_sweep_widths(const og_task *task, int interleave)
         wide /= 2;
     if (fills(task, wide))
         return (og_widths){.wide = wide};
+    if (plan->tail == OG_TAIL_SCALAR && !fills(task, narrow))
+        return (og_widths){wide, 1};
     /* Where masks are emulated, the code for one grows with its lanes. */
-    while (narrow > 8 && !task->cpu->has_mask_registers && !fills(task, narrow))
+    while (plan->tail == OG_TAIL_MASKED && narrow > 8 && !task->cpu->has_mask_registers &&
+           !fills(task, narrow))
         narrow /= 2;
     return (og_widths){wide > plan->lanes ? wide : 0, narrow};
 }
 
-static void sweep_by(og_task *task, LLVMValueRef begin, LLVMValueRef end, int lanes, bool masked,
+static void sweep_by(og_task *task, LLVMValueRef begin, LLVMValueRef end, int lanes, bool has_tail,
                      og_sweep_fn *body, void *state)
 {
     og_unit *unit = task->unit;
@@ -93,8 +96,11 @@ static void sweep_by(og_task *task, LLVMValueRef begin, LLVMValueRef end, int la
     e->vector = task->plan->vector;
     e->lanes = lanes;
     e->register_lanes = task->plan->lanes;
-    og_provide(e, e->vector, loop.counter);
-    if (masked) {
+    bool overlaps = has_tail && task->plan->tail == OG_TAIL_OVERLAPPED;
+    og_provide(e, e->vector,
+               overlaps ? og_least(unit, loop.counter, og_sub(unit, end, loop.step))
+                        : loop.counter);
+    if (has_tail && !overlaps) {
         LLVMValueRef left = og_least(unit, og_sub(unit, end, loop.counter), loop.step);
         left = LLVMBuildTrunc(unit->builder, left, unit->i32, "");
         e->mask = og_compare(unit, og_lane_numbers(unit->i32, lanes), LLVMIntSLT,
@@ -242,6 +248,7 @@ LLVMValueRef og_emit_task(og_unit *unit, og_graph *graph, const og_cpu_plan *pla
         e->slots[kernel->slots.count + i] =
             og_stack_array(unit, og_storage_type(unit, local->dtype), local->count);
     }
+    og_note_fields(e, kernel);
     if (!unit->options->unoptimised)
         choose_streams(&task);
     if (kernel->kind == OG_KERNEL_MAP)
@@ -263,7 +270,12 @@ LLVMValueRef og_emit_task(og_unit *unit, og_graph *graph, const og_cpu_plan *pla
     og_for tasks =
         og_begin_for(unit, LLVMGetParam(task.function, 1), LLVMGetParam(task.function, 2), 1);
     enter_task(&task, &o);
-    (kernel->kind == OG_KERNEL_MAP ? og_emit_map : og_emit_stages)(&task);
+    if (kernel->kind == OG_KERNEL_MAP)
+        og_emit_map(&task);
+    else if (kernel->kind == OG_KERNEL_SCATTER && plan->along_rows)
+        og_emit_scatter(&task);
+    else
+        og_emit_stages(&task);
     advance_odometer(unit, &o, o.rank - 1);
     og_end_for(unit, &tasks);
 

@@ -83,7 +83,9 @@ LLVMValueRef og_shuffle(og_unit *unit, LLVMValueRef a, LLVMValueRef b, const int
 
 LLVMValueRef og_take_lanes(og_unit *unit, LLVMValueRef vector, int first, int step, int count)
 {
-    if (count == 1 && is_vector(LLVMTypeOf(vector)))
+    if (count == 1 && !is_vector(LLVMTypeOf(vector)))
+        return vector;
+    if (count == 1)
         return LLVMBuildExtractElement(unit->builder, vector, og_integer(unit->i32, first), "");
     int picks[OG_MAX_LANES] = {0};
     for (int i = 0; i < count; i++)

@@ -5,6 +5,8 @@
 
 #include <assert.h>
 
+enum { LIGHTEST_WORTH_A_BRANCH = 12 }; /* values in an arm */
+
 struct og_undo {
     void **slot;
     void *previous;
@@ -68,7 +70,7 @@ static LLVMValueRef index_as(og_emitter *e, const og_expr *index, LLVMTypeRef ty
 }
 
 /* Vector units are twice as fast at i32 as at i64, and AVX2 cannot convert i64 at all. */
-static bool is_narrow_index(const og_value *value)
+bool og_is_narrow_index(const og_value *value)
 {
     if (value->kind == OG_VALUE_CONSTANT && value->dtype == OG_I64)
         return (int64_t)value->bits == (int32_t)value->bits;
@@ -110,6 +112,23 @@ static LLVMValueRef among_live_lanes(og_emitter *e, LLVMValueRef condition)
     return LLVMBuildAnd(e->unit->builder, condition, e->mask, "");
 }
 
+/* Whether computing an arm for no lanes is safe, and costs less than finding out would. */
+static bool is_light(og_emitter *e, const og_value *value, int *budget)
+{
+    if (--*budget < 0 || value->kind == OG_VALUE_CHECKED)
+        return false;
+    if (value->kind == OG_VALUE_LOAD)
+        return og_masks_cheaply(e, value);
+    if (value->kind == OG_VALUE_APPLY)
+        *budget -= og_op_cost(value->op, value->dtype) - 1;
+    else if (value->kind != OG_VALUE_GUARDED)
+        return !value->touches_memory;
+    for (int i = 0; i < OG_COUNT(value->operands) && value->operands[i]; i++)
+        if (!is_light(e, value->operands[i], budget))
+            return false;
+    return true;
+}
+
 /* Where `condition` holds, replaces what `result` holds by `arm`, which is computed only if some
  * lane needs it and touches memory only in those. */
 static void emit_arm(og_emitter *e, const og_value *user, LLVMValueRef condition,
@@ -118,16 +137,20 @@ static void emit_arm(og_emitter *e, const og_value *user, LLVMValueRef condition
     og_unit *unit = e->unit;
     LLVMValueRef lanes = among_live_lanes(e, condition), outer_mask = e->mask;
     bool varies = og_lane_count(LLVMTypeOf(condition)) > 1;
-    og_branch branch =
-        (user->kind == OG_VALUE_GUARDED ? og_if : og_if_rarely)(unit, in_any_lane(e, lanes));
+    bool guarded = user->kind == OG_VALUE_GUARDED;
+    bool branches = !guarded || !varies || !is_light(e, arm, &(int){LIGHTEST_WORTH_A_BRANCH});
+    og_branch branch = {0};
+    if (branches)
+        branch = (guarded ? og_if : og_if_rarely)(unit, in_any_lane(e, lanes));
     int scope = og_open_scope(e);
-    if (varies && user->kind == OG_VALUE_GUARDED)
+    if (varies && guarded)
         e->mask = lanes;
     LLVMValueRef value = emit_for(e, user, arm);
     og_set(unit, result, varies ? og_choose(unit, condition, value, og_get(unit, result)) : value);
     e->mask = outer_mask;
     og_close_scope(e, scope);
-    og_end_if(unit, &branch);
+    if (branches)
+        og_end_if(unit, &branch);
 }
 
 static LLVMValueRef emit_lazy_choice(og_emitter *e, const og_value *value)
@@ -171,8 +194,10 @@ static void report_fault(og_emitter *e, int slot, LLVMValueRef index, LLVMValueR
         LLVMBuildAtomicCmpXchg(unit->builder, e->fault, og_i64(unit, 0), og_i64(unit, slot + 1),
                                LLVMAtomicOrderingMonotonic, LLVMAtomicOrderingMonotonic, false);
     og_branch first = og_if(unit, LLVMBuildExtractValue(unit->builder, claim, 1, ""));
-    og_put(unit, og_element(unit, unit->i64, e->fault, og_i64(unit, OG_FAULT_INDEX)), index);
-    og_put(unit, og_element(unit, unit->i64, e->fault, og_i64(unit, OG_FAULT_EXTENT)), extent);
+    LLVMValueRef words[] = {[OG_FAULT_INDEX] = index, [OG_FAULT_EXTENT] = extent};
+    for (int word = OG_FAULT_INDEX; word < OG_FAULT_WORDS; word++)
+        og_put(unit, og_element(unit, unit->i64, e->fault, og_i64(unit, word)),
+               LLVMBuildSExt(unit->builder, words[word], unit->i64, ""));
     og_end_if(unit, &first);
 }
 
@@ -181,7 +206,7 @@ static LLVMValueRef emit_checked(og_emitter *e, const og_value *value)
     og_unit *unit = e->unit;
     LLVMValueRef index = emit_for(e, value, value->operands[0]),
                  zero = LLVMConstNull(LLVMTypeOf(index));
-    LLVMValueRef extent = index_as(e, value->index, unit->i64);
+    LLVMValueRef extent = index_as(e, value->index, og_lane_type(LLVMTypeOf(index)));
     LLVMValueRef extents = og_splat(unit, extent, lanes_of(e, value));
     LLVMValueRef from_end = og_compare(unit, index, LLVMIntSLT, zero);
     LLVMValueRef wrapped = og_add(unit, index, og_choose(unit, from_end, extents, zero));
@@ -204,7 +229,7 @@ static LLVMValueRef emit_apply(og_emitter *e, const og_value *value)
     int count = og_ops[value->op].operand_count;
     bool narrow = value->op == OG_CAST || og_ops[value->op].op_class == OG_PREDICATE;
     for (int i = 0; i < count; i++)
-        narrow &= is_narrow_index(value->operands[i]);
+        narrow &= og_is_narrow_index(value->operands[i]);
     LLVMValueRef x[3] = {0};
     for (int i = 0; i < count; i++)
         x[i] = (narrow ? emit_narrow : emit_for)(e, value, value->operands[i]);

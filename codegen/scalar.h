@@ -22,7 +22,7 @@ struct og_emitter {
     /* Lane k has `vector` at its defined value, a multiple of `lanes`, plus k. */
     const og_expr *vector; /* NULL: there is one lane */
     int lanes;
-    LLVMValueRef mask; /* the lanes that exist, at least one; NULL for all */
+    LLVMValueRef mask; /* the lanes that exist; NULL for all. See og_masks_cheaply for none. */
 
     LLVMValueRef *slots;     /* a buffer's address, or a by-value input in its storage type */
     LLVMValueRef seed, call; /* the context's generator, as i64, in a kernel that draws */
@@ -41,6 +41,7 @@ struct og_emitter {
     LLVMValueRef (*read)(og_emitter *emitter, LLVMTypeRef type, LLVMValueRef address);
     void *state; /* for those two */
 
+    og_map fields; /* see og_note_fields */
     og_map known;
     OG_LIST(struct og_undo) undo;
 };
@@ -78,6 +79,13 @@ LLVMValueRef og_emit_index(og_emitter *emitter, const og_expr *index);
 /* An index in every lane, as integers of `type`. */
 LLVMValueRef og_emit_index_lanes(og_emitter *emitter, const og_expr *index, LLVMTypeRef type);
 bool og_fits_32_bits(const og_expr *index);
+/* Whether it is so far from overflowing that a few such can be added. */
+bool og_has_room(const og_expr *index);
+/* How much an index grows from each lane to the next, or OG_IRREGULAR if that is not a constant. */
+enum { OG_IRREGULAR = INT32_MAX };
+int64_t og_slope(const og_emitter *emitter, const og_expr *index);
+/* Whether an i64 is a position or a constant that fits in an i32. */
+bool og_is_narrow_index(const og_value *value);
 
 /* A scalar if the value is the same in every lane, else a vector. Math must have been expanded. */
 LLVMValueRef og_emit_value(og_emitter *emitter, const og_value *value);
@@ -88,6 +96,10 @@ LLVMValueRef og_emit_lanes(og_emitter *emitter, const og_value *value);
 void og_hoist(og_emitter *emitter, const og_stage *stage, og_loop_set loops);
 void og_hoist_value(og_emitter *emitter, const og_value *value, og_loop_set loops);
 
+/* Lets a CPU load at once the neighbouring elements that a kernel reads whatever its guards say. */
+void og_note_fields(og_emitter *emitter, const og_kernel *kernel);
+/* Whether a load costs little under a mask, even one without lanes. */
+bool og_masks_cheaply(og_emitter *emitter, const og_value *load);
 LLVMValueRef og_emit_load(og_emitter *emitter, const og_value *load);
 /* Computes all of a stage's stored values, and then stores them. */
 void og_emit_stores(og_emitter *emitter, const og_stage *stage);

@@ -14,6 +14,21 @@ bool og_fits_32_bits(const og_expr *index)
     return index->min >= INT32_MIN && index->max <= INT32_MAX;
 }
 
+bool og_has_room(const og_expr *index)
+{
+    return index->min > INT64_MIN / 4 && index->max < INT64_MAX / 4;
+}
+
+int64_t og_slope(const og_emitter *e, const og_expr *index)
+{
+    if (!og_varies(e, index->loops))
+        return 0;
+    const og_expr *stride = og_expr_stride(e->exprs, index, e->vector);
+    bool is_regular =
+        stride && og_expr_is_constant(stride) && stride->constant && og_fits_32_bits(stride);
+    return is_regular ? stride->constant : OG_IRREGULAR;
+}
+
 static LLVMValueRef operand(const form *f, const og_expr *part)
 {
     return f->every_lane ? og_emit_index_lanes(f->emitter, part, og_lane_type(f->type))
@@ -95,6 +110,33 @@ static LLVMValueRef emit_binary(const form *f, const og_expr *expr)
     return emit_division(f, expr, x);
 }
 
+/* A comparison of linear indices holds up to some lane, or from it on. Scalar code finds which, and
+ * the lanes need only compare their numbers. NULL for any other. */
+static LLVMValueRef compare_by_lane_number(const form *f, const og_expr *less)
+{
+    enum { STEEPEST = 1 << 16, FARTHEST = 1 << 30 };
+    og_emitter *e = f->emitter;
+    og_unit *unit = e->unit;
+    if (!f->every_lane || !e->register_lanes || !og_has_room(less->lhs) || !og_has_room(less->rhs))
+        return NULL;
+    const og_expr *margin = og_expr_sub(e->exprs, less->rhs, less->lhs);
+    int64_t slope = og_slope(e, margin);
+    if (slope < -STEEPEST || slope > STEEPEST)
+        return NULL;
+    LLVMValueRef first = og_emit_index(e, margin);
+    if (!og_fits_32_bits(margin)) {
+        LLVMValueRef bounded[] = {og_least(unit, first, og_i64(unit, FARTHEST)),
+                                  og_i64(unit, -FARTHEST)};
+        first = og_emit_op(unit, OG_MAXIMUM, OG_I64, bounded);
+    }
+    first = og_splat(unit, LLVMBuildTrunc(unit->builder, first, unit->i32, ""), e->lanes);
+    LLVMValueRef spent[OG_MAX_LANES] = {0};
+    for (int lane = 0; lane < e->lanes; lane++)
+        spent[lane] = og_integer(unit->i32, -slope * lane);
+    LLVMValueRef holds = og_compare(unit, LLVMConstVector(spent, e->lanes), LLVMIntSLT, first);
+    return LLVMBuildZExt(unit->builder, holds, f->type, "");
+}
+
 static LLVMValueRef resize(og_unit *unit, LLVMValueRef value, LLVMTypeRef lane)
 {
     return LLVMBuildIntCast2(unit->builder, value, og_shaped_like(lane, value), true, "");
@@ -111,6 +153,9 @@ static LLVMValueRef compute(const form *f, const og_expr *expr)
     }
     if (expr->kind == OG_EXPR_OPAQUE)
         return resize(e->unit, og_emit_value(e, expr->payload), lane);
+    LLVMValueRef compared = expr->kind == OG_EXPR_LESS ? compare_by_lane_number(f, expr) : NULL;
+    if (compared)
+        return compared;
     return expr->kind == OG_EXPR_SUM ? emit_sum(f, expr) : emit_binary(f, expr);
 }
 

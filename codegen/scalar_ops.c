@@ -79,11 +79,17 @@ static LLVMValueRef float_to_integer(og_unit *unit, LLVMValueRef x, og_dtype to)
 
     LLVMValueRef floor = og_real(type, lowest);
     LLVMValueRef raised = og_choose(unit, compare_floats(unit, x, LLVMRealOGT, floor), x, floor);
-    LLVMValueRef whole = is_signed || bits < 32 ? LLVMBuildFPToSI(b, raised, wide, "")
-                                                : LLVMBuildFPToUI(b, raised, wide, "");
-    LLVMValueRef highest = og_integer(wide, (int64_t)(UINT64_MAX >> (64 - bits + is_signed)));
-    whole = og_choose(unit, compare_floats(unit, x, LLVMRealOGE, og_real(type, beyond)), highest,
-                      whole);
+    LLVMValueRef whole;
+    if (bits < 32) { /* the highest is a float too */
+        LLVMValueRef highest = og_real(type, beyond - 1);
+        LLVMValueRef is_below = compare_floats(unit, raised, LLVMRealOLT, highest);
+        whole = LLVMBuildFPToSI(b, og_choose(unit, is_below, raised, highest), wide, "");
+    } else {
+        LLVMValueRef highest = og_integer(wide, (int64_t)(UINT64_MAX >> (64 - bits + is_signed)));
+        whole =
+            og_choose(unit, compare_floats(unit, x, LLVMRealOGE, og_real(type, beyond)), highest,
+                      LLVMBuildCast(b, is_signed ? LLVMFPToSI : LLVMFPToUI, raised, wide, ""));
+    }
     if (is_signed)
         whole = og_choose(unit, is_nan(unit, x), like(whole, 0), whole);
     return resize(unit, whole, og_register_type(unit, to), is_signed);

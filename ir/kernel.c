@@ -6,6 +6,7 @@
 typedef struct {
     og_map seen;
     og_value_list found;
+    bool skips_guarded;
 } collector;
 
 static void collect(void *state, const og_value *value)
@@ -15,7 +16,9 @@ static void collect(void *state, const og_value *value)
     if (*seen)
         return;
     *seen = c;
-    if (value->kind != OG_VALUE_REDUCED)
+    if (value->kind == OG_VALUE_GUARDED && c->skips_guarded)
+        collect(c, value->operands[0]);
+    else if (value->kind != OG_VALUE_REDUCED)
         og_visit_parts(value, collect, c);
     OG_PUSH(c->seen.arena, c->found, value);
 }
@@ -44,6 +47,21 @@ og_value_list og_stage_values(og_arena *arena, const og_stage *stage)
     return c.found;
 }
 
+og_value_list og_unguarded_values(og_arena *arena, const og_stage *stage)
+{
+    collector c = {.seen.arena = arena, .skips_guarded = true};
+    collect_stage(&c, stage);
+    return c.found;
+}
+
+bool og_contains_value(og_value_list values, const og_value *value)
+{
+    og_each (item, values)
+        if (*item == value)
+            return true;
+    return false;
+}
+
 og_value_list og_kernel_values(og_arena *arena, const og_kernel *kernel)
 {
     collector c = {.seen.arena = arena};
@@ -65,6 +83,15 @@ int og_stage_cost(og_arena *arena, const og_stage *stage)
             cost += value->kind != OG_VALUE_CONSTANT && value->kind != OG_VALUE_ARGUMENT;
     }
     return cost;
+}
+
+og_expr_list og_loops_without(og_arena *arena, og_expr_list loops, const og_expr *unwanted)
+{
+    og_expr_list rest = {0};
+    og_each (loop, loops)
+        if (*loop != unwanted)
+            OG_PUSH(arena, rest, *loop);
+    return rest;
 }
 
 const og_expr *og_iteration_count(og_exprs *pool, og_expr_list loops)

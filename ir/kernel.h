@@ -28,7 +28,7 @@ typedef enum og_value_kind {
     OG_VALUE_LOAD,     /* element `index` of the buffer in `slot` */
     OG_VALUE_APPLY,    /* op on the operands; `random` for OG_RANDOM */
     OG_VALUE_GUARDED,  /* as `where`, but an operand may touch memory only where it is chosen */
-    OG_VALUE_CHECKED,  /* the i64 operand wrapped into [0, index); else 0, and fault `slot` */
+    OG_VALUE_CHECKED,  /* an i32 or i64 wrapped into [0, index); else 0, and fault `slot` */
     OG_VALUE_REDUCED,  /* the operand combined by op over the inner loops */
     OG_VALUE_RUNNING,  /* the operand's sum over the one inner loop so far, this element included */
 } og_value_kind;
@@ -153,11 +153,16 @@ og_value_list og_kernel_values(og_arena *arena, const og_kernel *kernel);
 og_value_list og_stage_values(og_arena *arena, const og_stage *stage);
 og_value_list og_values_under(og_arena *arena, const og_value *value);
 
+/* Those of a stage's values that are computed whichever way its guards go. */
+og_value_list og_unguarded_values(og_arena *arena, const og_stage *stage);
+bool og_contains_value(og_value_list values, const og_value *value);
+
 /* The index of every value and every store. */
 og_expr_list og_kernel_indices(og_arena *arena, const og_kernel *kernel);
 
 /* The sum of og_op_cost over a stage, with 1 for each load and store. */
 int og_stage_cost(og_arena *arena, const og_stage *stage);
+og_expr_list og_loops_without(og_arena *arena, og_expr_list loops, const og_expr *unwanted);
 /* The product of the loops' extents. */
 const og_expr *og_iteration_count(og_exprs *pool, og_expr_list loops);
 

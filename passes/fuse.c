@@ -153,7 +153,7 @@ static bool write_in_place(og_fuser *fuser, const og_node *node, const og_node *
                            og_buffer *home)
 {
     const og_node_facts *facts = &fuser->facts[node->id];
-    if (!can_move(fuser, node))
+    if (!can_move(fuser, node) || (facts->piecewise && input))
         return false;
     if (facts->overwrites && input)
         return patch_in_place(fuser, node, input);

@@ -8,6 +8,9 @@ enum {
      * this many. */
     MOST_SHARED_STREAMS = 16,
     MOST_CANDIDATES = 8,
+    /* A stage may have to compute again what all the earlier ones did. */
+    MOST_STAGES = 4,
+    MOST_PARTS = 32, /* of a concatenation that is written piecewise, in one kernel */
 };
 
 /* A root, lowered in the loops of the first of some groups, as if they were one. */
@@ -138,6 +141,8 @@ static const char *try_joining(og_fuser *fuser, attempt *a, const og_node *root,
     a->member.per_row |= per_row;
     if (a->lowering.misread)
         return "it is read at another index than it is computed at";
+    if (root->op == OG_REDUCE && a->member.value->stage > MOST_STAGES)
+        return "one kernel would make too many passes";
     og_each (read, a->lowering.reads) {
         const og_group *source = group_of(fuser, read->node);
         if (host->pinned && source && source->order > host->order)
@@ -307,6 +312,43 @@ static void place_call(og_fuser *fuser, const og_node *root)
     fuser->facts[root->id].group = group;
 }
 
+static void place_parts(og_fuser *fuser, const og_node *root, const og_expr *const *starts,
+                        int first, int end)
+{
+    int axis = root->attributes.axis;
+    const og_expr **extents =
+        og_copy(fuser->arena, (const void *)root->shape.extents, root->shape.rank, sizeof(void *));
+    extents[axis] = og_expr_sub(fuser->exprs, starts[end], starts[first]);
+    if (og_expr_is(extents[axis], 0))
+        return;
+    const og_expr *index[OG_MAX_RANK] = {0};
+    og_group *group =
+        append_group(fuser, shape_group(fuser, (og_shape){root->shape.rank, extents}, 0, index));
+    group->closed = true;
+    index[axis] = og_expr_add(fuser->exprs, index[axis], starts[first]);
+    og_lowering lowering = {.fuser = fuser};
+    OG_PUSH(fuser->arena, lowering.nodes, root);
+    og_member member = {root, fuser->facts[root->id].buffer,
+                        og_flatten(fuser->exprs, root->shape, index),
+                        og_lower_parts(&lowering, root, starts, first, end - first, index), false};
+    add_member(fuser, group, member, &lowering);
+}
+
+static void place_piecewise(og_fuser *fuser, const og_node *root)
+{
+    const og_expr **starts = og_part_starts(fuser, root);
+    fuser->facts[root->id].piecewise = true;
+    for (int first = 0, end = 0, size = 0; end < root->operand_count;) {
+        const og_node_facts *part = &fuser->facts[root->operands[end++]->id];
+        size += part->is_root ? 1 : part->size;
+        if (end < root->operand_count && end - first < MOST_PARTS && size < LARGEST_GROUP / 2)
+            continue;
+        place_parts(fuser, root, starts, first, end);
+        first = end;
+        size = 0;
+    }
+}
+
 static og_kernel_kind kind_of(const og_node *root)
 {
     return root->op == OG_REDUCE    ? OG_KERNEL_REDUCE
@@ -324,6 +366,10 @@ void og_place_root(og_fuser *fuser, const og_node *root)
     }
     if (og_expr_is(og_element_count(fuser->exprs, root->shape), 0))
         return;
+    if (root->op == OG_CONCAT && facts->size > LARGEST_GROUP) {
+        place_piecewise(fuser, root);
+        return;
+    }
     if (facts->overwrites) {
         /* Whatever reads the old contents stays ahead of this, which spares the copy. */
         og_each (reader, fuser->facts[root->operands[0]->id].readers)

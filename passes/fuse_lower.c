@@ -105,10 +105,9 @@ static const og_value *lower_inset(og_lowering *l, const og_node *node, const og
     return value;
 }
 
-/* Finds the part by bisection. Part i begins at starts[i]. */
-static const og_value *lower_parts(og_lowering *l, const og_node *node,
-                                   const og_expr *const *starts, int first, int count,
-                                   const og_expr *const *index)
+/* Finds the part by bisection. */
+const og_value *og_lower_parts(og_lowering *l, const og_node *node, const og_expr *const *starts,
+                               int first, int count, const og_expr *const *index)
 {
     int axis = node->attributes.axis, half = count / 2;
     if (count == 1) {
@@ -121,22 +120,20 @@ static const og_value *lower_parts(og_lowering *l, const og_node *node,
     bool known = is_early->kind == OG_VALUE_CONSTANT;
     const og_value *early = NULL, *late = NULL;
     if (!known || is_early->bits)
-        early = lower_parts(l, node, starts, first, half, index);
+        early = og_lower_parts(l, node, starts, first, half, index);
     if (!known || !is_early->bits)
-        late = lower_parts(l, node, starts, first + half, count - half, index);
+        late = og_lower_parts(l, node, starts, first + half, count - half, index);
     return og_value_guarded(l->fuser->values, is_early, early, late);
 }
 
-static const og_value *lower_concat(og_lowering *l, const og_node *node,
-                                    const og_expr *const *index)
+const og_expr **og_part_starts(og_fuser *fuser, const og_node *concat)
 {
-    og_fuser *fuser = l->fuser;
-    const og_expr **starts = OG_ARRAY(fuser->arena, const og_expr *, node->operand_count);
+    const og_expr **starts = OG_ARRAY(fuser->arena, const og_expr *, concat->operand_count + 1);
     starts[0] = og_int(fuser->exprs, 0);
-    for (int i = 1; i < node->operand_count; i++)
-        starts[i] = og_expr_add(fuser->exprs, starts[i - 1],
-                                node->operands[i - 1]->shape.extents[node->attributes.axis]);
-    return lower_parts(l, node, starts, 0, node->operand_count, index);
+    for (int i = 0; i < concat->operand_count; i++)
+        starts[i + 1] = og_expr_add(fuser->exprs, starts[i],
+                                    concat->operands[i]->shape.extents[concat->attributes.axis]);
+    return starts;
 }
 
 /* An index from data. `*checked` is left NULL if it is known to be in range. */
@@ -146,25 +143,24 @@ static const og_expr *lower_pick(og_lowering *l, const og_node *user, const og_e
     og_fuser *fuser = l->fuser;
     og_values *values = fuser->values;
     const og_value *pick = og_lower(l, user->operands[1], index);
+    const og_expr *known = og_index_in_range(fuser, pick, extent);
+    if (known)
+        return known;
+
     if (pick->dtype == OG_U64) /* which must not wrap around to count from the end */
         pick = og_value_apply(values, OG_MINIMUM, pick,
                               og_value_constant(values, (og_scalar){OG_U64, INT64_MAX}), NULL);
-    pick = og_value_cast(values, pick, OG_I64);
-
-    const og_expr *known = pick->kind == OG_VALUE_INDEX ? pick->index
-                           : pick->kind == OG_VALUE_CONSTANT
-                               ? og_int(fuser->exprs, (int64_t)pick->bits)
-                               : NULL;
-    if (known && known->min >= 0 && og_expr_is(og_expr_less(fuser->exprs, known, extent), 1))
-        return known;
-
+    /* Twice as many fit in a vector. */
+    bool is_narrow =
+        extent->max <= INT32_MAX && (pick->dtype == OG_I32 || og_dtype_bytes(pick->dtype) < 4);
+    pick = og_value_cast(values, pick, is_narrow ? OG_I32 : OG_I64);
     og_node_facts *facts = &fuser->facts[user->id];
     if (!facts->fault) {
         OG_PUSH(fuser->arena, fuser->program->faults, user->span);
         facts->fault = fuser->program->faults.count;
     }
     *checked = og_intern_value(values, (og_value){.kind = OG_VALUE_CHECKED,
-                                                  .dtype = OG_I64,
+                                                  .dtype = pick->dtype,
                                                   .slot = facts->fault - 1,
                                                   .operands = {pick},
                                                   .index = extent});
@@ -205,6 +201,14 @@ static const og_value *widened(og_lowering *l, const og_node *node, const og_exp
     return og_value_cast(l->fuser->values, og_lower(l, node, index), og_compute_dtype(node->dtype));
 }
 
+/* A float sum starts from +0, so it is never -0. Other reductions may start from their first. */
+static const og_value *as_first_term(og_lowering *l, og_op combine, const og_value *term)
+{
+    if (combine != OG_ADD || !og_dtype_is(term->dtype, OG_FLOATING))
+        return term;
+    return og_value_apply(l->fuser->values, OG_ADD, term, zero(l, term->dtype), NULL);
+}
+
 static const og_value *lower_unrolled(og_lowering *l, const og_node *node,
                                       const og_expr *const *index)
 {
@@ -224,7 +228,7 @@ static const og_value *lower_unrolled(og_lowering *l, const og_node *node,
             return og_value_cast(fuser->values, total, node->dtype);
         const og_value *value = widened(l, x, at);
         total = total ? og_value_apply(fuser->values, node->attributes.combine, total, value, NULL)
-                      : value;
+                      : as_first_term(l, node->attributes.combine, value);
     }
 }
 
@@ -247,7 +251,8 @@ static const og_value *compute(og_lowering *l, const og_node *node, const og_exp
     if (node->op == OG_UPDATE)
         return lower_inset(l, node, node->operands[1], node->operands[0], index);
     if (node->op == OG_CONCAT)
-        return lower_concat(l, node, index);
+        return og_lower_parts(l, node, og_part_starts(l->fuser, node), 0, node->operand_count,
+                              index);
     if (node->op == OG_REDUCE)
         return lower_unrolled(l, node, index);
     assert(node->op == OG_GATHER);
@@ -346,6 +351,8 @@ static void lower_reduction(og_lowering *l, const og_node *root, const og_expr *
                                            .op = combine,
                                            .dtype = value->dtype,
                                            .operands = {value}});
+    else if (!running)
+        value = as_first_term(l, combine, value);
     member->value = og_value_cast(fuser->values, value, root->dtype);
     member->position = og_flatten(fuser->exprs, root->shape, kept);
     member->per_row = combines && !running;

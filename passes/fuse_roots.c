@@ -7,7 +7,9 @@ enum {
     CHEAP_WITHOUT_LOADS = 12,
     /* LLVM's time grows faster than a basic block does, so a long chain is cut into pieces. */
     LARGEST_EXPRESSION = 400,
-    LONGEST_UNROLLED = 4,
+    /* An axis this short is written out by a CPU's schedule, so its elements share their work. */
+    SHORT_AXIS = 4,
+    LONGEST_NESTED_REDUCTION = 16,
 };
 
 /* How a node is used, and what it takes to compute one element of it from buffers. */
@@ -20,8 +22,10 @@ typedef struct {
     int depth;
     bool repeated;   /* some user reads each element many times */
     bool multiplied; /* a contraction reads it */
+    bool reduced;    /* a reduction reads it, perhaps through elementwise ops */
     int cost, loads;
-    bool uniform; /* the same everywhere and made without loads, so done ahead of any loop */
+    bool uniform;  /* the same everywhere and made without loads, so done ahead of any loop */
+    bool is_index; /* made from positions and sizes alone, so a gather by it is a view */
     bool reads_in_place;
 } usage;
 
@@ -86,6 +90,29 @@ static bool is_source(const og_node *node)
     return og_ops[node->op].op_class == OG_SOURCE;
 }
 
+/* Whether a broadcast only stretches a short last axis, such as a pixel's channels. */
+static bool stretches_little(const og_node *node)
+{
+    og_shape from = node->operands[0]->shape, to = node->shape;
+    for (int axis = 0; axis + 1 < to.rank; axis++) {
+        int own = axis - (to.rank - from.rank);
+        if (own < 0 ? !og_expr_is(to.extents[axis], 1) : from.extents[own] != to.extents[axis])
+            return false;
+    }
+    const og_expr *last = to.extents[to.rank - 1];
+    return og_expr_is_constant(last) && last->constant <= SHORT_AXIS;
+}
+
+/* Whether a node reads each element of one of its operands many times. */
+static bool repeats(const og_node *node, int operand)
+{
+    if (node->op == OG_BROADCAST)
+        return node->shape.rank > 0 && !stretches_little(node);
+    if (og_is_elementwise(node->op))
+        return node->operands[operand]->shape.rank < node->shape.rank;
+    return node->op == OG_WINDOW || (node->op == OG_GATHER && operand == 0);
+}
+
 static void count_uses(og_fuser *fuser, usage *uses)
 {
     const og_graph *graph = fuser->graph;
@@ -107,9 +134,8 @@ static void count_uses(og_fuser *fuser, usage *uses)
                 use->users += is_view && uses[i].users > 1 ? 2 : 1;
             use->multiplied |=
                 node->op == OG_MATMUL || node->op == OG_CONTRACT || (is_view && uses[i].multiplied);
-            use->repeated |= node->op == OG_BROADCAST || node->op == OG_WINDOW ||
-                             (node->op == OG_GATHER && k == 0) || (is_view && uses[i].repeated) ||
-                             operand->shape.rank < node->shape.rank * og_is_elementwise(node->op);
+            use->reduced |= node->op == OG_REDUCE || (in_step && uses[i].reduced);
+            use->repeated |= repeats(node, k) || (is_view && uses[i].repeated);
             if ((node->op == OG_TOP_INDICES || node->op == OG_COLLECTIVE) && !is_source(operand))
                 fuser->facts[operand->id].is_root = true;
         }
@@ -138,27 +164,44 @@ static void mark_outputs(og_fuser *fuser)
 }
 
 /* The terms of a reduction that is worth writing out, such as a dot product in 3-D; else 0. If its
- * operand has other users, as in a softmax, they are better served by a kernel with stages. */
+ * operand has other users, as in a softmax, they are better served by a kernel with stages. A
+ * kernel has one set of inner loops, so a longer one is written out if that lets it join another.
+ */
 static int terms_to_unroll(const og_fuser *fuser, const usage *uses, const og_node *node)
 {
     if (node->op != OG_REDUCE || !fuser->optimise || uses[node->operands[0]->id].users > 1)
         return 0;
-    int64_t terms = 1;
+    int64_t terms = 1, most = uses[node->id].reduced ? LONGEST_NESTED_REDUCTION : SHORT_AXIS;
     og_shape shape = node->operands[0]->shape;
     for (int axis = 0; axis < shape.rank; axis++) {
         const og_expr *extent = shape.extents[axis];
         if (!(node->attributes.axes >> axis & 1))
             continue;
-        if (!og_expr_is_constant(extent) || extent->constant > LONGEST_UNROLLED)
+        if (!og_expr_is_constant(extent) || extent->constant > most || terms > most)
             return 0;
         terms *= extent->constant;
     }
-    return terms <= LONGEST_UNROLLED ? (int)terms : 0;
+    int64_t size = terms * fuser->facts[node->operands[0]->id].size;
+    return terms <= SHORT_AXIS || (terms <= most && size <= LARGEST_EXPRESSION) ? (int)terms : 0;
 }
 
 static int capped(int a, int b)
 {
     return a + b > 1000000 ? 1000000 : a + b;
+}
+
+static bool is_index(const og_fuser *fuser, const usage *uses, const og_node *node)
+{
+    if (node->op == OG_DATA)
+        return og_is_regular_table(node->attributes.tensor);
+    bool is = node->op == OG_IOTA || node->op == OG_SIZE || node->op == OG_FILL ||
+              og_ops[node->op].op_class == OG_VIEW || og_is_index_arithmetic(node->op);
+    for (int k = 0; k < node->operand_count; k++) {
+        const og_node *operand = node->operands[k];
+        is &= uses[operand->id].is_index && !fuser->facts[operand->id].is_root &&
+              operand->op != OG_DATA;
+    }
+    return is && og_dtype_is(node->dtype, OG_SIGNED);
 }
 
 static void measure(og_fuser *fuser, usage *uses, const og_node *node)
@@ -172,7 +215,10 @@ static void measure(og_fuser *fuser, usage *uses, const og_node *node)
     use->loads = in_memory || in_place;
     use->reads_in_place = in_place;
     use->uniform = !use->loads && node->op != OG_IOTA && op_class != OG_MOVEMENT;
-    use->cost = op_class == OG_MOVEMENT       ? node->operand_count
+    use->is_index = is_index(fuser, uses, node);
+    bool is_view = node->op == OG_GATHER && uses[node->operands[1]->id].is_index;
+    use->cost = is_view                       ? 0
+                : op_class == OG_MOVEMENT     ? node->operand_count
                 : og_is_elementwise(node->op) ? og_op_cost(node->op, node->dtype)
                                               : 0;
     facts->size = use->cost + 1;
@@ -187,6 +233,10 @@ static void measure(og_fuser *fuser, usage *uses, const og_node *node)
             facts->size++;
             continue;
         }
+        if (is_view && k == 1) {
+            facts->size = capped(facts->size, fuser->facts[operand->id].size);
+            continue;
+        }
         use->uniform &= part->uniform;
         use->reads_in_place |= part->reads_in_place;
         use->depth = part->depth < use->depth ? use->depth : part->depth + 1;
@@ -198,7 +248,7 @@ static void measure(og_fuser *fuser, usage *uses, const og_node *node)
         facts->size = capped(facts->size, fuser->facts[operand->id].size);
     }
     /* What is stretched is small, and so in the cache. */
-    if (node->op == OG_BROADCAST) {
+    if (node->op == OG_BROADCAST && repeats(node, 0)) {
         use->cost = capped(use->cost, use->loads);
         use->loads = 0;
     }

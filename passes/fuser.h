@@ -57,6 +57,7 @@ typedef struct og_node_facts {
     bool is_root;
     bool overwrites; /* starts as a copy of operand 0, of which only part is then written */
     bool unrolled;   /* a reduction so short that it is an expression like any other */
+    bool piecewise;  /* a concatenation so wide that several groups each write some of it */
     int size;        /* of the expression that computes it from buffers */
     int fault;       /* its place in the program's list, plus 1 */
     og_buffer *buffer;
@@ -99,11 +100,23 @@ typedef struct og_lowering {
 /* Reads a root from its buffer, and computes any other node. */
 const og_value *og_lower(og_lowering *lowering, const og_node *node, const og_expr *const *index);
 
+/* What a gather's index is at every point, if that is known to be in [0, extent); else NULL. */
+const og_expr *og_index_in_range(og_fuser *fuser, const og_value *pick, const og_expr *extent);
+/* The ops and the constant tables that it can see through. */
+bool og_is_index_arithmetic(og_op op);
+bool og_is_regular_table(const og_tensor *table);
+
 /* The loops that a root runs; `extents` has room for OG_MAX_DOMAIN. */
 og_shape og_domain_of(const og_fuser *fuser, const og_node *root, const og_expr **extents,
                       og_axis_set *reduced);
 /* Computes a root at one point of its domain. */
 og_member og_lower_root(og_lowering *lowering, const og_node *root, const og_expr *const *index);
+/* Where each part of a concatenation begins, and then where the last ends. */
+const og_expr **og_part_starts(og_fuser *fuser, const og_node *concat);
+/* Its value at an index that is within `count` parts from `first` on. */
+const og_value *og_lower_parts(og_lowering *lowering, const og_node *concat,
+                               const og_expr *const *starts, int first, int count,
+                               const og_expr *const *index);
 
 og_buffer *og_new_buffer(og_fuser *fuser, og_buffer_kind kind, const og_node *like);
 og_group *og_current_group(og_group *group);

@@ -1,0 +1,180 @@
+/* Recognises the indices of a gather that follow from positions alone, as those that repeat an
+ * edge or wrap around do. Such a gather is a view: it needs no check and reads no table. */
+#include "passes/fuser.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    MOST_PARTS = 64, /* of one expression, counted as a tree */
+    LONGEST_TABLE = 1 << 20,
+};
+
+/* Far enough from 2^63 that no sum of such values wraps. */
+static const double largest_magnitude = 0x1p60;
+
+bool og_is_index_arithmetic(og_op op)
+{
+    return op == OG_ADD || op == OG_SUB || op == OG_MUL || op == OG_FLOOR_DIV || op == OG_MOD ||
+           op == OG_MINIMUM || op == OG_MAXIMUM || op == OG_CAST;
+}
+
+/* The entries at `first` and after are `value`, `value + step`, and so on. */
+typedef struct {
+    int64_t first, value, step;
+} run;
+
+static int64_t entry(const og_tensor *table, int64_t position)
+{
+    return og_scalar_to_int(og_tensor_at(table, position));
+}
+
+static run run_from(const og_tensor *table, int64_t first, int64_t end)
+{
+    int64_t value = entry(table, first);
+    return (run){first, value, first + 1 < end ? entry(table, first + 1) - value : 0};
+}
+
+static bool is_on(const og_tensor *table, run r, int64_t position)
+{
+    return entry(table, position) == r.value + (position - r.first) * r.step;
+}
+
+static bool is_small(const og_tensor *table, int64_t count, int64_t limit)
+{
+    for (int64_t position = 0; position < count; position++)
+        if ((uint64_t)entry(table, position) >= (uint64_t)limit)
+            return false;
+    return true;
+}
+
+/* The run through the middle of a table, and at most one more on each side of it. Returns how many
+ * there are, or 0 if that is not the whole table, or if some entry is not in [0, limit). */
+static int find_runs(const og_tensor *table, int64_t limit, run *runs)
+{
+    int64_t count = og_tensor_count(table);
+    if (count < 2 || count > LONGEST_TABLE ||
+        !is_small(table, count, limit < INT32_MAX ? limit : INT32_MAX))
+        return 0;
+    run middle = run_from(table, (count - 1) / 2, count);
+    int64_t bounds[] = {0, middle.first, middle.first, count};
+    while (bounds[1] > 0 && is_on(table, middle, bounds[1] - 1))
+        bounds[1]--;
+    while (bounds[2] < count && is_on(table, middle, bounds[2]))
+        bounds[2]++;
+
+    int found = 0;
+    for (int i = 0; i < 3; i++) {
+        if (bounds[i] == bounds[i + 1])
+            continue;
+        runs[found] = run_from(table, bounds[i], bounds[i + 1]);
+        for (int64_t position = bounds[i]; position < bounds[i + 1]; position++)
+            if (!is_on(table, runs[found], position))
+                return 0;
+        found++;
+    }
+    return found;
+}
+
+bool og_is_regular_table(const og_tensor *table)
+{
+    run runs[3];
+    return og_dtype_is(table->dtype, OG_SIGNED) && find_runs(table, INT32_MAX, runs);
+}
+
+/* What to add to one run's line to get the next one's, from where that begins. */
+static const og_expr *bend(og_exprs *pool, const og_expr *position, run old, run next)
+{
+    int64_t turn = next.step - old.step, corner = next.first;
+    int64_t jump = next.value - (old.value + (next.first - old.first) * old.step);
+    if (jump == turn) { /* the lines cross at the old run's last entry */
+        corner--;
+        jump = 0;
+    }
+    const og_expr *past =
+        og_expr_max(pool, og_expr_offset(pool, position, -corner), og_int(pool, 0));
+    const og_expr *has_begun = og_expr_at_most(pool, og_int(pool, next.first), position);
+    return og_expr_add(pool, og_expr_scale(pool, past, turn), og_expr_scale(pool, has_begun, jump));
+}
+
+static const og_expr *from_table(og_exprs *pool, const og_tensor *table, const og_expr *position,
+                                 int64_t limit)
+{
+    run runs[3];
+    int count = find_runs(table, limit, runs);
+    if (!count)
+        return NULL;
+    const og_expr *index =
+        og_expr_offset(pool, og_expr_scale(pool, position, runs[0].step), runs[0].value);
+    for (int i = 1; i < count; i++)
+        index = og_expr_add(pool, index, bend(pool, position, runs[i - 1], runs[i]));
+    return index;
+}
+
+static double magnitude(const og_expr *expr)
+{
+    return fmax(fabs((double)expr->min), fabs((double)expr->max));
+}
+
+static const og_expr *apply(og_exprs *pool, og_op op, const og_expr *a, const og_expr *b)
+{
+    if (op == OG_MUL)
+        return magnitude(a) * magnitude(b) <= largest_magnitude ? og_expr_mul(pool, a, b) : NULL;
+    return (op == OG_ADD         ? og_expr_add
+            : op == OG_SUB       ? og_expr_sub
+            : op == OG_FLOOR_DIV ? og_expr_div
+            : op == OG_MOD       ? og_expr_mod
+            : op == OG_MINIMUM   ? og_expr_min
+                                 : og_expr_max)(pool, a, b);
+}
+
+/* A size keeps the range that it was made with, from before its symbols were limited. */
+static const og_expr *with_fresh_range(og_exprs *pool, const og_expr *size)
+{
+    if (size->kind != OG_EXPR_SUM || size->term_count != 1)
+        return size;
+    og_term term = size->terms[0];
+    if (term.coefficient > 0 && llabs(size->constant / 2) < INT32_MAX &&
+        (double)term.coefficient * magnitude(term.factor) <= largest_magnitude)
+        og_expr_assume(pool, size, term.coefficient * term.factor->min + size->constant,
+                       term.coefficient * term.factor->max + size->constant);
+    return size;
+}
+
+/* Values wrap and expressions do not, so every step must be known to stay in its dtype. */
+static const og_expr *from_arithmetic(og_exprs *pool, const og_value *value, int *parts)
+{
+    const og_expr *index = NULL;
+    if (++*parts > MOST_PARTS || (value->dtype != OG_I64 && value->dtype != OG_I32))
+        return NULL;
+    if (value->kind == OG_VALUE_CONSTANT) {
+        index = og_int(pool, og_scalar_to_int((og_scalar){value->dtype, value->bits}));
+    } else if (value->kind == OG_VALUE_INDEX) {
+        index = with_fresh_range(pool, value->index);
+    } else if (value->kind == OG_VALUE_APPLY && og_is_index_arithmetic(value->op)) {
+        index = from_arithmetic(pool, value->operands[0], parts);
+        if (index && value->op != OG_CAST) {
+            const og_expr *other = from_arithmetic(pool, value->operands[1], parts);
+            index = other ? apply(pool, value->op, index, other) : NULL;
+        }
+    }
+    double limit = value->dtype == OG_I32 ? INT32_MAX : largest_magnitude;
+    return index && magnitude(index) <= limit ? index : NULL;
+}
+
+const og_expr *og_index_in_range(og_fuser *fuser, const og_value *pick, const og_expr *extent)
+{
+    og_exprs *pool = fuser->exprs;
+    if (pick->kind == OG_VALUE_LOAD) {
+        const og_buffer *buffer = fuser->buffers.items[pick->slot];
+        bool is_table = buffer->kind == OG_BUFFER_WEIGHT && og_dtype_is(pick->dtype, OG_SIGNED);
+        return is_table ? from_table(pool, buffer->tensor, pick->index, extent->min) : NULL;
+    }
+    og_exprs_take_overflow(pool);
+    const og_expr *index = from_arithmetic(pool, pick, &(int){0});
+    if (og_exprs_take_overflow(pool) || !index)
+        return NULL;
+    bool is_inside = og_expr_is(og_expr_less(pool, index, og_int(pool, 0)), 0) &&
+                     og_expr_is(og_expr_less(pool, index, extent), 1);
+    return is_inside ? index : NULL;
+}

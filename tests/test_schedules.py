@@ -1,0 +1,226 @@
+"""Shapes that get code of their own: short axes, records, edges, windows and scatters.
+
+Each family makes a case from random sizes. Values are small integers, so sums are exact.
+"""
+
+import numpy as np
+import pytest
+from harness import Case, Fails, array, check, f32, i32
+from numpy.lib.stride_tricks import sliding_window_view
+
+pytestmark = pytest.mark.portable
+
+# Around a vector, an unrolled iteration and a task's block.
+LENGTHS = [1, 2, 3, 7, 8, 9, 15, 17, 31, 33, 63, 66, 130, 1025, 1031]
+WIDE = ["f32", "f32", "f64", "i32", "i64"]
+
+
+def values(rng, dtype, *shape):
+    return array(rng.integers(0 if dtype[0] == "u" else -8, 9, shape), dtype)
+
+
+def pick(rng, choices):
+    return choices[rng.integers(len(choices))]
+
+
+def rows(rng, dtype, *width):
+    """A tensor of short rows, and its extents: the count is a run-time size half of the time."""
+    x = values(rng, dtype, pick(rng, LENGTHS), *width)
+    return x, ", ".join(map(str, (pick(rng, ["N", len(x)]), *width)))
+
+
+def short_reductions(rng):
+    x, extents = rows(rng, pick(rng, WIDE), rng.integers(2, 18))
+    body = "total = sum(x, 1); best = argmax(x); y = x - max(x, 1, true); run = cumsum(x, 1)"
+    wanted = {
+        "total": x.sum(1, x.dtype),
+        "best": x.argmax(1),
+        "y": x - x.max(1, keepdims=True),
+        "run": x.cumsum(1, x.dtype),
+    }
+    return Case(body, {"x": x}, wanted, extents={"x": extents})
+
+
+def records_in_place(rng):
+    x, extents = rows(rng, pick(rng, WIDE), rng.integers(2, 17))
+    body, wanted = "x = flip(x, 1) + min(x, 1, true)", x[:, ::-1] + x.min(1, keepdims=True)
+    if rng.integers(2):
+        body, wanted = "x = x + x * sum(x, 1, true)", x + x * x.sum(1, x.dtype, keepdims=True)
+    return Case(body, {"x": x}, {"x": wanted}, extents={"x": extents})
+
+
+def some_fields(rng):
+    """Loading a whole record would run off the end of the last one."""
+    width = rng.integers(3, 13)
+    x, extents = rows(rng, pick(rng, WIDE), width)
+    first = rng.integers(width - 1)
+    count = min(width - first, rng.integers(2, 8))
+    step = pick(rng, [1, 1, -1])
+    fields = " + ".join(f"{k + 1} * x[::{step}, {first + k}]" for k in range(count))
+    wanted = sum((k + 1) * x[::step, first + k] for k in range(count))
+    return Case(f"y = {fields}", {"x": x}, wanted, extents={"x": extents})
+
+
+def pixels(rng):
+    dtype, channels = pick(rng, [("u8", 4), ("u8", 4), ("u8", 3), ("i8", 2), ("i16", 2)])
+    x, extents = rows(rng, dtype, channels)
+    limits = np.iinfo(x.dtype)
+    wide = x.astype(np.float32) * (x[:, -1:].astype(np.float32) * 700 - 2000) / 8
+    body = f"v = cast(x, f32); y = cast(v * (v[:, -1:] * 700 - 2000) / 8, {dtype})"
+    wanted = np.clip(wide, limits.min, limits.max).astype(x.dtype)
+    return Case(body, {"x": x}, wanted, extents={"x": extents})
+
+
+def gathered_records(rng):
+    table = values(rng, pick(rng, WIDE), 11, rng.integers(2, 11))
+    i = array(rng.integers(-11, 11, pick(rng, LENGTHS)), pick(rng, ["i8", "i32", "i64"]))
+    extents = {"t": f"{pick(rng, ['M', 11])}, {table.shape[1]}", "i": "N"}
+    return Case("y = gather(t, i) * 2", {"t": table, "i": i}, table[i] * 2, extents=extents)
+
+
+def edges(rng):
+    mode = pick(rng, ["edge", "wrap", "reflect", "symmetric", "constant"])
+    x = values(rng, pick(rng, [*WIDE, "u8"]), rng.integers(1, 5), pick(rng, LENGTHS))
+    reach = pick(rng, [1, 1, 2, 9, 40])
+    p, far = np.pad(x, [[1, 1], [reach, reach]], mode), 2 * reach
+    body = f"""p = pad(x, [[1, 1], [{reach}, {reach}]], mode="{mode}")
+        y = p[:-2, {far}:] + 2 * p[2:, :-{far}] + 3 * p[1:-1, {reach}:-{reach}]"""
+    wanted = p[:-2, far:] + 2 * p[2:, :-far] + 3 * x
+    return Case(body, {"x": x}, wanted, dynamic=bool(rng.integers(2)))
+
+
+def computed_indices(rng):
+    n, shift = pick(rng, LENGTHS), rng.integers(-40, 40)
+    formula = pick(
+        rng,
+        [
+            f"(i + {shift}) % n",
+            f"clip(i + {shift}, 0, n - 1)",
+            f"minimum(2 * i + {abs(shift)}, n - 1)",
+            f"maximum(n - 1 - i - {abs(shift)}, 0)",
+            "i // 3",
+            "i - n",  # which counts from the end
+        ],
+    )
+    x = np.arange(n, dtype=np.float32)
+    wanted = x[eval(formula, vars(np), {"i": np.arange(n), "n": n})]
+    body = f"n = x.shape[0]; i = arange(n); y = gather(x, {formula})"
+    return Case(body, {"x": x}, wanted, dynamic=bool(rng.integers(2)))
+
+
+def windows(rng):
+    size, stride, padding = pick(rng, [2, 3, 3, 5]), rng.integers(1, 4), rng.integers(2)
+    x = values(rng, pick(rng, ["f32", "f64"]), 1, 2, 6, pick(rng, LENGTHS[3:]))
+    p = np.pad(x, [[0, 0], [0, 0], [padding] * 2, [padding] * 2], constant_values=-np.inf)
+    wanted = sliding_window_view(p, (size, size), (2, 3))[:, :, ::stride, ::stride].max((4, 5))
+    body = f"y = max_pool(x, {size}, {stride}, {padding})"
+    return Case(body, {"x": x}, wanted, dynamic=bool(rng.integers(2)))
+
+
+def depthwise(rng):
+    channels = pick(rng, [5, 8, 20, 33])
+    x, w = values(rng, "f32", 1, channels, 4, 6), values(rng, "f32", channels, 1, 3, 3)
+    taps = sliding_window_view(np.pad(x, [[0, 0], [0, 0], [1, 1], [1, 1]]), (3, 3), (2, 3))
+    wanted = np.einsum("nchwij,cij->nchw", taps, w[:, 0]) + f32(0)
+    body = f"y = conv(x, w, padding=1, groups={channels})"
+    extents = {"x": f"1, {channels}, {pick(rng, ['H', 4])}, 6"}
+    return Case(body, {"x": x, "w": w}, wanted, dynamic=False, extents=extents)
+
+
+def all_pairs(rng):
+    depth = pick(rng, [2, 3, 8, 13])
+    x, extents = rows(rng, "f32", depth)
+    c = values(rng, "f32", pick(rng, [3, 20, 64, 65, 300]), depth)
+    d = x[:, None] - c
+    distance = (d * d).sum(-1)
+    body = """d = x[:, None] - c; best = argmin(sum(d * d, -1))
+        e = c - x[:, None]; pull = sum(e * max(abs(e), -1, true), 1)"""
+    wanted = {"best": distance.argmin(1), "pull": (-d * abs(d).max(-1, keepdims=True)).sum(1)}
+    extents = {"x": extents, "c": f"{pick(rng, ['K', len(c)])}, {depth}"}
+    return Case(body, {"x": x, "c": c}, wanted, extents=extents)
+
+
+def histogram(rng):
+    x = values(rng, "f32", pick(rng, LENGTHS))
+    combine, apply = pick(rng, [("add", np.add), ("maximum", np.maximum), ("replace", None)])
+    bins, wanted = np.clip(x + 3, 0, 6).astype(int), np.zeros(7, np.float32)
+    for position, (place, update) in enumerate(zip(bins, x)):
+        wanted[place] = apply(wanted[place], update + position) if apply else update + position
+    body = f"""updates = x + cast(arange(x.shape[0]), f32)
+        y = scatter(zeros([7]), cast(clip(x + 3, 0, 6), i32), updates, "{combine}")"""
+    return Case(body, {"x": x}, wanted, dynamic=bool(rng.integers(2)))
+
+
+FAMILIES = {
+    short_reductions: 6,
+    records_in_place: 5,
+    some_fields: 8,
+    pixels: 6,
+    gathered_records: 5,
+    edges: 12,
+    computed_indices: 14,
+    windows: 5,
+    depthwise: 2,
+    all_pairs: 4,
+    histogram: 4,
+}
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
+def test_family(opgraph, rng, family):
+    check(opgraph, [family(rng) for _ in range(FAMILIES[family])], ("optimised", "-O0"))
+
+
+def test_indices_that_only_look_regular_are_still_checked(opgraph):
+    x = np.arange(40, dtype=np.float32)
+    beyond = Fails("index 40 is out of range")
+    counts = "y = scatter(zeros([8], i32), cast(abs(x) / 4 + 0.5, i32), ones([40], i32))"
+    cases = [
+        Case("y = gather(x, arange(40) + 1)", {"x": x}, beyond, dynamic=dynamic)
+        for dynamic in (False, True)
+    ] + [
+        Case("y = gather(x, minimum(arange(x.shape[0]) + 1, x.shape[0]))", {"x": x}, beyond),
+        Case(
+            "y = gather(x, i)",
+            {"x": x, "i": i32([-(2**31)] * 9)},
+            Fails("-2147483648"),
+            dynamic=False,
+        ),
+        Case(counts, {"x": x}, Fails("index 8 is out of range")),
+        # These wrap in their own dtype on the way to an index that is in range.
+        Case("y = gather(x, (arange(3, dtype=i32) + 2147483647) % 7)", {"x": x}, f32([1, 5, 6])),
+        Case("y = gather(x, arange(x.shape[0] - 37) * 2**62 * 4)", {"x": x}, f32([0, 0, 0])),
+    ]
+    check(opgraph, cases, ("optimised", "-O0"))
+
+
+def test_a_wide_concatenation_is_written_in_pieces(opgraph, rng):
+    x, order = values(rng, "f32", 3, 300), rng.permutation(300)
+    parts = ", ".join(f"x[:, {k}:{k + 1}] * {k % 5}" for k in order)
+    wanted = x[:, order] * f32(order % 5)
+    cases = [
+        Case(f"{name} = concat([x[:, :0], {parts}], 1)", {"x": x}, {name: wanted}, dynamic=False)
+        for name in "xy"
+    ]
+    check(opgraph, cases, ("optimised",))
+    assert opgraph.kernel_count(cases[1].source("g")) > 5
+
+
+def test_chasing_indices_compiles_to_linear_code(opgraph):
+    def lines(depth):
+        body = "y = gather(x, y + 1); " * depth
+        source = f"graph g(x: i64[N]) -> (y) {{ y = x; {body} }}"
+        return opgraph.dump(source, "--emit", "llvm").count("\n")
+
+    assert lines(12) < 2.2 * lines(6)
+
+
+def test_a_sum_starts_from_plus_zero_however_short(opgraph):
+    cases = []
+    for width in (1, 3, 9, 40):
+        x = np.full((9, width), -0.0, np.float32)
+        cases += [
+            Case("y = sum(x, axis=1)", {"x": x}, np.zeros(9, np.float32), dynamic=False),
+            Case("y = cumsum(x, axis=1)", {"x": x}, x, dynamic=False),
+        ]
+    check(opgraph, cases)
