@@ -67,9 +67,9 @@ void fuzz_compile(fuzz_case *test, const char *name, og_bytes contents, og_setti
     compilation->frontend.settings = setting;
     compilation->frontend.setting_count = setting != NULL;
 
-    int errors = test->diags->error_count;
+    test->diags->error_count = 0; /* a file's other tensors may have been refused */
     test->reached = compile(compilation, test->goal);
-    bool has_errors = test->diags->error_count > errors;
+    bool has_errors = test->diags->error_count > 0;
     if (test->reached >= FUZZ_LLVM_IR && has_errors)
         fuzz_finding("code was generated despite an error", "");
     if (test->reached < FUZZ_LLVM_IR && !has_errors && compilation->module.graphs.count &&

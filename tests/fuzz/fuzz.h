@@ -34,6 +34,7 @@ typedef struct fuzz_reader {
     const char *name;
     void (*read)(fuzz_case *test);
     void (*mutate)(fuzz_mutation *mutation, og_bytes input);
+    unsigned compiled_share; /* libFuzzer takes one input in this many beyond FUZZ_READ */
 } fuzz_reader;
 
 extern const fuzz_reader fuzz_og, fuzz_npy, fuzz_safetensors, fuzz_onnx;

@@ -21,11 +21,11 @@ __attribute__((destructor)) static void report(void)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    uint64_t hash = og_hash(data, size, 0) >> 16;
-    bool whole_way = hash / FUZZ_VARIANTS % MACHINE_CODE_SHARE == 0;
-    fuzz_case test = {.input = {data, size},
-                      .variant = (int)(hash % FUZZ_VARIANTS),
-                      .goal = whole_way ? FUZZ_MACHINE_CODE : FUZZ_LLVM_IR};
+    uint64_t hash = og_hash(data, size, 0) >> 16, lot = hash / FUZZ_VARIANTS;
+    fuzz_case test = {.input = {data, size}, .variant = (int)(hash % FUZZ_VARIANTS)};
+    test.goal = lot % READER.compiled_share                        ? FUZZ_READ
+                : lot / READER.compiled_share % MACHINE_CODE_SHARE ? FUZZ_LLVM_IR
+                                                                   : FUZZ_MACHINE_CODE;
     inputs_reaching[fuzz_run(&READER, test)]++;
     return 0;
 }

@@ -173,4 +173,4 @@ static void read_model(fuzz_case *test)
     fuzz_compile(test, "model.onnx", test->input, NULL);
 }
 
-const fuzz_reader fuzz_onnx = {"onnx", read_model, mutate_model};
+const fuzz_reader fuzz_onnx = {"onnx", read_model, mutate_model, 1};

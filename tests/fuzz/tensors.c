@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-enum { MOST_TENSORS_COMPILED = 3 };
+/* Most mutations change only the data, which makes little difference to the code. */
+enum { COMPILED_SHARE = 8, MOST_TENSORS_COMPILED = 3 };
 
 /* Saved and read again, it must be the same. This also touches every byte of it. */
 static void check_round_trip(og_diags *diags, const og_tensor *tensor)
@@ -60,6 +61,8 @@ static void read_tensors(fuzz_case *test)
     if (!setting.tensor)
         return;
     test->reached = FUZZ_READ;
+    if (test->goal == FUZZ_READ)
+        return;
     fuzz_save(diags->arena, "input", test->input);
     og_text source = {.arena = diags->arena};
     og_append(&source,
@@ -102,5 +105,6 @@ static void mutate_safetensors(fuzz_mutation *mutation, og_bytes input)
     mutate_header(mutation, input, 0, sizeof(uint64_t));
 }
 
-const fuzz_reader fuzz_npy = {"npy", read_tensors, mutate_npy};
-const fuzz_reader fuzz_safetensors = {"safetensors", read_tensors, mutate_safetensors};
+const fuzz_reader fuzz_npy = {"npy", read_tensors, mutate_npy, COMPILED_SHARE};
+const fuzz_reader fuzz_safetensors = {"safetensors", read_tensors, mutate_safetensors,
+                                      COMPILED_SHARE};
