@@ -23,7 +23,7 @@ function(og_folder_library target folder)
 endfunction()
 
 og_folder_library(og_ir ir m)
-og_folder_library(og_tensorio tensorio og_ir og_jansson og_minizip)
+og_folder_library(og_tensorio tensorio og_ir og_jansson og_z)
 og_folder_library(og_passes passes og_ir)
 
 add_subdirectory(frontend)

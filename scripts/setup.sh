@@ -6,7 +6,7 @@ cd "$root" || exit 1
 
 build_packages=(
     build-essential cmake ninja-build flex bison llvm-19-dev zlib1g-dev libzstd-dev
-    libminizip-dev libjansson-dev libprotobuf-c-dev protobuf-c-compiler
+    libjansson-dev libprotobuf-c-dev protobuf-c-compiler
 )
 # These are optional: graphs on MPI ranks, drawings in reports, and --target aarch64.
 build_packages+=(libopenmpi-dev openmpi-bin graphviz)

@@ -1,6 +1,5 @@
 """Headless Chromium, driven over its DevTools pipe: real clicks on a real page, and no socket."""
 
-import base64
 import json
 import os
 import select
@@ -116,6 +115,3 @@ class Browser:
     def press(self, key):
         for kind in ("keyDown", "keyUp"):
             self.send("Input.dispatchKeyEvent", type=kind, key=key)
-
-    def screenshot(self, path):
-        path.write_bytes(base64.b64decode(self.send("Page.captureScreenshot")["data"]))
