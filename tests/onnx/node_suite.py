@@ -21,6 +21,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import numpy_helper
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -31,6 +32,8 @@ PASSED, REFUSED, WRONG, CRASHED = "passed", "refused", "wrong", "crashed"
 
 # These expect NumPy's draws. With a ratio of 0, dropout draws nothing.
 RANDOM = re.compile(r"test_bernoulli|test_training_dropout(?!_zero_ratio)")
+# These expect Attention to mask before it caps, which ONNX has since corrected.
+OUTDATED = re.compile(r"test_attention.*_qk_matmul_(bias|softcap)(?!.*_expanded)")
 
 
 @dataclass
@@ -75,6 +78,13 @@ def judge_failure(process):
     return (REFUSED if orderly else CRASHED), process.stderr
 
 
+def expected_outputs(folder, graph, data_set):
+    if not OUTDATED.match(folder.name):
+        return [read_tensor(data_set / f"output_{i}.pb") for i in range(len(graph.output))]
+    feed = {p.name: read_tensor(data_set / f"input_{i}.pb") for i, p in enumerate(graph.input)}
+    return onnxruntime.InferenceSession(folder / "model.onnx").run(None, feed)
+
+
 def run_data_set(command, folder, graph, data_set, scratch):
     arguments = []
     if all(map(is_plain, graph.input)):
@@ -87,9 +97,8 @@ def run_data_set(command, folder, graph, data_set, scratch):
     tolerance = {"rtol": 1e-3, "atol": 1e-7}
     if (folder / "data.json").exists():
         tolerance |= json.loads((folder / "data.json").read_text())
-    for number, port in enumerate(graph.output):
+    for port, want in zip(graph.output, expected_outputs(folder, graph, data_set)):
         got = np.load(scratch / "out" / f"{re.sub('[^A-Za-z0-9]', '_', port.name)}.npy")
-        want = read_tensor(data_set / f"output_{number}.pb")
         if fault := difference(folder.name, got, want, tolerance):
             return WRONG, f"{port.name}: {fault}"
     return PASSED, ""
@@ -152,12 +161,15 @@ def table(outcomes):
 
     total, passed, fixed, refused = counts(outcomes)
     random = sum(bool(RANDOM.match(o.name)) and o.verdict == PASSED for o in outcomes)
+    outdated = sum(bool(OUTDATED.match(o.name)) and o.verdict == PASSED for o in outcomes)
     summary = (
         f"Of the {total:,} node tests in the `onnx` {onnx.__version__} package, **{passed:,} "
         f"pass**, {refused} are refused with a message, and {total - passed - refused} give a "
         f"wrong answer or crash. Among those that pass, {fixed} need an input "
         f"[fixed](onnx.md#values-needed-at-compile-time) at compile time, and {random} expect "
-        "particular random draws, so only their shapes and dtypes are compared."
+        "particular random draws, so only their shapes and dtypes are compared. "
+        f"{outdated} of `Attention` are compared with ONNX Runtime instead, since they expect an "
+        "[order that ONNX has corrected](onnx.md#where-results-can-differ)."
     )
     lines = [
         "# ONNX node tests",

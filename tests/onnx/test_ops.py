@@ -47,6 +47,16 @@ def test_where_onnx_differs_from_numpy(opgraph):
     assert faults(run(opgraph, every_result("", body, **weights, **given), {})[0], want) == []
 
 
+def test_a_capped_attention_ignores_masked_keys(opgraph, rng):
+    body = """
+        y_causal = Attention<is_causal = 1, softcap = 1.0>(q, q, v)
+        y_masked = Attention<softcap = 1.0>(q, q, v, mask)
+    """
+    mask = np.where(np.tri(3), 0, -1e9).astype(np.float32)
+    model = every_result("float[1, 1, 3, 2] q, float[1, 1, 3, 2] v", body, 23, mask=mask)
+    agree(opgraph, model, {"q": normal(rng, 1, 1, 3, 2), "v": normal(rng, 1, 1, 3, 2)})
+
+
 def test_a_sum_of_halves_rounds_once(opgraph):
     body = "y_sum = Sum(big, one, one) y_mean = Mean(most, most)"
     model = every_result("float16 big, float16 one, float16 most", body)
