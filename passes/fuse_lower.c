@@ -147,13 +147,12 @@ static const og_expr *lower_pick(og_lowering *l, const og_node *user, const og_e
     if (known)
         return known;
 
-    if (pick->dtype == OG_U64) /* which must not wrap around to count from the end */
-        pick = og_value_apply(values, OG_MINIMUM, pick,
-                              og_value_constant(values, (og_scalar){OG_U64, INT64_MAX}), NULL);
-    /* Twice as many fit in a vector. */
-    bool is_narrow =
-        extent->max <= INT32_MAX && (pick->dtype == OG_I32 || og_dtype_bytes(pick->dtype) < 4);
-    pick = og_value_cast(values, pick, is_narrow ? OG_I32 : OG_I64);
+    /* Twice as many i32 fit in a vector. */
+    const og_value *source = pick->op == OG_CAST ? pick->operands[0] : pick;
+    if (extent->max <= INT32_MAX && og_dtype_is(source->dtype, OG_INTEGER) &&
+        (source->dtype == OG_I32 || og_dtype_bytes(source->dtype) < 4))
+        pick = og_value_cast(values, source, OG_I32);
+
     og_node_facts *facts = &fuser->facts[user->id];
     if (!facts->fault) {
         OG_PUSH(fuser->arena, fuser->program->faults, user->span);
