@@ -217,9 +217,8 @@ static void eval_cumsum(job *self)
     og_cursor source = {.array = &from}, target = {.array = &to};
     og_scalar total = {0};
     for (int64_t i = 0; i < self->count; i++) {
-        if (i % self->result.shape[axis] == 0)
-            total = og_identity(OG_ADD, working);
-        total = combine(OG_ADD, total, og_scalar_cast(og_cursor_next(&source), working));
+        og_scalar term = og_scalar_cast(og_cursor_next(&source), working);
+        total = i % self->result.shape[axis] == 0 ? term : combine(OG_ADD, total, term);
         og_array_store(&to, og_cursor_step(&target), og_scalar_cast(total, dtype));
     }
 }
