@@ -128,13 +128,18 @@ static char *extend(og_text *text, size_t extra)
 
 static void append_formatted(og_text *text, const char *format, va_list arguments)
 {
-    va_list measured;
-    va_copy(measured, arguments);
-    int length = vsnprintf(NULL, 0, format, measured);
-    va_end(measured);
+    /* Most pieces are short, and are then formatted only once. */
+    char piece[256];
+    va_list again;
+    va_copy(again, arguments);
+    int length = vsnprintf(piece, sizeof piece, format, again);
+    va_end(again);
     if (length < 0)
         exhausted(text->arena);
-    (void)vsnprintf(extend(text, (size_t)length), (size_t)length + 1, format, arguments);
+    if ((size_t)length < sizeof piece)
+        og_append_bytes(text, piece, (size_t)length);
+    else
+        (void)vsnprintf(extend(text, (size_t)length), (size_t)length + 1, format, arguments);
 }
 
 void og_append(og_text *text, const char *format, ...)

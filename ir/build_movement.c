@@ -194,7 +194,8 @@ og_node *og_build_range(og_builder *builder, og_node *x, int axis, const og_expr
                     "a slice's step cannot be 0"))
         return NULL;
     const og_expr *n = x->shape.extents[axis], *backward = og_expr_less(pool, step, zero);
-    run up = run_forward(pool, n, start, end), down = run_backward(pool, n, start, end);
+    run up = og_expr_is(backward, 1) ? (run){0} : run_forward(pool, n, start, end);
+    run down = og_expr_is(backward, 0) ? (run){0} : run_backward(pool, n, start, end);
     step = tame(pool, step, n);
     const og_expr *distance = og_expr_select(pool, backward, down.distance, up.distance);
     const og_expr *stride =

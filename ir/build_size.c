@@ -8,9 +8,11 @@
 
 enum {
     MAX_EVALUATION_STEPS = 1 << 24, /* for one node: about a second */
-    MAX_DEPTH = 200,                /* of nodes that are seen through */
-    MAX_WEIGHT = 48,                /* of a size that is not given a symbol of its own */
-    MAX_LISTED = 64,                /* elements that are looked at one by one */
+    MAX_GRAPH_STEPS = 1 << 26,      /* for all the nodes that take more than FREE_STEPS */
+    FREE_STEPS = 256,
+    MAX_DEPTH = 200, /* of nodes that are seen through */
+    MAX_WEIGHT = 48, /* of a size that is not given a symbol of its own */
+    MAX_LISTED = 64, /* elements that are looked at one by one */
 };
 
 typedef OG_LIST(og_node *) node_stack;
@@ -24,9 +26,13 @@ static void *evaluate_one(og_graph *graph, const og_node *node)
         if (operands[i] == (void *)graph)
             return graph;
     }
-    og_evaluator evaluator = {.graph = graph};
-    const og_array *value =
-        og_eval_cost(node) > MAX_EVALUATION_STEPS ? NULL : og_eval_node(&evaluator, node, operands);
+    int64_t steps = og_eval_cost(node);
+    if (steps > FREE_STEPS) {
+        if (steps > MAX_EVALUATION_STEPS || graph->evaluation_steps + steps > MAX_GRAPH_STEPS)
+            return graph;
+        graph->evaluation_steps += steps;
+    }
+    const og_array *value = og_eval_node(&(og_evaluator){.graph = graph}, node, operands);
     return value ? (void *)value : graph;
 }
 
@@ -247,7 +253,7 @@ static const og_expr *through_reduce(looker *self, const og_node *node)
     og_node *x = node->operands[0];
     og_op combine = node->attributes.combine;
     int64_t count = og_static_count(x->shape);
-    if (og_static_count(node->shape) != 1 || count < 1 || count > MAX_LISTED)
+    if (og_static_count(node->shape) != 1 || count < 1 || count > MAX_LISTED || x->dtype == OG_U64)
         return NULL;
     looker sizes = {self->builder, self->pool, false, self->depth};
     const og_expr *total = element(&sizes, x, 0);
@@ -326,7 +332,14 @@ const og_expr *og_size_of(og_builder *builder, og_node *node, int64_t position)
     if (og_exprs_take_overflow(builder->graph->exprs))
         return og_refuse(builder, "a size overflows 64 bits");
     looker self = {builder, builder->graph->exprs, true, 0};
-    return element(&self, node, position);
+    const og_expr *size = element(&self, node, position);
+    if (!size || node->dtype != OG_U64)
+        return size;
+    /* It has been cast to i64, and a huge one must not pass for a negative one. */
+    return og_require(builder, og_expr_less(self.pool, og_int(self.pool, -1), size),
+                      "a u64 that is used as a size or an index must be below 2^63")
+               ? size
+               : NULL;
 }
 
 const og_tensor *og_constant_of(og_builder *builder, og_node *node)

@@ -3,6 +3,7 @@
 #include "ir/expr_private.h"
 
 #include <assert.h>
+#include <string.h>
 
 __extension__ typedef __int128 wide;
 
@@ -283,6 +284,21 @@ static int64_t multiply_add(og_exprs *pool, int64_t a, int64_t scale, int64_t b)
     return clamp(exact);
 }
 
+/* The terms are in order, and none has a coefficient of 0. */
+static const og_expr *sum_of(og_exprs *pool, const og_term *terms, int count, int64_t constant)
+{
+    if (count == 0)
+        return og_int(pool, constant);
+    if (count == 1 && constant == 0 && terms[0].coefficient == 1)
+        return terms[0].factor;
+    og_expr model = {.kind = OG_EXPR_SUM, .constant = constant, .terms = terms};
+    model.term_count = count;
+    const og_expr *sum = intern(pool, model, 1);
+    /* A very long sum becomes an atom, or adding to it term by term would be quadratic. */
+    return count <= OG_MAX_TERMS ? sum
+                                 : og_expr_binary(pool, OG_EXPR_PRODUCT, sum, og_int(pool, 1));
+}
+
 const og_expr *og_expr_combine(og_exprs *pool, const og_expr *a, int64_t scale, const og_expr *b)
 {
     og_term terms[2 * OG_MAX_TERMS];
@@ -297,17 +313,34 @@ const og_expr *og_expr_combine(og_exprs *pool, const og_expr *a, int64_t scale, 
         if (term.coefficient != 0)
             terms[count++] = term;
     }
-    int64_t constant = multiply_add(pool, a->constant, scale, b->constant);
-    if (count == 0)
-        return og_int(pool, constant);
-    if (count == 1 && constant == 0 && terms[0].coefficient == 1)
-        return terms[0].factor;
-    og_expr model = {.kind = OG_EXPR_SUM, .constant = constant, .terms = terms};
-    model.term_count = count;
-    const og_expr *sum = intern(pool, model, 1);
-    /* A very long sum becomes an atom, or adding to it term by term would be quadratic. */
-    return count <= OG_MAX_TERMS ? sum
-                                 : og_expr_binary(pool, OG_EXPR_PRODUCT, sum, og_int(pool, 1));
+    return sum_of(pool, terms, count, multiply_add(pool, a->constant, scale, b->constant));
+}
+
+void og_tally_add(og_exprs *pool, og_tally *tally, int64_t scale, const og_expr *monomial)
+{
+    if (og_expr_is_constant(monomial) || scale == 0) {
+        tally->constant = multiply_add(pool, tally->constant, scale, monomial->constant);
+        return;
+    }
+    og_term *terms = tally->terms;
+    int place = tally->count;
+    while (place > 0 && terms[place - 1].factor->id >= monomial->id)
+        place--;
+    if (place == tally->count || terms[place].factor != monomial) {
+        assert(tally->count < OG_COUNT(tally->terms));
+        memmove(terms + place + 1, terms + place, (size_t)(tally->count++ - place) * sizeof *terms);
+        terms[place] = (og_term){0, monomial};
+    }
+    terms[place].coefficient = multiply_add(pool, terms[place].coefficient, scale, 1);
+}
+
+const og_expr *og_tally_sum(og_exprs *pool, og_tally *tally)
+{
+    int kept = 0;
+    for (int i = 0; i < tally->count; i++)
+        if (tally->terms[i].coefficient != 0)
+            tally->terms[kept++] = tally->terms[i];
+    return sum_of(pool, tally->terms, kept, tally->constant);
 }
 
 og_monomial og_monomial_of(const og_expr *factor)
@@ -396,20 +429,22 @@ const og_expr *og_expr_mul(og_exprs *pool, const og_expr *a, const og_expr *b)
     if (a_count * b_count > OG_MAX_TERMS / 2)
         return a->id < b->id ? og_expr_binary(pool, OG_EXPR_PRODUCT, a, b)
                              : og_expr_binary(pool, OG_EXPR_PRODUCT, b, a);
-    const og_expr *sum = og_expr_scale(pool, b, a->constant);
+    og_tally tally;
+    og_tally_start(&tally, multiply_add(pool, 0, a->constant, b->constant));
+    for (int j = 0; j < b_count; j++) {
+        og_term y = og_term_at(b, j);
+        og_tally_add(pool, &tally, multiply_add(pool, 0, y.coefficient, a->constant), y.factor);
+    }
     for (int i = 0; i < a_count; i++) {
         og_term x = og_term_at(a, i);
-        if (b->constant != 0)
-            sum = og_expr_combine(pool, sum, multiply_add(pool, 0, x.coefficient, b->constant),
-                                  x.factor);
+        og_tally_add(pool, &tally, multiply_add(pool, 0, x.coefficient, b->constant), x.factor);
         for (int j = 0; j < b_count; j++) {
             og_term y = og_term_at(b, j);
-            int64_t coefficient = multiply_add(pool, 0, x.coefficient, y.coefficient);
-            sum =
-                og_expr_combine(pool, sum, coefficient, multiply_factors(pool, x.factor, y.factor));
+            og_tally_add(pool, &tally, multiply_add(pool, 0, x.coefficient, y.coefficient),
+                         multiply_factors(pool, x.factor, y.factor));
         }
     }
-    return sum;
+    return og_tally_sum(pool, &tally);
 }
 
 const og_expr *og_expr_product(og_exprs *pool, const og_expr *const *factors, int count)

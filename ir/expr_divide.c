@@ -14,7 +14,8 @@ static og_term leading_term(const og_expr *expr)
 static const og_expr *divide_terms(og_exprs *pool, const og_expr *expr, int64_t coefficient,
                                    const og_monomial *atoms)
 {
-    const og_expr *quotient = og_int(pool, 0);
+    og_tally quotient;
+    og_tally_start(&quotient, 0);
     for (int i = 0; i < og_term_count(expr); i++) {
         og_term term = og_term_at(expr, i);
         og_monomial rest = og_monomial_of(term.factor);
@@ -24,9 +25,9 @@ static const og_expr *divide_terms(og_exprs *pool, const og_expr *expr, int64_t 
         for (int j = 0; divides && j < atoms->degree; j++)
             divides = og_monomial_remove(&rest, atoms->atoms[j]);
         if (divides)
-            quotient = og_expr_combine(pool, quotient, scale, og_monomial_expr(pool, &rest));
+            og_tally_add(pool, &quotient, scale, og_monomial_expr(pool, &rest));
     }
-    return quotient;
+    return og_tally_sum(pool, &quotient);
 }
 
 og_division og_long_division(og_exprs *pool, const og_expr *a, const og_expr *b)

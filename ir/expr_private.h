@@ -55,6 +55,23 @@ bool og_monomial_remove(og_monomial *monomial, const og_expr *atom);
 /* a + scale * b, with no attempt to put quotients and remainders back together. */
 const og_expr *og_expr_combine(og_exprs *pool, const og_expr *a, int64_t scale, const og_expr *b);
 
+/* Gathers a sum term by term, without interning each sum on the way. */
+typedef struct og_tally {
+    int64_t constant;
+    int count;
+    og_term terms[OG_MAX_TERMS + 1];
+} og_tally;
+
+static inline void og_tally_start(og_tally *tally, int64_t constant)
+{
+    tally->constant = constant;
+    tally->count = 0;
+}
+
+/* `monomial` is a constant or a term's factor. */
+void og_tally_add(og_exprs *pool, og_tally *tally, int64_t scale, const og_expr *monomial);
+const og_expr *og_tally_sum(og_exprs *pool, og_tally *tally);
+
 /* The node for a binary kind, as it stands, or a constant if its range is one value. */
 const og_expr *og_expr_binary(og_exprs *pool, og_expr_kind kind, const og_expr *a,
                               const og_expr *b);

@@ -102,6 +102,7 @@ typedef struct og_graph {
     OG_LIST(og_binding) bindings;
     OG_LIST(og_check) checks;
     og_map memo;                /* what the builders have already checked, bound and evaluated */
+    int64_t evaluation_steps;   /* what that evaluating has cost */
     const og_expr *rank;        /* after sharding, the symbol for this process's rank; else NULL */
     int rank_count;             /* and how many ranks the program is for */
     OG_LIST(og_diag) remarks;   /* what the passes did and declined to do, for `explain` */

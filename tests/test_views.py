@@ -101,6 +101,39 @@ def test_gather(opgraph, rng):
     check(opgraph, cases)
 
 
+def test_indices_at_the_edges(opgraph):
+    x, nothing, top = counting(5), counting(0, 3), array(2**64 - 1, "u64")
+    out_of_range = Fails("out of range|empty")
+    cases = [
+        Case("y = x[i]", {"x": x, "i": array(3, "u64")}, f32(3)),
+        Case("y = x[i]", {"x": x, "i": top}, Fails(r"below 2\^63")),
+        Case("y = x[:i]", {"x": x, "i": top}, Fails(r"below 2\^63")),
+        Case("y = x[[true, false]]", {"x": x}, Fails("a mask cannot be an index")),
+        Case("y = x[0]", {"x": nothing}, out_of_range),
+        Case("y = x[i]", {"x": nothing, "i": i64(-1)}, out_of_range),
+        Case("y = x[i]", {"x": nothing, "i": i64([0])}, out_of_range),
+        Case("y = x[i]", {"x": nothing, "i": i64([0])}, out_of_range, dynamic=False),
+        Case("y = x[i]", {"x": nothing, "i": i64([])}, nothing),
+        Case("y = x[:, 2]", {"x": nothing}, nothing[:, 2]),
+        Case("y = x[::-1, 1:]", {"x": nothing}, nothing[:, 1:]),
+    ]
+    for step in (-(2**63), -2, 3, 2**63 - 1):
+        cases.append(Case("y = x[::k][::k]", {"x": x, "k": i64(step)}, x[::step][::step]))
+    check(opgraph, cases)
+
+
+def test_temporaries_of_many_sizes(opgraph):
+    """Enough unrelated sizes that the host has to name the workspace's offsets."""
+    inputs = {f"x{n}": counting(n) for n in range(2, 72)}
+    sums = "".join(f"s{name} = cumsum({name})\n" for name in inputs)
+    total = " + ".join(f"s{name}[-1]" for name in inputs)
+    body = f"{sums}t = {total}\ny = concat([{', '.join(f's{name}[:2] + t' for name in inputs)}])"
+    want = np.tile(f32([0, 1]), len(inputs)) + sum(x.sum() for x in inputs.values())
+    case = Case(body, inputs, want)
+    assert "offset" in opgraph.dump(case.source("g"), "--emit", "kernels")
+    check(opgraph, [case], modes=["optimised"])
+
+
 def test_every_dtype_moves(opgraph, rng):
     body = """t = transpose(x, [1, 0])
         r = x[::-1, ::-2]
