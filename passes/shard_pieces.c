@@ -1,19 +1,42 @@
 #include "passes/shard_pieces.h"
 
+#include <stdlib.h>
+
+/* Ranks that are evenly spaced, so that one formula covers them however many they are. */
+typedef struct run {
+    int first, stride, count;
+} run;
+
+static run leading_run(const int *ranks, int count)
+{
+    run found = {ranks[0], count > 1 ? ranks[1] - ranks[0] : 1, 1};
+    while (found.count < count && ranks[found.count] == found.first + found.count * found.stride)
+        found.count++;
+    return found.stride == 1 || found.count > 2 ? found : (run){ranks[0], 1, 1};
+}
+
 og_seat og_seat_of(og_exprs *pool, const og_placement *placement, const og_expr *rank)
 {
-    const og_expr *zero = og_int(pool, 0), *runs = zero, *position = zero;
-    for (int begin = 0, end; begin < placement->rank_count; begin = end) {
-        int first = placement->ranks[begin];
-        for (end = begin + 1; end < placement->rank_count; end++)
-            if (placement->ranks[end] != first + end - begin)
-                break;
-        const og_expr *within =
-            og_expr_mul(pool, og_expr_at_most(pool, og_int(pool, first), rank),
-                        og_expr_less(pool, rank, og_int(pool, first + end - begin)));
-        const og_expr *here = og_expr_offset(pool, rank, begin - first);
+    const og_expr *zero = og_int(pool, 0), *runs = zero, *position = zero, *in_first = zero;
+    for (int begin = 0; begin < placement->rank_count;) {
+        run next = leading_run(placement->ranks + begin, placement->rank_count - begin);
+        const og_expr *stride = og_int(pool, abs(next.stride));
+        const og_expr *distance =
+            og_expr_scale(pool, og_expr_offset(pool, rank, -next.first), next.stride < 0 ? -1 : 1);
+        const og_expr *steps = og_expr_div(pool, distance, stride);
+        const og_expr *tests[] = {
+            og_expr_at_most(pool, zero, steps), og_expr_less(pool, steps, og_int(pool, next.count)),
+            og_expr_less(pool, og_expr_mod(pool, distance, stride), og_int(pool, 1))};
+        const og_expr *within = og_expr_product(pool, tests, OG_COUNT(tests));
+        const og_expr *here = og_expr_offset(pool, steps, begin);
         runs = og_expr_add(pool, runs, within);
-        position = og_expr_select(pool, begin == 0 ? og_int(pool, 1) : within, here, position);
+        /* The first run's formula serves outsiders too, and each later run corrects it. */
+        if (begin == 0)
+            position = in_first = here;
+        else
+            position = og_expr_add(pool, position,
+                                   og_expr_mul(pool, within, og_expr_sub(pool, here, in_first)));
+        begin += next.count;
     }
     position = og_expr_min(pool, og_expr_max(pool, position, zero),
                            og_int(pool, placement->rank_count - 1));
