@@ -2,6 +2,7 @@
  *
  * Beside a tensor, a weak value takes its dtype. Among themselves, weak values compute in i64 or
  * f64, and stay weak: as literals where all are, else as size expressions, else as 0-D nodes. */
+#include "frontend/bounds.h"
 #include "frontend/elaborate.h"
 #include "ir/eval.h"
 
@@ -220,6 +221,10 @@ static og_value on_weak(og_elaborator *elaborator, og_op op, const og_value *ope
 og_node **og_as_tensors(og_elaborator *elaborator, const og_value *values, int count,
                         og_node **nodes)
 {
+    if (count > OG_MAX_NODES) {
+        og_fail(elaborator, "an op may have at most %d operands", OG_MAX_NODES);
+        return NULL;
+    }
     /* The first tensor leads; with none, the first list or the widest weak value does. */
     int leader = 0;
     for (int i = 0; i < count && values[leader].kind != OG_VALUE_TENSOR; i++) {
@@ -262,6 +267,8 @@ og_value og_apply(og_elaborator *elaborator, og_op op, const og_value *operands)
 {
     int count = og_ops[op].operand_count, first = selects(op);
     bool all_weak = true;
+    if (!og_spend(elaborator, 0)) /* a built-in may apply an op to each item of a long list */
+        return OG_FAILED;
     for (int i = 0; i < count; i++) {
         if (og_failed(operands[i]))
             return OG_FAILED;

@@ -1,6 +1,6 @@
 /* Matches arguments to parameters, and runs what is called. */
+#include "frontend/habits.h"
 #include "frontend/interpret.h"
-#include "frontend/suggest.h"
 
 #include <string.h>
 
@@ -39,6 +39,9 @@ bool og_spend(og_elaborator *elaborator, int64_t steps)
                 OG_MAX_NODES);
     else if (elaborator->steps > OG_MAX_STEPS)
         og_fail(elaborator, "inlining the graph's fns takes more than %d steps", OG_MAX_STEPS);
+    else if (og_exprs_count(elaborator->exprs) > OG_MAX_SIZE_EXPRESSIONS)
+        og_fail(elaborator, "working out the graph's sizes takes more than %d expressions",
+                OG_MAX_SIZE_EXPRESSIONS);
     else if (elaborator->depth > OG_MAX_DEPTH)
         og_fail(elaborator, "expressions and calls are nested more than %d deep", OG_MAX_DEPTH);
     else
@@ -52,15 +55,20 @@ static const char *callee_of(og_elaborator *elaborator, const og_definition *def
     return elaborator->builder.callee ? elaborator->builder.callee : definition->name;
 }
 
-static int position_of(const og_item *item, const char *keyword)
+static int position_of(og_arena *arena, og_definition *definition, const char *keyword)
 {
-    int position = 0;
-    for (const og_ast *parameter = item->parameters.first; parameter; parameter = parameter->next) {
-        if (!parameter->collects && strcmp(parameter->text, keyword) == 0)
-            return position;
-        position++;
+    og_map *positions = &definition->parameters;
+    if (!positions->arena) {
+        positions->arena = arena;
+        int position = 0;
+        for (const og_ast *parameter = definition->item->parameters.first; parameter;
+             parameter = parameter->next, position++)
+            if (!parameter->collects)
+                *og_map_slot(positions, parameter->text, strlen(parameter->text)) =
+                    og_copy(arena, &position, 1, sizeof position);
     }
-    return -1;
+    const int *found = og_map_find(positions, keyword, strlen(keyword));
+    return found ? *found : -1;
 }
 
 /* Returns false, having shown what the call should look like. */
@@ -83,9 +91,11 @@ static bool unknown_keyword(og_elaborator *elaborator, const og_definition *defi
          parameter = parameter->next)
         if (!parameter->collects)
             og_offer(&suggestion, parameter->text);
-    og_fail(elaborator, "%s has no parameter '%s'%s", callee_of(elaborator, definition), keyword,
-            strcmp(keyword, "device") == 0 ? "; the device is chosen by --target"
-                                           : og_did_you_mean(elaborator->arena, &suggestion));
+    bool is_standard = definition->kind != OG_DEFINED_FN;
+    const char *advice =
+        is_standard && !og_is_sure(&suggestion) ? og_advice_on_keyword(keyword) : NULL;
+    og_fail(elaborator, "%s has no parameter '%s'%s%s", callee_of(elaborator, definition), keyword,
+            advice ? "; " : "", advice ? advice : og_did_you_mean(elaborator->arena, &suggestion));
     return note_signature(elaborator, definition);
 }
 
@@ -97,8 +107,17 @@ static og_value collect(og_arena *arena, const og_argument *arguments, int count
     return (og_value){.kind = OG_VALUE_LIST, .items = items, .count = count};
 }
 
+/* For `reshape(x, 2, 3)`. */
+static bool takes_a_list_last(const og_definition *definition)
+{
+    const og_ast *last = definition->item->parameters.last;
+    return definition->kind != OG_DEFINED_FN && last &&
+           (strcmp(last->text, "shape") == 0 || strcmp(last->text, "perm") == 0 ||
+            strcmp(last->text, "reps") == 0);
+}
+
 /* Fills `bound`, which has one entry for each parameter; one that gets no argument stays failed. */
-static bool match(og_elaborator *elaborator, const og_definition *definition,
+static bool match(og_elaborator *elaborator, og_definition *definition,
                   const og_argument *arguments, int count, og_value *bound)
 {
     const og_item *item = definition->item;
@@ -116,8 +135,10 @@ static bool match(og_elaborator *elaborator, const og_definition *definition,
     }
     const char *callee = callee_of(elaborator, definition);
     if (taken < positional) {
-        og_fail(elaborator, "%s takes at most %d argument%s, but got %d", callee, taken,
-                taken == 1 ? "" : "s", positional);
+        bool spreads = takes_a_list_last(definition);
+        og_fail(elaborator, "%s takes at most %d argument%s, but got %d%s", callee, taken,
+                taken == 1 ? "" : "s", positional,
+                spreads ? "; extents or axes go in one list, as in [2, 3]" : "");
         return note_signature(elaborator, definition);
     }
     for (const og_argument *argument = arguments + positional; argument < arguments + count;
@@ -126,7 +147,7 @@ static bool match(og_elaborator *elaborator, const og_definition *definition,
             og_fail(elaborator, "a positional argument cannot follow a keyword argument");
             return false;
         }
-        int position = position_of(item, argument->keyword);
+        int position = position_of(elaborator->arena, definition, argument->keyword);
         if (position < 0)
             return unknown_keyword(elaborator, definition, argument->keyword);
         if (!og_failed(bound[position])) {
@@ -203,7 +224,7 @@ static void trace_errors(og_elaborator *elaborator, const og_definition *definit
             continue;
         const char *key = og_format(elaborator->arena, "%s %u %s", definition->name,
                                     (unsigned)diag->span.begin, diag->message);
-        void **seen = og_map_slot(&elaborator->frontend->library->traced, key, strlen(key));
+        void **seen = og_map_slot(&elaborator->frontend->library->said, key, strlen(key));
         errors++;
         repeats += *seen != NULL;
         *seen = diags;
@@ -213,6 +234,9 @@ static void trace_errors(og_elaborator *elaborator, const og_definition *definit
     } else {
         diags->list.count = first;
         diags->error_count -= errors;
+        /* Finding a suggestion takes far longer than a step does. */
+        elaborator->frontend->library->repeats += errors;
+        elaborator->exhausted |= elaborator->frontend->library->repeats > OG_MAX_REPEATED_ERRORS;
     }
 }
 
@@ -285,5 +309,5 @@ bool og_op_takes(og_elaborator *elaborator, const char *name, const char *parame
     og_library *library = elaborator->frontend->library;
     og_definition *definition = og_find_definition(library, name, OG_SCOPE_PRELUDE);
     const og_item *item = definition ? og_item_of_definition(library, definition) : NULL;
-    return item && position_of(item, parameter) >= 0;
+    return item && position_of(elaborator->arena, definition, parameter) >= 0;
 }

@@ -1,5 +1,6 @@
 /* Values as the tensors, sizes and axes that ops need. */
 #include "frontend/elaborate.h"
+#include "frontend/suggest.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -175,7 +176,7 @@ static og_node *list_as_tensor(og_elaborator *elaborator, og_value list, const o
     og_value *rows = OG_ARRAY(elaborator->arena, og_value, list.count);
     for (int i = 0; i < list.count; i++) {
         rows[i] = og_tensor_value(og_as_tensor_beside(elaborator, og_item_of(list, i), dtype));
-        if (og_failed(rows[i]))
+        if (og_failed(rows[i]) || !og_spend(elaborator, 1))
             return NULL;
     }
     list.items = rows;
@@ -237,12 +238,22 @@ const og_expr *og_as_size(og_elaborator *elaborator, og_value value)
     return NULL;
 }
 
+/* For `zeros(3)` and `zeros(2, 3)`. */
+static void note_loose_extent(og_elaborator *elaborator, og_value value)
+{
+    if (og_is_weak(value) && og_held_dtype(value) == OG_I64)
+        og_note(elaborator->diags, OG_NOWHERE, "extents go in one list, as in [3] or [2, 3]");
+}
+
 bool og_as_sizes(og_elaborator *elaborator, og_value value, og_shape *sizes)
 {
     const og_node *node = value.kind == OG_VALUE_TENSOR ? value.node : NULL;
     bool is_vector = node && node->shape.rank == 1 && og_dtype_is(node->dtype, OG_INTEGER);
-    if (value.kind != OG_VALUE_LIST && !is_vector)
-        return og_mismatch(elaborator, value, "a list of integers or a 1-D integer tensor");
+    if (value.kind != OG_VALUE_LIST && !is_vector) {
+        og_report_mismatch(elaborator, value, "a list of integers or a 1-D integer tensor");
+        note_loose_extent(elaborator, value);
+        return false;
+    }
     if (is_vector && !og_expr_is_constant(node->shape.extents[0]))
         return og_mismatch(elaborator, value, "of a length known at compile time");
     int64_t count = is_vector ? node->shape.extents[0]->constant : value.count;
@@ -325,12 +336,23 @@ bool og_as_axes(og_elaborator *elaborator, og_value value, int rank, og_axis_set
     return true;
 }
 
+bool og_as_given_dtype(og_elaborator *elaborator, og_value value, og_dtype *dtype)
+{
+    *dtype = value.kind == OG_VALUE_DTYPE ? value.dtype : OG_F32;
+    if (value.kind == OG_VALUE_DTYPE)
+        return true;
+    og_report_mismatch(elaborator, value, "a dtype such as f32");
+    note_loose_extent(elaborator, value);
+    og_suggestion meant = {.wrong = value.kind == OG_VALUE_STRING ? value.string : ""};
+    og_offer_dtypes(&meant);
+    if (og_is_sure(&meant))
+        og_note(elaborator->diags, OG_NOWHERE, "write %s, without quotes", meant.best);
+    return false;
+}
+
 bool og_as_dtype(og_elaborator *elaborator, og_value value, og_dtype *dtype)
 {
-    if (value.kind == OG_VALUE_DTYPE)
-        *dtype = value.dtype;
-    return value.kind == OG_VALUE_DTYPE || og_is_none(value) ||
-           og_mismatch(elaborator, value, "a dtype such as f32");
+    return og_is_none(value) || og_as_given_dtype(elaborator, value, dtype);
 }
 
 const char *og_as_string(og_elaborator *elaborator, og_value value)
@@ -347,8 +369,13 @@ int og_as_choice(og_elaborator *elaborator, og_value value, const char *const *c
         if (strcmp(choices[i], value.string) == 0)
             return i;
     og_text wanted = {.arena = elaborator->arena};
-    for (int i = 0; choices[i]; i++)
+    og_suggestion meant = {.wrong = value.kind == OG_VALUE_STRING ? value.string : ""};
+    for (int i = 0; choices[i]; i++) {
         og_append(&wanted, "%s\"%s\"", i == 0 ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
-    og_mismatch(elaborator, value, wanted.chars);
+        og_offer(&meant, choices[i]);
+    }
+    og_report_mismatch(elaborator, value, wanted.chars);
+    if (og_is_sure(&meant))
+        og_note(elaborator->diags, OG_NOWHERE, "here it is called \"%s\"", meant.best);
     return -1;
 }

@@ -90,6 +90,7 @@ bool og_as_bool(og_elaborator *elaborator, og_value value, bool *result);
 bool og_as_axis(og_elaborator *elaborator, og_value value, int rank, int *axis);
 /* One axis or a list of distinct ones; None means all. */
 bool og_as_axes(og_elaborator *elaborator, og_value value, int rank, og_axis_set *axes);
+bool og_as_given_dtype(og_elaborator *elaborator, og_value value, og_dtype *dtype);
 /* None leaves `*dtype` as it was. */
 bool og_as_dtype(og_elaborator *elaborator, og_value value, og_dtype *dtype);
 const char *og_as_string(og_elaborator *elaborator, og_value value);

@@ -1,5 +1,6 @@
+/* Evaluates expressions. */
+#include "frontend/habits.h"
 #include "frontend/interpret.h"
-#include "frontend/suggest.h"
 
 #include <assert.h>
 #include <math.h>
@@ -36,54 +37,6 @@ static og_definition *find(og_elaborator *elaborator, const char *name)
     return og_find_definition(elaborator->frontend->library, name, elaborator->frame->scope);
 }
 
-static void offer_constants(og_suggestion *suggestion)
-{
-    static const char *const words[] = {"true", "false", "None", "inf", "nan", "pi"};
-    for (og_dtype dtype = 0; dtype < (og_dtype)OG_DTYPE_COUNT; dtype++)
-        og_offer(suggestion, og_dtype_name(dtype));
-    for (int i = 0; i < OG_COUNT(words) && strlen(suggestion->wrong) > 1; i++)
-        og_offer(suggestion, words[i]);
-}
-
-og_value og_unknown_name(og_elaborator *elaborator, const og_ast *name)
-{
-    og_frame *frame = elaborator->frame;
-    og_suggestion suggestion = {.wrong = name->text};
-    for (int slot = 0; slot < frame->item->slot_count; slot++)
-        if (frame->slots[slot].bound && !og_failed(frame->slots[slot].value))
-            og_offer(&suggestion, frame->item->slot_names[slot]);
-    og_each (definition, elaborator->frontend->library->user_list)
-        if ((*definition)->kind == OG_DEFINED_PLACEMENT)
-            og_offer(&suggestion, (*definition)->name);
-    offer_constants(&suggestion);
-
-    og_locate(elaborator, name->span);
-    if (frame->item->kind == OG_ITEM_PLACEMENT)
-        og_fail(elaborator, "'%s' has no value; give it one with --set %s=...", name->text,
-                name->text);
-    else if (find(elaborator, name->text))
-        og_fail(elaborator, "'%s' is an op, and there is no value of that name", name->text);
-    else
-        og_fail(elaborator, "unknown name '%s'%s", name->text,
-                og_did_you_mean(elaborator->arena, &suggestion));
-    og_note_foreign_comment(elaborator->diags, name->span);
-    frame->slots[name->slot] = (og_slot){OG_FAILED, true};
-    return OG_FAILED;
-}
-
-og_value og_unknown_op(og_elaborator *elaborator, const char *name)
-{
-    og_suggestion suggestion = {.wrong = name};
-    og_offer_ops(elaborator->frontend->library, &suggestion);
-    og_suggestion type = {.wrong = name};
-    for (og_dtype dtype = 0; dtype < (og_dtype)OG_DTYPE_COUNT; dtype++)
-        og_offer(&type, og_dtype_name(dtype));
-    if (type.best && type.distance <= 0)
-        return og_fail(elaborator, "unknown op '%s'; a conversion is cast(x, %s)", name, type.best);
-    return og_fail(elaborator, "unknown op '%s'%s", name,
-                   og_did_you_mean(elaborator->arena, &suggestion));
-}
-
 static og_value evaluate_name(og_elaborator *elaborator, const og_ast *name)
 {
     const og_slot *slot = &elaborator->frame->slots[name->slot];
@@ -118,30 +71,6 @@ static bool is_foreign(og_elaborator *elaborator, const og_ast *expression)
            og_is_foreign_module(expression->text);
 }
 
-/* `np.exp(x)` and `x.sum()`. */
-static og_value explain_dotted_call(og_elaborator *elaborator, const og_ast *callee)
-{
-    og_suggestion suggestion = {.wrong = callee->text};
-    og_offer_ops(elaborator->frontend->library, &suggestion);
-    const char *op = find(elaborator, callee->text) ? callee->text : suggestion.best;
-    og_locate(elaborator, callee->span);
-    if (!op)
-        return og_unknown_op(elaborator, callee->text);
-    if (is_foreign(elaborator, callee))
-        return og_fail(elaborator, "ops have no module in front; write %s(...)", op);
-    return og_fail(elaborator, "there are no methods; write %s(%s, ...)", op,
-                   callee->left->kind == OG_AST_NAME ? callee->left->text : "x");
-}
-
-static og_value explain_foreign_constant(og_elaborator *elaborator, const og_ast *attribute)
-{
-    og_suggestion suggestion = {.wrong = attribute->text};
-    offer_constants(&suggestion);
-    og_locate(elaborator, attribute->span);
-    return og_fail(elaborator, "names have no module in front%s",
-                   og_did_you_mean(elaborator->arena, &suggestion));
-}
-
 /* The prelude's `_if(condition, a, b)`, which evaluates only the side that it takes. */
 static og_value evaluate_choice(og_elaborator *elaborator, const og_ast *call)
 {
@@ -157,7 +86,7 @@ static og_value evaluate_call(og_elaborator *elaborator, const og_ast *call)
 {
     const og_ast *callee = call->left;
     if (callee->kind == OG_AST_ATTRIBUTE)
-        return explain_dotted_call(elaborator, callee);
+        return og_explain_dotted_call(elaborator, callee);
     if (callee->kind != OG_AST_NAME) {
         og_locate(elaborator, callee->span);
         return og_fail(elaborator, "only an op or a fn can be called; a product needs its '*'");
@@ -191,11 +120,27 @@ static og_value evaluate_call(og_elaborator *elaborator, const og_ast *call)
     return og_invoke(elaborator, definition, arguments, count);
 }
 
+/* In Python, `[1] * 3` is three ones. */
+static void note_list_product(og_elaborator *elaborator, const og_ast *product, og_value count)
+{
+    og_span span = product->span;
+    if (product->operation != OG_OPERATOR_TIMES || product->left->kind != OG_AST_LIST ||
+        product->left->items.count != 1 || !og_in_user_code(elaborator) || !og_is_weak(count) ||
+        og_held_dtype(count) != OG_I64)
+        return;
+    void **noted = og_map_slot(&elaborator->frontend->library->said, &span, sizeof span);
+    if (!*noted)
+        og_note(elaborator->diags, span,
+                "'*' multiplies a list's element, and does not repeat it; tile([a], n) does");
+    *noted = elaborator;
+}
+
 static og_value operate(og_elaborator *elaborator, const og_ast *expression, og_value left,
                         og_value right)
 {
     og_argument arguments[] = {{.value = left}, {.value = right}};
     bool is_unary = expression->kind == OG_AST_UNARY;
+    note_list_product(elaborator, expression, right);
     og_locate(elaborator, expression->span);
     if (!elaborator->builder.callee && expression->operation == OG_OPERATOR_PLUS)
         elaborator->builder.callee = "add";
@@ -265,7 +210,7 @@ static og_value evaluate(og_elaborator *elaborator, const og_ast *expression)
     case OG_AST_ATTRIBUTE:
         return extends_left(elaborator, expression)
                    ? evaluate_chain(elaborator, expression)
-                   : explain_foreign_constant(elaborator, expression);
+                   : og_explain_foreign_constant(elaborator, expression);
     case OG_AST_KEYWORD:
         og_locate(elaborator, expression->span);
         return og_fail(elaborator, "no keyword argument is taken here");
@@ -278,11 +223,21 @@ static og_value evaluate(og_elaborator *elaborator, const og_ast *expression)
     return OG_FAILED;
 }
 
+/* A name or a string is hashed or copied each time, so a long one counts as several steps. */
+static int64_t steps_for(const og_ast *expression)
+{
+    enum { BYTES_A_STEP = 32 };
+    const og_ast *word = expression->kind == OG_AST_CALL ? expression->left : expression;
+    bool is_text = word->kind == OG_AST_NAME || word->kind == OG_AST_STRING;
+    return 1 + (is_text ? (word->span.end - word->span.begin) / BYTES_A_STEP : 0);
+}
+
 og_value og_evaluate_expression(og_elaborator *elaborator, const og_ast *expression)
 {
     elaborator->exhausted |= elaborator->diags->error_count >= OG_MAX_ERRORS;
     elaborator->depth++;
-    og_value value = og_spend(elaborator, 1) ? evaluate(elaborator, expression) : OG_FAILED;
+    og_value value =
+        og_spend(elaborator, steps_for(expression)) ? evaluate(elaborator, expression) : OG_FAILED;
     elaborator->depth--;
     if (og_in_user_code(elaborator))
         value.parameter = NULL;

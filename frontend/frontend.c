@@ -126,7 +126,9 @@ static og_syntax declare_items(loader *load, const og_source *source, const impo
         const og_item *item = *each;
         if (item->kind == OG_ITEM_IMPORT)
             load->incomplete |= !import(load, item, file);
-        else if (item->kind != OG_ITEM_GRAPH && og_add_user_item(load->frontend->library, item))
+        else if (item->kind == OG_ITEM_GRAPH)
+            *og_map_slot(&load->frontend->library->graphs, item->name, strlen(item->name)) = *each;
+        else if (og_add_user_item(load->frontend->library, item))
             check_parameters(load, item);
     }
     return syntax;

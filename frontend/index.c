@@ -6,7 +6,6 @@
 
 og_value og_attribute(og_elaborator *elaborator, og_value x, const char *name)
 {
-    static const char *const attributes[] = {"shape", "dtype", "ndim", "size", "T"};
     if (og_failed(x))
         return x;
     x.parameter = x.parameter ? x.parameter : "what is before the dot";
@@ -24,13 +23,7 @@ og_value og_attribute(og_elaborator *elaborator, og_value x, const char *name)
         return og_size_value(og_element_count(elaborator->exprs, shape));
     if (strcmp(name, "T") == 0)
         return OG_CALL(elaborator, "transpose", x);
-
-    og_suggestion suggestion = {.wrong = name};
-    for (int i = 0; i < OG_COUNT(attributes); i++)
-        og_offer(&suggestion, attributes[i]);
-    return og_fail(elaborator, "a tensor has no '.%s'%s", name,
-                   suggestion.best ? og_did_you_mean(elaborator->arena, &suggestion)
-                                   : "; it has .shape, .dtype, .ndim, .size and .T");
+    return og_unknown_attribute(elaborator, name);
 }
 
 /* Lists. */
@@ -141,6 +134,13 @@ static bool is_array(og_value index)
            (index.kind == OG_VALUE_TENSOR && index.node->shape.rank > 0);
 }
 
+static bool is_mask(og_value index)
+{
+    while (index.kind == OG_VALUE_LIST && index.count > 0)
+        index = index.items[0];
+    return og_is_numeric(index) && og_held_dtype(index) == OG_BOOL;
+}
+
 /* How many axes the indices name; -1 after an error. */
 static int count_axes(og_elaborator *elaborator, const og_value *indices, int count, int rank)
 {
@@ -152,7 +152,7 @@ static int count_axes(og_elaborator *elaborator, const og_value *indices, int co
         ellipses += kind == OG_VALUE_ELLIPSIS;
         arrays += is_array(indices[i]);
         runs += picks && (i == 0 || !(og_is_numeric(indices[i - 1]) || is_array(indices[i - 1])));
-        if (kind == OG_VALUE_TENSOR && indices[i].node->dtype == OG_BOOL) {
+        if (is_mask(indices[i])) {
             og_fail(elaborator, "a mask cannot be an index; write where(mask, x, other)");
             return -1;
         }

@@ -28,10 +28,16 @@ void og_locate(og_elaborator *elaborator, og_span span);
 
 /* expression.c */
 og_value og_evaluate_expression(og_elaborator *elaborator, const og_ast *expression);
-/* Reports a name that is not bound, or an op that is not defined, with a suggestion. */
+bool og_find_dtype(const char *name, og_dtype *dtype);
+
+/* unknown.c: each reports an error, with what was probably meant. */
 og_value og_unknown_name(og_elaborator *elaborator, const og_ast *name);
 og_value og_unknown_op(og_elaborator *elaborator, const char *name);
-bool og_find_dtype(const char *name, og_dtype *dtype);
+og_value og_unknown_attribute(og_elaborator *elaborator, const char *name);
+/* `np.exp(x)` and `x.sum()`. */
+og_value og_explain_dotted_call(og_elaborator *elaborator, const og_ast *callee);
+/* `np.pi` */
+og_value og_explain_foreign_constant(og_elaborator *elaborator, const og_ast *attribute);
 
 /* index.c */
 og_value og_attribute(og_elaborator *elaborator, og_value x, const char *name);

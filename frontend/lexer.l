@@ -19,12 +19,22 @@
 #define LITERAL(scalar) \
     (value->node = og_ast_literal(parser, scalar, parser->token), TOKEN_LITERAL)
 #define OPERATOR(token, id) (value->operation = OG_OPERATOR_##id, TOKEN_##token)
-#define MISTAKE(...) (og_error(parser->diags, parser->token, __VA_ARGS__), TOKEN_OG_YYerror)
+#define MISTAKE(...) (og_report_mistake(parser, __VA_ARGS__), TOKEN_OG_YYerror)
+
+/* An item at the start of a line has a body of its own, even if the last one lacks its '}'. */
+static int begin_item(og_parser *parser, int token)
+{
+    og_span span = parser->token;
+    if (span.begin > 0 && span.source->text[span.begin - 1] == '\n')
+        parser->in_body = false;
+    return token;
+}
 %}
 
 %x FOREIGN_COMMENT
 
-space     [ \t]|\xC2\xA0
+/* With the no-break, thin, zero-width and ideographic spaces that pasting brings. */
+space     [ \t]|\xC2\xA0|\xE2\x80[\x80-\x8B\xAF]|\xE2\x81\xA0|\xE3\x80\x80
 blank     {space}|[\f\v\r\x1A]|\xEF\xBB\xBF
 name      [A-Za-z_][A-Za-z0-9_]*
 digits    [0-9]+(_[0-9]+)*
@@ -46,15 +56,15 @@ curly     \xE2\x80[\x98\x99\x9C\x9D\x9E]
 }
 
  /* After an error, what looks like the next assignment closes the brackets left open. */
-\n/[ \t]*{name}" = " {
+\n/[ \t]*{name}[ \t]=[ \t] {
     if (parser->recovering)
         parser->bracket_count = 0;
     if (parser->in_body && parser->bracket_count == 0)
         return TOKEN_NEWLINE;
 }
 
-fn/{space}+[A-Za-z_]        return TOKEN_FN;
-graph/{space}+[A-Za-z_]     return TOKEN_GRAPH;
+fn/{space}+[A-Za-z_]        return begin_item(parser, TOKEN_FN);
+graph/{space}+[A-Za-z_]     return begin_item(parser, TOKEN_GRAPH);
 placement/{space}+[A-Za-z_] return TOKEN_PLACEMENT;
 import/{space}*["'\xE2]     return TOKEN_IMPORT;
 return                      return TOKEN_RETURN;
@@ -82,6 +92,7 @@ nan                         return LITERAL(og_scalar_from_float(OG_F64, NAN));
 \"([^"\\\n]|\\.)*\"|'([^'\\\n]|\\.)*' {
     return (value->text = og_scan_string(parser)) ? TOKEN_STRING : TOKEN_OG_YYerror;
 }
+\"[^"\\\n\xE2]*{curly}[^"\n]*       return MISTAKE("strings take straight quotes (\"), not curly ones");
 \"([^"\\\n]|\\.)*|'([^'\\\n]|\\.)* return MISTAKE("this string has no closing quote");
 {curly}([^\n\xE2]*{curly})?        return MISTAKE("strings take straight quotes (\"), not curly ones");
 
@@ -96,6 +107,10 @@ nan                         return LITERAL(og_scalar_from_float(OG_F64, NAN));
     BEGIN(INITIAL);
     parser->token.end--;
     yyless(0);
+}
+\"\"\"([^"]|\"[^"]|\"\"[^"])*(\"\"\")? {
+    og_span opening = {parser->token.source, parser->token.begin, parser->token.begin + 3};
+    og_error(parser->diags, opening, "there are no docstrings; comments start with '#'");
 }
 "/*"([^*]|\*+[^*/])*(\*+"/")? {
     og_span opening = {parser->token.source, parser->token.begin, parser->token.begin + 2};
@@ -135,9 +150,17 @@ nan                         return LITERAL(og_scalar_from_float(OG_F64, NAN));
     parser->bracket_count -= parser->bracket_count > 0;
     return yytext[0];
 }
-[{}] {
-    parser->in_body = yytext[0] == '{';
-    return yytext[0];
+"{" {
+    parser->stray_braces = parser->in_body ? parser->stray_braces + 1 : 0;
+    parser->in_body = true;
+    return '{';
+}
+"}" {
+    if (parser->stray_braces == 0) {
+        parser->in_body = false;
+        return '}';
+    }
+    parser->stray_braces--;
 }
 [-+*/%@&|^~=,:;.] return yytext[0];
 
@@ -187,12 +210,13 @@ int og_yylex(OG_YYSTYPE *value, og_span *span, og_parser *parser)
     if (parser->last_token != TOKEN_NEWLINE)
         parser->previous = parser->token;
 
+    parser->was_in_body = parser->in_body;
     token = parser->stopped ? TOKEN_END : scan(value, parser, parser->scanner);
     parser->last_token = token;
     parser->after_operand = token == TOKEN_NAME || token == TOKEN_LITERAL || token == ')' ||
                             token == ']' || token == TOKEN_STRING;
-    if (token == TOKEN_NEWLINE || token == TOKEN_OG_YYerror)
-        parser->recovering = token != TOKEN_NEWLINE;
+    if (token == TOKEN_NEWLINE || token == ';' || token == '{' || token == TOKEN_OG_YYerror)
+        parser->recovering = token == TOKEN_OG_YYerror;
     parser->stopped |= parser->diags->error_count >= OG_MAX_ERRORS;
     *span = parser->token;
     return token;

@@ -99,7 +99,7 @@ og_library *og_library_new(og_arena *arena, og_diags *diags)
     for (int scope = 0; scope < OG_SCOPE_COUNT; scope++)
         library->scopes[scope].arena = arena;
     library->files_read.arena = library->tensor_files.arena = library->weights.arena = arena;
-    library->traced.arena = arena;
+    library->graphs.arena = library->said.arena = arena;
     library->diags = diags;
 
     for (int i = 0; i < OG_COUNT(tables); i++)

@@ -28,6 +28,7 @@ typedef struct og_definition {
     og_span text;
     og_value value;
     const og_item *item;   /* see og_item_of_definition */
+    og_map parameters;     /* by name; filled when a keyword is first looked up */
     int active;            /* how many calls of it are in progress */
     struct og_slot *slots; /* kept for the next call; NULL until the first */
 } og_definition;
@@ -46,7 +47,10 @@ typedef struct og_library {
     og_definitions standard_list, user_list;
     og_definition *operators[OG_OPERATOR_COUNT];
     og_map files_read, tensor_files, weights;
-    og_map traced; /* the errors that calls of each fn have given */
+    og_map graphs; /* by name, those of imported files too */
+    og_map said;   /* the errors and notes that fns have given, and would again at each call */
+    int64_t nodes, steps; /* of the graphs built so far */
+    int repeats;          /* of errors */
     const og_graph *math_bodies[OG_OP_COUNT][2];
 } og_library;
 

@@ -29,9 +29,11 @@ typedef struct og_parser {
     int first_token; /* selects the start symbol, and is then 0 */
     int last_token;
     bool after_operand;
-    bool stopped;    /* a limit was passed, and the rest of the text is ignored */
-    bool in_body;    /* only there does a newline mean anything */
-    bool recovering; /* since a syntax error, no statement has ended */
+    bool stopped;     /* a limit was passed, and the rest of the text is ignored */
+    bool in_body;     /* only there does a newline mean anything */
+    bool was_in_body; /* before the token */
+    bool recovering;  /* since a syntax error, no statement has ended */
+    int stray_braces; /* open within the body, as after a `for` */
     int bracket_count;
     uint32_t brackets[OG_MAX_BRACKETS]; /* where each open one is */
 } og_parser;
@@ -42,6 +44,9 @@ og_ast *og_scan_integer(og_parser *parser);
 og_ast *og_scan_float(og_parser *parser);
 const char *og_scan_string(og_parser *parser);
 bool og_open_bracket(og_parser *parser);
+/* An error at the token, unless the statement has had one. */
+void og_report_mistake(og_parser *parser, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 void og_report_stray(og_parser *parser);
 /* `expected` is in words. */
 void og_report_syntax(og_parser *parser, og_span span, const char *expected, const char *found);

@@ -164,9 +164,8 @@ static void declare_output(og_elaborator *elaborator, const og_ast *output, unsi
         og_build_output(&elaborator->builder, output->text, node);
 }
 
-bool og_elaborate_graph(og_frontend *frontend, const og_item *item)
+static void elaborate(og_elaborator *elaborator, const og_item *item)
 {
-    og_elaborator *elaborator = og_elaborator_new(frontend, item->name, item->span);
     og_arena *arena = elaborator->arena;
     og_frame *frame = og_enter_item(elaborator, item);
     unsigned *roles = OG_ARRAY(arena, unsigned, item->slot_count);
@@ -176,7 +175,7 @@ bool og_elaborate_graph(og_frontend *frontend, const og_item *item)
     og_frame declared = *frame;
     declared.slots = og_copy(arena, frame->slots, (size_t)item->slot_count, sizeof *frame->slots);
     if (og_failed(og_run_body(elaborator, item->body)))
-        return !elaborator->exhausted;
+        return;
     for (int slot = 0; slot < item->slot_count; slot++)
         if (!declared.slots[slot].bound)
             declared.slots[slot] = frame->slots[slot];
@@ -184,6 +183,21 @@ bool og_elaborate_graph(og_frontend *frontend, const og_item *item)
          output = output->next)
         declare_output(elaborator, output, roles, &declared);
     if (elaborator->diags->error_count == errors && !elaborator->exhausted)
-        OG_PUSH(arena, frontend->module->graphs, elaborator->builder.graph);
+        OG_PUSH(arena, elaborator->frontend->module->graphs, elaborator->builder.graph);
+}
+
+bool og_elaborate_graph(og_frontend *frontend, const og_item *item)
+{
+    enum { MAX_NODES = OG_FILE_FACTOR * OG_MAX_NODES, MAX_STEPS = OG_FILE_FACTOR * OG_MAX_STEPS };
+    og_library *library = frontend->library;
+    if (library->nodes > MAX_NODES || library->steps > MAX_STEPS)
+        return og_error(frontend->module->diags, item->span,
+                        "the graphs before this one have more than %d ops, or take more than %d "
+                        "steps to inline; choose one with --graph",
+                        MAX_NODES, MAX_STEPS);
+    og_elaborator *elaborator = og_elaborator_new(frontend, item->name, item->span);
+    elaborate(elaborator, item);
+    library->nodes += elaborator->builder.graph->nodes.count;
+    library->steps += elaborator->steps;
     return !elaborator->exhausted;
 }

@@ -7,12 +7,18 @@ static bool evaluate_dtype(og_elaborator *elaborator, const og_ast *syntax, og_d
     if (og_find_dtype(syntax->text, dtype))
         return true;
     og_suggestion suggestion = {.wrong = syntax->text};
-    for (og_dtype each = 0; each < (og_dtype)OG_DTYPE_COUNT; each++)
-        og_offer(&suggestion, og_dtype_name(each));
+    og_offer_dtypes(&suggestion);
     og_locate(elaborator, syntax->span);
     og_fail(elaborator, "unknown dtype '%s'%s", syntax->text,
             og_did_you_mean(elaborator->arena, &suggestion));
     return false;
+}
+
+/* As other libraries write an extent that is not known yet. */
+static bool stands_for_any(og_value extent)
+{
+    return og_is_none(extent) || extent.kind == OG_VALUE_STRING ||
+           (extent.kind == OG_VALUE_LITERAL && og_scalar_to_int(extent.scalar) == -1);
 }
 
 static bool evaluate_extents(og_elaborator *elaborator, const og_ast *syntax, og_shape *shape)
@@ -23,7 +29,15 @@ static bool evaluate_extents(og_elaborator *elaborator, const og_ast *syntax, og
     og_locate(elaborator, syntax->span);
     og_value list = og_list_value(elaborator->arena, extents, syntax->items.count);
     list.parameter = "the shape";
-    return og_as_shape(elaborator, list, shape);
+    if (og_as_shape(elaborator, list, shape))
+        return true;
+    for (int i = 0; i < list.count; i++) {
+        if (stands_for_any(extents[i])) {
+            og_note(elaborator->diags, OG_NOWHERE, "a run-time size has a name, as in f32[N, 4]");
+            break;
+        }
+    }
+    return false;
 }
 
 bool og_evaluate_type(og_elaborator *elaborator, const og_ast *syntax, og_type *type)
@@ -130,6 +144,20 @@ static og_value run_return(og_elaborator *elaborator, const og_ast *statement)
     return og_evaluate_expression(elaborator, statement->right);
 }
 
+static void report_unused(og_elaborator *elaborator, const og_ast *statement)
+{
+    /* A leading '+' is no part of the span. */
+    const char *text = statement->span.source->text, *first = text + statement->span.begin;
+    while (*first != '-' && first > text && (first[-1] == ' ' || first[-1] == '\t'))
+        first--;
+    bool continues = *first == '-' || *first == '+' || (first > text && first[-1] == '+');
+    bool ends_fn = elaborator->frame->item->kind == OG_ITEM_FN && !statement->next;
+    og_error(elaborator->diags, statement->span, "this value is not used; %s",
+             ends_fn     ? "a fn gives its result with 'return'"
+             : continues ? "a statement goes on to the next line only inside brackets or after '\\'"
+                         : "no op changes its argument, so assign the result to a name");
+}
+
 og_value og_run_body(og_elaborator *elaborator, og_ast_list body)
 {
     int errors = elaborator->diags->error_count;
@@ -147,10 +175,7 @@ og_value og_run_body(og_elaborator *elaborator, og_ast_list body)
         }
         og_value value = og_evaluate_expression(elaborator, statement);
         if (og_in_user_code(elaborator) && !og_failed(value) && !og_is_none(value))
-            og_error(elaborator->diags, statement->span, "this value is not used; %s",
-                     elaborator->frame->item->kind == OG_ITEM_FN && !statement->next
-                         ? "a fn gives its result with 'return'"
-                         : "no op changes its argument, so assign the result to a name");
+            report_unused(elaborator, statement);
     }
     return OG_NONE;
 }

@@ -1,5 +1,7 @@
 #include "frontend/suggest.h"
 
+#include "ir/dtype.h"
+
 #include <string.h>
 
 enum { MAX_LENGTH = 40 };
@@ -13,7 +15,9 @@ static const struct {
     {"float", "f32"}, {"fp32", "f32"}, {"float64", "f64"}, {"double", "f64"}, {"fp64", "f64"},
     {"int8", "i8"}, {"int16", "i16"}, {"int32", "i32"}, {"int64", "i64"}, {"int", "i64"},
     {"long", "i64"}, {"uint8", "u8"}, {"uint16", "u16"}, {"uint32", "u32"}, {"uint64", "u64"},
-    {"boolean", "bool"}, {"bool_", "bool"},
+    {"boolean", "bool"}, {"bool_", "bool"}, {"short", "i16"}, {"byte", "u8"}, {"single", "f32"},
+    {"int8_t", "i8"}, {"int16_t", "i16"}, {"int32_t", "i32"}, {"int64_t", "i64"}, {"size_t", "i64"},
+    {"uint8_t", "u8"}, {"uint16_t", "u16"}, {"uint32_t", "u32"}, {"uint64_t", "u64"},
     {"dim", "axis"}, {"dims", "axis"}, {"axes", "axis"}, {"axis", "axes"}, {"dims", "perm"},
     {"axes", "perm"}, {"keepdim", "keepdims"}, {"keep_dims", "keepdims"}, {"size", "shape"},
     {"newshape", "shape"}, {"input", "x"}, {"a", "x"}, {"stop", "end"}, {"end", "stop"},
@@ -21,6 +25,11 @@ static const struct {
     {"high", "max"}, {"a_min", "min"}, {"a_max", "max"}, {"loc", "mean"}, {"scale", "std"},
     {"correction", "ddof"}, {"negative_slope", "alpha"}, {"diagonal", "k"}, {"rate", "p"},
     {"constant_values", "value"}, {"num_classes", "depth"}, {"value", "fill_value"},
+    {"pad_width", "widths"}, {"pad", "widths"}, {"index", "indices"}, {"lo", "min"}, {"hi", "max"},
+    {"minval", "min"}, {"maxval", "max"}, {"key", "seed"}, {"generator", "seed"}, {"other", "y"},
+    {"unbiased", "ddof"}, {"arrays", "tensors"}, {"dim0", "axis1"}, {"dim1", "axis2"},
+    {"indices_or_sections", "sections"}, {"chunks", "sections"},
+    {"replicate", "edge"}, {"circular", "wrap"},
     {"astype", "cast"}, {"to", "cast"}, {"view", "reshape"}, {"permute", "transpose"},
     {"cat", "concat"}, {"take", "gather"}, {"index_select", "gather"}, {"clamp", "clip"},
     {"dot", "matmul"}, {"mm", "matmul"}, {"bmm", "matmul"}, {"amax", "max"}, {"amin", "min"},
@@ -29,8 +38,16 @@ static const struct {
     {"arcsin", "asin"}, {"arccos", "acos"}, {"arctan", "atan"}, {"arctan2", "atan2"},
     {"arcsinh", "asinh"}, {"arccosh", "acosh"}, {"arctanh", "atanh"}, {"remainder", "mod"},
     {"chunk", "split"}, {"expit", "sigmoid"}, {"gammaln", "lgamma"}, {"ravel", "flatten"},
+    {"fmax", "maximum"}, {"fmaxf", "maximum"}, {"fmin", "minimum"}, {"fminf", "minimum"},
+    {"clamp_min", "maximum"}, {"clamp_max", "minimum"}, {"fabsf", "abs"}, {"true_divide", "div"},
+    {"eq", "equal"}, {"ne", "not_equal"}, {"lt", "less"}, {"le", "less_equal"}, {"gt", "greater"},
+    {"ge", "greater_equal"}, {"identity", "eye"}, {"type", "cast"}, {"fix", "trunc"},
+    {"topk", "top_k"}, {"logsigmoid", "log_sigmoid"}, {"conv1d", "conv"}, {"conv2d", "conv"},
+    {"conv3d", "conv"}, {"max_pool2d", "max_pool"}, {"avg_pool2d", "avg_pool"},
+    {"scaled_dot_product_attention", "attention"}, {"dynamic_update_slice", "update_slice"},
+    {"random", "rand"}, {"average", "mean"}, {"assert", "require"}, {"length", "len"},
+    {"M_PI", "pi"}, {"INFINITY", "inf"}, {"HUGE_VAL", "inf"}, {"NULL", "None"}, {"nil", "None"},
     {"newaxis", "None"}, {"null", "None"}, {"none", "None"}, {"Infinity", "inf"},
-    {"gpu", "cuda"}, {"numel", "size"}, {"rank", "ndim"},
     /* clang-format on */
 };
 
@@ -88,33 +105,18 @@ void og_offer(og_suggestion *suggestion, const char *candidate)
     }
 }
 
+void og_offer_dtypes(og_suggestion *suggestion)
+{
+    for (og_dtype dtype = 0; dtype < (og_dtype)OG_DTYPE_COUNT; dtype++)
+        og_offer(suggestion, og_dtype_name(dtype));
+}
+
+bool og_is_sure(const og_suggestion *suggestion)
+{
+    return suggestion->best && suggestion->distance <= 0;
+}
+
 const char *og_did_you_mean(og_arena *arena, const og_suggestion *suggestion)
 {
     return suggestion->best ? og_format(arena, "; did you mean '%s'?", suggestion->best) : "";
-}
-
-bool og_is_foreign_module(const char *name)
-{
-    static const char *const modules[] = {"np", "numpy", "jnp", "jax",    "torch", "F",
-                                          "nn", "math",  "tf",  "paddle", "flow",  "scipy"};
-    for (int i = 0; i < OG_COUNT(modules); i++)
-        if (strcmp(modules[i], name) == 0)
-            return true;
-    return false;
-}
-
-bool og_note_foreign_comment(og_diags *diags, og_span span)
-{
-    if (!og_span_line(span))
-        return false;
-    /* A comment begins with words, and a divisor soon has something else. */
-    const char *text = span.source->text;
-    uint32_t at = span.begin;
-    while (at > 0 &&
-           (text[at - 1] == ' ' || (lower(text[at - 1]) >= 'a' && lower(text[at - 1]) <= 'z')))
-        at--;
-    if (at < 2 || text[at - 1] != '/' || text[at - 2] != '/')
-        return false;
-    og_note(diags, (og_span){span.source, at - 2, at}, "'//' divides; comments start with '#'");
-    return true;
 }

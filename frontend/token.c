@@ -1,6 +1,6 @@
 /* The meaning of tokens, and what to say about text that cannot be parsed. */
+#include "frontend/habits.h"
 #include "frontend/parse.h"
-#include "frontend/suggest.h"
 
 #include <locale.h>
 #include <math.h>
@@ -15,11 +15,6 @@ static const char *text_of(og_span span)
 static size_t length_of(og_span span)
 {
     return span.end - span.begin;
-}
-
-static bool spells(og_span span, const char *word)
-{
-    return length_of(span) == strlen(word) && memcmp(text_of(span), word, length_of(span)) == 0;
 }
 
 og_word *og_scan_word(og_parser *parser)
@@ -128,56 +123,32 @@ bool og_open_bracket(og_parser *parser)
     return true;
 }
 
-void og_report_stray(og_parser *parser)
+void og_report_mistake(og_parser *parser, const char *format, ...)
 {
-    static const struct {
-        const char *written, *meant;
-    } lookalikes[] = {{"\u2212", "-"},  {"\u2013", "-"},  {"\u2014", "-"},   {"\u00D7", "*"},
-                      {"\u00B7", "*"},  {"\u00F7", "/"},  {"\u2192", "->"},  {"\u2264", "<="},
-                      {"\u2265", ">="}, {"\u2260", "!="}, {"\u2026", "..."}, {"\uFF0C", ","}};
-    og_span span = parser->token;
     if (parser->recovering)
         return;
-    for (int i = 0; i < OG_COUNT(lookalikes); i++) {
-        if (spells(span, lookalikes[i].written)) {
-            og_error(parser->diags, span, "write '%s', not '%s'", lookalikes[i].meant,
-                     lookalikes[i].written);
-            return;
-        }
-    }
-    unsigned char byte = (unsigned char)*text_of(span);
-    if (byte >= 0x80)
-        og_error(parser->diags, span, "outside comments and strings, only ASCII may be used");
-    else if (byte < ' ' || byte == 0x7F)
-        og_error(parser->diags, span, "unexpected control character 0x%02X", byte);
-    else if (byte == '?')
-        og_error(
-            parser->diags, span,
-            "unexpected '?'; a run-time size has a name, and a choice is where(condition, x, y)");
-    else
-        og_error(parser->diags, span, "unexpected '%c'", byte);
+    va_list arguments;
+    va_start(arguments, format);
+    og_error(parser->diags, parser->token, "%s", og_vformat(parser->arena, format, arguments));
+    va_end(arguments);
+    og_note_foreign_comment(parser->diags, parser->token);
 }
 
-static const char *advice_on(og_span span)
+void og_report_stray(og_parser *parser)
 {
-    static const struct {
-        const char *word, *advice;
-    } habits[] = {
-        {"and", "conditions are combined with '&'"},
-        {"or", "conditions are combined with '|'"},
-        {"not", "a condition is negated with '~'"},
-        {"if", "a choice is where(condition, x, y)"},
-        {"else", "a choice is where(condition, x, y)"},
-        {"for", "there are no loops: ops work on whole tensors"},
-        {"while", "there are no loops: ops work on whole tensors"},
-        {"as", "a conversion is cast(x, dtype)"},
-        {"in", "choose another name"},
-        {"const", "a name needs no declaration"},
-    };
-    for (int i = 0; i < OG_COUNT(habits); i++)
-        if (spells(span, habits[i].word))
-            return habits[i].advice;
-    return NULL;
+    const char *written, *meant = og_ascii_lookalike(parser->token, &written);
+    unsigned char byte = (unsigned char)*text_of(parser->token);
+    if (meant)
+        og_report_mistake(parser, "write '%s', not '%s'", meant, written);
+    else if (byte >= 0x80)
+        og_report_mistake(parser, "outside comments and strings, only ASCII may be used");
+    else if (byte < ' ' || byte == 0x7F)
+        og_report_mistake(parser, "unexpected control character 0x%02X", byte);
+    else if (byte == '?')
+        og_report_mistake(parser, "unexpected '?'; a run-time size has a name, and a choice is "
+                                  "where(condition, x, y)");
+    else
+        og_report_mistake(parser, "unexpected '%c'", byte);
 }
 
 static void note_likely_cause(og_parser *parser, og_span span, const char *expected)
@@ -187,27 +158,23 @@ static void note_likely_cause(og_parser *parser, og_span span, const char *expec
     if (parser->bracket_count > 0 && og_span_line(span) > og_span_line(parser->previous)) {
         uint32_t at = parser->brackets[parser->bracket_count - 1];
         og_note(parser->diags, (og_span){span.source, at, at + 1}, "this bracket is still open");
-    } else if (spells(span, "def") || spells(span, "function") || spells(span, "func")) {
-        og_note(parser->diags, OG_NOWHERE, "a function is written 'fn name(x) { return x }'");
-    } else if (spells(span, "import")) {
-        og_note(parser->diags, OG_NOWHERE,
-                "ops need no import; another file's fns come from 'import \"file.og\"'");
-    } else if (strcmp(expected, "'['") == 0) {
-        og_note(parser->diags, OG_NOWHERE, "a type is written as f32[N, 4], or f32[] for 0-D");
-    } else if (strcmp(expected, "':'") == 0) {
-        og_note(parser->diags, OG_NOWHERE, "a graph's inputs need types, as in 'x: f32[N, 4]'");
-    } else if (spells(span, ":") && !parser->in_body && strstr(expected, "'='")) {
-        og_note(parser->diags, OG_NOWHERE, "a fn is generic: its parameters have no types");
+        return;
     }
+    og_syntax_place place = strstr(expected, "'graph'") ? OG_BETWEEN_ITEMS
+                            : parser->was_in_body       ? OG_IN_BODY
+                                                        : OG_IN_HEADING;
+    const char *advice = og_advice_on_syntax(place, parser->previous, span, expected);
+    if (advice)
+        og_note(parser->diags, OG_NOWHERE, "%s", advice);
 }
 
 void og_report_syntax(og_parser *parser, og_span span, const char *expected, const char *found)
 {
     enum { MAX_QUOTED = 40 };
-    parser->recovering = true;
+    parser->recovering = !found && *text_of(span) != ';'; /* or else the statement has ended */
     if (parser->stopped)
         return;
-    const char *advice = advice_on(span);
+    const char *advice = og_advice_on_reserved(span);
     int length = length_of(span) < MAX_QUOTED ? (int)length_of(span) : MAX_QUOTED;
     if (advice)
         og_error(parser->diags, span, "'%.*s' is a reserved word; %s", length, text_of(span),

@@ -70,7 +70,9 @@ bool og_accepts(og_builder *builder, og_op op, const og_node *x)
     bool is_division = op == OG_DIV && og_dtype_is(x->dtype, OG_INTEGER);
     og_refuse(builder, "%s needs %s, but %s is %s%s", og_callee(builder, op), kinds_text(kinds),
               og_subject(builder, x, "its operand"), og_type_of(builder, x),
-              is_division ? "; integers are divided with //" : "");
+              is_division    ? "; integers are divided with //"
+              : op == OG_XOR ? "; a power is written **"
+                             : "");
     og_note_origin(builder, x);
     suggest_cast(builder, x,
                  kinds == OG_FLOATING   ? OG_F32

@@ -76,44 +76,81 @@ static bool continues_character(char byte)
     return ((unsigned char)byte & 0xC0) == 0x80;
 }
 
-/* The length of the printable UTF-8 character at `at`; 0 if there is none. */
-static int printable_length(const char *at, const char *end)
+typedef struct character {
+    int length; /* in bytes */
+    int width;  /* in a terminal's columns */
+    bool is_printable;
+} character;
+
+static int width_of(uint32_t code)
 {
+    /* Combining marks and joiners; then Hangul, CJK, full-width forms and emoji. */
+    static const struct {
+        uint32_t first, last;
+        int width;
+    } ranges[] = {{0x300, 0x36F, 0},   {0x200B, 0x200D, 0},   {0x2060, 0x2060, 0},
+                  {0xFE00, 0xFE0F, 0}, {0xFEFF, 0xFEFF, 0},   {0x1100, 0x115F, 2},
+                  {0x2E80, 0xA4CF, 2}, {0xAC00, 0xD7A3, 2},   {0xF900, 0xFAFF, 2},
+                  {0xFF01, 0xFF60, 2}, {0x1F300, 0x1FAFF, 2}, {0x20000, 0x3FFFD, 2}};
+    for (int i = 0; i < OG_COUNT(ranges); i++)
+        if (code >= ranges[i].first && code <= ranges[i].last)
+            return ranges[i].width;
+    return 1;
+}
+
+/* A byte that is not part of valid UTF-8 is a character of its own. */
+static character character_at(const char *at, const char *end)
+{
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    const character stray = {1, 1, false};
     unsigned char first = (unsigned char)*at;
     if (first < 0x80)
-        return first >= ' ' && first != 0x7F;
+        return (character){1, first == '\t' ? TAB_WIDTH : 1, first >= ' ' && first != 0x7F};
     int length = first >= 0xF0 ? 4 : first >= 0xE0 ? 3 : 2;
-    if (first < 0xC2 || first > 0xF4 || end - at < length)
-        return 0;
-    for (int i = 1; i < length; i++)
+    if (first < 0xC0 || first > 0xF4 || end - at < length)
+        return stray;
+    uint32_t code = first & 0x7FU >> length;
+    for (int i = 1; i < length; i++) {
         if (!continues_character(at[i]))
-            return 0;
-    bool is_control = first == 0xC2 && (unsigned char)at[1] < 0xA0;
-    return is_control ? 0 : length;
+            return stray;
+        code = code << 6 | (at[i] & 0x3F);
+    }
+    if (code < least[length] || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000))
+        return stray;
+    bool reorders = (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+    return (character){length, width_of(code), code >= 0xA0 && !reorders};
 }
 
 /* Appends text that came from a user, so that it cannot steer a terminal. Returns its width. */
 static int append_plain(og_text *out, const char *at, const char *end)
 {
     int width = 0;
-    while (at < end) {
-        int length = printable_length(at, end);
-        if (*at == '\t')
-            og_append(out, "%*s", TAB_WIDTH, "");
+    for (character next; at < end; at += next.length, width += next.width) {
+        next = character_at(at, end);
+        if (next.is_printable)
+            og_append_bytes(out, at, (size_t)next.length);
         else
-            og_append_bytes(out, length ? at : "?", length ? (size_t)length : 1);
-        width += *at == '\t' ? TAB_WIDTH : 1;
-        at += length ? length : 1;
+            og_append(out, "%*s", next.width, *at == '\t' ? "" : "?");
     }
     return width;
 }
 
 static int column_of(og_span span, int line)
 {
+    const char *at = span.source->text + span.source->line_starts[line - 1];
+    const char *end = span.source->text + span.begin;
     int column = 1;
-    for (uint32_t i = span.source->line_starts[line - 1]; i < span.begin; i++)
-        column += !continues_character(span.source->text[i]);
+    for (; at < end; column++)
+        at += character_at(at, end).length;
     return column;
+}
+
+/* The start of the character that `at` is in, which begins after `limit`. */
+static const char *whole_character(const char *at, const char *limit)
+{
+    for (int i = 0; i < 3 && at > limit && continues_character(*at); i++)
+        at--;
+    return at;
 }
 
 static const char *earlier(const char *a, const char *b)
@@ -127,15 +164,13 @@ static void render_excerpt(og_text *out, og_span span, int line, bool colour)
     const char *first = source->text + source->line_starts[line - 1];
     const char *last =
         source->text + (line < source->line_count ? source->line_starts[line] - 1 : source->length);
-    if (last > first && last[-1] == '\r')
-        last--;
     const char *begin = earlier(source->text + span.begin, last);
     bool cut_before = last - first > MAX_SHOWN_BYTES && begin - first > CONTEXT_BYTES;
     if (cut_before)
-        first = begin - CONTEXT_BYTES;
+        first = whole_character(begin - CONTEXT_BYTES, first);
     bool cut_after = last - first > MAX_SHOWN_BYTES;
     if (cut_after)
-        last = first + MAX_SHOWN_BYTES;
+        last = whole_character(first + MAX_SHOWN_BYTES, begin);
     const char *end = span.end < span.begin ? begin : earlier(source->text + span.end, last);
 
     size_t before_margin = out->length;

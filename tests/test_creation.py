@@ -142,9 +142,14 @@ def test_arange(opgraph):
         Case("y = range(1, n, 3)", {"n": i64(8)}, i64([1, 4, 7])),
         Case("y = arange(sum(counts))", {"counts": i64([2, 0, 3])}, np.arange(5)),
         Case("y = arange(sum(arange(sum(counts))))", {"counts": i32([1, 3])}, np.arange(6)),
+        Case("y = arange(a, 2**62, 2**61)", {"a": i64(-(2**62))}, np.arange(-2, 2) * 2**61),
+        Case("y = arange(0, b)", {"b": i64(LOW)}, i64([])),
         Case("y = arange(n)[2]", {"n": i64(4)}, i64(2)),
     ]
     check(opgraph, cases)
+    # With a literal step, bounds further apart than i64 can say are refused, and never wrap.
+    far_apart = Case("y = arange(a, b, 2**62)", {"a": i64(LOW), "b": i64(HIGH)}, Fails("overflows"))
+    check(opgraph, [far_apart], modes=["optimised", "evaluator"])
 
 
 def test_linspace(opgraph):

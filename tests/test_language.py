@@ -2,53 +2,75 @@
 
 import re
 import resource
+import unicodedata
 
 import pytest
 from harness import ROOT
 
-CLEAN = """\
+FN = """\
 # Größe, 大きさ, 🙂
 fn twice(v) {
   return v * 2.5   # a comment
 }
-
+"""
+GRAPH = """\
+# 能
 graph g(x: f32[N, 4]) -> (y) {
-  y = twice(x) + tensor([1.5, 2,
-                         3, 4e-1])
+  y = twice(x) + \\
+      tensor([1.5, 2,
+              3, 4e-1])
 }
 """
 
 FORMS = {
-    "crlf": CLEAN.replace("\n", "\r\n").encode(),
-    "cr": CLEAN.replace("\n", "\r").encode(),
-    "bom": CLEAN.encode("utf-8-sig"),
-    "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16-be": ("\ufeff" + CLEAN).encode("utf-16-be"),
-    "utf-16 unmarked": CLEAN.encode("utf-16-le"),
-    "utf-32": CLEAN.encode("utf-32"),
-    "latin-1": CLEAN.encode("latin-1", "ignore"),
-    "shift-jis": CLEAN.encode("shift-jis", "ignore"),
-    "tabs": CLEAN.replace(" ", "\t").encode(),
-    "no-break spaces": CLEAN.replace(" ", "\u00a0").encode(),
-    "no last newline": CLEAN.rstrip().encode(),
-    "comment at the end": (CLEAN + "# done").encode(),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-be": lambda text: ("\ufeff" + text).encode("utf-16-be"),
+    "utf-16 unmarked": lambda text: text.encode("utf-16-le"),
+    "utf-32": lambda text: text.encode("utf-32"),
+    "latin-1": lambda text: text.encode("latin-1", "ignore"),
+    "shift-jis": lambda text: text.encode("shift-jis", "ignore"),
+    "iso-2022-jp": lambda text: text.encode("iso-2022-jp", "ignore"),
+    "tabs": lambda text: text.replace(" ", "\t").encode(),
+    "no-break spaces": lambda text: text.replace(" ", "\u00a0").encode(),
+    "other spaces": lambda text: text.replace(" ", "\u200b\u3000\u202f").encode(),
+    "trailing spaces": lambda text: text.replace("\n", " \t\n").encode(),
+    "no last newline": lambda text: text.rstrip().encode(),
+    "comment at the end": lambda text: (text + "# done").encode(),
 }
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_source_as_people_save_it(opgraph, form):
     path = opgraph.folder / "saved.og"
-    path.write_bytes(FORMS[form])
-    assert opgraph.dump(path, "--after", "infer") == opgraph.dump(CLEAN, "--after", "infer")
+    path.write_bytes(FORMS[form](f'import "twice.og"\n{GRAPH}'))
+    (opgraph.folder / "twice.og").write_bytes(FORMS[form](FN))
+    assert opgraph.dump(path, "--after", "infer") == opgraph.dump(FN + GRAPH, "--after", "infer")
+
+
+def columns(text):
+    return sum(1 + (unicodedata.east_asian_width(letter) == "W") for letter in text)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_places_count_lines_and_characters(opgraph, encoding):
-    source = 'graph g() -> (y) {\r\n\ty = ones([], name="é🙂") + z # \x1b[2J\r\n}\r\n'
-    (opgraph.folder / "g.og").write_bytes(source.encode(encoding))
+@pytest.mark.parametrize("word", ["é🙂", "大きさ" * 30 + "x"], ids=["short", "cut"])
+def test_places_count_lines_and_characters(opgraph, encoding, word):
+    source = f'fn f() {{\r\n\treturn ones([], name="{word}") + z # \x1b[2J\r\n}}\r\n'
+    (opgraph.folder / "f.og").write_bytes(source.encode(encoding))
+    (opgraph.folder / "g.og").write_text('import "f.og"\ngraph g() -> (y) { y = f() }')
     lines = opgraph("check", "g.og", status=1).stderr.splitlines()
-    assert lines[0].startswith("g.og:2:28: error: unknown name 'z'")
-    assert lines[1].endswith("+ z # ?[2J")
+    assert lines[0].startswith(f"f.og:2:{29 + len(word)}: error: unknown name 'z'")
+    assert lines[1].endswith("+ z # ?[2J") and lines[1].count("?") == 1
+    assert lines[2].index("^") == columns(lines[1].partition("z")[0])
+
+
+def test_messages_are_utf_8_whatever_the_source_is(opgraph):
+    strays = b"\xb5 \xe0\x80\x80 \xed\xa0\x80 \xf4\x90\x80\x80"
+    (opgraph.folder / "g.og").write_bytes(b'graph g() -> (y) { y = ["' + strays + b'", z] }')
+    lines = opgraph("check", "g.og", status=1).stderr.splitlines()
+    assert lines[0].startswith("g.og:1:43: ") and '"? ??? ??? ????"' in lines[1]
     assert lines[2].index("^") == lines[1].index("z")
 
 
@@ -86,6 +108,24 @@ PAST_A_LIMIT = {
     ),
     "sizes": (lambda: graph("n = N\n" + "n = n // 3 * (n % 5)\n" * 60 + "y = x * n"), "size"),
     "parts": (lambda: graph("y = split(zeros([0]), 1 << 40)[0]"), "steps"),
+    "operands": (lambda: graph("a = [x]\n" + "a = a + a\n" * 20 + "y = concat(a)"), "operands"),
+    "terms": (
+        lambda: graph("a = [x]\n" + "a = a + a\n" * 19 + "y = add_n(a)\n" * 100),
+        "more than 1000000 ops",
+    ),
+    "long names": (
+        lambda: (
+            doubling("x" + f"+ {'a' * 10**5}(x)", "{f}({f}(x))")
+            + f"fn {'a' * 10**5}(x) {{ return x }}"
+        ),
+        "steps",
+    ),
+    "a mistake at every call": (lambda: doubling("sofmax(x)", "{f}(x) + {f}(x)"), "'softmax'"),
+    "recursion": (
+        lambda: graph("y = a(x)", "fn a(x) { return b() }\nfn b(x=a(1)) { return x }"),
+        "calls itself",
+    ),
+    "bytes": (lambda: graph("y = zeros([1 << 40, 1 << 40])"), "overflows 64 bits"),
     "rank": (lambda: graph(f"y = x[{'None, ' * 16}]"), "at most 16 axes"),
     "mistakes": (lambda: graph("y = x + $\n" * 10**5), "more errors are not shown"),
 }
@@ -93,6 +133,7 @@ PAST_A_LIMIT = {
 
 def cap_memory():
     resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
+    resource.setrlimit(resource.RLIMIT_STACK, (1 << 20, 1 << 20))
 
 
 @pytest.mark.parametrize("kind", PAST_A_LIMIT)
@@ -119,6 +160,10 @@ WITHIN_THE_LIMITS = {
     "elements": lambda: graph(f"y = x + sum(tensor([{'-1.5, ' * LONG}]))"),
     "parentheses": lambda: graph("y = " + "exp(" * 200 + "x" + ")" * 200),
     "calls": lambda: call_chain(400),
+    "keywords": lambda: graph(
+        f"y = f({', '.join(f'p{i}=x' for i in range(LONG))})",
+        f"fn f({', '.join(f'p{i}' for i in range(LONG))}) {{ return p7 }}",
+    ),
     "zero bytes": lambda: graph("y = x" + " " * 64 + "# " + "\0" * 10**6),
     "unused fn": lambda: graph("y = x", "fn f(x) { return x" + " + x" * LONG + " }"),
 }

@@ -10,12 +10,6 @@ bool og_as_index(og_elaborator *elaborator, og_value value, int rank, og_shape *
             og_mismatch(elaborator, value, og_format(elaborator->arena, "a list of %d", rank)));
 }
 
-bool og_as_given_dtype(og_elaborator *elaborator, og_value value, og_dtype *dtype)
-{
-    *dtype = value.kind == OG_VALUE_DTYPE ? value.dtype : OG_F32;
-    return value.kind == OG_VALUE_DTYPE || og_mismatch(elaborator, value, "a dtype such as f32");
-}
-
 bool og_as_combiner(og_elaborator *elaborator, og_value value, bool may_replace, og_op *combine)
 {
     static const char *const names[] = {"replace", "add", "mul", "minimum", "maximum", NULL};

@@ -16,8 +16,6 @@ extern const og_builtin og_primitive_builtins[];
 
 /* Integers, one for each of `rank` axes. */
 bool og_as_index(og_elaborator *elaborator, og_value value, int rank, og_shape *index);
-/* A dtype that may not be None. */
-bool og_as_given_dtype(og_elaborator *elaborator, og_value value, og_dtype *dtype);
 /* "add", "mul", "minimum" or "maximum", and "replace" if `may_replace`. */
 bool og_as_combiner(og_elaborator *elaborator, og_value value, bool may_replace, og_op *combine);
 /* x with an axis of extent 1 at each of `axes`, which count the result's axes. */

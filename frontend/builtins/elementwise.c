@@ -37,6 +37,8 @@ static og_value add_tensors(og_elaborator *elaborator, og_node **terms, int coun
         widens &= terms[i]->dtype == dtype && !og_has_share(terms[i]->layout, OG_PARTIAL_SHARE);
     og_node *sum = NULL;
     for (int i = 0; i < count; i++) {
+        if (!og_spend(elaborator, 1))
+            return OG_FAILED;
         og_node *term = widens ? og_build_cast(builder, terms[i], OG_F32) : terms[i];
         sum = i == 0 ? term : og_build_apply(builder, OG_ADD, (og_node *[]){sum, term});
     }
@@ -161,8 +163,9 @@ static og_value bitcast(og_elaborator *elaborator, const og_value *arguments)
 
 static bool has_items(og_elaborator *elaborator, og_value list)
 {
-    return (list.kind == OG_VALUE_LIST && list.count > 0) ||
-           og_mismatch(elaborator, list, "a list of one or more");
+    return list.kind == OG_VALUE_LIST && list.count > 0
+               ? og_spend(elaborator, list.count)
+               : og_mismatch(elaborator, list, "a list of one or more");
 }
 
 static og_value polynomial(og_elaborator *elaborator, const og_value *arguments)

@@ -148,8 +148,7 @@ const og_builtin og_movement_builtins[] = {
      "range is an error."},
     {"pad", "x, widths=None, value=0, mode=\"constant\", before=None, after=None", pad,
      "Adds elements around x. `widths` has a `[before, after]` for each axis, or one pair or "
-     "number "
-     "for all; or else `before` and `after` list the amounts. The other modes are \"edge\", "
+     "number for all; or else `before` and `after` list the amounts. The other modes are \"edge\", "
      "\"reflect\", \"symmetric\" and \"wrap\"."},
     {"stack", "tensors, axis=0", stack, "Joins a list of tensors along a new axis."},
     {"update_slice", "x, values, starts", update_slice,

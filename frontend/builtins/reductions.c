@@ -54,6 +54,31 @@ static og_value inhabited(og_elaborator *elaborator, const og_value *arguments)
     return og_tensor_value(x);
 }
 
+static og_value could_be_axes(og_elaborator *elaborator, const og_value *arguments)
+{
+    (void)elaborator;
+    og_value axes = arguments[0];
+    bool is_fixed = axes.kind == OG_VALUE_LITERAL ||
+                    (axes.kind == OG_VALUE_TENSOR && axes.node->shape.rank == 0);
+    return og_bool_value(!og_is_numeric(axes) ||
+                         (is_fixed && og_dtype_is(og_held_dtype(axes), OG_INTEGER)));
+}
+
+static og_value is_trailing_shape(og_elaborator *elaborator, const og_value *arguments)
+{
+    og_value list = arguments[0], x = arguments[1];
+    bool same = list.kind == OG_VALUE_LIST && x.kind == OG_VALUE_TENSOR && list.count > 0 &&
+                list.count <= x.node->shape.rank;
+    for (int i = 0; same && i < list.count; i++) {
+        og_value item = list.items[i];
+        same = og_is_weak(item) && item.kind != OG_VALUE_COMPUTED &&
+               og_held_dtype(item) == OG_I64 &&
+               og_as_size(elaborator, item) ==
+                   x.node->shape.extents[x.node->shape.rank - list.count + i];
+    }
+    return og_bool_value(same);
+}
+
 static og_value positions(og_elaborator *elaborator, const og_value *arguments)
 {
     og_node *x = og_as_tensor(elaborator, arguments[0]);
@@ -90,13 +115,15 @@ const og_builtin og_reduction_builtins[] = {
      "promoted as in NumPy."},
     {"reduce", "x, axes, combine, keepdims=false", reduce,
      "Combines along axes with \"add\", \"mul\", \"minimum\" or \"maximum\". Reducing nothing "
-     "gives "
-     "the identity."},
+     "gives the identity."},
     /* How many elements each result is made of. */
     {"_count", "x, axes", count, NULL},
     /* x, which must have elements along these axes. */
     {"_inhabited", "x, axes", inhabited, NULL},
     /* Each element's position along the axis, in a shape that broadcasts to x's. */
     {"_positions", "x, axis", positions, NULL},
+    /* These two catch `max(a, b)`, and PyTorch's `layer_norm(x, [64], weight)`. */
+    {"_could_be_axes", "value", could_be_axes, NULL},
+    {"_is_trailing_shape", "value, x", is_trailing_shape, NULL},
     {0},
 };

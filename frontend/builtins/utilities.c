@@ -243,8 +243,7 @@ const og_builtin og_utility_builtins[] = {
     {"len", "x", length, "The length of a list, or a tensor's first extent."},
     {"require", "condition, message=\"a requirement does not hold\", *values", require,
      "A statement. If the condition is false, compiling or the call fails with the message, in "
-     "which "
-     "each `{}` stands for the next value."},
+     "which each `{}` stands for the next value."},
     /* A shape in any accepted form, as a list of sizes; and how many elements it has. */
     {"_shape", "shape", as_shape, NULL},
     {"_product", "shape", product, NULL},
