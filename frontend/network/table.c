@@ -10,8 +10,7 @@ const og_builtin og_network_builtins[] = {
      "x, weight, bias=None, stride=1, padding=0, output_padding=0, dilation=1, groups=1",
      og_conv_transpose,
      "The transpose of `conv`, with weight: [C, M / groups, ...]. `padding` is cut from the "
-     "result, "
-     "and `output_padding` is added at its far end."},
+     "result, and `output_padding` is added at its far end."},
     {"_pool_windows", "x, kernel, stride, padding, dilation, ceil_mode, border, overhang",
      og_pool_windows,
      "The windows of x: [N, C, ...] as [N, ..., C, kernel...]. `border` fills the padding, and "
