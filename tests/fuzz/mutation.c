@@ -80,26 +80,50 @@ static piece pick(fuzz_mutation *mutation, og_bytes text, piece_kind kind)
     return chosen;
 }
 
+/* What takes the place of a piece of that kind. */
+static og_bytes replacement(fuzz_mutation *mutation, og_bytes text, piece_kind kind)
+{
+    /* A name and a number can often take each other's place. */
+    if ((kind == NUMBER || kind == NAME) && fuzz_below(mutation, 4) == 0)
+        kind = kind == NUMBER ? NAME : NUMBER;
+    if (kind == NUMBER && fuzz_below(mutation, 6)) {
+        og_text number = {.arena = mutation->out.arena};
+        og_append(&number, "%" PRId64, fuzz_integer(mutation));
+        return fuzz_bytes_of(number);
+    }
+    if (kind == LINE && fuzz_below(mutation, 4) == 0)
+        return fuzz_part(text, 0, 0);
+    og_bytes source = mutation->donor.size ? mutation->donor : text;
+    piece other = pick(mutation, source, kind);
+    return fuzz_part(source, other.begin, other.end);
+}
+
+/* Extents and dtypes have to agree, so changing one alone mostly gives an error. */
+static void replace_everywhere(fuzz_mutation *mutation, og_bytes text, og_bytes old, og_bytes new)
+{
+    for (piece next = {0}; next.end < text.size;) {
+        next = token_at(text, next.end);
+        og_bytes token = fuzz_part(text, next.begin, next.end);
+        bool is_old = token.size == old.size && memcmp(token.data, old.data, old.size) == 0;
+        fuzz_put(mutation, is_old ? new : token);
+    }
+}
+
 void fuzz_mutate_text(fuzz_mutation *mutation, og_bytes text)
 {
-    static const piece_kind kinds[] = {NUMBER, NUMBER, CALLEE, NAME, NAME, OPERATOR, LINE};
-    piece_kind kind = kinds[fuzz_below(mutation, OG_COUNT(kinds))];
-    piece old = pick(mutation, text, kind);
+    static const piece_kind kinds[] = {NUMBER, NUMBER, NUMBER, CALLEE, NAME, NAME, OPERATOR, LINE};
+    piece old = pick(mutation, text, kinds[fuzz_below(mutation, OG_COUNT(kinds))]);
     if (old.end == 0 || fuzz_below(mutation, 6) == 0) {
         fuzz_put(mutation, fuzz_scrambled(mutation, text));
         return;
     }
-    fuzz_put(mutation,
-             fuzz_part(text, 0, kind == LINE && fuzz_below(mutation, 2) ? old.end : old.begin));
-    if (kind == NUMBER && fuzz_below(mutation, 6)) {
-        og_append(&mutation->out, "%" PRId64, fuzz_integer(mutation));
-    } else if (kind != LINE || fuzz_below(mutation, 4)) {
-        og_bytes source = mutation->donor.size ? mutation->donor : text;
-        /* A name and a number can often take each other's place. */
-        if ((kind == NUMBER || kind == NAME) && fuzz_below(mutation, 3) == 0)
-            kind = kind == NUMBER ? NAME : NUMBER;
-        piece other = pick(mutation, source, kind);
-        fuzz_put(mutation, fuzz_part(source, other.begin, other.end));
+    og_bytes new = replacement(mutation, text, old.kind);
+    if (old.kind != LINE && fuzz_below(mutation, 3) == 0) {
+        replace_everywhere(mutation, text, fuzz_part(text, old.begin, old.end), new);
+        return;
     }
+    bool keeps_old = old.kind == LINE && fuzz_below(mutation, 2);
+    fuzz_put(mutation, fuzz_part(text, 0, keeps_old ? old.end : old.begin));
+    fuzz_put(mutation, new);
     fuzz_put(mutation, fuzz_part(text, old.end, text.size));
 }
