@@ -144,6 +144,10 @@ typedef struct og_stage_run {
     LLVMValueRef begin, end; /* of the first inner loop */
 } og_stage_run;
 
+/* Runs all but the last of the inner loops, and has `innermost` do that one's [begin, end). */
+typedef void og_innermost_fn(og_stage_run *run, LLVMValueRef begin, LLVMValueRef end, void *state);
+void og_run_nest(og_stage_run *run, og_innermost_fn *innermost, void *state);
+
 /* With the lanes along a row, a total is a scalar variable. */
 void og_run_along_rows(og_stage_run *run);
 og_dtype og_row_total_dtype(const og_task *task, const og_value *kept);

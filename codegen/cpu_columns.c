@@ -76,20 +76,13 @@ static void take_steps(og_task *task, void *state)
     }
 }
 
-static void run_nest(og_stage_run *run, int depth)
+static void visit_totals(og_stage_run *run, LLVMValueRef begin, LLVMValueRef end, void *state)
 {
+    (void)state;
     og_task *task = run->task;
     og_unit *unit = task->unit;
     const og_cpu_plan *plan = task->plan;
-    const og_expr *loop = plan->kernel->inner.items[depth];
-    LLVMValueRef begin = depth ? og_i64(unit, 0) : run->begin,
-                 end = depth ? og_extent(task, loop) : run->end;
-    if (depth + 1 < plan->kernel->inner.count) {
-        og_kernel_loop outer = og_begin_loop(task, loop, begin, end);
-        run_nest(run, depth + 1);
-        og_end_loop(task, &outer);
-        return;
-    }
+    const og_expr *loop = og_last_loop(plan->kernel->inner);
     bool is_compact = og_loop_extent(loop)->max <= MANY_STEPS || !plan->vector ||
                       og_loop_extent(plan->vector)->max <= (int64_t)plan->lanes * plan->interleave;
     int each = plan->is_resident ? RESIDENT_STEPS : is_compact ? MANY_STEPS : FEW_STEPS;
@@ -102,5 +95,5 @@ static void run_nest(og_stage_run *run, int depth)
 
 void og_run_across_rows(og_stage_run *run)
 {
-    run_nest(run, 0);
+    og_run_nest(run, visit_totals, NULL);
 }

@@ -2,8 +2,6 @@
  * row after row, so that a tile reads it from beginning to end. */
 #include "codegen/cpu_product.h"
 
-#include <string.h>
-
 enum {
     PANEL_LOOP = OG_FIRST_INNER - 2,
     LANE_LOOP = OG_FIRST_INNER - 1,
@@ -33,7 +31,7 @@ bool og_match_product(og_graph *graph, const og_kernel *kernel, const og_target 
     if (kernel->kind != OG_KERNEL_CONTRACT || !kernel->outer.count)
         return false;
     *p = (og_product){.sum = kernel->stages.items[0].reductions.items[0],
-                      .columns = kernel->outer.items[kernel->outer.count - 1]};
+                      .columns = og_last_loop(kernel->outer)};
     const og_value *const *factors = p->sum->operands[0]->operands;
     bool swapped = factors[0]->loops & p->columns->loops;
     p->left = factors[swapped];
@@ -65,7 +63,7 @@ static bool match_columnwise(og_graph *graph, const og_kernel *kernel, og_produc
     if (kernel->outer.count < 2)
         return false;
     *p = (og_product){.sum = kernel->stages.items[0].reductions.items[0],
-                      .columns = kernel->outer.items[kernel->outer.count - 1]};
+                      .columns = og_last_loop(kernel->outer)};
     const og_value *const *factors = p->sum->operands[0]->operands;
     const og_expr *width = og_loop_extent(p->columns);
     bool swapped = !(factors[0]->loops & ~factors[1]->loops);
@@ -83,16 +81,6 @@ static bool match_columnwise(og_graph *graph, const og_kernel *kernel, og_produc
            og_expr_stride(graph->exprs, p->right->index, p->columns) != one;
 }
 
-/* All that is worked out once for the steps that share a kernel. */
-typedef struct {
-    og_program *program;
-    og_product product;
-    const og_kernel *kernel;
-    const og_value *packed; /* the right factor, before any widening */
-    const og_expr *panels, *size;
-    og_kernel *multiply, *pack_whole, *pack_rest;
-} packing;
-
 static const og_expr *descend(og_exprs *pool, const og_expr *position, const og_expr *extent,
                               const og_expr *index)
 {
@@ -100,7 +88,8 @@ static const og_expr *descend(og_exprs *pool, const og_expr *position, const og_
 }
 
 /* Where an element goes, in terms of the contraction's batch and inner loops. */
-static const og_expr *packed_position(const packing *p, const og_expr *panel, const og_expr *lane)
+static const og_expr *packed_position(const og_packing *p, const og_expr *panel,
+                                      const og_expr *lane)
 {
     og_exprs *pool = p->program->graph->exprs;
     const og_expr *position = og_int(pool, 0);
@@ -122,7 +111,7 @@ static const og_expr *add_loop(og_graph *graph, og_kernel *kernel, const og_expr
 
 /* A kernel that fills `count` panels from `first` on. Only the last panel needs a guard, which
  * would keep the others from being transposed in tiles. */
-static og_kernel *packing_kernel(const packing *p, const og_expr *first, const og_expr *count,
+static og_kernel *packing_kernel(const og_packing *p, const og_expr *first, const og_expr *count,
                                  bool guarded)
 {
     og_graph *graph = p->program->graph;
@@ -165,7 +154,7 @@ static og_kernel *packing_kernel(const packing *p, const og_expr *first, const o
     return pack;
 }
 
-static void prepare(packing *p)
+static void prepare(og_packing *p)
 {
     og_graph *graph = p->program->graph;
     og_exprs *pool = graph->exprs;
@@ -195,82 +184,6 @@ static void prepare(packing *p)
         og_expr_less(pool, og_int(pool, 0), og_expr_mod(pool, columns, width));
     p->pack_whole = packing_kernel(p, og_int(pool, 0), whole, false);
     p->pack_rest = packing_kernel(p, whole, has_rest, true);
-}
-
-typedef struct {
-    int64_t extent, stride;
-} axis;
-
-/* The packed factor's axes in a weight, with the columns last; false unless all are constants. */
-static bool axes_in_weight(const packing *p, axis *axes, int *count, int64_t *start)
-{
-    og_exprs *pool = p->program->graph->exprs;
-    const og_expr *rest = p->packed->index, *columns = p->product.columns;
-    og_expr_list lists[] = {p->product.batch, p->kernel->inner, {&columns, 1, 1}};
-    *count = 0;
-    for (int i = 0; i < OG_COUNT(lists); i++) {
-        og_each (loop, lists[i]) {
-            const og_expr *stride = og_expr_stride(pool, rest, *loop),
-                          *extent = og_loop_extent(*loop);
-            if (!stride || !og_expr_is_constant(stride) || !og_expr_is_constant(extent))
-                return false;
-            rest = og_expr_sub(pool, rest, og_expr_mul(pool, stride, *loop));
-            axes[(*count)++] = (axis){extent->constant, stride->constant};
-        }
-    }
-    *start = rest->constant;
-    return og_expr_is_constant(rest);
-}
-
-static int64_t offset_of(const axis *axes, int count, int64_t position)
-{
-    int64_t offset = 0;
-    for (int i = count - 1; i >= 0; position /= axes[i--].extent)
-        offset += position % axes[i].extent * axes[i].stride;
-    return offset;
-}
-
-static void copy_strided(char *to, const char *from, int64_t count, int64_t stride, size_t bytes)
-{
-    if (stride == 1) {
-        memcpy(to, from, count * bytes);
-        return;
-    }
-    for (int64_t i = 0; i < count; i++, to += bytes, from += stride * (int64_t)bytes) {
-        if (bytes == sizeof(float)) /* which spares a call */
-            memcpy(to, from, sizeof(float));
-        else
-            memcpy(to, from, bytes);
-    }
-}
-
-static const og_tensor *pack_weight(const packing *p, const og_tensor *weight)
-{
-    og_graph *graph = p->program->graph;
-    axis axes[OG_MAX_LOOPS];
-    int count, batch_axes = p->product.batch.count;
-    int64_t start;
-    if (!axes_in_weight(p, axes, &count, &start))
-        return NULL;
-    int64_t bytes = og_dtype_bytes(weight->dtype), width = p->product.panel_width;
-    int64_t batches = og_iteration_count(graph->exprs, p->product.batch)->constant;
-    int64_t depth = og_iteration_count(graph->exprs, p->kernel->inner)->constant;
-    axis columns = axes[count - 1];
-    char *to = og_alloc(graph->arena, p->size->constant, bytes);
-    og_tensor *packed = OG_NEW(graph->arena, og_tensor);
-    *packed = (og_tensor){weight->dtype, 1, {p->size->constant}, .data = to};
-    for (int64_t batch = 0; batch < batches; batch++) {
-        for (int64_t column = 0; column < columns.extent; column += width) {
-            int64_t corner = start + offset_of(axes, batch_axes, batch) + column * columns.stride;
-            int64_t filled = columns.extent - column < width ? columns.extent - column : width;
-            for (int64_t k = 0; k < depth; k++, to += width * bytes) {
-                int64_t offset = corner + offset_of(axes + batch_axes, count - 1 - batch_axes, k);
-                copy_strided(to, (const char *)weight->data + offset * bytes, filled,
-                             columns.stride, bytes);
-            }
-        }
-    }
-    return packed;
 }
 
 typedef struct {
@@ -332,7 +245,7 @@ static void add_step(og_program *program, og_map *made, const og_kernel *kernel,
     OG_PUSH(arena, program->steps, step);
 }
 
-static bool is_panel_already(og_exprs *pool, const packing *p)
+static bool is_panel_already(og_exprs *pool, const og_packing *p)
 {
     const og_expr *width = og_loop_extent(p->product.columns);
     if (p->packed->kind != OG_VALUE_LOAD || !og_expr_is_constant(width) ||
@@ -348,7 +261,7 @@ typedef struct {
     og_map packings, weights, made, demoted;
 } packer;
 
-static og_buffer *packed_weight(packer *k, const packing *p, const og_step *step)
+static og_buffer *packed_weight(packer *k, const og_packing *p, const og_step *step)
 {
     const og_buffer *source =
         p->packed->kind == OG_VALUE_LOAD ? step->buffers.items[p->packed->slot] : NULL;
@@ -356,7 +269,7 @@ static og_buffer *packed_weight(packer *k, const packing *p, const og_step *step
         return NULL;
     const void *key[] = {source, p->packed->index, p->size};
     void **slot = og_map_slot(&k->weights, (void *)key, sizeof key);
-    const og_tensor *tensor = *slot ? NULL : pack_weight(p, source->tensor);
+    const og_tensor *tensor = *slot ? NULL : og_pack_weight(p, source->tensor);
     if (tensor) {
         og_buffer *panels = *slot =
             og_add_buffer(k->program, OG_BUFFER_WEIGHT, source->name, tensor->dtype, p->size);
@@ -365,13 +278,13 @@ static og_buffer *packed_weight(packer *k, const packing *p, const og_step *step
     return *slot;
 }
 
-static packing *packing_for(packer *k, const og_kernel *kernel)
+static og_packing *packing_for(packer *k, const og_kernel *kernel)
 {
     og_graph *graph = k->program->graph;
     void **slot = og_map_slot(&k->packings, (const void *)&kernel, sizeof(void *));
     if (!*slot) {
-        packing *p = *slot = OG_NEW(graph->arena, packing);
-        *p = (packing){k->program, .kernel = kernel};
+        og_packing *p = *slot = OG_NEW(graph->arena, og_packing);
+        *p = (og_packing){k->program, .kernel = kernel};
         if (og_match_product(graph, kernel, k->target, &p->product)) {
             const og_value *right = p->product.right;
             bool widens = right->kind == OG_VALUE_APPLY && right->op == OG_CAST &&
@@ -400,7 +313,7 @@ static const og_kernel *as_reduction(packer *k, const og_kernel *kernel)
 }
 
 /* Packs at run time if there are enough rows to pay for it, which may be known only then. */
-static void pack_when_it_pays(packer *k, const packing *p, og_step step)
+static void pack_when_it_pays(packer *k, const og_packing *p, og_step step)
 {
     og_program *program = k->program;
     og_exprs *pool = program->graph->exprs;
@@ -426,7 +339,7 @@ static void pack_when_it_pays(packer *k, const packing *p, og_step step)
 static void schedule_contraction(packer *k, const og_step *step)
 {
     og_program *program = k->program;
-    const packing *p = packing_for(k, step->kernel);
+    const og_packing *p = packing_for(k, step->kernel);
     og_buffer *panels = p->packed ? packed_weight(k, p, step) : NULL;
     if (!p->packed)
         add_step(program, &k->made, as_reduction(k, step->kernel), step, NULL);

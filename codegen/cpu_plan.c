@@ -121,27 +121,21 @@ static void choose_chunks(og_values *values, og_cpu_plan *plan)
 
     /* A chunk of a scan starts from the sums of the chunks before it. */
     if (kernel->kind == OG_KERNEL_SCAN) {
-        og_value_list parts = og_stage_values(graph->arena, &kernel->stages.items[0]);
         og_stage sums = {0}, scan = kernel->stages.items[0];
-        og_each (part, parts) {
-            og_value sum = **part;
-            sum.kind = OG_VALUE_REDUCED;
-            if ((*part)->kind == OG_VALUE_RUNNING)
-                OG_PUSH(graph->arena, sums.reductions, og_intern_value(values, sum));
-        }
+        og_value sum = *og_running_of(graph->arena, &scan);
+        sum.kind = OG_VALUE_REDUCED;
+        OG_PUSH(graph->arena, sums.reductions, og_intern_value(values, sum));
         kernel->stages.items[0] = sums;
         OG_PUSH(graph->arena, kernel->stages, scan);
     }
 
-    int reductions = 0;
-    og_each (stage, kernel->stages)
-        reductions += stage->reductions.count;
     /* Unchunked, a kernel needs none. */
     const og_expr *is_chunked = og_expr_less(pool, og_int(pool, 1), plan->chunks);
     const og_expr *rows = og_expr_min(pool, og_iteration_count(pool, kernel->outer),
                                       og_int(pool, (int64_t)MOST_CHUNKS * BLOCK));
-    plan->scratch_cells = og_expr_scale(
-        pool, og_expr_mul(pool, is_chunked, og_expr_mul(pool, plan->chunks, rows)), reductions);
+    plan->scratch_cells =
+        og_expr_scale(pool, og_expr_mul(pool, is_chunked, og_expr_mul(pool, plan->chunks, rows)),
+                      og_reduction_count(kernel));
 }
 
 static int widest_element(og_arena *arena, const og_kernel *kernel, const og_expr *vector)
@@ -258,7 +252,7 @@ og_cpu_plan og_plan_kernel(og_program *program, const og_kernel *kernel, const o
     } else if (kind != OG_KERNEL_MAP) {
         choose_vector_loop(graph, &plan);
     } else if (outer.count) {
-        plan.vector = outer.items[outer.count - 1];
+        plan.vector = og_last_loop(outer);
         og_tile_transposes(values, &plan);
     }
     plan.rows = og_loops_without(graph->arena, og_loops_without(graph->arena, outer, plan.vector),

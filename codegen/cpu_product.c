@@ -246,7 +246,7 @@ static void aim_prefetch(multiplier *m, LLVMValueRef pass_row, LLVMValueRef firs
 static const og_value *contiguous_load(og_exprs *pool, const multiplier *m)
 {
     const og_value *load = m->right->kind == OG_VALUE_APPLY ? m->right->operands[0] : m->right;
-    const og_expr *innermost = m->kernel->inner.items[m->kernel->inner.count - 1];
+    const og_expr *innermost = og_last_loop(m->kernel->inner);
     const og_expr *stride = og_expr_stride(pool, load->index, innermost);
     return stride && og_expr_is(stride, m->product.panel_width) ? load : NULL;
 }

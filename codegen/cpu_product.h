@@ -22,6 +22,19 @@ bool og_match_product(og_graph *graph, const og_kernel *kernel, const og_target 
 /* The columns of one tile of registers. */
 int og_tile_width(const og_cpu *cpu, og_dtype dtype);
 
+/* All that is worked out once for the steps that share a kernel. */
+typedef struct og_packing {
+    og_program *program;
+    og_product product;
+    const og_kernel *kernel;
+    const og_value *packed; /* the right factor, before any widening */
+    const og_expr *panels, *size;
+    og_kernel *multiply, *pack_whole, *pack_rest;
+} og_packing;
+
+/* NULL unless the factor's strides in the weight are constants. */
+const og_tensor *og_pack_weight(const og_packing *packing, const og_tensor *weight);
+
 /* Lays out the right factor of each contraction in panels: now if it is a weight, else by a step of
  * its own. A contraction that tiles would not help becomes a plain reduction. */
 void og_pack_products(og_program *program, const og_target *target);

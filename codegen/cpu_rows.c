@@ -201,24 +201,15 @@ static void scan(og_task *task, void *state)
     og_emit_stores(e, run->stage);
 }
 
-static void run_nest(row *r, int depth)
+static void run_row(og_stage_run *run, LLVMValueRef begin, LLVMValueRef end, void *state)
 {
-    og_stage_run *run = r->run;
+    row *r = state;
     og_task *task = run->task;
     og_unit *unit = task->unit;
     const og_cpu_plan *plan = task->plan;
-    const og_expr *loop = plan->kernel->inner.items[depth];
-    LLVMValueRef begin = depth ? og_i64(unit, 0) : run->begin,
-                 end = depth ? og_extent(task, loop) : run->end;
-    if (loop != plan->vector) {
-        og_kernel_loop outer = og_begin_loop(task, loop, begin, end);
-        run_nest(r, depth + 1);
-        og_end_loop(task, &outer);
-        return;
-    }
     og_branch any = og_if(unit, og_compare(unit, begin, LLVMIntSLT, end));
     int scope = og_open_scope(&task->emitter);
-    og_hoist(&task->emitter, run->stage, loop->loops);
+    og_hoist(&task->emitter, run->stage, plan->vector->loops);
     if (r->in_runs) {
         og_for runs = og_begin_for(unit, begin, end, RUN);
         LLVMValueRef stop = og_least(unit, og_add(unit, runs.counter, runs.step), end);
@@ -242,7 +233,7 @@ void og_run_along_rows(og_stage_run *run)
              OG_ARRAY(unit->arena, accumulator, count), false};
     for (int i = 0; i < count; i++)
         r.accumulators[i] = start(&r, run->kept.items[i]);
-    run_nest(&r, 0);
+    og_run_nest(run, run_row, &r);
     for (int i = 0; i < count; i++)
         og_put(unit, run->totals[i],
                og_to_storage(unit, run->kept.items[i]->dtype, finish(unit, &r.accumulators[i])));

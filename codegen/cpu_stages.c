@@ -131,6 +131,22 @@ static void gather_partials(og_task *task, void *state)
     og_end_for(unit, &chunks);
 }
 
+void og_run_nest(og_stage_run *run, og_innermost_fn *innermost, void *state)
+{
+    og_task *task = run->task;
+    og_expr_list inner = task->plan->kernel->inner;
+    og_kernel_loop loops[OG_FIRST_INNER];
+    LLVMValueRef begin = run->begin, end = run->end;
+    for (int depth = 0; depth + 1 < inner.count; depth++) {
+        loops[depth] = og_begin_loop(task, inner.items[depth], begin, end);
+        begin = og_i64(task->unit, 0);
+        end = og_extent(task, inner.items[depth + 1]);
+    }
+    innermost(run, begin, end, state);
+    for (int depth = inner.count - 2; depth >= 0; depth--)
+        og_end_loop(task, &loops[depth]);
+}
+
 static void run_loops(og_stage_run *run)
 {
     og_task *task = run->task;
@@ -159,14 +175,10 @@ static og_stage_run prepare_stage(og_task *task, int number)
 {
     og_unit *unit = task->unit;
     const og_stage *stage = &task->plan->kernel->stages.items[number];
-    og_stage_run run = {task, stage, number, .kept = stage->reductions};
-    og_value_list values = og_stage_values(unit->arena, stage);
-    og_each (value, values) {
-        if ((*value)->kind == OG_VALUE_RUNNING) {
-            run.running = *value;
-            run.kept = (og_value_list){value, 1, 1};
-        }
-    }
+    og_stage_run run = {task, stage, number, og_running_of(unit->arena, stage),
+                        .kept = stage->reductions};
+    if (run.running)
+        OG_PUSH(unit->arena, run.kept, run.running);
     run.totals = OG_ARRAY(unit->arena, LLVMValueRef, run.kept.count);
     for (int i = 0; i < run.kept.count; i++) {
         LLVMTypeRef type = og_storage_type(unit, total_dtype(task, run.kept.items[i]));

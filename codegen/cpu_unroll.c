@@ -87,10 +87,9 @@ static og_kernel *unroll_inner_loops(og_values *values, const og_kernel *kernel,
     map->inner.count = map->stages.count = 0;
     map->last = (og_stage){0};
     og_each (stage, kernel->stages) {
-        og_value_list parts = og_stage_values(arena, stage);
-        og_each (part, parts)
-            if ((*part)->kind == OG_VALUE_RUNNING)
-                write_out(n, *part);
+        const og_value *running = og_running_of(arena, stage);
+        if (running)
+            write_out(n, running);
         og_each (reduced, stage->reductions)
             write_out(n, *reduced);
         copy_stores(arena, &map->last, stage, n->points, count);
@@ -133,7 +132,7 @@ static og_kernel *unroll_outer_loop(og_values *values, const og_kernel *kernel, 
 /* Whether the last outer loop runs through the memory that the inner loops read. */
 static bool slides(og_graph *graph, const og_kernel *kernel)
 {
-    const og_expr *last = kernel->outer.items[kernel->outer.count - 1];
+    const og_expr *last = og_last_loop(kernel->outer);
     og_value_list values = og_kernel_values(graph->arena, kernel);
     og_each (item, values) {
         const og_value *load = *item;

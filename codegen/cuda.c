@@ -4,11 +4,8 @@
 #include "codegen/cuda_launch.h"
 #include "codegen/interface.h"
 #include "codegen/mpi.h"
-#include "codegen/tool.h"
 
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* How a step is done. */
 typedef struct plan {
@@ -197,45 +194,6 @@ static LLVMValueRef read_element(og_emitter *emitter, LLVMTypeRef type, LLVMValu
     return og_get(unit, element);
 }
 
-static const char *find_assembler(og_arena *arena)
-{
-    const char *found = og_find_tool(arena, "ptxas");
-    const char *toolkits[] = {getenv("CUDA_HOME"), getenv("CUDA_PATH"), "/usr/local/cuda"};
-    for (int i = 0; i < OG_COUNT(toolkits) && !found; i++) {
-        const char *path = toolkits[i] ? og_format(arena, "%s/bin/ptxas", toolkits[i]) : NULL;
-        found = path && access(path, X_OK) == 0 ? path : NULL;
-    }
-    return found;
-}
-
-/* Leaves `cubin` empty where there is no toolkit. */
-static bool assemble(og_unit *unit, const og_text *ptx, og_text *cubin)
-{
-    int sm = unit->options->target.sm;
-    const char *path = find_assembler(unit->arena);
-    if (!path) {
-        og_note(unit->diags, OG_NOWHERE,
-                "ptxas is not on the PATH or under CUDA_HOME, so the library holds only PTX, which "
-                "the driver will compile for sm_%d when it is first called",
-                sm);
-        return true;
-    }
-    og_output *input = og_memory_file(ptx->chars, ptx->length, unit->diags);
-    og_output *output = input ? og_memory_file(NULL, 0, unit->diags) : NULL;
-    if (!output)
-        return false;
-    og_tool ptxas = {.diags = unit->diags};
-    og_tool_argument(&ptxas, path);
-    og_tool_argument(&ptxas, og_format(unit->arena, "-arch=sm_%d", sm));
-    og_tool_file(&ptxas, input);
-    og_tool_argument(&ptxas, "-o");
-    og_tool_file(&ptxas, output);
-    bool ok = og_run_tool(&ptxas) && og_read_memory_file(output, cubin);
-    og_close_memory_file(input);
-    og_close_memory_file(output);
-    return ok;
-}
-
 /* A terminated copy; NULL, in the generated code, for no text. */
 static LLVMValueRef embed(og_unit *unit, const og_text *text)
 {
@@ -299,9 +257,10 @@ LLVMValueRef og_emit_cuda_body(og_unit *unit, og_program *program, LLVMValueRef 
         return NULL;
     emit_kernels(&graph, program);
     og_text ptx = {.arena = unit->arena}, cubin = {.arena = unit->arena};
-    if (unit->diags->error_count || (graph.module.kernel_count &&
-                                     (!og_unit_finish(graph.module.unit, OG_CODE_PTX, &ptx) ||
-                                      (unit->options->target.sm && !assemble(unit, &ptx, &cubin)))))
+    if (unit->diags->error_count ||
+        (graph.module.kernel_count &&
+         (!og_unit_finish(graph.module.unit, OG_CODE_PTX, &ptx) ||
+          (unit->options->target.sm && !og_assemble_ptx(unit, &ptx, &cubin)))))
         return NULL;
     *device_code = describe(unit, &graph, &ptx, &cubin);
     return og_emit_host(unit, program, &unit->options->target.variants[0], &backend, &graph);

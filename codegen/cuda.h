@@ -14,4 +14,7 @@ LLVMValueRef og_emit_cuda_body(og_unit *unit, og_program *program, LLVMValueRef 
 /* Appends the PTX of all the module's graphs. */
 bool og_emit_ptx(og_module *module, const og_codegen_options *options, og_text *out);
 
+/* For the target's sm_NN. Where there is no toolkit, says so and leaves `cubin` empty. */
+bool og_assemble_ptx(og_unit *unit, const og_text *ptx, og_text *cubin);
+
 #endif

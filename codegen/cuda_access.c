@@ -4,19 +4,19 @@
 /* Past this many instructions in all its lanes, a thread's registers would run out. */
 enum { MOST_VECTOR_COST = 4000 };
 
-og_accesses og_gpu_accesses(og_arena *arena, const og_kernel *kernel)
+og_gpu_access_list og_gpu_accesses(og_arena *arena, const og_kernel *kernel)
 {
-    og_accesses accesses = {0};
+    og_gpu_access_list accesses = {0};
     og_value_list values = og_kernel_values(arena, kernel);
     og_each (item, values) {
         const og_value *load = *item;
         if (load->kind == OG_VALUE_LOAD)
-            OG_PUSH(arena, accesses, (og_access){load->slot, load->dtype, load->index, load});
+            OG_PUSH(arena, accesses, (og_gpu_access){load->slot, load->dtype, load->index, load});
     }
     for (int i = 0; i <= kernel->stages.count; i++)
         og_each (store, og_stage_of(kernel, i)->stores)
             OG_PUSH(arena, accesses,
-                    (og_access){store->slot, store->value->dtype, store->index, NULL});
+                    (og_gpu_access){store->slot, store->value->dtype, store->index, NULL});
     return accesses;
 }
 
@@ -29,7 +29,7 @@ bool og_is_consecutive(og_exprs *pool, const og_expr *index, const og_expr *loop
 bool og_gpu_reads_columns(og_graph *graph, const og_kernel *kernel)
 {
     int votes = 0;
-    og_accesses accesses = og_gpu_accesses(graph->arena, kernel);
+    og_gpu_access_list accesses = og_gpu_accesses(graph->arena, kernel);
     og_each (access, accesses)
         if ((access->index->loops & OG_INNER_LOOPS) && (access->index->loops & OG_OUTER_LOOPS))
             votes += og_is_consecutive(graph->exprs, access->index, og_last_loop(kernel->outer)) -
@@ -72,7 +72,7 @@ static const og_expr *when_multiple(og_exprs *pool, const og_expr *expr, int lan
 }
 
 /* A GPU has no gathers and no masks, so lanes pay only where every access takes them all. */
-static int count_lanes(og_graph *graph, const og_kernel *kernel, og_accesses accesses,
+static int count_lanes(og_graph *graph, const og_kernel *kernel, og_gpu_access_list accesses,
                        const og_expr *loop)
 {
     int widest = 1;
@@ -138,7 +138,7 @@ og_gpu_variant og_gpu_fast_variant(og_graph *graph, const og_kernel *kernel, con
     og_exprs *pool = graph->exprs;
     og_gpu_variant variant = og_gpu_general_variant(graph, kernel);
     variant.narrow |= kernel->symbols.count > 0;
-    og_accesses accesses = og_gpu_accesses(graph->arena, kernel);
+    og_gpu_access_list accesses = og_gpu_accesses(graph->arena, kernel);
     for (int lanes = loop ? count_lanes(graph, kernel, accesses, loop) : 1; lanes > 1; lanes /= 2) {
         const og_expr *whole = when_multiple(pool, og_loop_extent(loop), lanes);
         const og_expr *condition = leaves_rest ? og_int(pool, 1) : whole;
@@ -164,33 +164,12 @@ bool og_gpu_always_applies(og_graph *graph, const og_gpu_variant *variant)
            (!variant->narrow || is_always_narrow(graph, variant->kernel));
 }
 
-typedef struct load_search {
-    og_loop_set loops;
-    og_map seen;
-    og_value_list found;
-} load_search;
-
-static void find_plain_loads(void *state, const og_value *value)
-{
-    load_search *search = state;
-    void **seen = og_map_slot(&search->seen, &value->id, sizeof value->id);
-    if (*seen || !value->touches_memory || !(value->loops & search->loops))
-        return;
-    *seen = search;
-    if (value->kind == OG_VALUE_LOAD && !value->index->has_opaque)
-        OG_PUSH(search->seen.arena, search->found, value);
-    else if (value->kind == OG_VALUE_GUARDED)
-        find_plain_loads(search, value->operands[0]);
-    else
-        og_visit_parts(value, find_plain_loads, search);
-}
-
 og_value_list og_gpu_plain_loads(og_arena *arena, const og_stage *stage, og_loop_set loops)
 {
-    load_search search = {.loops = loops, .seen.arena = arena};
-    og_each (reduced, stage->reductions)
-        find_plain_loads(&search, (*reduced)->operands[0]);
-    og_each (store, stage->stores)
-        find_plain_loads(&search, store->value);
-    return search.found;
+    og_value_list values = og_unguarded_values(arena, stage), loads = {0};
+    og_each (value, values)
+        if ((*value)->kind == OG_VALUE_LOAD && ((*value)->loops & loops) &&
+            !(*value)->index->has_opaque)
+            OG_PUSH(arena, loads, *value);
+    return loads;
 }

@@ -17,21 +17,16 @@ LLVMValueRef og_gpu_shared(og_gpu *gpu, LLVMTypeRef type, int64_t offset, int64_
                       index);
 }
 
-static LLVMValueRef resized(og_unit *unit, LLVMValueRef value, LLVMTypeRef type)
-{
-    return LLVMBuildIntCast2(unit->builder, value, type, false, "");
-}
-
 static LLVMValueRef shuffle_word(og_gpu *gpu, const char *how, LLVMValueRef value,
                                  LLVMValueRef lane)
 {
     og_unit *unit = gpu->unit;
-    LLVMValueRef word = resized(unit, value, unit->i32),
+    LLVMValueRef word = og_resize(unit, value, unit->i32),
                  farthest = og_integer(unit->i32, strcmp(how, "up") == 0 ? 0 : OG_WARP - 1);
-    LLVMValueRef arguments[] = {og_integer(unit->i32, -1), word, resized(unit, lane, unit->i32),
+    LLVMValueRef arguments[] = {og_integer(unit->i32, -1), word, og_resize(unit, lane, unit->i32),
                                 farthest};
     const char *name = og_format(unit->arena, "llvm.nvvm.shfl.sync.%s.i32", how);
-    return resized(unit, og_call_intrinsic(unit, name, NULL, 0, arguments, 4), LLVMTypeOf(value));
+    return og_resize(unit, og_call_intrinsic(unit, name, NULL, 0, arguments, 4), LLVMTypeOf(value));
 }
 
 static LLVMValueRef shuffle_scalar(og_gpu *gpu, const char *how, LLVMValueRef value,

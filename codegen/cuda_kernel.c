@@ -30,11 +30,6 @@ static LLVMValueRef parameter(og_gpu *gpu, og_gpu_parameter wanted, LLVMTypeRef 
     return placeholder;
 }
 
-static LLVMValueRef resized(og_unit *unit, LLVMValueRef value, LLVMTypeRef type)
-{
-    return LLVMBuildIntCast2(unit->builder, value, type, false, "");
-}
-
 LLVMValueRef og_gpu_int(const og_gpu *gpu, int64_t value)
 {
     return og_integer(gpu->emitter.index_type, value);
@@ -78,11 +73,11 @@ static LLVMValueRef divide_by_size(og_gpu *gpu, LLVMValueRef x, const og_expr *d
     LLVMValueRef multiplier =
         parameter(gpu, (og_gpu_parameter){OG_GPU_MULTIPLIER, bits, divisor}, lane);
     LLVMValueRef shift = parameter(gpu, (og_gpu_parameter){OG_GPU_SHIFT, bits, divisor}, lane);
-    LLVMValueRef wide_x = resized(unit, x, doubled);
+    LLVMValueRef wide_x = og_resize(unit, x, doubled);
     LLVMValueRef product =
-        og_mul(unit, wide_x, resized(unit, og_splat(unit, multiplier, lanes), doubled));
+        og_mul(unit, wide_x, og_resize(unit, og_splat(unit, multiplier, lanes), doubled));
     LLVMValueRef high =
-        resized(unit, og_shift_right(unit, product, og_integer(doubled, bits)), type);
+        og_resize(unit, og_shift_right(unit, product, og_integer(doubled, bits)), type);
     LLVMValueRef sum = og_add(unit, high, x);
     return og_shift_right(unit, sum, og_splat(unit, shift, lanes));
 }
@@ -110,8 +105,8 @@ static LLVMValueRef special_register(og_gpu *gpu, const char *name)
 {
     og_unit *unit = gpu->unit;
     const char *intrinsic = og_format(unit->arena, "llvm.nvvm.read.ptx.sreg.%s", name);
-    return resized(unit, og_call_intrinsic(unit, intrinsic, NULL, 0, NULL, 0),
-                   gpu->emitter.index_type);
+    return og_resize(unit, og_call_intrinsic(unit, intrinsic, NULL, 0, NULL, 0),
+                     gpu->emitter.index_type);
 }
 
 /* The replays of a captured call share its parameters, so each adds its own number to the call's.
@@ -199,7 +194,7 @@ static LLVMValueRef unpack(og_unit *unit, LLVMValueRef given, LLVMTypeRef type)
     if (type == unit->pointer)
         return given;
     LLVMTypeRef bits = LLVMIntTypeInContext(unit->context, 8 * (unsigned)og_lane_bytes(type));
-    return LLVMBuildBitCast(unit->builder, resized(unit, given, bits), type, "");
+    return LLVMBuildBitCast(unit->builder, og_resize(unit, given, bits), type, "");
 }
 
 static LLVMValueRef declare_kernel(og_gpu *gpu, const char *name)

@@ -109,16 +109,16 @@ bool og_gpu_suits_tiled_product(const og_kernel *kernel);
 
 /* cuda_access.c: what a kernel's loads and stores allow. */
 
-typedef struct og_access {
+typedef struct og_gpu_access {
     int slot;
     og_dtype dtype;
     const og_expr *index;
     const og_value *load; /* NULL for a store */
-} og_access;
+} og_gpu_access;
 
-typedef OG_LIST(og_access) og_accesses;
+typedef OG_LIST(og_gpu_access) og_gpu_access_list;
 
-og_accesses og_gpu_accesses(og_arena *arena, const og_kernel *kernel);
+og_gpu_access_list og_gpu_accesses(og_arena *arena, const og_kernel *kernel);
 bool og_is_consecutive(og_exprs *pool, const og_expr *index, const og_expr *loop);
 /* Whether memory runs along the last outer loop rather than along the last inner one. */
 bool og_gpu_reads_columns(og_graph *graph, const og_kernel *kernel);
@@ -196,30 +196,5 @@ LLVMValueRef og_gpu_identity(og_gpu *gpu, const og_value *reduced, int lanes);
  * each the result. Every thread of the block must take part. */
 LLVMValueRef og_gpu_combine(og_gpu *gpu, const og_value *reduced, LLVMValueRef value,
                             LLVMValueRef members);
-
-static inline LLVMValueRef og_and(og_unit *unit, LLVMValueRef a, LLVMValueRef b)
-{
-    return LLVMBuildAnd(unit->builder, a, b, "");
-}
-
-static inline LLVMValueRef og_is_zero(og_unit *unit, LLVMValueRef value)
-{
-    return LLVMBuildIsNull(unit->builder, value, "");
-}
-
-static inline LLVMValueRef og_shift_right(og_unit *unit, LLVMValueRef value, LLVMValueRef bits)
-{
-    return LLVMBuildLShr(unit->builder, value, bits, "");
-}
-
-static inline LLVMValueRef og_below(og_unit *unit, LLVMValueRef a, LLVMValueRef b)
-{
-    return og_compare(unit, a, LLVMIntSLT, b);
-}
-
-static inline const og_expr *og_last_loop(og_expr_list loops)
-{
-    return loops.count ? loops.items[loops.count - 1] : NULL;
-}
 
 #endif

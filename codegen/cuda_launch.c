@@ -95,7 +95,7 @@ static LLVMValueRef is_aligned(launcher *l, const og_gpu_variant *variant)
 {
     og_unit *unit = l->unit;
     LLVMValueRef bits = og_i64(unit, 0);
-    og_accesses accesses = og_gpu_accesses(unit->arena, variant->kernel);
+    og_gpu_access_list accesses = og_gpu_accesses(unit->arena, variant->kernel);
     og_each (access, accesses) {
         og_buffer_kind kind = access->slot < l->step->buffers.count
                                   ? l->step->buffers.items[access->slot]->kind

@@ -59,12 +59,9 @@ const og_expr *og_gpu_reduce_scratch(og_graph *graph, const og_kernel *kernel)
 {
     og_exprs *pool = graph->exprs;
     const og_expr *parts = count_parts(graph, kernel);
-    int64_t reductions = 0;
-    og_each (stage, kernel->stages)
-        reductions += stage->reductions.count;
     const og_expr *partials = og_expr_mul(pool, parts, og_iteration_count(pool, kernel->outer));
     partials = og_expr_mul(pool, partials, og_expr_less(pool, og_int(pool, 1), parts));
-    return og_expr_scale(pool, partials, reductions * PARTIAL_BYTES);
+    return og_expr_scale(pool, partials, (int64_t)og_reduction_count(kernel) * PARTIAL_BYTES);
 }
 
 /* Sets the thread's place in the grid, and the grid's size. */

@@ -1,5 +1,4 @@
-/* Kernels that walk along rows in order, a group of threads at a time: running sums, and the
- * selection of a row's greatest keys. */
+/* Running sums. A group of threads walks along each row in order. */
 #include "codegen/cuda_kernel.h"
 
 #include "codegen/llvm_compat.h"
@@ -37,6 +36,12 @@ typedef struct scanner {
     LLVMValueRef group_size, member, carry;
 } scanner;
 
+/* Adding -0 changes no number, where +0 would change a first element of -0. */
+static LLVMValueRef nothing(const scanner *s)
+{
+    return og_emit_scalar(s->gpu.unit, og_scalar_from_float(s->sum.dtype, -0.0));
+}
+
 static LLVMValueRef add_if(scanner *s, LLVMValueRef wanted, LLVMValueRef earlier, LLVMValueRef own)
 {
     return og_choose(s->gpu.unit, wanted, og_combine(s->gpu.unit, &s->sum, earlier, own), own);
@@ -50,7 +55,7 @@ static LLVMValueRef scan_warps(scanner *s, LLVMValueRef sum)
     og_unit *unit = gpu->unit;
     og_put(unit, og_gpu_shared(gpu, s->type, 0, OG_BLOCK, gpu->thread), og_get(unit, sum));
     og_block_barrier(unit);
-    LLVMValueRef total = og_gpu_identity(gpu, &s->sum, 1), before = total;
+    LLVMValueRef total = nothing(s), before = total;
     for (int last = OG_WARP - 1; last < OG_BLOCK; last += OG_WARP) {
         LLVMValueRef other = og_gpu_int(gpu, last);
         LLVMValueRef theirs =
@@ -104,7 +109,7 @@ static void scan_items(scanner *s, const og_gpu_range *inner, LLVMValueRef begin
     og_gpu_point point = og_gpu_locate(gpu, inner, item);
     point.live = og_and(unit, row_is_live, og_below(unit, item, end));
 
-    og_set(unit, sum, og_gpu_identity(gpu, &s->sum, 1));
+    og_set(unit, sum, nothing(s));
     og_branch live = og_if(unit, point.live);
     int scope = og_gpu_enter(gpu, &point);
     og_set(unit, sum, og_emit_value(&gpu->emitter, s->running->operands[0]));
@@ -162,21 +167,12 @@ static void scan_parts(scanner *s, const og_gpu_range *inner, const og_expr *par
     og_end_if(unit, &branch);
 }
 
-static const og_value *find_running(og_arena *arena, const og_kernel *kernel)
-{
-    og_value_list values = og_kernel_values(arena, kernel);
-    og_each (value, values)
-        if ((*value)->kind == OG_VALUE_RUNNING)
-            return *value;
-    return NULL;
-}
-
 void og_gpu_emit_scan(og_gpu_module *module, const og_kernel *kernel, og_gpu_variants *out)
 {
     og_graph *graph = module->program->graph;
     og_exprs *pool = module->exprs;
     og_unit *unit = module->unit;
-    scanner s = {.running = find_running(unit->arena, kernel)};
+    scanner s = {.running = og_running_of(unit->arena, kernel->stages.items)};
     s.sum = (og_value){.op = OG_ADD, .dtype = s.running->dtype};
     s.type = og_register_type(unit, s.sum.dtype);
     og_gpu *gpu = &s.gpu;
@@ -203,100 +199,11 @@ void og_gpu_emit_scan(og_gpu_module *module, const og_kernel *kernel, og_gpu_var
     s.group_size = og_gpu_size(gpu, group.value);
     s.member = og_and(unit, gpu->thread, og_sub(unit, s.group_size, og_gpu_int(gpu, 1)));
     s.carry = og_variable(unit, s.type);
-    og_set(unit, s.carry, og_gpu_identity(gpu, &s.sum, 1));
+    og_set(unit, s.carry, nothing(&s));
     if (parts->max > 1)
         scan_parts(&s, &inner, parts, part, place.live);
     else
         scan_items(&s, &inner, og_gpu_int(gpu, 0), og_gpu_size(gpu, inner.items), place.live,
                    og_integer(unit->i1, true));
     og_gpu_finish(gpu, "", out);
-}
-
-/* A key and its position. Greater keys come first, and equal ones in order. */
-typedef struct candidate {
-    LLVMValueRef key, position;
-} candidate;
-
-static LLVMValueRef comes_before(og_unit *unit, candidate a, candidate b)
-{
-    LLVMValueRef tied = og_compare(unit, a.key, LLVMIntEQ, b.key);
-    LLVMValueRef earlier = og_below(unit, a.position, b.position);
-    return og_choose(unit, tied, earlier, og_compare(unit, a.key, LLVMIntUGT, b.key));
-}
-
-static candidate new_candidate(og_unit *unit, int64_t key, int64_t position)
-{
-    candidate variables = {og_variable(unit, unit->i64), NULL};
-    variables.position = og_variable(unit, unit->i64);
-    og_set(unit, variables.key, og_i64(unit, key));
-    og_set(unit, variables.position, og_i64(unit, position));
-    return variables;
-}
-
-static candidate get_candidate(og_unit *unit, candidate variables)
-{
-    LLVMValueRef key = og_get(unit, variables.key);
-    return (candidate){key, og_get(unit, variables.position)};
-}
-
-/* The first in the row of those that come after `previous`. */
-static candidate find_next(og_gpu *gpu, LLVMValueRef keys, LLVMValueRef length, candidate previous)
-{
-    og_unit *unit = gpu->unit;
-    candidate best = new_candidate(unit, 0, INT64_MAX);
-    og_for loop = og_begin_for(unit, gpu->thread, length, OG_BLOCK);
-    candidate next = {og_load(unit, unit->i64, og_element(unit, unit->i64, keys, loop.counter)),
-                      loop.counter};
-    LLVMValueRef unchosen = comes_before(unit, previous, next);
-    og_branch better =
-        og_if(unit, og_and(unit, unchosen, comes_before(unit, next, get_candidate(unit, best))));
-    og_set(unit, best.key, next.key);
-    og_set(unit, best.position, next.position);
-    og_end_if(unit, &better);
-    og_end_for(unit, &loop);
-
-    candidate own = get_candidate(unit, best);
-    LLVMValueRef everyone = og_i64(unit, OG_BLOCK - 1);
-    LLVMValueRef key =
-        og_gpu_combine(gpu, &(og_value){.op = OG_MAXIMUM, .dtype = OG_U64}, own.key, everyone);
-    LLVMValueRef position = og_choose(unit, og_compare(unit, own.key, LLVMIntEQ, key), own.position,
-                                      og_i64(unit, INT64_MAX));
-    return (candidate){key, og_gpu_combine(gpu, &(og_value){.op = OG_MINIMUM, .dtype = OG_I64},
-                                           position, everyone)};
-}
-
-/* A block for each row, and a pass over the row for each of the k. */
-void og_gpu_emit_top_indices(og_gpu_module *module, const og_step *step, og_gpu_variants *out)
-{
-    og_unit *unit = module->unit;
-    og_shape from = step->buffers.items[0]->shape, to = step->buffers.items[1]->shape;
-    og_kernel *kernel = OG_NEW(unit->arena, og_kernel);
-    kernel->name = og_format(unit->arena, "%s_top_indices", module->program->graph->name);
-    OG_PUSH(unit->arena, kernel->slots, (og_slot){.dtype = OG_U64});
-    OG_PUSH(unit->arena, kernel->slots, (og_slot){.dtype = OG_I64, .written = true});
-    og_gpu gpu;
-    og_gpu_begin(
-        &gpu, module,
-        (og_gpu_variant){.kernel = kernel, .condition = og_int(module->exprs, 1), .lanes = 1});
-    const og_expr *wanted = to.extents[to.rank - 1];
-    gpu.variant->blocks =
-        og_expr_mul(gpu.exprs, og_element_count(gpu.exprs, (og_shape){to.rank - 1, to.extents}),
-                    og_expr_less(gpu.exprs, og_int(gpu.exprs, 0), wanted));
-
-    LLVMValueRef length = og_gpu_size(&gpu, from.extents[from.rank - 1]),
-                 k = og_gpu_size(&gpu, wanted);
-    LLVMValueRef keys =
-        og_element(unit, unit->i64, gpu.emitter.slots[0], og_mul(unit, gpu.block, length));
-    LLVMValueRef indices =
-        og_element(unit, unit->i64, gpu.emitter.slots[1], og_mul(unit, gpu.block, k));
-    candidate previous = new_candidate(unit, -1, -1);
-    og_for ranks = og_begin_for(unit, og_i64(unit, 0), k, 1);
-    candidate next = find_next(&gpu, keys, length, get_candidate(unit, previous));
-    og_set(unit, previous.key, next.key);
-    og_set(unit, previous.position, next.position);
-    og_branch leader = og_if(unit, og_is_zero(unit, gpu.thread));
-    og_put(unit, og_element(unit, unit->i64, indices, ranks.counter), next.position);
-    og_end_if(unit, &leader);
-    og_end_for(unit, &ranks);
-    og_gpu_finish(&gpu, "", out);
 }

@@ -201,3 +201,28 @@ LLVMValueRef og_put(og_unit *unit, LLVMValueRef address, LLVMValueRef value)
     LLVMSetAlignment(store, og_lane_bytes(LLVMTypeOf(value)));
     return store;
 }
+
+LLVMValueRef og_and(og_unit *unit, LLVMValueRef a, LLVMValueRef b)
+{
+    return LLVMBuildAnd(unit->builder, a, b, "");
+}
+
+LLVMValueRef og_is_zero(og_unit *unit, LLVMValueRef value)
+{
+    return LLVMBuildIsNull(unit->builder, value, "");
+}
+
+LLVMValueRef og_shift_right(og_unit *unit, LLVMValueRef value, LLVMValueRef bits)
+{
+    return LLVMBuildLShr(unit->builder, value, bits, "");
+}
+
+LLVMValueRef og_below(og_unit *unit, LLVMValueRef a, LLVMValueRef b)
+{
+    return og_compare(unit, a, LLVMIntSLT, b);
+}
+
+LLVMValueRef og_resize(og_unit *unit, LLVMValueRef value, LLVMTypeRef type)
+{
+    return LLVMBuildIntCast2(unit->builder, value, type, false, "");
+}

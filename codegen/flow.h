@@ -43,6 +43,13 @@ LLVMValueRef og_mul(og_unit *unit, LLVMValueRef a, LLVMValueRef b);
 LLVMValueRef og_least(og_unit *unit, LLVMValueRef a, LLVMValueRef b);
 LLVMValueRef og_compare(og_unit *unit, LLVMValueRef a, LLVMIntPredicate predicate, LLVMValueRef b);
 LLVMValueRef og_choose(og_unit *unit, LLVMValueRef condition, LLVMValueRef a, LLVMValueRef b);
+LLVMValueRef og_below(og_unit *unit, LLVMValueRef a, LLVMValueRef b);
+LLVMValueRef og_is_zero(og_unit *unit, LLVMValueRef value);
+
+/* Unsigned, on scalars or vectors. */
+LLVMValueRef og_and(og_unit *unit, LLVMValueRef a, LLVMValueRef b);
+LLVMValueRef og_shift_right(og_unit *unit, LLVMValueRef value, LLVMValueRef bits);
+LLVMValueRef og_resize(og_unit *unit, LLVMValueRef value, LLVMTypeRef type);
 
 /* &base[index], for elements of `type`. */
 LLVMValueRef og_element(og_unit *unit, LLVMTypeRef type, LLVMValueRef base, LLVMValueRef index);

@@ -21,15 +21,10 @@ LLVMValueRef og_host_size(og_host *host, const og_expr *size)
 
 LLVMValueRef og_buffer_address(og_host *host, const og_buffer *buffer)
 {
-    const og_graph *graph = host->program->graph;
     if (buffer->kind == OG_BUFFER_INPUT)
         return argument(host, buffer->port);
-    if (buffer->kind == OG_BUFFER_OUTPUT) {
-        int position = graph->inputs.count;
-        for (int i = 0; i < buffer->port; i++)
-            position += graph->outputs.items[i].partner < 0;
-        return argument(host, position);
-    }
+    if (buffer->kind == OG_BUFFER_OUTPUT)
+        return argument(host, host->output_arguments[buffer->port]);
     LLVMValueRef base = buffer->kind == OG_BUFFER_WEIGHT ? host->weights : host->workspace;
     return og_element(host->unit, host->unit->i8, base, og_host_size(host, buffer->offset));
 }
@@ -255,6 +250,11 @@ static void begin_body(og_host *host, LLVMValueRef sizes)
     for (int i = 0; i < graph->sizes.count; i++)
         og_provide(e, graph->sizes.items[i],
                    og_load(unit, unit->i64, word_at(unit, unit->i64, sizes, i)));
+    host->output_arguments = OG_ARRAY(unit->arena, int, graph->outputs.count);
+    for (int i = 0, next = graph->inputs.count; i < graph->outputs.count; i++) {
+        host->output_arguments[i] = next;
+        next += graph->outputs.items[i].partner < 0;
+    }
     if (graph->rank)
         og_provide(e, graph->rank, og_emit_rank(host));
     host->workspace = host->weights = LLVMConstNull(unit->pointer);

@@ -28,6 +28,7 @@ struct og_host {
     void *state;        /* the back end's */
     og_emitter emitter; /* knows every symbol that has a value so far; its `fault` is the host's */
     LLVMValueRef call, mode, arguments;
+    int *output_arguments; /* each output's place among those */
     LLVMValueRef workspace, weights;
     const og_expr *reserved;
     LLVMValueRef reported; /* room for the values in a message */

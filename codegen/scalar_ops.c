@@ -204,10 +204,26 @@ static LLVMValueRef shift(og_unit *unit, og_op op, LLVMValueRef x, LLVMValueRef 
                                                      : og_choose(unit, fits, shifted, like(x, 0));
 }
 
+/* Vector units multiply only 32 bits by 32, so this is long multiplication with two digits. */
+static LLVMValueRef multiply_high_by_halves(og_unit *unit, LLVMValueRef x, LLVMValueRef y)
+{
+    LLVMValueRef half = like(x, 32), digit = like(x, UINT32_MAX);
+    LLVMValueRef a[] = {og_and(unit, x, digit), og_shift_right(unit, x, half)};
+    LLVMValueRef b[] = {og_and(unit, y, digit), og_shift_right(unit, y, half)};
+    LLVMValueRef carry = og_shift_right(unit, og_mul(unit, b[0], a[0]), half);
+    LLVMValueRef first = og_add(unit, og_mul(unit, b[0], a[1]), carry);
+    LLVMValueRef second = og_add(unit, og_mul(unit, b[1], a[0]), og_and(unit, first, digit));
+    carry = og_shift_right(unit, first, half);
+    carry = og_add(unit, carry, og_shift_right(unit, second, half));
+    return og_add(unit, og_mul(unit, b[1], a[1]), carry);
+}
+
 static LLVMValueRef multiply_high(og_unit *unit, LLVMValueRef x, LLVMValueRef y)
 {
     LLVMTypeRef type = LLVMTypeOf(x);
     int bits = 8 * og_lane_bytes(type);
+    if (bits == 64 && og_lane_count(type) > 1 && !unit->device)
+        return multiply_high_by_halves(unit, x, y);
     LLVMTypeRef twice = LLVMIntTypeInContext(unit->context, 2 * bits);
     LLVMValueRef product =
         og_mul(unit, resize(unit, x, twice, false), resize(unit, y, twice, false));

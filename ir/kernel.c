@@ -54,6 +54,23 @@ og_value_list og_unguarded_values(og_arena *arena, const og_stage *stage)
     return c.found;
 }
 
+const og_value *og_running_of(og_arena *arena, const og_stage *stage)
+{
+    og_value_list values = og_stage_values(arena, stage);
+    og_each (value, values)
+        if ((*value)->kind == OG_VALUE_RUNNING)
+            return *value;
+    return NULL;
+}
+
+int og_reduction_count(const og_kernel *kernel)
+{
+    int count = 0;
+    og_each (stage, kernel->stages)
+        count += stage->reductions.count;
+    return count;
+}
+
 bool og_contains_value(og_value_list values, const og_value *value)
 {
     og_each (item, values)

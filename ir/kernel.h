@@ -61,6 +61,11 @@ typedef struct og_store {
 typedef OG_LIST(const og_value *) og_value_list;
 typedef OG_LIST(const og_expr *) og_expr_list;
 
+static inline const og_expr *og_last_loop(og_expr_list loops)
+{
+    return loops.count ? loops.items[loops.count - 1] : NULL;
+}
+
 /* Every value of one iteration is read before any of its stores is made. */
 typedef struct og_stage {
     og_value_list reductions;
@@ -155,6 +160,9 @@ og_value_list og_values_under(og_arena *arena, const og_value *value);
 
 /* Those of a stage's values that are computed whichever way its guards go. */
 og_value_list og_unguarded_values(og_arena *arena, const og_stage *stage);
+/* The RUNNING value that a stage stores, or NULL. */
+const og_value *og_running_of(og_arena *arena, const og_stage *stage);
+int og_reduction_count(const og_kernel *kernel);
 bool og_contains_value(og_value_list values, const og_value *value);
 
 /* The index of every value and every store. */

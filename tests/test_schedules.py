@@ -141,14 +141,16 @@ def all_pairs(rng):
 
 
 def histogram(rng):
+    dtype = pick(rng, ["f32", "i32", "i32", "u32", "i64"])
     x = values(rng, "f32", pick(rng, LENGTHS))
-    combine, apply = pick(rng, [("add", np.add), ("maximum", np.maximum), ("replace", None)])
-    bins, wanted = np.clip(x + 3, 0, 6).astype(int), np.zeros(7, np.float32)
-    for position, (place, update) in enumerate(zip(bins, x)):
-        wanted[place] = apply(wanted[place], update + position) if apply else update + position
-    body = f"""updates = x + cast(arange(x.shape[0]), f32)
-        y = scatter(zeros([7]), cast(clip(x + 3, 0, 6), i32), updates, "{combine}")"""
-    return Case(body, {"x": x}, wanted, dynamic=bool(rng.integers(2)))
+    combine = pick(rng, ["add", "add", "maximum", "minimum", "replace"])
+    apply = (lambda old, new: new) if combine == "replace" else getattr(np, combine)
+    wanted, updates = array([3] * 7, dtype), (np.arange(len(x)) * 5 % 17 - 4).astype(np.int32)
+    for place, update in zip(np.clip(x + 3, 0, 6).astype(int), updates.astype(wanted.dtype)):
+        wanted[place] = apply(wanted[place], update)
+    body = f"""bins = cast(clip(x + 3, 0, 6), i32)
+        y = scatter(full([7], 3, {dtype}), bins, cast(updates, {dtype}), "{combine}")"""
+    return Case(body, {"x": x, "updates": updates}, wanted, dynamic=bool(rng.integers(2)))
 
 
 FAMILIES = {
@@ -162,7 +164,7 @@ FAMILIES = {
     windows: 5,
     depthwise: 2,
     all_pairs: 4,
-    histogram: 4,
+    histogram: 10,
 }
 
 
