@@ -90,7 +90,8 @@ static void write_manual(og_text *out)
             og_append(out, "(For %s.)\n", users.chars);
     }
     og_append(out, ".SH EXIT STATUS\n%s\n", statuses);
-    og_append(out, ".SH ENVIRONMENT\n.TP\n.B NO_COLOR\nTurns off colour in messages.\n");
+    og_append(out, ".SH ENVIRONMENT\n.TP\n.B NO_COLOR\nTurns off colour in messages.\n"
+                   ".TP\n.B OPGRAPH_LD\nThe linker, in place of GNU ld.\n");
 }
 
 static void write_completion(og_text *out)

@@ -47,7 +47,7 @@ class Browser:
         self.send("Emulation.setDeviceMetricsOverride", **size)
 
     def close(self):
-        self.process.terminate()
+        """It ends when its pipe does, and unlike after a signal removes its temporary files."""
         self.process.communicate(timeout=HANG_SECONDS)
 
     def _receive(self):
