@@ -13,11 +13,6 @@ enum { MAX_OPERANDS = 3 };
 
 __extension__ typedef __int128 wide;
 
-static bool selects(og_op op)
-{
-    return op == OG_WHERE || op == OG_RARELY;
-}
-
 static bool divides_floats(og_op op, og_dtype dtype)
 {
     return (op == OG_FLOOR_DIV || op == OG_MOD) && og_dtype_is(dtype, OG_FLOATING);
@@ -83,39 +78,12 @@ static og_value on_integers(og_elaborator *elaborator, og_op op, wide a, wide b)
 
 /* Sizes. NULL if no size expression says the same. */
 
-static const og_expr *on_sizes(og_exprs *exprs, og_op op, const og_expr *a, const og_expr *b)
+static const og_expr *shift_size(og_exprs *exprs, og_op op, const og_expr *a, const og_expr *b)
 {
-    bool small_b = og_expr_is_constant(b) && b->constant >= 0 && b->constant < 63;
-    switch (op) {
-    case OG_NEGATIVE: return og_expr_scale(exprs, a, -1);
-    case OG_ABS: return og_expr_max(exprs, a, og_expr_scale(exprs, a, -1));
-    case OG_ADD: return og_expr_add(exprs, a, b);
-    case OG_SUB: return og_expr_sub(exprs, a, b);
-    case OG_MUL: return og_expr_mul(exprs, a, b);
-    case OG_FLOOR_DIV: return og_expr_div(exprs, a, b);
-    case OG_MOD: return og_expr_mod(exprs, a, b);
-    case OG_MINIMUM: return og_expr_min(exprs, a, b);
-    case OG_MAXIMUM: return og_expr_max(exprs, a, b);
-    case OG_EQUAL: return og_expr_equal(exprs, a, b);
-    case OG_NOT_EQUAL: return og_expr_sub(exprs, og_int(exprs, 1), og_expr_equal(exprs, a, b));
-    case OG_LESS: return og_expr_less(exprs, a, b);
-    case OG_LESS_EQUAL: return og_expr_at_most(exprs, a, b);
-    case OG_SHIFT_LEFT: return small_b ? og_expr_scale(exprs, a, INT64_C(1) << b->constant) : NULL;
-    case OG_SHIFT_RIGHT:
-        return small_b ? og_expr_div(exprs, a, og_int(exprs, INT64_C(1) << b->constant)) : NULL;
-    default: return NULL;
-    }
-}
-
-static const og_expr *on_conditions(og_exprs *exprs, og_op op, const og_expr *a, const og_expr *b)
-{
-    switch (op) {
-    case OG_NOT: return og_expr_sub(exprs, og_int(exprs, 1), a);
-    case OG_AND: return og_expr_min(exprs, a, b);
-    case OG_OR: return og_expr_max(exprs, a, b);
-    case OG_XOR: return on_sizes(exprs, OG_NOT_EQUAL, a, b);
-    default: return on_sizes(exprs, op, a, b);
-    }
+    if (!og_expr_is_constant(b) || b->constant < 0 || b->constant > 62)
+        return NULL;
+    return (op == OG_SHIFT_LEFT ? og_expr_mul
+                                : og_expr_div)(exprs, a, og_int(exprs, INT64_C(1) << b->constant));
 }
 
 static const og_expr *as_expr(og_exprs *exprs, og_value value)
@@ -133,9 +101,11 @@ static const og_expr *on_exprs(og_exprs *exprs, og_op op, og_dtype dtype, const 
         if (!(parts[i] = as_expr(exprs, operands[i])))
             return NULL;
     assert(count > 0);
-    if (selects(op))
+    if (og_selects(op))
         return og_expr_select(exprs, parts[0], parts[1], parts[2]);
-    return (dtype == OG_BOOL ? on_conditions : on_sizes)(exprs, op, parts[0], parts[count > 1]);
+    if (op == OG_SHIFT_LEFT || op == OG_SHIFT_RIGHT)
+        return shift_size(exprs, op, parts[0], parts[count > 1]);
+    return og_apply_to_sizes(exprs, op, dtype == OG_BOOL, parts[0], parts[count > 1]);
 }
 
 /* Weak values. */
@@ -143,7 +113,7 @@ static const og_expr *on_exprs(og_exprs *exprs, og_op op, og_dtype dtype, const 
 static og_dtype weak_dtype(og_op op, const og_value *operands)
 {
     bool all_bool = true;
-    for (int i = selects(op); i < og_ops[op].operand_count; i++) {
+    for (int i = og_selects(op); i < og_ops[op].operand_count; i++) {
         if (og_held_dtype(operands[i]) == OG_F64)
             return OG_F64;
         all_bool &= og_held_dtype(operands[i]) == OG_BOOL;
@@ -188,7 +158,7 @@ static og_value on_weak(og_elaborator *elaborator, og_op op, const og_value *ope
 {
     int count = og_ops[op].operand_count;
     og_dtype dtype = weak_dtype(op, operands);
-    if (selects(op) && operands[0].kind == OG_VALUE_LITERAL)
+    if (og_selects(op) && operands[0].kind == OG_VALUE_LITERAL)
         return promote(elaborator, operands[operands[0].scalar.bits ? 1 : 2], dtype);
     if (divides_floats(op, dtype))
         return divide_floats(elaborator, op, promote(elaborator, operands[0], dtype),
@@ -211,8 +181,8 @@ static og_value on_weak(og_elaborator *elaborator, og_op op, const og_value *ope
                                                                        : og_size_value(expr);
     og_node *nodes[MAX_OPERANDS];
     for (int i = 0; i < count; i++)
-        nodes[i] =
-            og_as_tensor_beside(elaborator, operands[i], i == 0 && selects(op) ? OG_BOOL : dtype);
+        nodes[i] = og_as_tensor_beside(elaborator, operands[i],
+                                       i == 0 && og_selects(op) ? OG_BOOL : dtype);
     return og_computed_value(og_build_apply(&elaborator->builder, op, nodes));
 }
 
@@ -265,7 +235,7 @@ static bool compares_words(og_op op, const og_value *operands)
 
 og_value og_apply(og_elaborator *elaborator, og_op op, const og_value *operands)
 {
-    int count = og_ops[op].operand_count, first = selects(op);
+    int count = og_ops[op].operand_count, first = og_selects(op);
     bool all_weak = true;
     if (!og_spend(elaborator, 0)) /* a built-in may apply an op to each item of a long list */
         return OG_FAILED;

@@ -207,8 +207,6 @@ static og_node *index_tensor(og_elaborator *elaborator, og_node *x, const og_val
     }
     while (axis < x->shape.rank)
         extents[shape.rank++] = x->shape.extents[axis++];
-    if (shape.rank > OG_MAX_RANK)
-        return og_fail(elaborator, "a tensor may have at most %d axes", OG_MAX_RANK).node;
     return og_build_reshape(&elaborator->builder, x, shape);
 }
 

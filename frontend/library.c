@@ -66,8 +66,7 @@ static void add(og_library *library, og_definition definition)
     OG_PUSH(library->arena, library->standard_list, (og_definition *)*slot);
 }
 
-/* A file's first line is a comment that gives its topic. A fn starts a line, and runs to the next.
- */
+/* A file's first line is a comment with its topic. A fn starts a line, and runs to the next. */
 static void add_file(og_library *library, const og_embedded_file *file)
 {
     og_arena *arena = library->arena;
@@ -161,7 +160,7 @@ og_definition *og_add_user_item(og_library *library, const og_item *item)
 static og_span empty_fn(og_arena *arena, const og_definition *definition)
 {
     static const char *const by_count[] = {"", "x", "x, y", "x, y, z"};
-    bool selects = definition->op == OG_WHERE || definition->op == OG_RARELY;
+    bool selects = og_selects(definition->op);
     const char *parameters = definition->builtin ? definition->builtin->parameters
                              : selects           ? "condition, x, y"
                                                  : by_count[og_ops[definition->op].operand_count];

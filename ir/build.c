@@ -109,8 +109,8 @@ bool og_has_axis(og_builder *builder, og_op op, const og_node *x, int axis)
 bool og_rank_fits(og_builder *builder, int rank)
 {
     return rank <= OG_MAX_RANK ||
-           og_refuse(builder, "this tensor would have %d axes, and the limit is %d", rank,
-                     OG_MAX_RANK);
+           og_refuse(builder, "a tensor may have at most %d axes, but this would have %d",
+                     OG_MAX_RANK, rank);
 }
 
 static void note_weight(void *state, const og_expr *expr)
@@ -156,7 +156,7 @@ static void assume(og_exprs *pool, const og_expr *holds)
         og_expr_assume(pool, holds->lhs, INT64_MIN, holds->rhs->constant - 1);
 }
 
-bool og_require_check(og_builder *builder, og_check check)
+static bool require_check(og_builder *builder, og_check check)
 {
     og_graph *graph = builder->graph;
     if (!sizes_are_sound(builder, check.holds->weight >= OG_MAX_EXPR_WEIGHT))
@@ -185,7 +185,7 @@ bool og_require(og_builder *builder, const og_expr *holds, const char *message, 
     for (int i = 0; gap && i < OG_MAX_CHECK_VALUES; i++, gap = strstr(gap + 2, "{}"))
         check.values[i] = va_arg(arguments, const og_expr *);
     va_end(arguments);
-    return holds && og_require_check(builder, check);
+    return holds && require_check(builder, check);
 }
 
 bool og_require_shape(og_builder *builder, og_shape shape)
@@ -209,7 +209,7 @@ const og_expr *og_require_equal(og_builder *builder, const og_expr *a, const og_
     if (a == b)
         return a;
     og_check check = {og_expr_equal(builder->graph->exprs, a, b), message, {a, b}, OG_NOWHERE};
-    if (!og_require_check(builder, check))
+    if (!require_check(builder, check))
         return NULL;
     return og_expr_is_constant(b) || b->weight < a->weight ? b : a;
 }

@@ -18,13 +18,12 @@ typedef struct og_builder {
 /* Demands `holds` (0 or 1): false, with an error, if it never can. Each "{}" in the message stands
  * for the next `const og_expr *` argument. */
 bool og_require(og_builder *builder, const og_expr *holds, const char *message, ...);
-/* The same, with the values in an array. The span is the builder's. */
-bool og_require_check(og_builder *builder, og_check check);
+/* False, with an error, past OG_MAX_RANK. */
+bool og_rank_fits(og_builder *builder, int rank);
 /* Demands that no extent is negative, and lets the simplifier rely on it. */
 bool og_require_shape(og_builder *builder, og_shape shape);
 
-/* Demands that two extents are equal, and returns the simpler, or NULL. The message has two "{}".
- */
+/* Demands that two extents are equal, and returns the simpler or NULL. The message has two "{}". */
 const og_expr *og_require_equal(og_builder *builder, const og_expr *a, const og_expr *b,
                                 const char *message);
 /* Whether two extents are equal, by proof or by a check already made. */
@@ -33,6 +32,11 @@ bool og_known_equal(og_graph *graph, const og_expr *a, const og_expr *b);
 /* One element of an integer or bool tensor as a size. It is a constant if the element depends on
  * constants alone, an expression if it is arithmetic on sizes, and else a symbol bound to it. */
 const og_expr *og_size_of(og_builder *builder, og_node *node, int64_t position);
+
+/* An elementwise op on sizes, or on conditions if `logical`; NULL if no expression says the same.
+ * An op of one operand ignores b. */
+const og_expr *og_apply_to_sizes(og_exprs *pool, og_op op, bool logical, const og_expr *a,
+                                 const og_expr *b);
 
 /* The elements of a node that depends on constants alone; else NULL, with no message. */
 const og_tensor *og_constant_of(og_builder *builder, og_node *node);

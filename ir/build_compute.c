@@ -43,7 +43,7 @@ static og_node *finish_unary(og_builder *builder, og_op op, og_dtype dtype, og_n
 og_node *og_build_apply(og_builder *builder, og_op op, og_node *const *operands)
 {
     assert(og_is_elementwise(op) && op != OG_CAST && op != OG_BITCAST && op != OG_RANDOM);
-    int count = og_ops[op].operand_count, first = op == OG_WHERE || op == OG_RARELY;
+    int count = og_ops[op].operand_count, first = og_selects(op);
     og_node *x[3] = {0};
     assert(count > first && count <= 3);
     memcpy((void *)x, (const void *)operands, (size_t)count * sizeof(og_node *));

@@ -152,8 +152,7 @@ static const og_expr *tame(og_exprs *pool, const og_expr *value, const og_expr *
 }
 
 /* Counts a negative bound from the end, and clamps on one side only: past the other side the slice
- * is empty whatever the bound is, and leaving that clamp out makes x[1:] and x[:-1] equally long.
- */
+ * is empty anyway, and leaving that clamp out makes x[1:] and x[:-1] equally long. */
 static const og_expr *resolve(og_exprs *pool, const og_expr *bound, const og_expr *n,
                               const og_expr *least, const og_expr *most)
 {

@@ -29,7 +29,6 @@ void og_note_origin(og_builder *builder, const og_node *node);
 bool og_accepts(og_builder *builder, og_op op, const og_node *x);
 bool og_same_dtype(og_builder *builder, og_op op, const og_node *a, const og_node *b);
 bool og_has_axis(og_builder *builder, og_op op, const og_node *x, int axis);
-bool og_rank_fits(og_builder *builder, int rank);
 
 /* Demands that axis `a_axis` of a and `b_axis` of b are equally long, and returns that extent.
  * `what` completes "add needs ...". */

@@ -149,8 +149,8 @@ static const og_expr *operand(looker *self, const og_node *node, int which, int6
     return element(self, x, x->shape.rank ? position : 0);
 }
 
-static const og_expr *apply(og_exprs *pool, og_op op, bool logical, const og_expr *a,
-                            const og_expr *b)
+const og_expr *og_apply_to_sizes(og_exprs *pool, og_op op, bool logical, const og_expr *a,
+                                 const og_expr *b)
 {
     const og_expr *one = og_int(pool, 1);
     switch ((int)op) {
@@ -191,7 +191,7 @@ static const og_expr *choose(og_exprs *pool, const og_expr *condition, const og_
 static const og_expr *through_elementwise(looker *self, const og_node *node, int64_t position)
 {
     const og_expr *x[3] = {0};
-    if (node->op == OG_WHERE || node->op == OG_RARELY) {
+    if (og_selects(node->op)) {
         x[0] = operand(self, node, 0, position);
         if (x[0] && og_expr_is_constant(x[0]))
             return operand(self, node, x[0]->constant ? 1 : 2, position);
@@ -206,7 +206,8 @@ static const og_expr *through_elementwise(looker *self, const og_node *node, int
     x[1] = x[0] ? operand(self, node, node->operand_count - 1, position) : NULL;
     if (!x[1])
         return NULL;
-    return wrap(self, apply(self->pool, node->op, dtype == OG_BOOL, x[0], x[1]), node->dtype);
+    return wrap(self, og_apply_to_sizes(self->pool, node->op, dtype == OG_BOOL, x[0], x[1]),
+                node->dtype);
 }
 
 static const og_expr *element_at(looker *self, og_node *node, const og_expr *const *index)
@@ -259,7 +260,7 @@ static const og_expr *through_reduce(looker *self, const og_node *node)
     const og_expr *total = element(&sizes, x, 0);
     for (int64_t position = 1; total && position < count; position++) {
         const og_expr *next = element(&sizes, x, position);
-        total = next ? apply(self->pool, combine, false, total, next) : NULL;
+        total = next ? og_apply_to_sizes(self->pool, combine, false, total, next) : NULL;
     }
     return wrap(self, total, node->dtype);
 }

@@ -46,8 +46,7 @@ void og_note(og_diags *diags, og_span span, const char *format, ...)
 
 /* Counted from 1; 0 for a span with no source, or none that is text. */
 int og_span_line(og_span span);
-/* "model.og:4", without the folder, so that a library's bytes do not depend on where it is built.
- */
+/* "model.og:4", without the folder, so that a library is the same wherever it is built. */
 const char *og_span_place(og_arena *arena, og_span span);
 
 /* Every message with its file, line, column, source line and caret. */

@@ -1,3 +1,4 @@
+/* Evaluates one node, over whole arrays. */
 #include "ir/eval_array.h"
 
 #include <assert.h>

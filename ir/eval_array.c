@@ -19,7 +19,7 @@ void og_set_row_major_strides(og_array *array)
     }
 }
 
-bool og_array_is_dense(const og_array *array)
+static bool is_dense(const og_array *array)
 {
     og_array dense = *array;
     og_set_row_major_strides(&dense);
@@ -47,7 +47,7 @@ og_array og_array_of(const og_tensor *tensor)
 const og_tensor *og_array_tensor(og_arena *arena, const og_array *array)
 {
     og_array dense = *array;
-    if (!og_array_is_dense(array)) {
+    if (!is_dense(array)) {
         og_array_allocate(arena, &dense);
         og_array_copy(&dense, array);
     }

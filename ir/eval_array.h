@@ -6,7 +6,6 @@
 
 int64_t og_array_count(const og_array *array);
 void og_set_row_major_strides(og_array *array);
-bool og_array_is_dense(const og_array *array);
 
 /* Gives `array`, whose dtype and shape are set, room of its own. */
 void og_array_allocate(og_arena *arena, og_array *array);

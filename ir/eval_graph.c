@@ -1,3 +1,4 @@
+/* Evaluates a whole graph as a call would run it, with its checks and bindings. */
 #include "ir/eval.h"
 
 typedef struct run {

@@ -1,3 +1,4 @@
+/* What each elementwise op does to one element. */
 #include "ir/eval.h"
 
 #include <assert.h>

@@ -114,8 +114,7 @@ og_facts og_facts_about(og_exprs *pool, const og_expr *a, const og_expr *b);
 /* False means only that no proof was found. */
 bool og_prove_at_least(og_facts *facts, const og_expr *expr, int64_t min);
 
-/* a // b, for a positive b, if the bounds of what long division leaves over decide it; else NULL.
- */
+/* a // b, for a positive b, if the bounds of long division's remainder decide it; else NULL. */
 const og_expr *og_settled_quotient(og_facts *facts, const og_expr *a, const og_expr *b);
 
 #endif

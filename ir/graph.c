@@ -238,7 +238,8 @@ static void note_binding(void *state, const og_expr *part)
         latest->node = latest->bound_at[part->number];
 }
 
-int og_known_after(const og_timeline *timeline, const og_expr *expr)
+/* The id of the last node that `expr` has to wait for, or -1. */
+static int known_after(const og_timeline *timeline, const og_expr *expr)
 {
     latest_binding latest = {timeline->bound_at, -1};
     og_expr_walk(expr, note_binding, &latest);
@@ -258,9 +259,9 @@ og_timeline og_timeline_of(const og_graph *graph)
         OG_PUSH(arena, timeline.after[binding->node->id].symbols, binding->symbol);
     }
     og_each (check, graph->checks) {
-        int node = og_known_after(&timeline, check->holds);
+        int node = known_after(&timeline, check->holds);
         for (int i = 0; i < OG_MAX_CHECK_VALUES && check->values[i]; i++) {
-            int value_node = og_known_after(&timeline, check->values[i]);
+            int value_node = known_after(&timeline, check->values[i]);
             node = value_node > node ? value_node : node;
         }
         og_moment *moment = node < 0 ? &timeline.start : &timeline.after[node];

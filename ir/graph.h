@@ -124,8 +124,7 @@ typedef struct og_module {
 /* An empty graph, not yet in the module's list. */
 og_graph *og_graph_new(og_module *module, const char *name, og_span span);
 
-/* Appends a copy of `node`, whose arrays may be the caller's own. Checks nothing: see ir/build.h.
- */
+/* Appends a copy of `node`, and of its arrays. Checks nothing: see ir/build.h. */
 og_node *og_graph_add(og_graph *graph, const og_node *node);
 
 /* Calls `visit` on each extent of the node and on each size among its attributes. */
@@ -157,8 +156,7 @@ void og_view_index(og_exprs *pool, const og_node *view, const og_expr *const *in
 /* The message, with each value's expression in its place. */
 const char *og_check_text(og_arena *arena, const og_check *check);
 
-/* The symbols that get their values at one point of a call, and the checks that can then be made.
- */
+/* The symbols that get their values at one point of a call, and the checks then due. */
 typedef struct og_moment {
     OG_LIST(const og_expr *) symbols;
     OG_LIST(const og_check *) checks;
@@ -171,8 +169,6 @@ typedef struct og_timeline {
 } og_timeline;
 
 og_timeline og_timeline_of(const og_graph *graph);
-/* The id of the last node that `expr` has to wait for, or -1. */
-int og_known_after(const og_timeline *timeline, const og_expr *expr);
 
 /* "f32[N, 4]" */
 const char *og_type_text(og_arena *arena, og_dtype dtype, og_shape shape);

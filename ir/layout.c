@@ -106,8 +106,6 @@ const og_layout *og_intern_layout(og_module *module, const og_placement *placeme
 const og_layout *og_layout_new(og_module *module, og_span span, const og_placement *placement,
                                const int *shares, int count)
 {
-    if (!placement)
-        return NULL;
     if (count == placement->mesh_rank)
         return og_intern_layout(module, placement, shares);
     og_error(module->diags, span,
@@ -118,7 +116,7 @@ const og_layout *og_layout_new(og_module *module, og_span span, const og_placeme
     return NULL;
 }
 
-void og_print_shares(og_text *out, const og_layout *layout)
+static void print_shares(og_text *out, const og_layout *layout)
 {
     for (int axis = 0; axis < layout->placement->mesh_rank; axis++) {
         int share = layout->shares[axis];
@@ -135,7 +133,7 @@ const char *og_layout_text(og_arena *arena, const og_layout *layout)
 {
     og_text text = {.arena = arena};
     og_append(&text, "%s", layout->placement->name);
-    og_print_shares(&text, layout);
+    print_shares(&text, layout);
     return text.chars;
 }
 

@@ -24,8 +24,7 @@ typedef struct og_placement {
     const int *ranks; /* row-major over the mesh */
 } og_placement;
 
-/* What the ranks along one mesh axis hold: one of these, or else the tensor axis that they split.
- */
+/* What the ranks along one mesh axis hold: one of these, or the tensor axis that they split. */
 enum { OG_BROADCAST_SHARE = -1, OG_PARTIAL_SHARE = -2 };
 
 typedef struct og_layout {
@@ -37,8 +36,7 @@ typedef struct og_layout {
 const og_placement *og_placement_new(og_module *module, og_span span, const char *name,
                                      bool is_cuda, const int64_t *mesh, int mesh_rank,
                                      const int64_t *ranks, int rank_count);
-/* NULL, with an error, unless there is one share for each mesh axis. A NULL placement gives NULL.
- */
+/* NULL, with an error, unless there is one share for each mesh axis. */
 const og_layout *og_layout_new(og_module *module, og_span span, const og_placement *placement,
                                const int *shares, int count);
 
@@ -87,8 +85,6 @@ bool og_is_global(const og_graph *graph);
 /* The layout with these shares, or all broadcast for NULL. */
 const og_layout *og_intern_layout(og_module *module, const og_placement *placement,
                                   const int *shares);
-/* "(split(0), broadcast)" */
-void og_print_shares(og_text *out, const og_layout *layout);
 /* False for a NULL layout. */
 bool og_has_share(const og_layout *layout, int share);
 /* Into how many pieces a tensor axis is split. */

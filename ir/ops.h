@@ -129,6 +129,12 @@ static inline bool og_is_elementwise(og_op op)
     return op_class == OG_ARITHMETIC || op_class == OG_PREDICATE || op_class == OG_MATH;
 }
 
+/* Whether its first operand is a condition, which chooses between the other two. */
+static inline bool og_selects(og_op op)
+{
+    return op == OG_WHERE || op == OG_RARELY;
+}
+
 /* The value that reducing with OG_ADD, OG_MUL, OG_MINIMUM or OG_MAXIMUM starts from. */
 og_scalar og_identity(og_op combine, og_dtype dtype);
 

@@ -57,7 +57,7 @@ static bool is_scalar_fill(const og_node *node)
 
 bool og_prints_as_literal(const og_node *node, int operand)
 {
-    int first = node->op == OG_WHERE || node->op == OG_RARELY;
+    int first = og_selects(node->op);
     if (!og_is_elementwise(node->op) || operand < first || !is_scalar_fill(node->operands[operand]))
         return false;
     for (int i = first; i < node->operand_count; i++)

@@ -41,7 +41,7 @@ static bool source_is_sound(const og_graph *graph, const og_node *node)
 
 static bool elementwise_is_sound(const og_node *node)
 {
-    int first = node->op == OG_WHERE || node->op == OG_RARELY;
+    int first = og_selects(node->op);
     og_dtype dtype = node->operands[first]->dtype;
     bool shaped = false;
     for (int i = 0; i < node->operand_count; i++) {

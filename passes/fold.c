@@ -1,3 +1,4 @@
+/* Removes dead code, and rebuilds the graph through the rules of the other fold files. */
 #include "ir/layout.h"
 #include "passes/folder.h"
 #include "passes/passes.h"
@@ -76,7 +77,8 @@ void og_remove_dead_code(og_graph *graph)
     graph->nodes.count = kept;
 }
 
-void og_redirect(og_graph *graph, og_node *const *replacements)
+/* Points the ports and bindings at `replacements`, which go by the ids of the nodes they had. */
+static void redirect(og_graph *graph, og_node *const *replacements)
 {
     og_each (input, graph->inputs)
         if (input->node)
@@ -259,7 +261,7 @@ static void simplify(og_graph *graph)
         node->name = node->name ? node->name : model.name;
         record_remark(&folder, &said, old[id]);
     }
-    og_redirect(graph, replacements);
+    redirect(graph, replacements);
     og_exprs_take_overflow(graph->exprs);
 }
 
@@ -273,7 +275,7 @@ static void drop_layouts(og_graph *graph)
         node->layout = NULL;
         replacements[node->id] = node->op == OG_TO_GLOBAL ? operands[0] : node;
     }
-    og_redirect(graph, replacements);
+    redirect(graph, replacements);
     og_each (input, graph->inputs)
         input->layout = NULL;
     og_each (output, graph->outputs)

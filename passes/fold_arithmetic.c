@@ -44,7 +44,7 @@ static og_node *unchanged_operand(const og_node *node)
 {
     og_op op = node->op;
     og_node *x = node->operands[0], *y = node->operands[node->operand_count - 1];
-    if (op == OG_WHERE || op == OG_RARELY) {
+    if (og_selects(op)) {
         if (x->op == OG_FILL)
             return node->operands[x->attributes.value.bits ? 1 : 2];
         return node->operands[1] == y ? y : NULL;

@@ -49,7 +49,5 @@ void og_precompute(og_graph *graph);
 
 /* Drops the nodes and the bindings that no output and no check needs. */
 void og_remove_dead_code(og_graph *graph);
-/* Points the ports and bindings at `replacements`, which go by the ids of the nodes they had. */
-void og_redirect(og_graph *graph, og_node *const *replacements);
 
 #endif

@@ -15,7 +15,8 @@ typedef struct og_pass_options {
 /* After: no node is dead and, when optimising, no two are equal and no simplification applies. */
 bool og_fold(og_graph *graph, const og_pass_options *options);
 
-/* After: every node is one rank's piece, and conversions are collectives. */
+/* After: every node is one rank's piece, and conversions are collectives. When optimising, what is
+ * computed from weights alone is a weight too. */
 bool og_shard(og_graph *graph, const og_pass_options *options);
 
 /* After: graph->program computes the outputs. */

@@ -3,13 +3,6 @@
 
 #include <string.h>
 
-static bool has_room(og_elaborator *elaborator, int rank)
-{
-    if (rank > OG_MAX_RANK)
-        og_fail(elaborator, "a tensor may have at most %d axes", OG_MAX_RANK);
-    return rank <= OG_MAX_RANK;
-}
-
 /* The extent that -1 stands for. */
 static const og_expr *remaining_extent(og_elaborator *elaborator, const og_node *x,
                                        const og_expr *known)
@@ -143,7 +136,7 @@ static og_value squeeze(og_elaborator *elaborator, const og_value *arguments)
 og_node *og_insert_axes(og_elaborator *elaborator, og_node *x, og_axis_set axes)
 {
     int rank = x ? x->shape.rank + __builtin_popcount(axes) : 0;
-    if (!x || !has_room(elaborator, rank))
+    if (!x || !og_rank_fits(&elaborator->builder, rank))
         return NULL;
     const og_expr *extents[OG_MAX_RANK];
     for (int axis = 0, taken = 0; axis < rank; axis++)
@@ -159,7 +152,7 @@ static og_value unsqueeze(og_elaborator *elaborator, const og_value *arguments)
     if (!x || (og_is_none(given) && !og_mismatch(elaborator, given, "an axis")))
         return OG_FAILED;
     int rank = x->shape.rank + (given.kind == OG_VALUE_LIST ? given.count : 1);
-    return has_room(elaborator, rank) && og_as_axes(elaborator, given, rank, &axes)
+    return og_rank_fits(&elaborator->builder, rank) && og_as_axes(elaborator, given, rank, &axes)
                ? og_tensor_value(og_insert_axes(elaborator, x, axes))
                : OG_FAILED;
 }
