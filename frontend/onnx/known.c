@@ -80,7 +80,9 @@ static og_value literals_of(og_onnx_importer *importer, og_value value, const og
     if (tensor->rank == 0)
         return literal_of(og_tensor_at(tensor, 0));
     if (count > MOST_KNOWN_ELEMENTS) {
-        og_mismatch(importer->elaborator, value, "a short list");
+        og_mismatch(
+            importer->elaborator, value,
+            og_format(importer->arena, "a list of at most %d elements", MOST_KNOWN_ELEMENTS));
         return OG_FAILED;
     }
     if (!og_onnx_spend(importer, (size_t)count))

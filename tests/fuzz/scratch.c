@@ -3,14 +3,13 @@
  */
 #include "tests/fuzz/fuzz.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 int real_open(const char *path, int flags, ...) __asm__("__real_open");
 char *real_realpath(const char *path, char *resolved) __asm__("__real_realpath");
@@ -46,15 +45,15 @@ char *confined_realpath(const char *path, char *resolved)
     return is_hidden(path) ? NULL : real_realpath(path, resolved);
 }
 
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status, (void)kind, (void)place;
+    return remove(path);
+}
+
 static void remove_folder(void)
 {
-    DIR *entries = opendir(folder);
-    if (!entries)
-        return;
-    for (const struct dirent *entry; (entry = readdir(entries));)
-        unlinkat(dirfd(entries), entry->d_name, 0);
-    closedir(entries);
-    rmdir(folder);
+    nftw(folder, remove_entry, 1, FTW_DEPTH | FTW_PHYS);
 }
 
 /* What inputs may refer to: lib.og, and w.npy, which also serves as external data. */

@@ -272,6 +272,9 @@ HOSTILE = {
     "limit is about 400,000": lambda: parse(ENDLESS.replace('"", go', 'n, ""'), n=i64(2**62)),
     "more than 1000000 ops": lambda: parse(SWELLING, go=np.array(True)),
     "unrolled into 1099511627776 parts": lambda: parse(SHREDDING),
+    "at most 65536 elements": lambda: parse(
+        "g (float x) => (float y) { y = Squeeze(x, axes) }", axes=i64([0] * 65537)
+    ),
     "more than 256 attributes": with_many_attributes,
     "too large to make dense": with_vast_sparse_weight,
     "far more entries": lambda: b"\x08\x08" + field(7, b"\x2a\x00" * 3_000_000),
