@@ -156,11 +156,12 @@ static bool find_input(const binder *bind, const og_port *port, og_tensor *tenso
     og_error(bind->diags, port->span, "input '%s' (%s) is not given; add %s=%s", port->name,
              og_type_text(bind->arena, port->dtype, port->shape), port->name,
              port->shape.rank ? "FILE.npy" : "VALUE");
-    og_each (file, bind->arguments->files)
-        if ((*file)->entries.count)
-            og_note(bind->diags, OG_NOWHERE,
-                    "'%s' has no tensor of that name; to use another, write as in %s=%s:%s",
-                    (*file)->path, port->name, (*file)->path, (*file)->entries.items[0].name);
+    const og_tensor_file *file =
+        bind->arguments->files.count ? bind->arguments->files.items[0] : NULL;
+    if (file && file->entries.count)
+        og_note(bind->diags, OG_NOWHERE,
+                "'%s' has no tensor of that name; name another, as in %s=%s:%s", file->path,
+                port->name, file->path, file->entries.items[0].name);
     return false;
 }
 
