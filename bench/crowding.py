@@ -108,5 +108,5 @@ def run(options: Options) -> list[Table]:
         table.cells.append([crowd.name, *(f"{figure:.2f}" for figure in figures)])
     times = ", ".join(f"{name} {microseconds(seconds)} µs" for name, seconds in alone.items())
     table.notes.append(f"Alone, on {options.threads} threads: {times}.")
-    table.notes.append("These are means over a turn, from C. `many` is 16 kernels, and the others one.")
+    table.notes.append("Times are means, from C. `many` is 16 kernels, and the others one.")
     return [table]
