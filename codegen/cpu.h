@@ -9,6 +9,10 @@
 /* After the slots of this many locals there is a spare one, for the scratch buffer. */
 enum { OG_MAX_LOCALS = 4 };
 
+/* Loops are chosen for this many lanes on every CPU, so that the variants of one library agree on
+ * their scratch space. */
+enum { OG_NOMINAL_LANES = 8 };
+
 /* A buffer on a task's stack. Its slot follows the kernel's own. */
 typedef struct og_local {
     og_dtype dtype;
@@ -26,7 +30,7 @@ typedef struct og_prefetch {
 typedef enum og_tail {
     OG_TAIL_MASKED,
     OG_TAIL_SCALAR,
-    OG_TAIL_OVERLAPPED, /* by a whole vector that ends where they do */
+    OG_TAIL_OVERLAPPED, /* by a whole vector that ends where they do; masked if the stage reduces */
 } og_tail;
 
 /* How a kernel's loops map to tasks and lanes. The tasks are a grid: one for each point of `rows`,
@@ -86,6 +90,7 @@ typedef struct og_task {
     /* For the task at hand: */
     LLVMValueRef begin, end;           /* of the block */
     LLVMValueRef band_begin, band_end; /* of `across` */
+    bool reducing;                     /* so no element may be done twice */
     LLVMValueRef phase, chunk, chunks; /* NULL if the kernel is never chunked */
 } og_task;
 

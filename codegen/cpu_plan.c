@@ -4,10 +4,6 @@
 #include <math.h>
 
 enum {
-    NOMINAL_EXTENT = 256, /* stands for a size that is not known yet */
-    /* The choice of loop is made for this many lanes on every CPU, so that the variants of one
-     * library agree on their scratch space. */
-    NOMINAL_LANES = 8,
     BLOCK = 1024, /* a page of f32: little overhead for each task, and its totals stay in L1 */
     RESIDENT_BLOCK = 64, /* with no memory to stream, small blocks make more tasks to share */
     MOST_CHUNKS = 64,
@@ -16,7 +12,7 @@ enum {
 
 static double estimate(const og_expr *expr)
 {
-    int64_t value = og_expr_estimate(expr, NOMINAL_EXTENT);
+    int64_t value = og_expr_estimate(expr, OG_TYPICAL_EXTENT);
     return value > 1 ? (double)value : 1;
 }
 
@@ -25,7 +21,7 @@ static double access_cost(og_exprs *pool, const og_expr *index, const og_expr *l
     const og_expr *stride = og_expr_stride(pool, index, loop);
     if (!stride || !og_expr_is_constant(stride) || stride->constant < -1 ||
         stride->constant > OG_LONGEST_SHORT_STRIDE)
-        return 3 * NOMINAL_LANES;
+        return 3 * OG_NOMINAL_LANES;
     return stride->constant == 1 || stride->constant == 0 ? 1 : 2 + (double)stride->constant;
 }
 
@@ -39,11 +35,11 @@ static double vector_cost(og_graph *graph, const og_cpu_plan *plan, og_expr_list
     og_each (index, indices)
         cost +=
             access_cost(graph->exprs, *index, loop) / ((*index)->loops & OG_INNER_LOOPS ? 1 : row);
-    cost *= ceil(extent / NOMINAL_LANES) * NOMINAL_LANES / extent;
+    cost *= ceil(extent / OG_NOMINAL_LANES) * OG_NOMINAL_LANES / extent;
     if (loop->loops & OG_OUTER_LOOPS)
         return cost + 1; /* its totals are in memory */
     /* Gathering the lanes' results costs the same for a short row as for a long one. */
-    return cost + 12.0 * kernel->stages.count * NOMINAL_LANES / row;
+    return cost + 12.0 * kernel->stages.count * OG_NOMINAL_LANES / row;
 }
 
 /* Whether each step of the inner loops finds the lanes' elements where the last step's were. */
@@ -199,34 +195,46 @@ static void choose_width(og_graph *graph, og_cpu_plan *plan, const og_cpu *cpu)
  * random numbers must begin where one of Philox's blocks does. */
 static bool may_overlap(og_graph *graph, const og_cpu_plan *plan)
 {
+    const og_kernel *kernel = plan->kernel;
     const og_expr *extent = og_loop_extent(plan->vector);
-    if (plan->across || !og_expr_is_constant(extent) ||
-        (extent->constant - 1) % plan->block + 1 < plan->lanes)
+    int64_t last_piece =
+        plan->along_rows ? extent->constant : (extent->constant - 1) % plan->block + 1;
+    if (plan->across || plan->scratch_cells || !og_expr_is_constant(extent) ||
+        last_piece < plan->lanes)
         return false;
-    og_value_list values = og_kernel_values(graph->arena, plan->kernel);
+    og_value_list values = og_kernel_values(graph->arena, kernel);
     og_each (item, values) {
         const og_value *value = *item;
-        if (value->kind == OG_VALUE_LOAD ? plan->kernel->slots.items[value->slot].written
-                                         : value->op == OG_RANDOM)
+        bool is_loaded = value->kind == OG_VALUE_LOAD && value->slot < kernel->slots.count;
+        if (is_loaded ? kernel->slots.items[value->slot].written : value->op == OG_RANDOM)
             return false;
     }
     return true;
 }
 
-/* Masks are slow for stores on some CPUs, and for strides on all. */
-static og_tail choose_tail(og_graph *graph, const og_cpu_plan *plan)
+static bool has_records(og_graph *graph, const og_cpu_plan *plan)
 {
-    if (plan->kernel->kind != OG_KERNEL_MAP || !plan->vector)
-        return scatters_lanes(plan) ? OG_TAIL_SCALAR : OG_TAIL_MASKED;
-    if (may_overlap(graph, plan))
-        return OG_TAIL_OVERLAPPED;
     og_expr_list indices = og_kernel_indices(graph->arena, plan->kernel);
     og_each (index, indices) {
         const og_expr *stride = og_expr_stride(graph->exprs, *index, plan->vector);
         if (plan->copies > 1 && (!stride || stride->max > 2))
-            return OG_TAIL_SCALAR;
+            return true;
     }
-    return OG_TAIL_MASKED;
+    return false;
+}
+
+/* Masks are slow for stores on some CPUs, and for strides on all. */
+static og_tail choose_tail(og_graph *graph, const og_cpu_plan *plan)
+{
+    og_kernel_kind kind = plan->kernel->kind;
+    if (!plan->vector || kind == OG_KERNEL_SCAN || (kind != OG_KERNEL_MAP && !plan->along_rows))
+        return OG_TAIL_MASKED;
+    if (kind == OG_KERNEL_MAP && may_overlap(graph, plan))
+        return OG_TAIL_OVERLAPPED;
+    if (kind == OG_KERNEL_SCATTER || has_records(graph, plan))
+        return OG_TAIL_SCALAR;
+    return kind == OG_KERNEL_REDUCE && may_overlap(graph, plan) ? OG_TAIL_OVERLAPPED
+                                                                : OG_TAIL_MASKED;
 }
 
 og_cpu_plan og_plan_kernel(og_program *program, const og_kernel *kernel, const og_cpu *cpu)

@@ -5,6 +5,9 @@
  * takes more than 16 f32 steps, so the error does not grow with the length. */
 enum { RUN = 512, LONGEST_PLAIN_SUM = 2048 };
 
+/* In vector instructions. Below this, scanning several registers costs more than it hides. */
+enum { LIGHTEST_INTERLEAVED_SCAN = 24 };
+
 /* One variable for each of a sweep's widths. */
 typedef struct {
     LLVMValueRef wide, narrow;
@@ -59,7 +62,8 @@ static bool notes_nans(const og_value *reduced)
 
 static LLVMValueRef no_flags(og_unit *unit, const og_value *reduced, int lanes)
 {
-    return LLVMConstNull(og_lanes_of(reduced->dtype == OG_F64 ? unit->i64 : unit->i32, lanes / 2));
+    return LLVMConstNull(
+        og_lanes_of(reduced->dtype == OG_F64 ? unit->i64 : unit->i32, (lanes + 1) / 2));
 }
 
 static accumulator start(row *r, const og_value *reduced)
@@ -108,7 +112,7 @@ static void accumulate(og_task *task, void *state)
         og_set(unit, partial, step(unit, a->reduced, og_get(unit, partial), x));
         if (!notes_nans(a->reduced))
             continue;
-        int half = e->lanes / 2;
+        int half = (e->lanes + 1) / 2;
         LLVMValueRef flags = wide ? a->unordered.wide : a->unordered.narrow;
         LLVMValueRef low = og_take_lanes(unit, x, 0, 1, half),
                      high = og_take_lanes(unit, x, half, 1, half);
@@ -217,7 +221,8 @@ static void run_row(og_stage_run *run, LLVMValueRef begin, LLVMValueRef end, voi
         end_run(r);
         og_end_for(unit, &runs);
     } else {
-        og_sweep(task, begin, end, run->running ? 1 : plan->interleave,
+        bool is_light_scan = run->running && plan->cost <= LIGHTEST_INTERLEAVED_SCAN;
+        og_sweep(task, begin, end, is_light_scan ? 1 : plan->interleave,
                  run->running ? scan : accumulate, r);
     }
     og_close_scope(&task->emitter, scope);
@@ -229,6 +234,7 @@ void og_run_along_rows(og_stage_run *run)
     og_task *task = run->task;
     og_unit *unit = task->unit;
     int count = run->stage->reductions.count;
+    task->reducing = count > 0;
     row r = {run, og_sweep_widths(task, task->plan->interleave),
              OG_ARRAY(unit->arena, accumulator, count), false};
     for (int i = 0; i < count; i++)

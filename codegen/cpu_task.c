@@ -67,6 +67,12 @@ static bool fills(const og_task *task, int lanes)
                       0);
 }
 
+static og_tail tail_of(const og_task *task)
+{
+    og_tail tail = task->plan->tail;
+    return tail == OG_TAIL_OVERLAPPED && task->reducing ? OG_TAIL_MASKED : tail;
+}
+
 og_widths og_sweep_widths(const og_task *task, int interleave)
 {
     const og_cpu_plan *plan = task->plan;
@@ -77,10 +83,10 @@ og_widths og_sweep_widths(const og_task *task, int interleave)
         wide /= 2;
     if (fills(task, wide))
         return (og_widths){.wide = wide};
-    if (plan->tail == OG_TAIL_SCALAR && !fills(task, narrow))
+    if (tail_of(task) == OG_TAIL_SCALAR && !fills(task, narrow))
         return (og_widths){wide, 1};
     /* Where masks are emulated, the code for one grows with its lanes. */
-    while (plan->tail == OG_TAIL_MASKED && narrow > 8 && !task->cpu->has_mask_registers &&
+    while (tail_of(task) == OG_TAIL_MASKED && narrow > 8 && !task->cpu->has_mask_registers &&
            !fills(task, narrow))
         narrow /= 2;
     return (og_widths){wide > plan->lanes ? wide : 0, narrow};
@@ -96,7 +102,7 @@ static void sweep_by(og_task *task, LLVMValueRef begin, LLVMValueRef end, int la
     e->vector = task->plan->vector;
     e->lanes = lanes;
     e->register_lanes = task->plan->lanes;
-    bool overlaps = has_tail && task->plan->tail == OG_TAIL_OVERLAPPED;
+    bool overlaps = has_tail && tail_of(task) == OG_TAIL_OVERLAPPED;
     og_provide(e, e->vector,
                overlaps ? og_least(unit, loop.counter, og_sub(unit, end, loop.step))
                         : loop.counter);
@@ -246,8 +252,10 @@ LLVMValueRef og_emit_task(og_unit *unit, og_graph *graph, const og_cpu_plan *pla
     for (int i = 0; i < plan->locals.count; i++) {
         const og_local *local = &plan->locals.items[i];
         e->slots[kernel->slots.count + i] =
-            og_stack_array(unit, og_storage_type(unit, local->dtype), local->count);
+            og_stack_array(unit, og_storage_type(unit, local->dtype), local->count + plan->lanes);
     }
+    e->first_padded_slot = kernel->slots.count;
+    e->padded_slots = plan->locals.count;
     og_note_fields(e, kernel);
     if (!unit->options->unoptimised)
         choose_streams(&task);

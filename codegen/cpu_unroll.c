@@ -4,9 +4,8 @@
 
 enum {
     SHORT = 4,              /* worth writing out whatever its accesses are like */
-    MOST_COPIES = 16,       /* past that, a row fills enough of its vectors */
-    LARGEST_WINDOW = 32,    /* which overlaps the next, and so is no row */
-    FEWEST_ROWS = 8,        /* that give the lanes something to do */
+    LONGEST_ROW = 16,       /* of a reduction: past that, it fills enough of its vectors */
+    MOST_COPIES = 32,       /* of a window, which overlaps the next; or of several loops together */
     LARGEST_UNROLLED = 600, /* vector instructions */
 };
 
@@ -27,31 +26,40 @@ static bool has_stride(og_exprs *pool, const og_expr *index, const og_expr *loop
 typedef struct {
     og_values *values;
     int count;
-    og_substitution at[LARGEST_WINDOW];
-    og_rewriter points[LARGEST_WINDOW];
+    og_substitution at[MOST_COPIES];
+    og_rewriter points[MOST_COPIES];
 } nest;
 
-static void settle(nest *n, const og_value *old, const og_value *replacement)
+/* Long sums go by halves, so that their additions need not wait for each other. */
+static const og_value *combine(nest *n, const og_value *total, int first, int count)
 {
-    for (int i = 0; i < n->count; i++)
-        og_rewrite_as(&n->points[i], old, replacement);
+    if (count == 1)
+        return og_rewrite_value(&n->points[first], total->operands[0]);
+    int left = count <= SHORT ? count - 1 : count / 2;
+    const og_value *x = combine(n, total, first, left);
+    return og_value_apply(n->values, total->op, x, combine(n, total, first + left, count - left),
+                          NULL);
 }
 
-/* Each total starts as it would in a loop. A float sum's +0 is the only start that can show. */
-static void write_out(nest *n, const og_value *total)
+static void write_out_reduction(nest *n, const og_value *reduced)
 {
-    bool is_running = total->kind == OG_VALUE_RUNNING;
-    bool from_zero = !is_running && total->op == OG_ADD && og_dtype_is(total->dtype, OG_FLOATING);
-    const og_value *so_far =
-        from_zero ? og_value_constant(n->values, (og_scalar){total->dtype, 0}) : NULL;
+    const og_value *result = combine(n, reduced, 0, n->count);
+    /* A loop would start from +0, and so never give -0. */
+    if (reduced->op == OG_ADD && og_dtype_is(reduced->dtype, OG_FLOATING))
+        result = og_value_apply(n->values, OG_ADD, result,
+                                og_value_constant(n->values, (og_scalar){reduced->dtype, 0}), NULL);
+    for (int i = 0; i < n->count; i++)
+        og_rewrite_as(&n->points[i], reduced, result);
+}
+
+static void write_out_scan(nest *n, const og_value *running)
+{
+    const og_value *so_far = NULL;
     for (int i = 0; i < n->count; i++) {
-        const og_value *term = og_rewrite_value(&n->points[i], total->operands[0]);
-        so_far = so_far ? og_value_apply(n->values, total->op, so_far, term, NULL) : term;
-        if (is_running)
-            og_rewrite_as(&n->points[i], total, so_far);
+        const og_value *term = og_rewrite_value(&n->points[i], running->operands[0]);
+        so_far = so_far ? og_value_apply(n->values, OG_ADD, so_far, term, NULL) : term;
+        og_rewrite_as(&n->points[i], running, so_far);
     }
-    if (!is_running)
-        settle(n, total, so_far);
 }
 
 /* Each store's copies come together, so that they can be interleaved. */
@@ -89,9 +97,9 @@ static og_kernel *unroll_inner_loops(og_values *values, const og_kernel *kernel,
     og_each (stage, kernel->stages) {
         const og_value *running = og_running_of(arena, stage);
         if (running)
-            write_out(n, running);
+            write_out_scan(n, running);
         og_each (reduced, stage->reductions)
-            write_out(n, *reduced);
+            write_out_reduction(n, *reduced);
         copy_stores(arena, &map->last, stage, n->points, count);
     }
     copy_stores(arena, &map->last, &kernel->last, n->points, 1);
@@ -150,10 +158,10 @@ static int short_nest(og_graph *graph, const og_kernel *kernel)
 {
     const og_expr *count = og_iteration_count(graph->exprs, kernel->inner);
     if (kernel->kind == OG_KERNEL_MAP || kernel->kind == OG_KERNEL_SCATTER ||
-        !og_expr_is_constant(count) || count->constant > LARGEST_WINDOW ||
-        og_iteration_count(graph->exprs, kernel->outer)->max < FEWEST_ROWS)
+        !og_expr_is_constant(count) || count->constant > MOST_COPIES ||
+        og_iteration_count(graph->exprs, kernel->outer)->max < OG_NOMINAL_LANES)
         return 0;
-    return count->constant <= MOST_COPIES || slides(graph, kernel) ? (int)count->constant : 0;
+    return count->constant <= LONGEST_ROW || slides(graph, kernel) ? (int)count->constant : 0;
 }
 
 /* Whether a loop picks among the parts of a concatenation, or among neighbours in memory that some
@@ -173,46 +181,82 @@ static bool picks_parts(og_graph *graph, const og_kernel *kernel, const og_expr 
     return false;
 }
 
-/* Whether a loop only picks the fields of records that can be moved whole, and does not fill
- * vectors as it is. */
-static bool picks_fields(og_graph *graph, const og_kernel *kernel, const og_expr *loop)
+/* Whether the lanes could move whole records, if they went along another loop than this. */
+static bool suits_records(og_graph *graph, const og_kernel *kernel, const og_expr *loop)
 {
-    bool only_fields = og_loop_extent(loop)->constant % 8 != 0;
+    bool suits = true;
     og_value_list values = og_kernel_values(graph->arena, kernel);
     og_each (item, values) {
         const og_value *value = *item;
         if (value->kind == OG_VALUE_LOAD && (value->loops & loop->loops))
-            only_fields &= has_stride(graph->exprs, value->index, loop, 1) &&
-                           og_dtype_bytes(value->dtype) >= 4;
-        only_fields &= value->kind != OG_VALUE_GUARDED;
+            suits &= og_dtype_bytes(value->dtype) >= 4;
+        suits &= value->kind != OG_VALUE_GUARDED;
     }
-    og_each (store, kernel->last.stores)
-        only_fields &= og_dtype_bytes(store->value->dtype) >= 4;
-    return only_fields;
+    for (int i = 0; i <= kernel->stages.count; i++)
+        og_each (store, og_stage_of(kernel, i)->stores)
+            suits &= og_dtype_bytes(store->value->dtype) >= 4;
+    return suits;
 }
 
-/* The next outer loop to write out, given that `copies` have been made already; or NULL. */
-static const og_expr *short_outer_loop(og_graph *graph, const og_kernel *kernel, int64_t copies)
+/* A loop's extent if that is a constant of at most `most`; else 0. */
+static int extent_up_to(const og_expr *loop, int most)
 {
-    int last = kernel->outer.count - 1;
-    for (int position = last; position >= 0 && position >= last - 1; position--) {
-        const og_expr *loop = kernel->outer.items[position], *extent = og_loop_extent(loop);
-        if (!og_expr_is_constant(extent) || extent->constant > MOST_COPIES / copies)
-            continue;
-        bool is_short = extent->constant <= SHORT;
-        if (kernel->kind == OG_KERNEL_REDUCE) {
-            if (is_short && picks_parts(graph, kernel, loop, OG_INNER_LOOPS))
-                return loop;
-        } else if (kernel->kind != OG_KERNEL_MAP || last == 0) {
-            return NULL;
-        } else if (position < last) {
-            if (is_short && picks_parts(graph, kernel, loop, kernel->outer.items[last]->loops))
-                return loop;
-        } else if (is_short ||
-                   (picks_fields(graph, kernel, loop) &&
-                    og_loop_extent(kernel->outer.items[last - 1])->max >= FEWEST_ROWS)) {
-            return loop;
-        }
+    const og_expr *extent = og_loop_extent(loop);
+    return og_expr_is_constant(extent) && extent->constant <= most ? (int)extent->constant : 0;
+}
+
+/* Whether writing out a map's last loops, in `room` copies, would leave a long one last. */
+static bool uncovers_long_loop(const og_kernel *kernel, int room)
+{
+    for (int i = kernel->outer.count - 1; i >= 0 && room > 0; i--) {
+        if (og_loop_extent(kernel->outer.items[i])->max >= OG_NOMINAL_LANES)
+            return true;
+        int extent = extent_up_to(kernel->outer.items[i], room);
+        room = extent ? room / extent : 0;
+    }
+    return false;
+}
+
+static const og_expr *short_loop_of_map(og_graph *graph, const og_kernel *kernel, int room)
+{
+    if (kernel->outer.count < 2)
+        return NULL;
+    const og_expr *last = og_last_loop(kernel->outer);
+    const og_expr *before = kernel->outer.items[kernel->outer.count - 2];
+    int most = room < SHORT ? room : SHORT;
+    if (extent_up_to(last, most) ||
+        (extent_up_to(last, OG_NOMINAL_LANES - 1) && uncovers_long_loop(kernel, room) &&
+         suits_records(graph, kernel, last)))
+        return last;
+    /* This does away with guards, or with passes over memory. */
+    return extent_up_to(before, most) && picks_parts(graph, kernel, before, last->loops) ? before
+                                                                                         : NULL;
+}
+
+/* As when the columns of a long, narrow table are summed. */
+static const og_expr *short_loop_of_reduction(og_graph *graph, const og_kernel *kernel, int room)
+{
+    const og_expr *last = og_last_loop(kernel->outer);
+    int extent = last ? extent_up_to(last, room < LONGEST_ROW ? room : LONGEST_ROW) : 0;
+    if (!extent || !picks_parts(graph, kernel, last, OG_INNER_LOOPS))
+        return NULL;
+    return extent <= SHORT || (extent % OG_NOMINAL_LANES && suits_records(graph, kernel, last))
+               ? last
+               : NULL;
+}
+
+/* The next outer loop to write out, in at most `room` copies; or NULL. */
+static const og_expr *short_outer_loop(og_graph *graph, const og_kernel *kernel, int room)
+{
+    const og_expr *last = og_last_loop(kernel->outer);
+    switch (kernel->kind) {
+    case OG_KERNEL_MAP: return short_loop_of_map(graph, kernel, room);
+    case OG_KERNEL_REDUCE: return short_loop_of_reduction(graph, kernel, room);
+    /* An update that reads what a masked store has just written would wait for it. */
+    case OG_KERNEL_SCATTER:
+        return kernel->outer.count == 1 && extent_up_to(last, SHORT) ? last : NULL;
+    case OG_KERNEL_SCAN:
+    case OG_KERNEL_CONTRACT: break;
     }
     return NULL;
 }
@@ -230,15 +274,15 @@ static bool adopt_if_small(og_arena *arena, og_cpu_plan *plan, og_kernel *unroll
 void og_unroll_short_loops(og_values *values, og_cpu_plan *plan)
 {
     og_graph *graph = values->graph;
-    int points = short_nest(graph, plan->kernel), copies = 1;
+    int points = short_nest(graph, plan->kernel), room = MOST_COPIES;
     if (points)
         adopt_if_small(graph->arena, plan, unroll_inner_loops(values, plan->kernel, points),
                        points);
-    for (const og_expr *loop; (loop = short_outer_loop(graph, plan->kernel, copies));) {
+    for (const og_expr *loop; (loop = short_outer_loop(graph, plan->kernel, room));) {
         int count = (int)og_loop_extent(loop)->constant;
         if (!adopt_if_small(graph->arena, plan, unroll_outer_loop(values, plan->kernel, loop),
                             count))
             return;
-        copies *= count;
+        room /= count;
     }
 }

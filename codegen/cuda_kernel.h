@@ -18,8 +18,6 @@ enum {
     OG_GPU_SHARED_SPACE = 3,
     /* Leaves room for the threads that are past the end of a loop. */
     OG_NARROW_LIMIT = INT32_MAX - (1 << 22),
-    /* For choosing a schedule before the sizes are known. */
-    OG_GPU_NOMINAL_SIZE = 256,
 };
 
 typedef enum og_gpu_parameter_kind {

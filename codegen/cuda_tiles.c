@@ -57,7 +57,7 @@ bool og_gpu_suits_tiled_product(const og_kernel *kernel)
         double extent = 1;
         og_each (loop, kernel->outer)
             if ((*loop)->loops & own_loops(product, which))
-                extent *= (double)og_expr_estimate(og_loop_extent(*loop), OG_GPU_NOMINAL_SIZE);
+                extent *= (double)og_expr_estimate(og_loop_extent(*loop), OG_TYPICAL_EXTENT);
         if (extent < THINNEST)
             return false;
     }

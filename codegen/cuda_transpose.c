@@ -19,7 +19,7 @@ typedef struct transpose {
 
 static bool is_long(const og_expr *loop)
 {
-    return og_expr_estimate(og_loop_extent(loop), OG_GPU_NOMINAL_SIZE) >= SHORTEST_TILED_EXTENT;
+    return og_expr_estimate(og_loop_extent(loop), OG_TYPICAL_EXTENT) >= SHORTEST_TILED_EXTENT;
 }
 
 static transpose find_transpose(og_gpu_module *module, const og_kernel *kernel)

@@ -12,6 +12,9 @@
 /* Up to this stride, a CPU accesses whole vectors and shuffles them. */
 enum { OG_LONGEST_SHORT_STRIDE = 8 };
 
+/* Stands for a size that is not known yet, when a schedule is chosen. */
+enum { OG_TYPICAL_EXTENT = 256 };
+
 typedef struct og_emitter og_emitter;
 
 struct og_emitter {
@@ -32,8 +35,10 @@ struct og_emitter {
     int register_lanes; /* of a CPU, which lets short strides be shuffled */
     int alignment;      /* of every unmasked access to consecutive lanes, up to their size */
     const LLVMValueRef *streaming; /* by slot, NULL or an i1: stores should bypass the cache */
-    bool masks_are_slow;           /* so it pays to branch around a mask that is full */
-    LLVMValueRef overflowed;       /* an i1, into which index arithmetic ors its overflows */
+    /* A whole vector may be stored in these, in place of one with lanes missing from its end. */
+    int first_padded_slot, padded_slots;
+    bool masks_are_slow;     /* so it pays to branch around a mask that is full */
+    LLVMValueRef overflowed; /* an i1, into which index arithmetic ors its overflows */
     /* a / divisor, for a >= 0 and a divisor that is not a constant; if that is 0, any value will
      * do. NULL, here or as the result, leaves it to the hardware. */
     LLVMValueRef (*divide)(og_emitter *emitter, LLVMValueRef a, const og_expr *divisor);

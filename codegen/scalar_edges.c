@@ -4,7 +4,7 @@
  */
 #include "codegen/scalar_access.h"
 
-enum { NOMINAL_EXTENT = 256, HEAVIEST = 256 };
+enum { HEAVIEST = 256 };
 
 typedef struct {
     og_emitter *emitter;
@@ -16,8 +16,8 @@ static int64_t in_the_middle(void *state, const og_expr *leaf)
 {
     (void)state;
     if (leaf->kind == OG_EXPR_SYMBOL)
-        return og_expr_estimate(leaf, NOMINAL_EXTENT);
-    return og_expr_estimate(leaf->lhs, NOMINAL_EXTENT) / 2;
+        return og_expr_estimate(leaf, OG_TYPICAL_EXTENT);
+    return og_expr_estimate(leaf->lhs, OG_TYPICAL_EXTENT) / 2;
 }
 
 static int64_t likely_value(straightener *s, const og_expr *expr)
@@ -40,7 +40,7 @@ static const og_expr *straighten_division(straightener *s, const og_expr *expr, 
 {
     og_exprs *pool = s->emitter->exprs;
     int64_t quotient = likely_value(s, og_expr_div(pool, a, b));
-    int64_t length = og_expr_estimate(og_loop_extent(s->emitter->vector), NOMINAL_EXTENT);
+    int64_t length = og_expr_estimate(og_loop_extent(s->emitter->vector), OG_TYPICAL_EXTENT);
     s->failed |= likely_value(s, b) < length / 2 || quotient < -1 || quotient > 1;
     if (s->failed)
         return expr;

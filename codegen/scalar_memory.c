@@ -264,6 +264,12 @@ void og_store_whole(const og_access *a, const LLVMValueRef *vectors, int count)
     og_end_if(unit, &branch);
 }
 
+static bool is_padded(const og_access *a)
+{
+    const og_emitter *e = a->emitter;
+    return a->slot >= e->first_padded_slot && a->slot < e->first_padded_slot + e->padded_slots;
+}
+
 static void store_lanes(const og_access *a, LLVMValueRef value, LLVMValueRef mask)
 {
     og_emitter *e = a->emitter;
@@ -271,7 +277,7 @@ static void store_lanes(const og_access *a, LLVMValueRef value, LLVMValueRef mas
         og_put(e->unit, og_first_address(a, 0), value);
     else if (a->stride != 1)
         og_masked_store(e->unit, addresses_of(a), value, mask ? mask : all_lanes(e));
-    else if (mask)
+    else if (mask && !is_padded(a))
         og_masked_store(e->unit, og_first_address(a, 0), value, mask);
     else
         og_store_whole(a, &value, 1);

@@ -1,7 +1,7 @@
 /* Philox 4x32-10: see og_random for the counter and the key. */
 #include "codegen/scalar.h"
 
-enum { WORDS = 4, ROUNDS = 10 };
+enum { WORDS = 4, ROUNDS = 10, WIDEST_STEP = 16 };
 
 static const uint32_t multipliers[] = {0xd2511f53, 0xcd9e8d57};
 static const uint32_t key_steps[] = {0x9e3779b9, 0xbb67ae85};
@@ -51,14 +51,20 @@ static LLVMValueRef low_word(og_unit *unit, LLVMValueRef x)
     return LLVMBuildTrunc(unit->builder, x, og_shaped_like(unit->i32, x), "");
 }
 
-/* Whether the lanes are all the words of some consecutive blocks. */
-static bool takes_whole_blocks(og_emitter *e, const og_value *position)
+/* Whether the lanes are evenly spaced among the words of some consecutive blocks. If so, lane 0 has
+ * word `*first` of them. The lanes of a written-out loop's other copies have the rest. */
+static bool takes_whole_blocks(og_emitter *e, const og_value *position, int *first)
 {
-    if (position->kind != OG_VALUE_INDEX || !og_varies(e, position->loops) || e->lanes % WORDS)
+    if (position->kind != OG_VALUE_INDEX || e->lanes % WORDS)
         return false;
-    const og_expr *rest = og_expr_sub(e->exprs, position->index, e->vector);
-    return !og_varies(e, rest->loops) &&
-           og_expr_is(og_expr_mod(e->exprs, rest, og_int(e->exprs, WORDS)), 0);
+    int64_t step = og_slope(e, position->index);
+    if (step < 1 || step > (e->register_lanes ? WIDEST_STEP : 1) || step * e->lanes > OG_MAX_LANES)
+        return false;
+    const og_expr *rest =
+        og_expr_sub(e->exprs, position->index, og_expr_scale(e->exprs, e->vector, step));
+    *first = (int)((rest->constant % step + step) % step);
+    rest = og_expr_offset(e->exprs, rest, -*first);
+    return og_expr_is(og_expr_mod(e->exprs, rest, og_int(e->exprs, WORDS)), 0);
 }
 
 static LLVMValueRef block_of(og_unit *unit, LLVMValueRef position)
@@ -79,17 +85,20 @@ LLVMValueRef og_emit_random(og_emitter *e, const og_value *value)
 {
     og_unit *unit = e->unit;
     LLVMValueRef words[WORDS];
-    if (takes_whole_blocks(e, value->operands[0])) {
-        int count = e->lanes / WORDS;
-        LLVMValueRef first = LLVMBuildSExt(
-            unit->builder, og_emit_index(e, value->operands[0]->index), unit->i64, "");
-        LLVMValueRef blocks = og_splat(unit, block_of(unit, first), count);
+    int first;
+    if (takes_whole_blocks(e, value->operands[0], &first)) {
+        const og_expr *index = value->operands[0]->index;
+        int step = (int)og_slope(e, index), count = step * e->lanes / WORDS;
+        LLVMValueRef start = og_emit_index(e, og_expr_offset(e->exprs, index, -first));
+        start = LLVMBuildSExt(unit->builder, start, unit->i64, "");
+        LLVMValueRef blocks = og_splat(unit, block_of(unit, start), count);
         emit_blocks(e, value->random, og_add(unit, blocks, og_lane_numbers(unit->i64, count)),
                     words);
         LLVMValueRef pairs[2] = {pair(unit, words[0], words[1])};
         pairs[1] = pair(unit, words[2], words[3]);
-        return LLVMBuildBitCast(unit->builder, og_interleave(unit, pairs, 2),
-                                og_lanes_of(unit->i32, e->lanes), "");
+        LLVMValueRef all = LLVMBuildBitCast(unit->builder, og_interleave(unit, pairs, 2),
+                                            og_lanes_of(unit->i32, step * e->lanes), "");
+        return step == 1 ? all : og_take_lanes(unit, all, first, step, e->lanes);
     }
     LLVMValueRef position = og_emit_value(e, value->operands[0]);
     emit_blocks(e, value->random, block_of(unit, position), words);

@@ -162,7 +162,8 @@ LLVMValueRef og_load_record(const og_access *a)
         return field + 1 + after >= a->stride ? load_packed(a, field) : NULL;
     }
     int count = before + 1 + after < side ? before + 1 + after : side;
-    if (count == 1)
+    bool is_near = a->stride > 0 && a->stride <= OG_LONGEST_SHORT_STRIDE;
+    if (count == 1 || (is_near && 2 * count <= side))
         return NULL;
     /* The last group of fields is drawn back over the one before it. */
     int first = -(before % count) < after + 1 - count ? -(before % count) : after + 1 - count;

@@ -1,5 +1,6 @@
-/* Recognises the indices of a gather that follow from positions alone, as those that repeat an
- * edge or wrap around do. Such a gather is a view: it needs no check and reads no table. */
+/* Recognises integers that follow from positions alone, as those that repeat an edge or wrap around
+ * do. A gather by them is a view, which needs no check and reads no table; and a comparison of
+ * them, such as a causal mask, is worked out once for a whole vector. */
 #include "passes/fuser.h"
 
 #include <math.h>
@@ -162,6 +163,13 @@ static const og_expr *from_arithmetic(og_exprs *pool, const og_value *value, int
     return index && magnitude(index) <= limit ? index : NULL;
 }
 
+static const og_expr *as_index(og_exprs *pool, const og_value *value)
+{
+    og_exprs_take_overflow(pool);
+    const og_expr *index = from_arithmetic(pool, value, &(int){0});
+    return og_exprs_take_overflow(pool) ? NULL : index;
+}
+
 const og_expr *og_index_in_range(og_fuser *fuser, const og_value *pick, const og_expr *extent)
 {
     og_exprs *pool = fuser->exprs;
@@ -170,11 +178,18 @@ const og_expr *og_index_in_range(og_fuser *fuser, const og_value *pick, const og
         bool is_table = buffer->kind == OG_BUFFER_WEIGHT && og_dtype_is(pick->dtype, OG_SIGNED);
         return is_table ? from_table(pool, buffer->tensor, pick->index, extent->min) : NULL;
     }
-    og_exprs_take_overflow(pool);
-    const og_expr *index = from_arithmetic(pool, pick, &(int){0});
-    if (og_exprs_take_overflow(pool) || !index)
+    const og_expr *index = as_index(pool, pick);
+    if (!index)
         return NULL;
     bool is_inside = og_expr_is(og_expr_less(pool, index, og_int(pool, 0)), 0) &&
                      og_expr_is(og_expr_less(pool, index, extent), 1);
     return is_inside ? index : NULL;
+}
+
+const og_expr *og_index_comparison(og_exprs *pool, og_op op, const og_value *x, const og_value *y)
+{
+    if ((op != OG_LESS && op != OG_LESS_EQUAL) || !(x->loops | y->loops))
+        return NULL;
+    const og_expr *a = as_index(pool, x), *b = a ? as_index(pool, y) : NULL;
+    return b ? (op == OG_LESS ? og_expr_less : og_expr_at_most)(pool, a, b) : NULL;
 }

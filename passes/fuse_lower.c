@@ -61,6 +61,9 @@ static const og_value *lower_elementwise(og_lowering *l, const og_node *node,
     values->span = node->span;
     if (node->op == OG_CAST)
         return og_value_cast(values, x[0], node->dtype);
+    const og_expr *holds = og_index_comparison(l->fuser->exprs, node->op, x[0], x[1]);
+    if (holds)
+        return og_value_index(values, OG_BOOL, holds);
     if (node->op != OG_BITCAST && node->op != OG_RANDOM)
         return og_value_apply(values, node->op, x[0], x[1], x[2]);
     return og_intern_value(values, (og_value){.kind = OG_VALUE_APPLY,
@@ -87,6 +90,7 @@ static const og_value *lower_inset(og_lowering *l, const og_node *node, const og
                                    const og_node *outer, const og_expr *const *index)
 {
     og_fuser *fuser = l->fuser;
+    og_values *values = fuser->values;
     const og_value *outside = og_lower(l, outer, index);
     if (is_empty(inner->shape))
         return outside;
@@ -94,15 +98,24 @@ static const og_value *lower_inset(og_lowering *l, const og_node *node, const og
     for (int axis = 0; axis < node->shape.rank; axis++)
         within[axis] = og_expr_sub(fuser->exprs, index[axis], node->attributes.starts[axis]);
     const og_value *value = og_lower(l, inner, within);
+    /* What is around the box can be read anywhere, so it needs no guard. */
+    const og_value *filler = outside->touches_memory ? zero(l, node->dtype) : outside;
+    const og_value *is_inside = NULL;
     for (int axis = node->shape.rank - 1; axis >= 0; axis--) {
         const og_expr *extent = inner->shape.extents[axis];
         if (extent == node->shape.extents[axis])
             continue;
-        value = og_value_guarded(fuser->values, is_less(l, within[axis], extent), value, outside);
-        value = og_value_guarded(fuser->values, is_less(l, og_int(fuser->exprs, -1), within[axis]),
-                                 value, outside);
+        const og_value *sides[] = {is_less(l, within[axis], extent),
+                                   is_less(l, og_int(fuser->exprs, -1), within[axis])};
+        for (int i = 0; i < OG_COUNT(sides); i++) {
+            value = og_value_guarded(values, sides[i], value, filler);
+            is_inside =
+                is_inside ? og_value_apply(values, OG_AND, is_inside, sides[i], NULL) : sides[i];
+        }
     }
-    return value;
+    if (filler == outside || !is_inside)
+        return value;
+    return og_value_apply(values, OG_WHERE, is_inside, value, outside);
 }
 
 /* Finds the part by bisection. */

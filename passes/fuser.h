@@ -102,7 +102,9 @@ const og_value *og_lower(og_lowering *lowering, const og_node *node, const og_ex
 
 /* What a gather's index is at every point, if that is known to be in [0, extent); else NULL. */
 const og_expr *og_index_in_range(og_fuser *fuser, const og_value *pick, const og_expr *extent);
-/* The ops and the constant tables that it can see through. */
+/* A predicate on such integers as a condition; else NULL. */
+const og_expr *og_index_comparison(og_exprs *pool, og_op op, const og_value *x, const og_value *y);
+/* The ops and the constant tables that those can see through. */
 bool og_is_index_arithmetic(og_op op);
 bool og_is_regular_table(const og_tensor *table);
 

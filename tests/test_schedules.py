@@ -41,6 +41,57 @@ def short_reductions(rng):
     return Case(body, {"x": x}, wanted, extents={"x": extents})
 
 
+def narrow_table(rng):
+    x = values(rng, pick(rng, WIDE), pick(rng, [*LENGTHS, 40001]), rng.integers(2, 18))
+    if x.dtype.kind == "f":
+        x[rng.integers(len(x)), 0] = np.nan
+    body = "total = sum(x, 0); y = x - max(x, 0)"
+    wanted = {"total": x.sum(0, x.dtype), "y": x - x.max(0)}
+    return Case(body, {"x": x}, wanted, extents={"x": f"{pick(rng, ['N', len(x)])}, {x.shape[1]}"})
+
+
+def ragged_rows(rng):
+    """The square root is costly enough to be kept from one stage to the next."""
+    x, extents = rows(rng, pick(rng, ["f32", "f64"]), pick(rng, [2, 3]), pick(rng, [9, 21, 50, 67]))
+    axis, name = pick(rng, [2, (1, 2)]), pick(rng, "xy")
+    body = f"""v = sqrt(x * x) / 2 + 1; w = v - max(v, {np.array(axis).tolist()}, true)
+        {name} = w * sum(w, {np.array(axis).tolist()}, true)"""
+    w = abs(x) / 2 - abs(x).max(axis, keepdims=True) / 2
+    return Case(body, {"x": x}, {name: w * w.sum(axis, keepdims=True)}, extents={"x": extents})
+
+
+def small_matrices(rng):
+    x, extents = rows(rng, pick(rng, WIDE), rng.integers(2, 8), rng.integers(2, 8))
+    order = rng.permutation(3).tolist()
+    return Case(f"y = transpose(x, {order})", {"x": x}, x.transpose(order), extents={"x": extents})
+
+
+def random_rows(rng):
+    """The running sums take the same numbers in whole vectors."""
+    width, x = rng.integers(2, 17), values(rng, "i32", pick(rng, LENGTHS))
+    body = f"""n = x.shape[0]
+        totals = cumsum(cast(rand([n * {width}], seed=7) * 64, i32))[{width - 1}::{width}]
+        y = cumsum(sum(cast(rand([n, {width}], seed=7) * 64, i32), 1)) - totals"""
+    return Case(body, {"x": x}, np.zeros_like(x), dynamic=bool(rng.integers(2)))
+
+
+def scattered_rows(rng):
+    x, extents = rows(rng, pick(rng, WIDE), rng.integers(2, 6))
+    i, wanted = rng.integers(0, 5, len(x)), np.zeros((5, x.shape[1]), x.dtype)
+    np.add.at(wanted, i, x)
+    body = f'y = scatter(zeros([5, {x.shape[1]}], x.dtype), i, x, "add")'
+    return Case(body, {"x": x, "i": i}, wanted, extents={"x": extents, "i": extents.split(",")[0]})
+
+
+def masks(rng):
+    x = values(rng, "f32", pick(rng, LENGTHS[:12]), pick(rng, LENGTHS))
+    a, b, c = rng.integers(-3, 4), rng.integers(-3, 4), rng.integers(-70, 70)
+    test = f"{a} * i + {c} {pick(rng, ['<', '<=', '>', '>='])} {b} * j"
+    inside = eval(test, {"i": np.arange(len(x))[:, None], "j": np.arange(x.shape[1])})
+    body = f"i = arange(x.shape[0])[:, None]; j = arange(x.shape[1]); y = where({test}, x, 9)"
+    return Case(body, {"x": x}, np.where(inside, x, f32(9)), dynamic=bool(rng.integers(2)))
+
+
 def records_in_place(rng):
     x, extents = rows(rng, pick(rng, WIDE), rng.integers(2, 17))
     body, wanted = "x = flip(x, 1) + min(x, 1, true)", x[:, ::-1] + x.min(1, keepdims=True)
@@ -155,6 +206,12 @@ def histogram(rng):
 
 FAMILIES = {
     short_reductions: 6,
+    narrow_table: 6,
+    ragged_rows: 6,
+    small_matrices: 6,
+    random_rows: 4,
+    scattered_rows: 4,
+    masks: 8,
     records_in_place: 5,
     some_fields: 8,
     pixels: 6,
