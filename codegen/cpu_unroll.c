@@ -62,7 +62,6 @@ static void write_out_scan(nest *n, const og_value *running)
     }
 }
 
-/* Each store's copies come together, so that they can be interleaved. */
 static void copy_stores(og_arena *arena, og_stage *to, const og_stage *from, og_rewriter *copies,
                         int count)
 {
@@ -261,11 +260,37 @@ static const og_expr *short_outer_loop(og_graph *graph, const og_kernel *kernel,
     return NULL;
 }
 
-/* Copies share whatever does not change between them, so the cost shows only once they are made. */
-static bool adopt_if_small(og_arena *arena, og_cpu_plan *plan, og_kernel *unrolled, int copies)
+/* By buffer, then by the part of the index that varies, then by offset. */
+static bool precedes(og_exprs *pool, const og_store *a, const og_store *b)
 {
-    if (kernel_cost(arena, unrolled) > LARGEST_UNROLLED)
+    if (a->slot != b->slot)
+        return a->slot < b->slot;
+    const og_expr *a_base = og_expr_offset(pool, a->index, -a->index->constant);
+    const og_expr *b_base = og_expr_offset(pool, b->index, -b->index->constant);
+    return a_base == b_base ? a->index->constant < b->index->constant : a_base->id < b_base->id;
+}
+
+/* Brings neighbours together, to be stored together. No two stores of a stage are to one place. */
+static void sort_stores(og_exprs *pool, og_stage *stage)
+{
+    og_store *stores = stage->stores.items;
+    for (int i = 1; i < stage->stores.count; i++) {
+        og_store next = stores[i];
+        int place = i;
+        for (; place > 0 && precedes(pool, &next, &stores[place - 1]); place--)
+            stores[place] = stores[place - 1];
+        stores[place] = next;
+    }
+}
+
+/* Copies share whatever does not change between them, so the cost shows only once they are made. */
+static bool adopt_if_small(og_graph *graph, og_cpu_plan *plan, og_kernel *unrolled, int copies)
+{
+    if (kernel_cost(graph->arena, unrolled) > LARGEST_UNROLLED)
         return false;
+    og_each (stage, unrolled->stages)
+        sort_stores(graph->exprs, stage);
+    sort_stores(graph->exprs, &unrolled->last);
     plan->kernel = unrolled;
     plan->copies *= copies;
     return true;
@@ -276,12 +301,10 @@ void og_unroll_short_loops(og_values *values, og_cpu_plan *plan)
     og_graph *graph = values->graph;
     int points = short_nest(graph, plan->kernel), room = MOST_COPIES;
     if (points)
-        adopt_if_small(graph->arena, plan, unroll_inner_loops(values, plan->kernel, points),
-                       points);
+        adopt_if_small(graph, plan, unroll_inner_loops(values, plan->kernel, points), points);
     for (const og_expr *loop; (loop = short_outer_loop(graph, plan->kernel, room));) {
         int count = (int)og_loop_extent(loop)->constant;
-        if (!adopt_if_small(graph->arena, plan, unroll_outer_loop(values, plan->kernel, loop),
-                            count))
+        if (!adopt_if_small(graph, plan, unroll_outer_loop(values, plan->kernel, loop), count))
             return;
         room /= count;
     }

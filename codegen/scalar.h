@@ -84,8 +84,6 @@ LLVMValueRef og_emit_index(og_emitter *emitter, const og_expr *index);
 /* An index in every lane, as integers of `type`. */
 LLVMValueRef og_emit_index_lanes(og_emitter *emitter, const og_expr *index, LLVMTypeRef type);
 bool og_fits_32_bits(const og_expr *index);
-/* Whether it is so far from overflowing that a few such can be added. */
-bool og_has_room(const og_expr *index);
 /* How much an index grows from each lane to the next, or OG_IRREGULAR if that is not a constant. */
 enum { OG_IRREGULAR = INT32_MAX };
 int64_t og_slope(const og_emitter *emitter, const og_expr *index);

@@ -12,6 +12,12 @@ typedef struct {
     bool failed;
 } straightener;
 
+/* Whether it is so far from overflowing that a few such can be added. */
+static bool has_room(const og_expr *index)
+{
+    return index->min > INT64_MIN / 4 && index->max < INT64_MAX / 4;
+}
+
 static int64_t in_the_middle(void *state, const og_expr *leaf)
 {
     (void)state;
@@ -83,7 +89,7 @@ static const og_expr *straighten(straightener *s, const og_expr *expr)
     const og_expr *a = straighten(s, expr->lhs), *b = straighten(s, expr->rhs);
     if (expr->kind == OG_EXPR_PRODUCT)
         return og_expr_mul(pool, a, b);
-    s->failed |= !og_has_room(a) || !og_has_room(b);
+    s->failed |= !has_room(a) || !has_room(b);
     if (expr->kind == OG_EXPR_DIV || expr->kind == OG_EXPR_MOD)
         return straighten_division(s, expr, a, b);
     return straighten_choice(s, expr, a, b);

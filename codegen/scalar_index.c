@@ -2,6 +2,7 @@
 #include "codegen/scalar.h"
 
 #include <assert.h>
+#include <stdlib.h>
 
 typedef struct {
     og_emitter *emitter;
@@ -12,11 +13,6 @@ typedef struct {
 bool og_fits_32_bits(const og_expr *index)
 {
     return index->min >= INT32_MIN && index->max <= INT32_MAX;
-}
-
-bool og_has_room(const og_expr *index)
-{
-    return index->min > INT64_MIN / 4 && index->max < INT64_MAX / 4;
 }
 
 int64_t og_slope(const og_emitter *e, const og_expr *index)
@@ -117,23 +113,27 @@ static LLVMValueRef compare_by_lane_number(const form *f, const og_expr *less)
     enum { STEEPEST = 1 << 16, FARTHEST = 1 << 30 };
     og_emitter *e = f->emitter;
     og_unit *unit = e->unit;
-    if (!f->every_lane || !e->register_lanes || !og_has_room(less->lhs) || !og_has_room(less->rhs))
+    if (!f->every_lane || !e->register_lanes)
         return NULL;
-    const og_expr *margin = og_expr_sub(e->exprs, less->rhs, less->lhs);
-    int64_t slope = og_slope(e, margin);
-    if (slope < -STEEPEST || slope > STEEPEST)
+    int64_t rising = og_slope(e, less->rhs), falling = og_slope(e, less->lhs);
+    if (llabs(rising) > STEEPEST || llabs(falling) > STEEPEST)
         return NULL;
-    LLVMValueRef first = og_emit_index(e, margin);
-    if (!og_fits_32_bits(margin)) {
-        LLVMValueRef bounded[] = {og_least(unit, first, og_i64(unit, FARTHEST)),
+    LLVMValueRef sides[2] = {og_emit_index(e, less->rhs)}, margin;
+    sides[1] = og_emit_index(e, less->lhs);
+    if (og_fits_32_bits(less->lhs) && og_fits_32_bits(less->rhs) && less->lhs->min >= 0 &&
+        less->rhs->min >= 0) {
+        margin = og_sub(unit, sides[0], sides[1]);
+    } else {
+        margin = og_call_intrinsic(unit, "llvm.ssub.sat", &unit->i64, 1, sides, 2);
+        LLVMValueRef bounded[] = {og_least(unit, margin, og_i64(unit, FARTHEST)),
                                   og_i64(unit, -FARTHEST)};
-        first = og_emit_op(unit, OG_MAXIMUM, OG_I64, bounded);
+        margin = og_emit_op(unit, OG_MAXIMUM, OG_I64, bounded);
     }
-    first = og_splat(unit, LLVMBuildTrunc(unit->builder, first, unit->i32, ""), e->lanes);
+    margin = og_splat(unit, og_resize(unit, margin, unit->i32), e->lanes);
     LLVMValueRef spent[OG_MAX_LANES] = {0};
     for (int lane = 0; lane < e->lanes; lane++)
-        spent[lane] = og_integer(unit->i32, -slope * lane);
-    LLVMValueRef holds = og_compare(unit, LLVMConstVector(spent, e->lanes), LLVMIntSLT, first);
+        spent[lane] = og_integer(unit->i32, (falling - rising) * lane);
+    LLVMValueRef holds = og_compare(unit, LLVMConstVector(spent, e->lanes), LLVMIntSLT, margin);
     return LLVMBuildZExt(unit->builder, holds, f->type, "");
 }
 
