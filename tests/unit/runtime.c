@@ -337,18 +337,20 @@ static void the_default_context_keeps_an_error_for_each_thread(void **state)
     assert_int_equal(og_context_set_threads(NULL, 2), OG_ERROR_ARGUMENT);
 }
 
+enum { ROWS = 3, LONGEST_ROW = 41 };
+
 static int32_t do_selection(og_call *call, void *state)
 {
-    enum { ROWS = 3, LENGTH = 41 };
-    uint64_t keys[ROWS][LENGTH];
-    int64_t k = *(int64_t *)state, chosen[ROWS * LENGTH];
-    for (uint64_t i = 0; i < ROWS * LENGTH; i++)
-        keys[i / LENGTH][i % LENGTH] = (i * i * 7 % 11) << 60;
-    int32_t status = og_call_top_indices(call, keys[0], ROWS, LENGTH, k, chosen);
+    const int64_t length = ((int64_t *)state)[0], k = ((int64_t *)state)[1];
+    uint64_t keys[ROWS * LONGEST_ROW];
+    int64_t chosen[ROWS * LONGEST_ROW];
+    for (uint64_t i = 0; i < ROWS * LONGEST_ROW; i++)
+        keys[i] = (i * i * 7 % 11) << 60;
+    int32_t status = og_call_top_indices(call, keys, ROWS, length, k, chosen);
     for (int64_t i = 0; status == OG_OK && i < ROWS * k; i++) {
-        const uint64_t *row = keys[i / k];
+        const uint64_t *row = keys + i / k * length;
         int64_t before = 0;
-        for (int64_t j = 0; j < LENGTH; j++)
+        for (int64_t j = 0; j < length; j++)
             before += row[j] > row[chosen[i]] || (row[j] == row[chosen[i]] && j < chosen[i]);
         if (before != i % k)
             return OG_ERROR_INDEX;
@@ -359,8 +361,10 @@ static int32_t do_selection(og_call *call, void *state)
 static void top_indices_are_in_order_with_ties_first_come(void **state)
 {
     (void)state;
-    for (int64_t k = 0; k <= 42; k++)
-        assert_int_equal(perform(NULL, do_selection, &k), k <= 41 ? OG_OK : OG_ERROR_SIZE);
+    for (int64_t length = 0; length <= LONGEST_ROW; length++)
+        for (int64_t k = 0; k <= length + 1; k++)
+            assert_int_equal(perform(NULL, do_selection, ((int64_t[]){length, k})),
+                             k <= length ? OG_OK : OG_ERROR_SIZE);
 }
 
 static void the_gpus_multipliers_divide_exactly(void **state)
