@@ -3,13 +3,15 @@
 #include "codegen/cpu.h"
 
 /* How many steps of the last inner loop are taken for each visit to the totals. Each step is a
- * stream of its own, and too many evict each other when they are a power of two apart. */
+ * stream of its own, and too many evict each other when they are a power of two apart. Steps
+ * that bring in no new memory are limited only for the sake of sums_apart. */
 enum { FEW_STEPS = 4, MANY_STEPS = 16, RESIDENT_STEPS = 128 };
 
 typedef struct {
     og_stage_run *run;
     const og_expr *loop;
     LLVMValueRef begin, end;
+    int count; /* at most */
 } steps;
 
 LLVMValueRef og_column_total(og_task *task, const og_value *kept, LLVMValueRef totals)
@@ -40,6 +42,13 @@ void og_recall_columns(og_task *task, const og_stage *stage)
     }
 }
 
+/* Summing a visit's terms apart, and then adding that to the total, makes errors grow slower. */
+static bool sums_apart(const steps *s, const og_value *kept)
+{
+    return s->count >= MANY_STEPS && kept->kind == OG_VALUE_REDUCED && kept->op == OG_ADD &&
+           og_dtype_is(kept->dtype, OG_FLOATING);
+}
+
 static void take_steps(og_task *task, void *state)
 {
     const steps *s = state;
@@ -54,7 +63,8 @@ static void take_steps(og_task *task, void *state)
     for (int i = 0; i < run->kept.count; i++) {
         LLVMValueRef total = load_total(task, run->kept.items[i], run->totals[i]);
         totals[i] = og_variable(unit, LLVMTypeOf(total));
-        og_set(unit, totals[i], total);
+        og_set(unit, totals[i],
+               sums_apart(s, run->kept.items[i]) ? LLVMConstNull(LLVMTypeOf(total)) : total);
     }
 
     og_kernel_loop loop = og_begin_loop(task, s->loop, s->begin, s->end);
@@ -71,8 +81,11 @@ static void take_steps(og_task *task, void *state)
 
     for (int i = 0; i < run->kept.count; i++) {
         const og_value *kept = run->kept.items[i];
+        LLVMValueRef total = og_get(unit, totals[i]);
+        if (sums_apart(s, kept))
+            total = og_combine(unit, kept, load_total(task, kept, run->totals[i]), total);
         og_put(unit, og_column_total(task, kept, run->totals[i]),
-               og_to_storage(unit, kept->dtype, og_get(unit, totals[i])));
+               og_to_storage(unit, kept->dtype, total));
     }
 }
 
@@ -88,7 +101,7 @@ static void visit_totals(og_stage_run *run, LLVMValueRef begin, LLVMValueRef end
     int each = plan->is_resident ? RESIDENT_STEPS : is_compact ? MANY_STEPS : FEW_STEPS;
     og_for visits = og_begin_for(unit, begin, end, each);
     steps s = {run, loop, visits.counter,
-               og_least(unit, og_add(unit, visits.counter, visits.step), end)};
+               og_least(unit, og_add(unit, visits.counter, visits.step), end), each};
     og_sweep(task, task->begin, task->end, plan->interleave, take_steps, &s);
     og_end_for(unit, &visits);
 }
