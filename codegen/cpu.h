@@ -13,6 +13,10 @@ enum { OG_MAX_LOCALS = 4 };
  * their scratch space. */
 enum { OG_NOMINAL_LANES = 8 };
 
+/* A core fetches a third more from memory along this many streams, far apart, than along one. That
+ * shows in a stage of no more than so many vector instructions. */
+enum { OG_STREAMS = 4, OG_COSTLIEST_STARVED = 8 };
+
 /* A buffer on a task's stack. Its slot follows the kernel's own. */
 typedef struct og_local {
     og_dtype dtype;
@@ -63,11 +67,14 @@ og_expr_list og_grid_of(og_graph *graph, const og_cpu_plan *plan);
 
 /* The rewrites that a plan makes. Each leaves the kernel computing what it did. */
 void og_unroll_short_loops(og_values *values, og_cpu_plan *plan);
+void og_take_rows_abreast(og_values *values, og_cpu_plan *plan);
 void og_tile_transposes(og_values *values, og_cpu_plan *plan);
 void og_keep_between_stages(og_values *values, og_cpu_plan *plan);
 void og_narrow_choices(og_values *values, og_cpu_plan *plan);
 void og_convert_small_integers(og_values *values, og_cpu_plan *plan);
 
+/* Whether an index walks through memory and never comes back. */
+bool og_is_stream(og_exprs *pool, const og_cpu_plan *plan, const og_expr *index);
 void og_plan_prefetches(og_graph *graph, og_cpu_plan *plan);
 
 /* A task's closure is an array of 8-byte words: these, the slots, and then the symbols. */
@@ -109,7 +116,9 @@ LLVMValueRef og_emit_task(og_unit *unit, og_graph *graph, const og_cpu_plan *pla
 typedef void og_sweep_fn(og_task *task, void *state);
 void og_sweep(og_task *task, LLVMValueRef begin, LLVMValueRef end, int interleave,
               og_sweep_fn *body, void *state);
-/* The widths of those two loops; 0 for one that is never needed. */
+/* The same for one whole vector. */
+void og_emit_vector(og_task *task, LLVMValueRef first, int lanes, og_sweep_fn *body, void *state);
+/* The widths of a sweep's two loops; 0 for one that is never needed. */
 typedef struct og_widths {
     int wide, narrow;
 } og_widths;

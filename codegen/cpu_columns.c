@@ -5,12 +5,12 @@
 /* How many steps of the last inner loop are taken for each visit to the totals. Each step is a
  * stream of its own, and too many evict each other when they are a power of two apart. Steps
  * that bring in no new memory are limited only for the sake of sums_apart. */
-enum { FEW_STEPS = 4, MANY_STEPS = 16, RESIDENT_STEPS = 128 };
+enum { FEW_STEPS = OG_STREAMS, MANY_STEPS = 16, RESIDENT_STEPS = 128 };
 
 typedef struct {
     og_stage_run *run;
     const og_expr *loop;
-    LLVMValueRef begin, end;
+    LLVMValueRef begin, end, stride;
     int count; /* at most */
 } steps;
 
@@ -68,6 +68,7 @@ static void take_steps(og_task *task, void *state)
     }
 
     og_kernel_loop loop = og_begin_loop(task, s->loop, s->begin, s->end);
+    loop.loop.step = s->stride;
     for (int i = 0; i < run->kept.count; i++) {
         const og_value *kept = run->kept.items[i];
         LLVMValueRef x = og_emit_lanes(e, kept->operands[0]);
@@ -99,9 +100,17 @@ static void visit_totals(og_stage_run *run, LLVMValueRef begin, LLVMValueRef end
     bool is_compact = og_loop_extent(loop)->max <= MANY_STEPS || !plan->vector ||
                       og_loop_extent(plan->vector)->max <= (int64_t)plan->lanes * plan->interleave;
     int each = plan->is_resident ? RESIDENT_STEPS : is_compact ? MANY_STEPS : FEW_STEPS;
-    og_for visits = og_begin_for(unit, begin, end, each);
-    steps s = {run, loop, visits.counter,
-               og_least(unit, og_add(unit, visits.counter, visits.step), end), each};
+    steps s = {run, loop, .end = end, .stride = og_i64(unit, 1), .count = each};
+    og_for visits;
+    if (each == OG_STREAMS && !run->stage->stores.count) { /* so the steps may be in any order */
+        LLVMValueRef length = og_add(unit, og_sub(unit, end, begin), og_i64(unit, each - 1));
+        s.stride = LLVMBuildUDiv(unit->builder, length, og_i64(unit, each), "");
+        visits = og_begin_for(unit, begin, og_add(unit, begin, s.stride), 1);
+    } else {
+        visits = og_begin_for(unit, begin, end, each);
+        s.end = og_least(unit, og_add(unit, visits.counter, visits.step), end);
+    }
+    s.begin = visits.counter;
     og_sweep(task, task->begin, task->end, plan->interleave, take_steps, &s);
     og_end_for(unit, &visits);
 }

@@ -182,8 +182,9 @@ static void choose_width(og_graph *graph, og_cpu_plan *plan, const og_cpu *cpu)
     plan->lanes = cpu->vector_bytes / widest_element(graph->arena, plan->kernel, plan->vector);
     plan->interleave = cost <= 400 ? 4 : 2;
     /* Copies are independent already. Code that goes lane by lane is long, and slow at edges. */
-    if (plan->copies > 2 || scatters_lanes(plan) || has_irregular_index(graph, plan))
-        plan->interleave = plan->copies > 2 && cost > 100 ? 1 : 2;
+    bool is_wide = plan->copies > (plan->kernel->kind == OG_KERNEL_MAP && cost <= 40 ? 4 : 2);
+    if (is_wide || scatters_lanes(plan) || has_irregular_index(graph, plan))
+        plan->interleave = is_wide && cost > 100 ? 1 : 2;
     while (plan->interleave > 1 &&
            plan->lanes * plan->interleave > OG_MAX_LANES / OG_LONGEST_SHORT_STRIDE)
         plan->interleave /= 2;
@@ -248,6 +249,7 @@ og_cpu_plan og_plan_kernel(og_program *program, const og_kernel *kernel, const o
         .chunks = og_int(graph->exprs, 1),
     };
     og_unroll_short_loops(values, &plan);
+    og_take_rows_abreast(values, &plan);
     og_narrow_choices(values, &plan);
     og_kernel_kind kind = plan.kernel->kind;
     for (int i = 0; i < plan.kernel->stages.count + !plan.kernel->stages.count; i++)

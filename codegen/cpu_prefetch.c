@@ -9,8 +9,7 @@ enum {
     MOST_PREFETCHES = 8,
 };
 
-/* Whether an index walks through memory and never comes back. */
-static bool is_stream(og_exprs *pool, const og_cpu_plan *plan, const og_expr *index)
+bool og_is_stream(og_exprs *pool, const og_cpu_plan *plan, const og_expr *index)
 {
     og_expr_list lists[] = {plan->kernel->outer, plan->kernel->inner};
     for (int i = 0; i < OG_COUNT(lists); i++)
@@ -47,7 +46,7 @@ void og_plan_prefetches(og_graph *graph, og_cpu_plan *plan)
     og_value_list values = og_stage_values(graph->arena, &stages[0]);
     og_each (item, values) {
         const og_value *load = *item;
-        if (load->kind != OG_VALUE_LOAD || !is_stream(pool, plan, load->index))
+        if (load->kind != OG_VALUE_LOAD || !og_is_stream(pool, plan, load->index))
             continue;
         const og_expr *ahead =
             og_expr_min(pool, og_iteration_count(pool, kernel->inner),
@@ -56,7 +55,7 @@ void og_plan_prefetches(og_graph *graph, og_cpu_plan *plan)
                      (og_prefetch){load->slot, load->dtype, og_expr_add(pool, load->index, ahead)});
     }
     og_each (store, last->stores)
-        if (plan->prefetching != last && is_stream(pool, plan, store->index))
+        if (plan->prefetching != last && og_is_stream(pool, plan, store->index))
             add_prefetch(graph->arena, plan,
                          (og_prefetch){store->slot, store->value->dtype, store->index});
 }

@@ -10,6 +10,10 @@ enum {
     BANDS_PER_PASS = 4,
     BLOCK_BYTES = 160 * 1024, /* this block and the next fit in a 512 KB L2 */
     WIDEST_BLOCK = 64,
+    /* A strip this short does two tiles abreast. That gives it enough sums to keep the multipliers
+     * busy, and two streams of weights, which come from memory a quarter faster than one. */
+    SHORT_STRIP = 2,
+    MOST_ABREAST = 2,
 };
 
 typedef struct {
@@ -55,10 +59,11 @@ static void enter_point(og_task *task, og_expr_list loops, LLVMValueRef position
 }
 
 typedef struct {
-    int height;
+    int height, abreast;
     LLVMValueRef points[STRIP][OG_FIRST_INNER]; /* each row's values of the row loops */
-    LLVMValueRef sums[STRIP];
-} tile;
+    LLVMValueRef columns[MOST_ABREAST];         /* where each tile begins */
+    LLVMValueRef sums[MOST_ABREAST][STRIP];
+} tiles;
 
 /* Weights come from memory, and only the first strip waits for them. So that it need not, all the
  * strips of one block share the work of fetching the next. */
@@ -70,23 +75,44 @@ static void prefetch(multiplier *m)
     og_set(unit, m->ahead, og_element(unit, unit->i8, address, m->pace));
 }
 
-static void multiply_step(multiplier *m, const tile *t)
+static LLVMValueRef load_right(multiplier *m, LLVMValueRef column)
 {
     og_unit *unit = m->task.unit;
     og_emitter *e = &m->task.emitter;
+    const og_product *p = &m->product;
+    LLVMValueRef width = og_i64(unit, p->panel_width);
+    int scope = og_open_scope(e);
+    og_provide(e, p->panel, divide(unit, column, width));
+    og_provide(e, p->lane,
+               m->tile_width == p->panel_width ? og_i64(unit, 0)
+                                               : LLVMBuildURem(unit->builder, column, width, ""));
     LLVMValueRef right = og_emit_lanes(e, m->right);
+    og_close_scope(e, scope);
+    return right;
+}
+
+static void multiply_step(multiplier *m, const tiles *t)
+{
+    og_unit *unit = m->task.unit;
+    og_emitter *e = &m->task.emitter;
+    LLVMValueRef right[MOST_ABREAST] = {0};
+    for (int tile = 0; tile < t->abreast; tile++)
+        right[tile] = load_right(m, t->columns[tile]);
     for (int row = 0; row < t->height; row++) {
         int scope = og_open_scope(e);
         for (int i = 0; i < m->product.rows.count; i++)
             og_provide(e, m->product.rows.items[i], t->points[row][i]);
-        LLVMValueRef operands[] = {og_emit_lanes(e, m->product.left), right,
-                                   og_get(unit, t->sums[row])};
-        og_set(unit, t->sums[row], og_emit_op(unit, OG_FMA, m->product.sum->dtype, operands));
+        for (int tile = 0; tile < t->abreast; tile++) {
+            LLVMValueRef sum = t->sums[tile][row];
+            LLVMValueRef operands[] = {og_emit_lanes(e, m->product.left), right[tile],
+                                       og_get(unit, sum)};
+            og_set(unit, sum, og_emit_op(unit, OG_FMA, m->product.sum->dtype, operands));
+        }
         og_close_scope(e, scope);
     }
 }
 
-static void multiply_nest(multiplier *m, const tile *t, int depth)
+static void multiply_nest(multiplier *m, const tiles *t, int depth)
 {
     og_task *task = &m->task;
     og_unit *unit = task->unit;
@@ -104,7 +130,7 @@ static void multiply_nest(multiplier *m, const tile *t, int depth)
         int scope = og_open_scope(&task->emitter);
         og_provide(&task->emitter, loop, og_add(unit, steps.counter, og_i64(unit, i)));
         multiply_step(m, t);
-        if (m->panels)
+        for (int tile = 0; m->panels && tile < t->abreast; tile++)
             prefetch(m);
         og_close_scope(&task->emitter, scope);
     }
@@ -119,7 +145,14 @@ static LLVMValueRef sum_address(multiplier *m, LLVMValueRef row, LLVMValueRef co
                       og_add(unit, og_mul(unit, row, og_i64(unit, WIDEST_BLOCK)), within));
 }
 
-/* Sums `height` rows across the block. Rows past the last repeat it. */
+static int tiles_abreast(const multiplier *m, int height)
+{
+    bool fits = MOST_ABREAST * m->tile_width <= WIDEST_BLOCK &&
+                og_loop_extent(m->product.columns)->max > m->tile_width;
+    return height <= SHORT_STRIP && fits ? MOST_ABREAST : 1;
+}
+
+/* Sums `height` rows across the block. Rows and tiles past the last repeat it. */
 static void multiply_strip(multiplier *m, LLVMValueRef first_row, int height)
 {
     og_task *task = &m->task;
@@ -129,33 +162,37 @@ static void multiply_strip(multiplier *m, LLVMValueRef first_row, int height)
     LLVMTypeRef type = og_lanes_of(m->element, m->tile_width);
     LLVMValueRef last_row = og_sub(unit, m->row_count, og_i64(unit, 1));
     int scope = og_open_scope(e);
-    tile t = {.height = height};
+    tiles t = {.height = height, .abreast = tiles_abreast(m, height)};
     for (int row = 0; row < height; row++) {
         enter_point(task, p->rows,
                     og_least(unit, og_add(unit, first_row, og_i64(unit, row)), last_row));
         for (int i = 0; i < p->rows.count; i++)
             t.points[row][i] = og_lookup(e, p->rows.items[i]);
-        t.sums[row] = og_variable(unit, type);
     }
 
-    og_for tiles = og_begin_for(unit, task->begin, task->end, m->tile_width);
-    LLVMValueRef width = og_i64(unit, p->panel_width);
+    og_for across = og_begin_for(unit, task->begin, task->end, (int64_t)t.abreast * m->tile_width);
     e->vector = p->lane;
     e->lanes = m->tile_width;
-    og_provide(e, p->panel, LLVMBuildUDiv(unit->builder, tiles.counter, width, ""));
-    og_provide(e, p->lane,
-               m->tile_width == p->panel_width
-                   ? og_i64(unit, 0)
-                   : LLVMBuildURem(unit->builder, tiles.counter, width, ""));
-    for (int row = 0; row < height; row++)
-        og_set(unit, t.sums[row], LLVMConstNull(type));
+    for (int tile = 0; tile < t.abreast; tile++) {
+        LLVMValueRef column =
+            og_add(unit, across.counter, og_i64(unit, (int64_t)tile * m->tile_width));
+        t.columns[tile] =
+            tile ? og_choose(unit, og_below(unit, column, task->end), column, across.counter)
+                 : column;
+        for (int row = 0; row < height; row++) {
+            t.sums[tile][row] = og_variable(unit, type);
+            og_set(unit, t.sums[tile][row], LLVMConstNull(type));
+        }
+    }
     multiply_nest(m, &t, 0);
-    for (int row = 0; row < height; row++)
-        og_put(unit, sum_address(m, og_i64(unit, row), tiles.counter), og_get(unit, t.sums[row]));
+    for (int tile = 0; tile < t.abreast; tile++)
+        for (int row = 0; row < height; row++)
+            og_put(unit, sum_address(m, og_i64(unit, row), t.columns[tile]),
+                   og_get(unit, t.sums[tile][row]));
     e->vector = NULL;
     e->lanes = 1;
     og_close_scope(e, scope);
-    og_end_for(unit, &tiles);
+    og_end_for(unit, &across);
 }
 
 /* Takes the shortest tile that covers the `left` rows, among those that can be needed. */
@@ -198,7 +235,7 @@ static void emit_strip(multiplier *m, LLVMValueRef first_row)
     og_unit *unit = task->unit;
     LLVMValueRef height =
         og_least(unit, og_sub(unit, m->row_count, first_row), og_i64(unit, STRIP));
-    multiply_rows(m, first_row, height, 2);
+    multiply_rows(m, first_row, height, SHORT_STRIP);
 
     og_for rows = og_begin_for(unit, og_i64(unit, 0), height, 1);
     int scope = og_open_scope(&task->emitter);
@@ -259,6 +296,11 @@ static const og_expr *choose_block_width(og_exprs *pool, const multiplier *m)
     const og_expr *panels = og_expr_div(pool, steps, og_iteration_count(pool, m->kernel->inner));
     panels = og_expr_max(pool, og_expr_min(pool, panels, og_int(pool, WIDEST_BLOCK / width)),
                          og_int(pool, 1));
+    /* With one short strip nothing is read twice, so the cache sets no limit. */
+    const og_expr *rows = og_iteration_count(pool, m->product.rows);
+    if (MOST_ABREAST * width <= WIDEST_BLOCK)
+        panels = og_expr_select(pool, og_expr_less(pool, og_int(pool, SHORT_STRIP), rows), panels,
+                                og_int(pool, MOST_ABREAST));
     return og_expr_scale(pool, panels, width);
 }
 

@@ -8,6 +8,9 @@ enum { RUN = 512, LONGEST_PLAIN_SUM = 2048 };
 /* In vector instructions. Below this, scanning several registers costs more than it hides. */
 enum { LIGHTEST_INTERLEAVED_SCAN = 24 };
 
+/* In elements. The hardware takes some pages to learn a stream. */
+enum { SHORTEST_STREAM = 4096 };
+
 /* One variable for each of a sweep's widths. */
 typedef struct {
     LLVMValueRef wide, narrow;
@@ -205,6 +208,48 @@ static void scan(og_task *task, void *state)
     og_emit_stores(e, run->stage);
 }
 
+/* Whether a stage only waits for one stream of memory. */
+static bool is_starved(const row *r)
+{
+    const og_stage_run *run = r->run;
+    const og_cpu_plan *plan = run->task->plan;
+    og_arena *arena = run->task->unit->arena;
+    if (run->number > 0 || run->stage->stores.count || plan->prefetching || !r->widths.wide ||
+        og_loop_extent(plan->vector)->max < (int64_t)OG_STREAMS * SHORTEST_STREAM ||
+        og_stage_cost(arena, run->stage) > OG_COSTLIEST_STARVED)
+        return false;
+    int streams = 0;
+    og_value_list values = og_stage_values(arena, run->stage);
+    og_each (value, values)
+        streams += (*value)->kind == OG_VALUE_LOAD &&
+                   og_is_stream(run->task->graph->exprs, plan, (*value)->index);
+    return streams == 1;
+}
+
+/* Takes in as much of [begin, end) as makes equal streams, a vector from each in turn. Returns
+ * where the rest begins. */
+static LLVMValueRef accumulate_streams(row *r, LLVMValueRef begin, LLVMValueRef end)
+{
+    og_task *task = r->run->task;
+    og_unit *unit = task->unit;
+    LLVMValueRef share =
+        LLVMBuildUDiv(unit->builder, og_sub(unit, end, begin), og_i64(unit, OG_STREAMS), "");
+    LLVMValueRef length =
+        og_choose(unit, og_below(unit, share, og_i64(unit, SHORTEST_STREAM)), og_i64(unit, 0),
+                  og_and(unit, share, og_i64(unit, -RUN / OG_STREAMS)));
+    og_for runs = og_begin_for(unit, begin, og_add(unit, begin, length), RUN / OG_STREAMS);
+    og_for steps =
+        og_begin_for(unit, runs.counter, og_add(unit, runs.counter, runs.step), r->widths.wide);
+    for (int stream = 0; stream < OG_STREAMS; stream++)
+        og_emit_vector(task,
+                       og_add(unit, steps.counter, og_mul(unit, og_i64(unit, stream), length)),
+                       r->widths.wide, accumulate, r);
+    og_end_for(unit, &steps);
+    end_run(r);
+    og_end_for(unit, &runs);
+    return og_add(unit, begin, og_mul(unit, length, og_i64(unit, OG_STREAMS)));
+}
+
 static void run_row(og_stage_run *run, LLVMValueRef begin, LLVMValueRef end, void *state)
 {
     row *r = state;
@@ -214,6 +259,8 @@ static void run_row(og_stage_run *run, LLVMValueRef begin, LLVMValueRef end, voi
     og_branch any = og_if(unit, og_compare(unit, begin, LLVMIntSLT, end));
     int scope = og_open_scope(&task->emitter);
     og_hoist(&task->emitter, run->stage, plan->vector->loops);
+    if (is_starved(r))
+        begin = accumulate_streams(r, begin, end);
     if (r->in_runs) {
         og_for runs = og_begin_for(unit, begin, end, RUN);
         LLVMValueRef stop = og_least(unit, og_add(unit, runs.counter, runs.step), end);

@@ -92,31 +92,42 @@ og_widths og_sweep_widths(const og_task *task, int interleave)
     return (og_widths){wide > plan->lanes ? wide : 0, narrow};
 }
 
-static void sweep_by(og_task *task, LLVMValueRef begin, LLVMValueRef end, int lanes, bool has_tail,
-                     og_sweep_fn *body, void *state)
+static void emit_under(og_task *task, LLVMValueRef first, int lanes, LLVMValueRef mask,
+                       og_sweep_fn *body, void *state)
 {
-    og_unit *unit = task->unit;
     og_emitter *e = &task->emitter;
-    og_for loop = og_begin_for(unit, begin, end, lanes);
     int scope = og_open_scope(e);
     e->vector = task->plan->vector;
     e->lanes = lanes;
     e->register_lanes = task->plan->lanes;
-    bool overlaps = has_tail && tail_of(task) == OG_TAIL_OVERLAPPED;
-    og_provide(e, e->vector,
-               overlaps ? og_least(unit, loop.counter, og_sub(unit, end, loop.step))
-                        : loop.counter);
-    if (has_tail && !overlaps) {
-        LLVMValueRef left = og_least(unit, og_sub(unit, end, loop.counter), loop.step);
-        left = LLVMBuildTrunc(unit->builder, left, unit->i32, "");
-        e->mask = og_compare(unit, og_lane_numbers(unit->i32, lanes), LLVMIntSLT,
-                             og_splat(unit, left, lanes));
-    }
+    e->mask = mask;
+    og_provide(e, e->vector, first);
     body(task, state);
     e->vector = NULL;
     e->mask = NULL;
     e->lanes = 1;
     og_close_scope(e, scope);
+}
+
+void og_emit_vector(og_task *task, LLVMValueRef first, int lanes, og_sweep_fn *body, void *state)
+{
+    emit_under(task, first, lanes, NULL, body, state);
+}
+
+static void sweep_by(og_task *task, LLVMValueRef begin, LLVMValueRef end, int lanes, bool has_tail,
+                     og_sweep_fn *body, void *state)
+{
+    og_unit *unit = task->unit;
+    og_for loop = og_begin_for(unit, begin, end, lanes);
+    LLVMValueRef first = loop.counter, mask = NULL;
+    if (has_tail && tail_of(task) == OG_TAIL_OVERLAPPED) {
+        first = og_least(unit, first, og_sub(unit, end, loop.step));
+    } else if (has_tail) {
+        LLVMValueRef left = og_least(unit, og_sub(unit, end, first), loop.step);
+        mask = og_below(unit, og_lane_numbers(unit->i32, lanes),
+                        og_splat(unit, og_resize(unit, left, unit->i32), lanes));
+    }
+    emit_under(task, first, lanes, mask, body, state);
     og_end_for(unit, &loop);
 }
 

@@ -3,9 +3,11 @@
 #include "codegen/cpu.h"
 
 enum {
-    SHORT = 4,              /* worth writing out whatever its accesses are like */
-    LONGEST_ROW = 16,       /* of a reduction: past that, it fills enough of its vectors */
-    MOST_COPIES = 32,       /* of a window, which overlaps the next; or of several loops together */
+    SHORT = 4,        /* worth writing out whatever its accesses are like */
+    LONGEST_ROW = 16, /* of a reduction: past that, it fills enough of its vectors */
+    MOST_COPIES = 32, /* of a window, which overlaps the next; or of several loops together */
+    FEWEST_ROWS_ABREAST = 16,
+    SHORTEST_ROW_ABREAST = 256,
     LARGEST_UNROLLED = 600, /* vector instructions */
 };
 
@@ -105,14 +107,15 @@ static og_kernel *unroll_inner_loops(og_values *values, const og_kernel *kernel,
     return map;
 }
 
-static og_kernel *unroll_outer_loop(og_values *values, const og_kernel *kernel, const og_expr *loop)
+/* A kernel without `loop`, each of whose iterations does those at all of `places`. */
+static og_kernel *copy_body(og_values *values, const og_kernel *kernel, const og_expr *loop,
+                            const og_expr *const *places, int count)
 {
     og_arena *arena = values->graph->arena;
-    int count = (int)og_loop_extent(loop)->constant;
     og_substitution *at = OG_ARRAY(arena, og_substitution, count);
     og_rewriter copies[MOST_COPIES];
     for (int i = 0; i < count; i++) {
-        at[i].by[loop->number] = og_int(values->graph->exprs, i);
+        at[i].by[loop->number] = places[i];
         copies[i] = og_substituting(values, &at[i]);
     }
 
@@ -134,6 +137,15 @@ static og_kernel *unroll_outer_loop(og_values *values, const og_kernel *kernel, 
         copy_stores(arena, to, from, copies, count);
     }
     return unrolled;
+}
+
+static og_kernel *unroll_outer_loop(og_values *values, const og_kernel *kernel, const og_expr *loop)
+{
+    int count = (int)og_loop_extent(loop)->constant;
+    const og_expr *places[MOST_COPIES] = {0};
+    for (int i = 0; i < count; i++)
+        places[i] = og_int(values->graph->exprs, i);
+    return copy_body(values, kernel, loop, places, count);
 }
 
 /* Whether the last outer loop runs through the memory that the inner loops read. */
@@ -308,4 +320,46 @@ void og_unroll_short_loops(og_values *values, og_cpu_plan *plan)
             return;
         room /= count;
     }
+}
+
+/* Whether a kernel only reduces the rows of one matrix, and so waits for one stream of memory. */
+static bool reads_one_matrix(og_graph *graph, const og_kernel *kernel)
+{
+    const og_expr *rows = og_last_loop(kernel->outer), *row = og_last_loop(kernel->inner);
+    if (kernel->kind != OG_KERNEL_REDUCE || !rows || kernel->stages.count > 1 ||
+        kernel->stages.items[0].stores.count || og_loop_extent(rows)->max < FEWEST_ROWS_ABREAST ||
+        og_loop_extent(row)->max < SHORTEST_ROW_ABREAST ||
+        og_stage_cost(graph->arena, kernel->stages.items) > OG_COSTLIEST_STARVED)
+        return false;
+    int matrices = 0;
+    og_value_list values = og_kernel_values(graph->arena, kernel);
+    og_each (item, values) {
+        const og_value *load = *item;
+        if (load->kind != OG_VALUE_LOAD)
+            continue;
+        if (kernel->slots.items[load->slot].written ||
+            ((load->loops & row->loops) && !has_stride(graph->exprs, load->index, row, 1)))
+            return false;
+        matrices += (load->loops & rows->loops) && (load->loops & row->loops) &&
+                    !has_stride(graph->exprs, load->index, rows, 1);
+    }
+    return matrices == 1;
+}
+
+void og_take_rows_abreast(og_values *values, og_cpu_plan *plan)
+{
+    og_graph *graph = values->graph;
+    og_exprs *pool = graph->exprs;
+    if (!reads_one_matrix(graph, plan->kernel))
+        return;
+    const og_expr *rows = og_last_loop(plan->kernel->outer), *extent = og_loop_extent(rows);
+    const og_expr *share = og_expr_ceil_div(pool, extent, og_int(pool, OG_STREAMS));
+    const og_expr *loop = og_expr_loop(pool, rows->number, share), *places[OG_STREAMS] = {loop};
+    for (int i = 1; i < OG_STREAMS; i++) { /* one that would be past the end repeats the first */
+        const og_expr *place = og_expr_add(pool, loop, og_expr_scale(pool, share, i));
+        places[i] = og_expr_select(pool, og_expr_less(pool, place, extent), place, loop);
+    }
+    plan->kernel = copy_body(values, plan->kernel, rows, places, OG_STREAMS);
+    OG_PUSH(graph->arena, plan->kernel->outer, loop);
+    plan->copies *= OG_STREAMS;
 }

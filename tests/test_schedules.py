@@ -50,6 +50,20 @@ def narrow_table(rng):
     return Case(body, {"x": x}, wanted, extents={"x": f"{pick(rng, ['N', len(x)])}, {x.shape[1]}"})
 
 
+def streams(rng):
+    """Sums that read several distant parts of a matrix at once."""
+    shape = pick(rng, [(1, 70001), (2, 16384), (3, 20011), (17, 259), (18, 300), (67, 1031)])
+    x, v = values(rng, pick(rng, WIDE), *shape), values(rng, "i32", shape[1])
+    body = "rows = x @ cast(v, x.dtype); columns = sum(abs(x) + 1, 0); most = max(x + 9, 1)"
+    wanted = {
+        "rows": x @ v.astype(x.dtype) + 0,
+        "columns": (abs(x) + 1).sum(0, x.dtype),
+        "most": x.max(1) + 9,
+    }
+    name = pick(rng, list(wanted))
+    return Case(body, {"x": x, "v": v}, {name: wanted[name]}, dynamic=bool(rng.integers(2)))
+
+
 def ragged_rows(rng):
     """The square root is costly enough to be kept from one stage to the next."""
     x, extents = rows(rng, pick(rng, ["f32", "f64"]), pick(rng, [2, 3]), pick(rng, [9, 21, 50, 67]))
@@ -207,6 +221,7 @@ def histogram(rng):
 FAMILIES = {
     short_reductions: 6,
     narrow_table: 6,
+    streams: 12,
     ragged_rows: 6,
     small_matrices: 6,
     random_rows: 4,
