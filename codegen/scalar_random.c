@@ -92,8 +92,10 @@ LLVMValueRef og_emit_random(og_emitter *e, const og_value *value)
         LLVMValueRef start = og_emit_index(e, og_expr_offset(e->exprs, index, -first));
         start = LLVMBuildSExt(unit->builder, start, unit->i64, "");
         LLVMValueRef blocks = og_splat(unit, block_of(unit, start), count);
-        emit_blocks(e, value->random, og_add(unit, blocks, og_lane_numbers(unit->i64, count)),
-                    words);
+        blocks = og_add(unit, blocks, og_lane_numbers(unit->i64, count));
+        /* Under a guard the first positions may be negative, and the blocks must then wrap to 0. */
+        blocks = og_and(unit, blocks, og_integer(LLVMTypeOf(blocks), INT64_MAX >> 1));
+        emit_blocks(e, value->random, blocks, words);
         LLVMValueRef pairs[2] = {pair(unit, words[0], words[1])};
         pairs[1] = pair(unit, words[2], words[3]);
         LLVMValueRef all = LLVMBuildBitCast(unit->builder, og_interleave(unit, pairs, 2),

@@ -241,6 +241,7 @@ bool og_fuse(og_graph *graph, const og_pass_options *options)
         .program = program,
         .values = &program->values,
         .optimise = options->optimise,
+        .patterns.arena = arena,
         .facts = OG_ARRAY(arena, og_node_facts, graph->nodes.count + graph->outputs.count),
     };
     og_choose_roots(&fuser);

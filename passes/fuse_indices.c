@@ -41,46 +41,56 @@ static bool is_on(const og_tensor *table, run r, int64_t position)
     return entry(table, position) == r.value + (position - r.first) * r.step;
 }
 
-static bool is_small(const og_tensor *table, int64_t count, int64_t limit)
-{
-    for (int64_t position = 0; position < count; position++)
-        if ((uint64_t)entry(table, position) >= (uint64_t)limit)
-            return false;
-    return true;
-}
+/* The run through the middle of a table, and at most one more on each side of it. */
+typedef struct {
+    int count; /* 0 if that is not the whole table, or if some entry is negative or huge */
+    run runs[3];
+    int64_t largest;
+} pattern;
 
-/* The run through the middle of a table, and at most one more on each side of it. Returns how many
- * there are, or 0 if that is not the whole table, or if some entry is not in [0, limit). */
-static int find_runs(const og_tensor *table, int64_t limit, run *runs)
+static pattern find_pattern(const og_tensor *table)
 {
     int64_t count = og_tensor_count(table);
-    if (count < 2 || count > LONGEST_TABLE ||
-        !is_small(table, count, limit < INT32_MAX ? limit : INT32_MAX))
-        return 0;
+    pattern found = {0}, none = {0};
+    if (!og_dtype_is(table->dtype, OG_SIGNED) || count < 2 || count > LONGEST_TABLE)
+        return none;
+    for (int64_t position = 0; position < count; position++) {
+        int64_t value = entry(table, position);
+        if (value < 0 || value >= INT32_MAX)
+            return none;
+        found.largest = value > found.largest ? value : found.largest;
+    }
+
     run middle = run_from(table, (count - 1) / 2, count);
     int64_t bounds[] = {0, middle.first, middle.first, count};
     while (bounds[1] > 0 && is_on(table, middle, bounds[1] - 1))
         bounds[1]--;
     while (bounds[2] < count && is_on(table, middle, bounds[2]))
         bounds[2]++;
-
-    int found = 0;
-    for (int i = 0; i < 3; i++) {
+    for (int i = 0; i < OG_COUNT(found.runs); i++) {
         if (bounds[i] == bounds[i + 1])
             continue;
-        runs[found] = run_from(table, bounds[i], bounds[i + 1]);
+        run next = found.runs[found.count++] = run_from(table, bounds[i], bounds[i + 1]);
         for (int64_t position = bounds[i]; position < bounds[i + 1]; position++)
-            if (!is_on(table, runs[found], position))
-                return 0;
-        found++;
+            if (!is_on(table, next, position))
+                return none;
     }
     return found;
 }
 
-bool og_is_regular_table(const og_tensor *table)
+static const pattern *pattern_of(og_fuser *fuser, const og_tensor *table)
 {
-    run runs[3];
-    return og_dtype_is(table->dtype, OG_SIGNED) && find_runs(table, INT32_MAX, runs);
+    void **slot = og_map_slot(&fuser->patterns, (const void *)&table, sizeof(void *));
+    if (!*slot) {
+        pattern found = find_pattern(table);
+        *slot = og_copy(fuser->arena, &found, 1, sizeof found);
+    }
+    return *slot;
+}
+
+bool og_is_regular_table(og_fuser *fuser, const og_tensor *table)
+{
+    return pattern_of(fuser, table)->count > 0;
 }
 
 /* What to add to one run's line to get the next one's, from where that begins. */
@@ -98,16 +108,12 @@ static const og_expr *bend(og_exprs *pool, const og_expr *position, run old, run
     return og_expr_add(pool, og_expr_scale(pool, past, turn), og_expr_scale(pool, has_begun, jump));
 }
 
-static const og_expr *from_table(og_exprs *pool, const og_tensor *table, const og_expr *position,
-                                 int64_t limit)
+static const og_expr *from_pattern(og_exprs *pool, const pattern *table, const og_expr *position)
 {
-    run runs[3];
-    int count = find_runs(table, limit, runs);
-    if (!count)
-        return NULL;
+    const run *runs = table->runs;
     const og_expr *index =
         og_expr_offset(pool, og_expr_scale(pool, position, runs[0].step), runs[0].value);
-    for (int i = 1; i < count; i++)
+    for (int i = 1; i < table->count; i++)
         index = og_expr_add(pool, index, bend(pool, position, runs[i - 1], runs[i]));
     return index;
 }
@@ -150,7 +156,7 @@ static const og_expr *from_arithmetic(og_exprs *pool, const og_value *value, int
         return NULL;
     if (value->kind == OG_VALUE_CONSTANT) {
         index = og_int(pool, og_scalar_to_int((og_scalar){value->dtype, value->bits}));
-    } else if (value->kind == OG_VALUE_INDEX) {
+    } else if (value->kind == OG_VALUE_INDEX && !value->touches_memory) { /* or a check may go */
         index = with_fresh_range(pool, value->index);
     } else if (value->kind == OG_VALUE_APPLY && og_is_index_arithmetic(value->op)) {
         index = from_arithmetic(pool, value->operands[0], parts);
@@ -173,10 +179,12 @@ static const og_expr *as_index(og_exprs *pool, const og_value *value)
 const og_expr *og_index_in_range(og_fuser *fuser, const og_value *pick, const og_expr *extent)
 {
     og_exprs *pool = fuser->exprs;
-    if (pick->kind == OG_VALUE_LOAD) {
+    if (pick->kind == OG_VALUE_LOAD && !pick->index->has_opaque) {
         const og_buffer *buffer = fuser->buffers.items[pick->slot];
-        bool is_table = buffer->kind == OG_BUFFER_WEIGHT && og_dtype_is(pick->dtype, OG_SIGNED);
-        return is_table ? from_table(pool, buffer->tensor, pick->index, extent->min) : NULL;
+        const pattern *table =
+            buffer->kind == OG_BUFFER_WEIGHT ? pattern_of(fuser, buffer->tensor) : NULL;
+        bool is_inside = table && table->count && table->largest < extent->min;
+        return is_inside ? from_pattern(pool, table, pick->index) : NULL;
     }
     const og_expr *index = as_index(pool, pick);
     if (!index)

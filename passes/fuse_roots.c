@@ -190,10 +190,10 @@ static int capped(int a, int b)
     return a + b > 1000000 ? 1000000 : a + b;
 }
 
-static bool is_index(const og_fuser *fuser, const usage *uses, const og_node *node)
+static bool is_index(og_fuser *fuser, const usage *uses, const og_node *node)
 {
     if (node->op == OG_DATA)
-        return og_is_regular_table(node->attributes.tensor);
+        return og_is_regular_table(fuser, node->attributes.tensor);
     bool is = node->op == OG_IOTA || node->op == OG_SIZE || node->op == OG_FILL ||
               og_ops[node->op].op_class == OG_VIEW || og_is_index_arithmetic(node->op);
     for (int k = 0; k < node->operand_count; k++) {

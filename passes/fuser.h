@@ -78,6 +78,7 @@ typedef struct og_fuser {
     OG_LIST(og_buffer *) buffers;
     OG_LIST(og_buffer *) homes; /* by buffer id: itself, or the buffer that stands in for it */
     OG_LIST(og_group *) groups;
+    og_map patterns; /* of constant tables of indices */
     int next_order;
     int barrier;      /* groups up to this order ran before the host's latest step */
     int sizing_order; /* groups up to this order compute sizes */
@@ -106,7 +107,7 @@ const og_expr *og_index_in_range(og_fuser *fuser, const og_value *pick, const og
 const og_expr *og_index_comparison(og_exprs *pool, og_op op, const og_value *x, const og_value *y);
 /* The ops and the constant tables that those can see through. */
 bool og_is_index_arithmetic(og_op op);
-bool og_is_regular_table(const og_tensor *table);
+bool og_is_regular_table(og_fuser *fuser, const og_tensor *table);
 
 /* The loops that a root runs; `extents` has room for OG_MAX_DOMAIN. */
 og_shape og_domain_of(const og_fuser *fuser, const og_node *root, const og_expr **extents,
