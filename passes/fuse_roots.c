@@ -9,6 +9,7 @@ enum {
     LARGEST_EXPRESSION = 400,
     /* An axis this short is written out by a CPU's schedule, so its elements share their work. */
     SHORT_AXIS = 4,
+    SHORTEST_TURNED = 16,
     LONGEST_NESTED_REDUCTION = 16,
 };
 
@@ -113,6 +114,25 @@ static bool repeats(const og_node *node, int operand)
     return node->op == OG_WINDOW || (node->op == OG_GATHER && operand == 0);
 }
 
+/* Whether a node brings a long axis to the end. That is fast only in tiles, which guards rule out.
+ */
+static bool turns(const og_node *node)
+{
+    int last = node->shape.rank - 1;
+    if (node->op != OG_TRANSPOSE || node->attributes.order[last] == last)
+        return false;
+    return node->shape.extents[last]->min >= SHORTEST_TURNED &&
+           node->operands[0]->shape.extents[last]->max >= SHORTEST_TURNED;
+}
+
+/* Whether a node wants an operand in memory, however cheap it is. */
+static bool wants_stored(const og_node *node, const og_node *operand)
+{
+    if (node->op == OG_PAD)
+        return turns(operand);
+    return (node->op == OG_TOP_INDICES || node->op == OG_COLLECTIVE) && !is_source(operand);
+}
+
 static void count_uses(og_fuser *fuser, usage *uses)
 {
     const og_graph *graph = fuser->graph;
@@ -136,8 +156,7 @@ static void count_uses(og_fuser *fuser, usage *uses)
                 node->op == OG_MATMUL || node->op == OG_CONTRACT || (is_view && uses[i].multiplied);
             use->reduced |= node->op == OG_REDUCE || (in_step && uses[i].reduced);
             use->repeated |= repeats(node, k) || (is_view && uses[i].repeated);
-            if ((node->op == OG_TOP_INDICES || node->op == OG_COLLECTIVE) && !is_source(operand))
-                fuser->facts[operand->id].is_root = true;
+            fuser->facts[operand->id].is_root |= wants_stored(node, operand);
         }
     }
 }
