@@ -14,18 +14,21 @@ typedef struct selection {
 
 static bool comes_later(const uint64_t *keys, int64_t a, int64_t b)
 {
-    return keys[a] < keys[b] || (keys[a] == keys[b] && a > b);
+    return (keys[a] < keys[b]) | ((keys[a] == keys[b]) & (a > b));
 }
 
-/* Fills the hole at `place` with `index`, in a heap whose root comes last of all. */
-static void sink(const uint64_t *keys, int64_t *heap, int64_t count, int64_t place, int64_t index)
+/* Fills the hole at `top` with `index`, in a heap whose root comes last of all. Most belong near
+ * the bottom, so the hole goes all the way down, which needs no guess at a branch, and then back
+ * up. */
+static void sink(const uint64_t *keys, int64_t *heap, int64_t count, int64_t top, int64_t index)
 {
+    int64_t place = top;
     for (int64_t child; (child = 2 * place + 1) < count; place = child) {
-        child += child + 1 < count && comes_later(keys, heap[child + 1], heap[child]);
-        if (!comes_later(keys, heap[child], index))
-            break;
+        child += child + 1 < count ? comes_later(keys, heap[child + 1], heap[child]) : 0;
         heap[place] = heap[child];
     }
+    for (; place > top && comes_later(keys, index, heap[(place - 1) / 2]); place = (place - 1) / 2)
+        heap[place] = heap[(place - 1) / 2];
     heap[place] = index;
 }
 
