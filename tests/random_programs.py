@@ -17,7 +17,8 @@ from pathlib import Path
 
 import numpy as np
 from harness import ROOT, Call, CommandFailed, Compiler, Failure, Unavailable, difference, literal
-from harness.generator import Program, generate
+from harness.builder import Program
+from harness.generator import generate
 from harness.isolation import bisect
 from harness.reference import roughly
 

@@ -1,6 +1,7 @@
 """Mistakes that tensor compilers are known to make, each with the right answer."""
 
 import mmap
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -68,7 +69,7 @@ PITFALLS = {
 @pytest.mark.portable
 @pytest.mark.parametrize("dynamic", [False, True], ids=["fixed sizes", "named sizes"])
 def test_known_mistakes(opgraph, dynamic):
-    check(opgraph, (Case(**{**vars(case), "dynamic": dynamic}) for case in PITFALLS.values()))
+    check(opgraph, (replace(case, dynamic=dynamic) for case in PITFALLS.values()))
 
 
 def small(rng, dtype, *shape):

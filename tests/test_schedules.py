@@ -89,6 +89,17 @@ def random_rows(rng):
     return Case(body, {"x": x}, np.zeros_like(x), dynamic=bool(rng.integers(2)))
 
 
+def padded_draws(rng):
+    """In the first vector, the lanes that are padding have negative positions. -O0 draws
+    before it pads, so it has the right answer."""
+    width, before = pick(rng, [1, 2, 3, 4]), pick(rng, [4, 8])
+    body = f"""widths = [[{before}, 3], [0, 0]]; shape = [x.shape[0], {width}]
+        y = pad(randint(0, 99, shape, seed=7), widths)
+        z = sum(pad(cast(rand(shape, seed=8) * 64, i32), widths), 1)
+        flat = concat([zeros([{before}]), rand(x.shape)])"""
+    return Case(body, {"x": values(rng, "i32", 37)}, dict.fromkeys(["y", "z", "flat"]))
+
+
 def scattered_rows(rng):
     x, extents = rows(rng, pick(rng, WIDE), rng.integers(2, 6))
     i, wanted = rng.integers(0, 5, len(x)), np.zeros((5, x.shape[1]), x.dtype)
@@ -225,6 +236,7 @@ FAMILIES = {
     ragged_rows: 6,
     small_matrices: 6,
     random_rows: 4,
+    padded_draws: 3,
     scattered_rows: 4,
     masks: 8,
     records_in_place: 5,
@@ -266,6 +278,17 @@ def test_indices_that_only_look_regular_are_still_checked(opgraph):
         Case("y = gather(x, arange(x.shape[0] - 37) * 2**62 * 4)", {"x": x}, f32([0, 0, 0])),
     ]
     check(opgraph, cases, ("optimised", "-O0"))
+
+
+def test_a_gather_is_checked_though_its_result_cannot_matter(opgraph):
+    inputs = {"x": np.zeros(40, np.float32), "i": i32([0, 1, 40, 2])}
+    uses = [
+        "gather(arange(x.shape[0]), i) >= 0",
+        "gather(x, gather(arange(x.shape[0]), i) // 1000)",
+        "gather(broadcast_to(x[0], [4]), gather(tensor([3, 2, 1, 0]), i))",
+    ]
+    cases = [Case(f"y = {use}", inputs, Fails("index 40 is out of range")) for use in uses]
+    check(opgraph, cases, ("optimised",))
 
 
 def test_a_wide_concatenation_is_written_in_pieces(opgraph, rng):

@@ -152,7 +152,12 @@ class Program:
         axis, name, rank = self.axis(x), x.name, len(x.shape)
         extent, skip = x.shape[axis], ":, " * axis
         choices = [(f"flip({name}, axis={axis})", extent), (f"cumsum({name}, axis={axis})", extent)]
+        turned = f"(arange({extent}) + 1) % {extent}"
+        choices.append((f"gather({name}, {turned}, axis={axis})", extent))
+        if rank > 1:
+            choices.append((f"tril({name}, 1)", extent))
         if extent != "N":
+            mode = self.random.choice(["edge", "wrap", "reflect"])
             padding = [[1, 2] if i == axis else [0, 0] for i in range(rank)]
             start = [extent - 1 if i == axis else 0 for i in range(rank)]
             choices += [
@@ -160,6 +165,7 @@ class Program:
                 (f"{name}[{skip}-1]", None),
                 (f"concat([{name}, -{name}], axis={axis})", 2 * extent),
                 (f"pad({name}, {padding}, 3)", extent + 3),
+                (f'pad({name}, {padding}, mode="{mode}")', extent + 3),
                 (f"update_slice({name}, {name}[{skip}:1], {start})", extent),
             ]
         expression, extent = self.random.choice(choices)

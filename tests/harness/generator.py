@@ -5,108 +5,44 @@ knows every shape and value. It uses that to keep most programs exact: a float s
 values that add exactly in any order, or else of values that it first rounds until they do.
 """
 
-import itertools
 import math
-import random
-from dataclasses import dataclass, field
+import re
 from functools import partial
 
 import numpy as np
 
 from . import reference
-from .cases import literal
+from .builder import (
+    DERIVED,
+    EXTENTS,
+    SMALL_LIMIT,
+    Abandon,
+    Builder,
+    common_extents,
+    extent_texts,
+    join,
+    need,
+    replaced,
+)
 from .reference import OPS
-from .values import ALL, FLOATS, INTEGERS, NUMBERS, Close, array, cast, dtype_name, samples
+from .values import ALL, FLOATS, INTEGERS, NUMBERS, Close, array, cast, dtype_name
 
-EXTENTS = [0, 1, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 15, 16, 17, 31, 32, 33, 63, 65]
-SMALL_LIMIT = 3000
-# Big programs reach the threaded, tiled and split paths, whose thresholds are powers of two.
-BIG_LIMIT, BIG_SHARE = 200_000, 0.15
+# Many short rows of a fixed width, such as points or pixels, are written out by a schedule.
+RECORD_SHARE, RECORD_WIDTHS = 0.25, [2, 2, 3, 3, 4, 4, 5, 6, 7, 9, 13, 16]
 
-# An extent is an int, the name of a size, or this, for any other run-time value.
-DERIVED = "?"
-
-
-@dataclass(eq=False)
-class Value:
-    name: str
-    array: np.ndarray
-    extents: tuple
-    text: str = None  # with {0}, {1}, ... for the operands; None for an input
-    operands: tuple = ()
-    function: object = None  # of the operands' arrays; None for an input or a random draw
-    # If NumPy can only approximate this step: from its operands' arrays to a Close.
-    close: object = None
-    certain: bool = True  # whether `array` is exactly what opgraph must compute
-    loose: bool = False  # whether the order of some additions shows in it
-
-    @property
-    def dtype(self):
-        return dtype_name(self.array)
-
-    @property
-    def shape(self):
-        return self.array.shape
-
-    @property
-    def rank(self):
-        return self.array.ndim
-
-    @property
-    def traced(self):
-        """Whether NumPy needs opgraph's own value of this in order to go on."""
-        return self.text is not None and (self.function is None or self.close is not None)
-
-
-@dataclass
-class Program:
-    seed: int
-    values: list = field(default_factory=list)
-    outputs: dict = field(default_factory=dict)  # by name; an input's name means in place
-
-    def source(self, name, trace=False):
-        """With `trace`, the steps that NumPy cannot match exactly are outputs too."""
-        parameters, lines = [], []
-        for value in self.values:
-            if value.text is None:
-                parameters.append(f"{value.name}: {value.dtype}[{_join(_declared(value))}]")
-            else:
-                text = value.text.format(*(operand.name for operand in value.operands))
-                lines.append(f"  {value.name} = {text}\n")
-        lines += [f"  {output} = {value.name}\n" for output, value in self.outputs.items()]
-        outputs = [*self.outputs, *(v.name for v in self.values if trace and v.traced)]
-        return f"graph {name}({_join(parameters)}) -> ({_join(outputs)}) {{\n{''.join(lines)}}}\n"
-
-    def inputs(self):
-        return {value.name: value.array for value in self.values if value.text is None}
-
-
-def _join(items):
-    return ", ".join(map(str, items))
-
-
-def _declared(value):
-    return [f"N{n}" if e == DERIVED else e for e, n in zip(value.extents, value.shape)]
-
-
-def _extent_texts(value):
-    return [str(e) if type(e) is int else f"{{0}}.shape[{i}]" for i, e in enumerate(value.extents)]
-
-
-def _broadcast(*values):
-    """The extents of the result, or None if they do not broadcast. Only a fixed 1 stretches."""
-    result = []
-    axes = (reversed(list(zip(value.extents, value.shape))) for value in values)
-    for column in itertools.zip_longest(*axes, fillvalue=(1, 1)):
-        wide = {item for item in column if item[0] != 1} or {(1, 1)}
-        if len({n for _, n in wide}) > 1:
-            return None
-        result.append(wide.pop()[0] if len(wide) == 1 else DERIVED)
-    return tuple(reversed(result))
-
-
-def _replaced(extents, axis, *new):
-    return (*extents[:axis], *new, *extents[axis + 1 :])
+# Each is an index into an axis of extent n, at position i. K stands for a small number.
+POSITIONS = [
+    "i",
+    "i - n",
+    "i // K",
+    "(i + K) % n",
+    "(i - K) % n",
+    "(i * K) % n",
+    "K % (n - i)",
+    "minimum(i + K, n - 1)",
+    "maximum(n - K - i, 0)",
+    "clip(2 * i - K, 0, n - 1)",
+]
 
 
 def _adds_exactly(value, limit):
@@ -116,33 +52,15 @@ def _adds_exactly(value, limit):
     return value.certain and bool(((x * 16 % 1 == 0) & (np.abs(x) <= limit)).all())
 
 
-class Abandon(Exception):
-    """The step being built does not suit its operand."""
-
-
-def need(condition):
-    if not condition:
-        raise Abandon
-
-
-class Generator:
-    def __init__(self, seed, most_steps):
-        self.random, self.rng = random.Random(seed), np.random.default_rng(seed)
-        self.choice = self.random.choice
-        self.program = Program(seed)
-        self.values = self.program.values
-        self.most_steps = most_steps
-        self.big = self.chance(BIG_SHARE / 4 if most_steps else BIG_SHARE)
-        self.limit = BIG_LIMIT if self.big else SMALL_LIMIT
-        self.dynamic_share = self.choice([0, 0.5, 1])
-
-    def chance(self, probability):
-        return self.random.random() < probability
-
+class Generator(Builder):
     def generate(self):
         dtype = self.choice(ALL + ("f32",) * 8 + ("f64", "i32"))
-        shape = self.big_shape() if self.big else self.shape()
-        latest = self.input(dtype, shape, [self.extent(n) for n in shape])
+        widths = self.random.choices(RECORD_WIDTHS, k=self.choice([1, 1, 2]))
+        if self.chance(RECORD_SHARE):
+            shape = [self.random.randint(1, min(self.limit // math.prod(widths) // 2, 40_000))]
+        else:
+            shape, widths = self.big_shape() if self.big else self.shape(), []
+        latest = self.input(dtype, [*shape, *widths], [*map(self.extent, shape), *widths])
         results, steps = [], self.choice([1, 2, 3, 3, 4, 4, 5, 6, 8, 12])
         steps = 40 if self.chance(0.01) else steps
         if self.most_steps:
@@ -171,97 +89,6 @@ class Generator:
             if same and self.chance(0.3):
                 self.program.outputs[x.name] = self.choice(same)
 
-    # Making values.
-
-    def shape(self):
-        while True:
-            shape = [self.choice(EXTENTS) for _ in range(self.choice([0, 1, 1, 2, 2, 2, 3, 3, 4]))]
-            if math.prod(shape) <= self.limit and (all(shape) or self.chance(0.5)):
-                return tuple(shape)
-
-    def big_shape(self):
-        def extent():
-            power = 2 ** self.random.randint(5, 17)
-            near = [power - 1, power, power, power + 1, self.random.randint(power, 2 * power)]
-            return self.choice(near if self.chance(0.6) else EXTENTS)
-
-        while True:
-            shape = tuple(extent() for _ in range(self.choice([1, 2, 2, 2, 3, 3])))
-            if SMALL_LIMIT < math.prod(shape) <= self.limit * 0.7:
-                return shape
-
-    def extent(self, n):
-        return f"{self.choice('NNNM')}{n}" if self.chance(self.dynamic_share) else n
-
-    def data(self, dtype, shape):
-        if dtype in FLOATS and self.chance(0.6):
-            return array(self.rng.integers(-12, 13, shape) / 4, dtype)
-        return samples(self.rng, dtype, shape, self.choice([0, 0, 0.1]))
-
-    def input(self, dtype, shape, extents, data=None):
-        need(math.prod(shape) <= self.limit)
-        x = self.data(dtype, tuple(shape)) if data is None else array(data, dtype)
-        if (
-            x.size <= 24
-            and self.chance(0.15)
-            and self.values
-            and all(type(e) is int for e in extents)
-        ):
-            return self.step(literal(x), [], lambda: x, extents)
-        value = Value(f"x{len(self.values)}", x, tuple(extents))
-        value.extents = tuple(_declared(value))
-        self.values.append(value)
-        return value
-
-    def step(self, text, operands, function, extents, close=None, loose=False, stand_in=None):
-        """`stand_in` is a plausible array, for a step that has no `function`."""
-        x = np.asarray(function(*(v.array for v in operands)) if function else stand_in)
-        need(x.size <= self.limit and x.ndim <= 6 and max(x.shape, default=0) <= self.limit)
-        assert len(extents) == x.ndim, text
-        # Where the caller says "fixed", NumPy knows the number.
-        extents = tuple(n if type(e) is int else e for e, n in zip(extents, x.shape))
-        value = Value(f"v{len(self.values)}", x, extents, text, tuple(operands), function, close)
-        value.loose = loose or any(v.loose for v in operands)
-        value.certain = not (value.traced or value.loose) and all(v.certain for v in operands)
-        self.values.append(value)
-        return value
-
-    def convert(self, x, dtypes):
-        if x.dtype in dtypes:
-            return x
-        dtype = "f32" if "f32" in dtypes and self.chance(0.5) else self.choice(dtypes)
-        return self.step(f"cast({{0}}, {dtype})", [x], partial(cast, dtype=dtype), x.extents)
-
-    def partner(self, x, dtype):
-        """An old or new value that broadcasts with x."""
-        old = [v for v in self.values if not v.loose and _broadcast(x, v) is not None]
-        if self.chance(0.55):
-            y = self.choice(old)
-            need(math.prod(np.broadcast_shapes(x.shape, y.shape)) <= self.limit)
-            return self.convert(y, [dtype])
-        axes = list(zip(x.shape, x.extents))[self.choice([0, 0, *range(x.rank + 1)]) :]
-        axes = [(1, 1) if self.chance(0.2) else axis for axis in axes]
-        return self.input(dtype, [n for n, _ in axes], [e for _, e in axes])
-
-    def like(self, x, axis, n):
-        """A new input that differs from x along one axis."""
-        shape, extents = _replaced(x.shape, axis, n), _replaced(x.extents, axis, self.extent(n))
-        return self.input(x.dtype, shape, extents)
-
-    def integer(self, n, operands):
-        """Text for an attribute: a literal, or a 0-D input that is appended to `operands`."""
-        if self.chance(0.75):
-            return str(n)
-        operands.append(self.input(self.choice(["i32", "i64"]), (), (), n))
-        return f"{{{len(operands) - 1}}}"
-
-    def axis(self, x):
-        need(x.rank > 0)
-        return self.random.randrange(x.rank)
-
-    def spelt(self, axis, rank):
-        return axis - rank if self.chance(0.3) else axis
-
     # Elementwise steps.
 
     def elementwise(self, x, math_share=0.25):
@@ -274,7 +101,7 @@ class Generator:
         return self.apply(op, operands)
 
     def apply(self, op, operands):
-        extents = _broadcast(*operands)
+        extents = common_extents(*operands)
         need(extents is not None)
         need(math.prod(np.broadcast_shapes(*(v.shape for v in operands))) <= self.limit)
         close = (lambda x, *_: op.close(x)) if op.ulps else None
@@ -300,9 +127,9 @@ class Generator:
 
     def select(self, x):
         operands = [self.partner(x, "bool"), x, self.partner(x, x.dtype)]
-        need(_broadcast(*operands) is not None)
+        need(common_extents(*operands) is not None)
         need(math.prod(np.broadcast_shapes(*(v.shape for v in operands))) <= self.limit)
-        return self.step("where({0}, {1}, {2})", operands, np.where, _broadcast(*operands))
+        return self.step("where({0}, {1}, {2})", operands, np.where, common_extents(*operands))
 
     # Creation.
 
@@ -338,7 +165,7 @@ class Generator:
         return self.step(text, [x], lambda x: np.arange(cast(x, "bool").sum()), [DERIVED])
 
     def draw(self, x):
-        shape, seed = f"[{_join(_extent_texts(x))}]", self.choice(["", "", ", seed=5"])
+        shape, seed = f"[{join(extent_texts(x))}]", self.choice(["", "", ", seed=5"])
         dtype = self.choice(FLOATS)
         text = self.choice([f"rand({shape}, {dtype}", f"randn({shape}, {dtype}", ""])
         text, dtype = (text, dtype) if text else (f"randint(-3, 10, {shape}", "i64")
@@ -371,7 +198,7 @@ class Generator:
                 key.append(None)
                 texts.append("None")
                 extents.append(1)
-        text = f"{{0}}[{_join(texts) or '...'}]"
+        text = f"{{0}}[{join(texts) or '...'}]"
         return self.step(text, operands, lambda x, *_: x[tuple(key)], extents)
 
     def transpose(self, x):
@@ -384,7 +211,7 @@ class Generator:
         """Merges a run of axes, and splits it again some other way."""
         start = self.axis(x)
         end = self.random.randint(start + 1, x.rank)
-        texts, count = _extent_texts(x), math.prod(x.shape[start:end])
+        texts, count = extent_texts(x), math.prod(x.shape[start:end])
         extent = 0 if all(type(e) is int for e in x.extents[start:end]) else DERIVED
         merged = " * ".join(texts[start:end])
         factor = self.choice([k for k in (1, 2, 3, 4, 5, 8, 16, 17) if count % k == 0])
@@ -395,22 +222,22 @@ class Generator:
         axes[start:end] = middle[:: self.choice([1, -1])]
         texts, shape, extents = zip(*axes)
         return self.step(
-            f"reshape({{0}}, [{_join(texts)}])", [x], lambda x: x.reshape(shape), extents
+            f"reshape({{0}}, [{join(texts)}])", [x], lambda x: x.reshape(shape), extents
         )
 
     def broadcast(self, x):
         axes = [(str(k), k, k) for k in self.random.choices([1, 2, 3, 9], k=self.choice([0, 1]))]
-        for axis in zip(_extent_texts(x), x.shape, x.extents):
+        for axis in zip(extent_texts(x), x.shape, x.extents):
             axes.append(("5", 5, 5) if axis[2] == 1 else axis)
         need(axes)
         texts, shape, extents = zip(*axes)
-        text = f"broadcast_to({{0}}, [{_join(texts)}])"
+        text = f"broadcast_to({{0}}, [{join(texts)}])"
         return self.step(text, [x], lambda x: np.broadcast_to(x, shape), extents)
 
     def squeeze(self, x):
         if 1 in x.extents:
             axis = x.extents.index(1)
-            extents = _replaced(x.extents, axis)
+            extents = replaced(x.extents, axis)
             return self.step(f"squeeze({{0}}, {axis})", [x], lambda x: x.squeeze(axis), extents)
         axis = self.random.randint(0, x.rank)
         extents = (*x.extents[:axis], 1, *x.extents[axis:])
@@ -444,10 +271,36 @@ class Generator:
         extents = self.grown(x, map(any, amounts))
         return self.step(f"pad({{0}}, {amounts}, {{1}})", [x, value], meaning, extents)
 
+    def extend(self, x):
+        need(x.rank > 0 and x.array.size)
+        amounts = [self.random.choices([0, 0, 1, 1, 2, 9], k=2) for _ in x.shape]
+        need(math.prod(n + sum(pair) for n, pair in zip(x.shape, amounts)) <= self.limit)
+        mode = self.choice(["edge", "wrap", "reflect", "symmetric"])
+        text, extents = f'pad({{0}}, {amounts}, mode="{mode}")', self.grown(x, map(any, amounts))
+
+        def meaning(x):
+            sources = (np.pad(np.arange(n), pair, mode) for n, pair in zip(x.shape, amounts))
+            return x[np.ix_(*sources)]
+
+        return self.step(text, [x], meaning, extents)
+
+    def window(self, x):
+        axis, length = self.axis(x), self.choice([2, 3, 3, 5, 7])
+        step, dilation = self.choice([1, 1, 2, 3]), self.choice([1, 1, 2])
+        starts = np.arange(0, x.shape[axis] - (length - 1) * dilation, step)
+        need(starts.size)
+        taps = starts[:, None] + dilation * np.arange(length)
+        return self.step(
+            f"window({{0}}, {axis}, {length}, {step}, {dilation})",
+            [x],
+            lambda x: np.moveaxis(x.take(taps, axis), axis + 1, -1),
+            [*self.grown(x, [i == axis for i in range(x.rank)]), length],
+        )
+
     def concat(self, x):
         axis, parts = self.axis(x), [x]
-        rest = _replaced(x.shape, axis, 0)
-        old = [v for v in self.values if v.rank == x.rank and _replaced(v.shape, axis, 0) == rest]
+        rest = replaced(x.shape, axis, 0)
+        old = [v for v in self.values if v.rank == x.rank and replaced(v.shape, axis, 0) == rest]
         for _ in range(self.choice([1, 1, 2, 4])):
             if self.chance(0.6):
                 parts.append(self.convert(self.choice([v for v in old if not v.loose]), [x.dtype]))
@@ -457,7 +310,7 @@ class Generator:
         columns = [set(column) for column in zip(*(part.extents for part in parts))]
         extents = [column.pop() if len(column) == 1 else DERIVED for column in columns]
         extents[axis] = 0 if all(type(p.extents[axis]) is int for p in parts) else DERIVED
-        text = f"concat([{_join(f'{{{i}}}' for i in range(len(parts)))}], axis={axis})"
+        text = f"concat([{join(f'{{{i}}}' for i in range(len(parts)))}], axis={axis})"
         return self.step(text, parts, lambda *parts: np.concatenate(parts, axis), extents)
 
     def stack(self, x):
@@ -467,7 +320,7 @@ class Generator:
             self.convert(self.choice(same), [x.dtype]) for _ in range(self.choice([1, 2]))
         ]
         axis = self.choice([x.rank, self.random.randint(0, x.rank)])
-        text = f"stack([{_join(f'{{{i}}}' for i in range(len(parts)))}], axis={axis})"
+        text = f"stack([{join(f'{{{i}}}' for i in range(len(parts)))}], axis={axis})"
         extents = (*x.extents[:axis], len(parts), *x.extents[axis:])
         return self.step(text, parts, lambda *parts: np.stack(parts, axis), extents)
 
@@ -479,8 +332,57 @@ class Generator:
         indices = self.input(self.choice(["i32", "i64"]), shape, [*map(self.extent, shape)], data)
         text, extents = f"gather({{0}}, {{1}}, axis={axis})", indices.extents
         return self.step(
-            text, [x, indices], partial(np.take, axis=axis), _replaced(x.extents, axis, *extents)
+            text, [x, indices], partial(np.take, axis=axis), replaced(x.extents, axis, *extents)
         )
+
+    def positions(self, x, axis):
+        """Indices into one axis of x, made from positions along it."""
+        n, k = x.shape[axis], self.choice([1, 1, 2, 3, 9, 40])
+        formula = self.choice(POSITIONS).replace("K", str(k))
+        y = eval(formula, vars(np), {"i": np.arange(n), "n": n})
+        text = re.sub(r"\bn\b", f"{{0}}.shape[{axis}]", re.sub(r"\bi\b", "arange(n)", formula))
+        return self.step(text, [x], lambda _: y, [x.extents[axis]])
+
+    def rearrange(self, x):
+        axis = self.axis(x)
+        need(x.shape[axis] > 0)
+        operands, text = [x, self.positions(x, axis)], f"gather({{0}}, {{1}}, axis={axis})"
+        return self.step(text, operands, partial(np.take, axis=axis), x.extents)
+
+    def mask(self, x):
+        axis = self.axis(x)
+        operands = [x, self.positions(x, axis), self.positions(x, x.rank - 1)]
+        later = x.rank - 1 - axis
+        symbol, test = self.choice([("<", np.less), (">=", np.greater_equal)])
+
+        def meaning(x, i, j):
+            return np.where(test(i.reshape(i.shape + (1,) * later), j), x, np.zeros_like(x))
+
+        text = f"where({{1}}[:{', None' * later}] {symbol} {{2}}, {{0}}, zeros_like({{0}}))"
+        return self.step(text, operands, meaning, x.extents)
+
+    def scatter(self, x):
+        need(x.rank > 0 and 0 < x.shape[0] <= SMALL_LIMIT)
+        combine = self.choice(["replace", "add", "add", "minimum", "maximum"])
+        x = x if combine == "replace" else self.convert(x, NUMBERS)
+        if self.chance(0.3):
+            target, indices = x, self.positions(x, 0)
+        else:
+            target = self.like(x, 0, self.choice([1, 2, 7, 33]))
+            data = self.rng.integers(-target.shape[0], target.shape[0], x.shape[0])
+            indices = self.input(
+                self.choice(["i8", "i32", "i64"]), x.shape[:1], x.extents[:1], data
+            )
+        op = OPS.get("{0} + {1}" if combine == "add" else f"{combine}({{0}}, {{1}})")
+
+        def meaning(target, indices, updates):
+            y = target.copy()
+            for place, update in zip(indices, updates):
+                y[place] = update if combine == "replace" else op(y[place], update)
+            return y
+
+        text = f'scatter({{0}}, {{1}}, {{2}}, "{combine}")'
+        return self.step(text, [target, indices, x], meaning, target.extents)
 
     def lookup(self, x):
         """Indices that the graph computes."""
@@ -503,12 +405,12 @@ class Generator:
         start = self.random.randint(0, x.shape[axis] - n)
         if self.chance(0.4):  # from x itself, so that in place the two may overlap
             text = f"{{0}}[{':, ' * axis}:{n}]"
-            extents = _replaced(x.extents, axis, DERIVED)
+            extents = replaced(x.extents, axis, DERIVED)
             region = self.step(text, [x], lambda x: np.take(x, range(n), axis), extents)
         else:
             region = self.like(x, axis, n)
         operands = [x, region]
-        starts = _replaced([0] * x.rank, axis, self.integer(start, operands))
+        starts = replaced([0] * x.rank, axis, self.integer(start, operands))
 
         def meaning(x, region, *_):
             y = x.copy()
@@ -516,7 +418,7 @@ class Generator:
             return y
 
         return self.step(
-            f"update_slice({{0}}, {{1}}, [{_join(starts)}])", operands, meaning, x.extents
+            f"update_slice({{0}}, {{1}}, [{join(starts)}])", operands, meaning, x.extents
         )
 
     # Reductions.
@@ -571,7 +473,7 @@ class Generator:
         def meaning(x):
             return getattr(np, name)(x if dtype_name(x) in INTEGERS else x.astype(float), axis)
 
-        return self.step(f"{name}({{0}}, axis={axis})", [x], meaning, _replaced(x.extents, axis))
+        return self.step(f"{name}({{0}}, axis={axis})", [x], meaning, replaced(x.extents, axis))
 
     def cumsum(self, x):
         axis = self.axis(x)
@@ -612,7 +514,7 @@ class Generator:
             for _ in range(2)
         )
         dropped, softmax, logsumexp = (
-            _replaced(x.extents, axis),
+            replaced(x.extents, axis),
             reference.softmax,
             reference.logsumexp,
         )
@@ -651,6 +553,7 @@ STEPS = (
     + _weighted(elementwise=16, arithmetic=8, with_literal=5, recast=4, select=2)
     + _weighted(fill=1, ramp=1, counted=1, draw=1)
     + _weighted(pad=3, concat=4, stack=2, gather=3, lookup=1, triangle=1, update=3)
+    + _weighted(extend=2, window=2, rearrange=2, mask=2, scatter=2)
     + _weighted(reduce=13, argmax=2, cumsum=2, matmul=4, normalise=2)
 )
 

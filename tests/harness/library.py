@@ -16,8 +16,16 @@ TO_DEVICE, TO_HOST = range(2)
 UNWRITTEN = 0xA5
 CUDA_NOT_INITIALIZED = 3
 
+
+def _require_success(status, *_):
+    """A guard page that was silently not made would let every stray access pass."""
+    if status != 0:
+        raise OSError(c.get_errno(), "mprotect failed")
+
+
 libc = c.CDLL(None, use_errno=True)
 libc.mprotect.argtypes = [c.c_void_p, c.c_size_t, c.c_int]
+libc.mprotect.errcheck = _require_success
 
 
 def _struct(**fields):
