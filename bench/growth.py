@@ -184,6 +184,10 @@ def measure(options: Options, command: str, source: Path) -> Cost:
     return Cost(status, seconds, megabytes, done.stderr.partition("\n")[0])
 
 
+def growth(base: float, small: float, large: float, least: float) -> float:
+    return max(large - base, least) / max(small - base, least)
+
+
 def run(options: Options) -> list[Table]:
     table = Table(f"Compiling {FACTOR * OPS:,} ops", ["Program", *COMMANDS], [], data={})
     table.notes.append(
@@ -200,10 +204,8 @@ def run(options: Options) -> list[Table]:
             small, large = (measure(options, command, source) for source in sources)
             table.data[f"{shape} {command}"] = [small, large]
             base = start_up[command]
-            time = (large.seconds - base.seconds) / max(small.seconds - base.seconds, LEAST_SECONDS)
-            memory = (large.megabytes - base.megabytes) / max(
-                small.megabytes - base.megabytes, LEAST_MEGABYTES
-            )
+            time = growth(base.seconds, small.seconds, large.seconds, LEAST_SECONDS)
+            memory = growth(base.megabytes, small.megabytes, large.megabytes, LEAST_MEGABYTES)
             table.cells[-1].append(
                 f"{large.seconds:.2f} s ({time:.0f}x), {large.megabytes:.0f} MB ({memory:.0f}x)"
             )
