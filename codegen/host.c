@@ -3,6 +3,11 @@
 #include "codegen/mpi.h"
 #include "runtime/abi.h"
 
+/* LLVM's register allocator takes quadratic time over values that live across thousands of calls,
+ * so after this many steps all that the body knows is forgotten, or fetched again from the stack.
+ */
+enum { STEPS_REMEMBERED = 64 };
+
 static LLVMValueRef word_at(og_unit *unit, LLVMTypeRef type, LLVMValueRef array, int position)
 {
     return og_element(unit, type, array, og_i64(unit, position));
@@ -17,6 +22,36 @@ static LLVMValueRef argument(og_host *host, int position)
 LLVMValueRef og_host_size(og_host *host, const og_expr *size)
 {
     return og_emit_index(&host->emitter, size);
+}
+
+static void define_symbol(og_host *host, const og_expr *symbol, LLVMValueRef value)
+{
+    LLVMValueRef home = og_variable(host->unit, host->unit->i64);
+    og_set(host->unit, home, value);
+    *og_map_slot(&host->homes, &symbol->id, sizeof symbol->id) = home;
+}
+
+static LLVMValueRef fetch_symbol(og_emitter *e, const og_expr *symbol)
+{
+    const og_host *host = e->state;
+    return og_get(e->unit, og_map_find(&host->homes, &symbol->id, sizeof symbol->id));
+}
+
+static void start_afresh(og_host *host)
+{
+    og_unit *unit = host->unit;
+    LLVMValueRef *kept[] = {&host->call, &host->arguments, &host->workspace, &host->weights};
+    LLVMValueRef homes[OG_COUNT(kept)];
+    for (int i = 0; i < OG_COUNT(kept); i++) {
+        homes[i] = og_variable(unit, unit->pointer);
+        og_set(unit, homes[i], *kept[i]);
+    }
+    og_close_scope(&host->emitter, 0);
+    LLVMBasicBlockRef next = og_new_block(unit, "steps");
+    LLVMBuildBr(unit->builder, next);
+    LLVMPositionBuilderAtEnd(unit->builder, next);
+    for (int i = 0; i < OG_COUNT(kept); i++)
+        *kept[i] = og_get(unit, homes[i]);
 }
 
 LLVMValueRef og_buffer_address(og_host *host, const og_buffer *buffer)
@@ -144,7 +179,7 @@ static void emit_binding(og_host *host, const og_step *step)
     }
     LLVMValueRef bound = og_emit_value(e, value);
     og_close_scope(e, scope);
-    og_provide(e, step->symbol, bound);
+    define_symbol(host, step->symbol, bound);
     check_fault_among(host, parts);
 }
 
@@ -186,6 +221,8 @@ static void emit_steps(og_host *host, const og_backend *backend, int begin, int 
 {
     for (int i = begin; i < end; i++) {
         const og_step *step = &host->program->steps.items[i];
+        if (i % STEPS_REMEMBERED == STEPS_REMEMBERED - 1)
+            start_afresh(host);
         mark_step(host, i);
         switch (step->kind) {
         case OG_STEP_KERNEL: emit_launch(host, backend, step); break;
@@ -248,15 +285,15 @@ static void begin_body(og_host *host, LLVMValueRef sizes)
     og_emitter *e = &host->emitter;
     const og_graph *graph = host->program->graph;
     for (int i = 0; i < graph->sizes.count; i++)
-        og_provide(e, graph->sizes.items[i],
-                   og_load(unit, unit->i64, word_at(unit, unit->i64, sizes, i)));
+        define_symbol(host, graph->sizes.items[i],
+                      og_load(unit, unit->i64, word_at(unit, unit->i64, sizes, i)));
     host->output_arguments = OG_ARRAY(unit->arena, int, graph->outputs.count);
     for (int i = 0, next = graph->inputs.count; i < graph->outputs.count; i++) {
         host->output_arguments[i] = next;
         next += graph->outputs.items[i].partner < 0;
     }
     if (graph->rank)
-        og_provide(e, graph->rank, og_emit_rank(host));
+        define_symbol(host, graph->rank, og_emit_rank(host));
     host->workspace = host->weights = LLVMConstNull(unit->pointer);
     if (host->program->weight_bytes)
         host->weights = og_call_runtime(unit, "og_call_weights", unit->pointer, &host->call, 1);
@@ -280,11 +317,13 @@ LLVMValueRef og_emit_host(og_unit *unit, og_program *program, const og_cpu *cpu,
         .program = program,
         .cpu = cpu,
         .state = state,
+        .homes.arena = unit->arena,
         .emitter = og_emitter_new(unit, program->graph->exprs),
         .call = LLVMGetParam(body, 0),
         .mode = LLVMGetParam(body, 1),
         .arguments = LLVMGetParam(body, 3),
     };
+    host.emitter.fetch = fetch_symbol;
     host.emitter.read = backend->read;
     host.emitter.state = &host;
     begin_body(&host, LLVMGetParam(body, 2));

@@ -20,13 +20,15 @@ typedef struct og_backend {
     LLVMValueRef (*read)(og_emitter *emitter, LLVMTypeRef type, LLVMValueRef address);
 } og_backend;
 
-/* The body is straight-line code with early returns, so whatever is emitted stays usable. */
+/* The body is straight-line code with early returns. A back end keeps no value from one step to the
+ * next, other than the address of stack space. */
 struct og_host {
     og_unit *unit;
     og_program *program;
     const og_cpu *cpu;
     void *state;        /* the back end's */
     og_emitter emitter; /* knows every symbol that has a value so far; its `fault` is the host's */
+    og_map homes;       /* each symbol's variable */
     LLVMValueRef call, mode, arguments;
     int *output_arguments; /* each output's place among those */
     LLVMValueRef workspace, weights;

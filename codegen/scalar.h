@@ -44,7 +44,9 @@ struct og_emitter {
     LLVMValueRef (*divide)(og_emitter *emitter, LLVMValueRef a, const og_expr *divisor);
     /* Reads one element in place of a plain load. */
     LLVMValueRef (*read)(og_emitter *emitter, LLVMTypeRef type, LLVMValueRef address);
-    void *state; /* for those two */
+    /* Gives a symbol that has not been provided. */
+    LLVMValueRef (*fetch)(og_emitter *emitter, const og_expr *symbol);
+    void *state; /* for those three */
 
     og_map fields; /* see og_note_fields */
     og_map known;

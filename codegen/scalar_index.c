@@ -146,7 +146,10 @@ static LLVMValueRef compute(const form *f, const og_expr *expr)
 {
     og_emitter *e = f->emitter;
     LLVMTypeRef lane = og_lane_type(f->type);
-    assert(expr->kind != OG_EXPR_SYMBOL && (expr->kind != OG_EXPR_LOOP || f->every_lane));
+    assert(expr->kind == OG_EXPR_SYMBOL ? e->fetch != NULL
+                                        : expr->kind != OG_EXPR_LOOP || f->every_lane);
+    if (expr->kind == OG_EXPR_SYMBOL)
+        return e->fetch(e, expr);
     if (expr->kind == OG_EXPR_LOOP) {
         LLVMValueRef first = resize(e->unit, og_emit_index(e, expr), lane);
         return og_add(e->unit, og_splat(e->unit, first, e->lanes), og_lane_numbers(lane, e->lanes));

@@ -303,6 +303,15 @@ def test_a_wide_concatenation_is_written_in_pieces(opgraph, rng):
     assert opgraph.kernel_count(cases[1].source("g")) > 5
 
 
+def test_sizes_are_still_known_after_many_steps(opgraph, rng):
+    x = wanted = values(rng, "i32", 5, 9)
+    for step in range(140):
+        wanted = wanted.cumsum(step % 2, np.int32)
+    steps = "".join(f"y = cumsum(y, {step % 2})\n" for step in range(140))
+    body = f"k = as_size(max(x) - min(x)); y = x\n{steps}y = tile(y, [k, 1])"
+    check(opgraph, [Case(body, {"x": x}, np.tile(wanted, (np.ptp(x), 1)))], ("optimised",))
+
+
 def test_chasing_indices_compiles_to_linear_code(opgraph):
     def lines(depth):
         body = "y = gather(x, y + 1); " * depth
