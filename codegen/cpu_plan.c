@@ -16,9 +16,12 @@ static double estimate(const og_expr *expr)
     return value > 1 ? (double)value : 1;
 }
 
-static double access_cost(og_exprs *pool, const og_expr *index, const og_expr *loop)
+static double access_cost(og_exprs *pool, const og_cpu_plan *plan, const og_expr *index,
+                          const og_expr *loop)
 {
     const og_expr *stride = og_expr_stride(pool, index, loop);
+    if (stride && stride->min > 1 && stride->max <= plan->copies) /* a field of a record */
+        return 3;
     if (!stride || !og_expr_is_constant(stride) || stride->constant < -1 ||
         stride->constant > OG_LONGEST_SHORT_STRIDE)
         return 3 * OG_NOMINAL_LANES;
@@ -33,8 +36,8 @@ static double vector_cost(og_graph *graph, const og_cpu_plan *plan, og_expr_list
     double cost = plan->cost, extent = estimate(og_loop_extent(loop));
     double row = estimate(og_iteration_count(graph->exprs, kernel->inner));
     og_each (index, indices)
-        cost +=
-            access_cost(graph->exprs, *index, loop) / ((*index)->loops & OG_INNER_LOOPS ? 1 : row);
+        cost += access_cost(graph->exprs, plan, *index, loop) /
+                ((*index)->loops & OG_INNER_LOOPS ? 1 : row);
     cost *= ceil(extent / OG_NOMINAL_LANES) * OG_NOMINAL_LANES / extent;
     if (loop->loops & OG_OUTER_LOOPS)
         return cost + 1; /* its totals are in memory */

@@ -8,7 +8,9 @@ enum {
     MOST_COPIES = 32, /* of a window, which overlaps the next; or of several loops together */
     FEWEST_ROWS_ABREAST = 16,
     SHORTEST_ROW_ABREAST = 256,
-    LARGEST_UNROLLED = 600, /* vector instructions */
+    /* In vector instructions: */
+    LIGHT = 20,
+    LARGEST_UNROLLED = 600,
 };
 
 static int kernel_cost(og_arena *arena, const og_kernel *kernel)
@@ -164,17 +166,6 @@ static bool slides(og_graph *graph, const og_kernel *kernel)
     return true;
 }
 
-/* How many iterations the inner loops have, if they are worth writing out; else 0. */
-static int short_nest(og_graph *graph, const og_kernel *kernel)
-{
-    const og_expr *count = og_iteration_count(graph->exprs, kernel->inner);
-    if (kernel->kind == OG_KERNEL_MAP || kernel->kind == OG_KERNEL_SCATTER ||
-        !og_expr_is_constant(count) || count->constant > MOST_COPIES ||
-        og_iteration_count(graph->exprs, kernel->outer)->max < OG_NOMINAL_LANES)
-        return 0;
-    return count->constant <= LONGEST_ROW || slides(graph, kernel) ? (int)count->constant : 0;
-}
-
 /* Whether a loop picks among the parts of a concatenation, or among neighbours in memory that some
  * of `others` walk past. */
 static bool picks_parts(og_graph *graph, const og_kernel *kernel, const og_expr *loop,
@@ -207,6 +198,25 @@ static bool suits_records(og_graph *graph, const og_kernel *kernel, const og_exp
         og_each (store, og_stage_of(kernel, i)->stores)
             suits &= og_dtype_bytes(store->value->dtype) >= 4;
     return suits;
+}
+
+/* How many iterations the inner loops have, if they are worth writing out; else 0. */
+static int short_nest(og_graph *graph, const og_kernel *kernel)
+{
+    const og_expr *count = og_iteration_count(graph->exprs, kernel->inner);
+    if (kernel->kind == OG_KERNEL_MAP || kernel->kind == OG_KERNEL_SCATTER ||
+        !og_expr_is_constant(count) || count->constant > MOST_COPIES ||
+        og_iteration_count(graph->exprs, kernel->outer)->max < OG_NOMINAL_LANES)
+        return 0;
+    int points = (int)count->constant;
+    const og_expr *row = og_last_loop(kernel->inner);
+    if (slides(graph, kernel))
+        return points;
+    if (points > LONGEST_ROW || !picks_parts(graph, kernel, row, OG_OUTER_LOOPS))
+        return 0;
+    /* Rows that are moved an element at a time pay only for costly work in lanes that were idle. */
+    bool is_costly = points < LONGEST_ROW && kernel_cost(graph->arena, kernel) > LIGHT;
+    return points < OG_NOMINAL_LANES || is_costly || suits_records(graph, kernel, row) ? points : 0;
 }
 
 /* A loop's extent if that is a constant of at most `most`; else 0. */

@@ -9,6 +9,8 @@ enum {
     LARGEST_EXPRESSION = 400,
     /* An axis this short is written out by a CPU's schedule, so its elements share their work. */
     SHORT_AXIS = 4,
+    /* Each read through a gather by positions has its own code for the edges. */
+    MOST_PLACES = 9,
     SHORTEST_TURNED = 16,
     LONGEST_NESTED_REDUCTION = 16,
 };
@@ -16,6 +18,7 @@ enum {
 /* How a node is used, and what it takes to compute one element of it from buffers. */
 typedef struct {
     int users;
+    int places; /* at which one element of a user reads it, through views */
     /* The node where all its uses meet again through elementwise ops, as the two in a relu do; else
      * itself. However many users it has, it is computed once each time that node is. */
     const og_node *sink;
@@ -133,6 +136,19 @@ static bool wants_stored(const og_node *node, const og_node *operand)
     return (node->op == OG_TOP_INDICES || node->op == OG_COLLECTIVE) && !is_source(operand);
 }
 
+static int capped(int a, int b)
+{
+    return a + b > 1000000 ? 1000000 : a + b;
+}
+
+static int places_read(const og_node *node, const usage *use)
+{
+    if (og_ops[node->op].op_class != OG_VIEW || use->places == 0)
+        return 1;
+    int64_t length = node->op == OG_WINDOW ? node->shape.extents[node->shape.rank - 1]->max : 1;
+    return use->places * (int)(length < MOST_PLACES + 1 ? length : MOST_PLACES + 1);
+}
+
 static void count_uses(og_fuser *fuser, usage *uses)
 {
     const og_graph *graph = fuser->graph;
@@ -152,6 +168,7 @@ static void count_uses(og_fuser *fuser, usage *uses)
             /* A view is free, so its users count as users of what it shows. */
             if (k == 0 || operand != node->operands[k - 1])
                 use->users += is_view && uses[i].users > 1 ? 2 : 1;
+            use->places = capped(use->places, places_read(node, &uses[i]));
             use->multiplied |=
                 node->op == OG_MATMUL || node->op == OG_CONTRACT || (is_view && uses[i].multiplied);
             use->reduced |= node->op == OG_REDUCE || (in_step && uses[i].reduced);
@@ -204,11 +221,6 @@ static int terms_to_unroll(const og_fuser *fuser, const usage *uses, const og_no
     return terms <= SHORT_AXIS || (terms <= most && size <= LARGEST_EXPRESSION) ? (int)terms : 0;
 }
 
-static int capped(int a, int b)
-{
-    return a + b > 1000000 ? 1000000 : a + b;
-}
-
 static bool is_index(og_fuser *fuser, const usage *uses, const og_node *node)
 {
     if (node->op == OG_DATA)
@@ -235,7 +247,8 @@ static void measure(og_fuser *fuser, usage *uses, const og_node *node)
     use->reads_in_place = in_place;
     use->uniform = !use->loads && node->op != OG_IOTA && op_class != OG_MOVEMENT;
     use->is_index = is_index(fuser, uses, node);
-    bool is_view = node->op == OG_GATHER && uses[node->operands[1]->id].is_index;
+    bool is_view =
+        node->op == OG_GATHER && uses[node->operands[1]->id].is_index && use->places <= MOST_PLACES;
     use->cost = is_view                       ? 0
                 : op_class == OG_MOVEMENT     ? node->operand_count
                 : og_is_elementwise(node->op) ? og_op_cost(node->op, node->dtype)
