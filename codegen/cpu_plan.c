@@ -259,7 +259,7 @@ og_cpu_plan og_plan_kernel(og_program *program, const og_kernel *kernel, const o
         plan.cost += og_stage_cost(graph->arena, og_stage_of(plan.kernel, i));
 
     og_expr_list outer = plan.kernel->outer;
-    if (og_scatters_by_vectors(graph->arena, plan.kernel)) {
+    if (kind == OG_KERNEL_SCATTER && og_scatters_by_vectors(graph->arena, plan.kernel)) {
         plan.vector = plan.kernel->inner.items[0];
         plan.along_rows = true;
     } else if (kind != OG_KERNEL_MAP) {

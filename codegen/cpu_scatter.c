@@ -7,7 +7,7 @@ enum { WORTH_VECTORS = 9 };
 
 bool og_scatters_by_vectors(og_arena *arena, const og_kernel *kernel)
 {
-    if (kernel->kind != OG_KERNEL_SCATTER || kernel->outer.count)
+    if (kernel->outer.count)
         return false;
     const og_stage *stage = &kernel->stages.items[0];
     const og_expr *place = stage->stores.items[0].index;

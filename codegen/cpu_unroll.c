@@ -336,7 +336,7 @@ void og_unroll_short_loops(og_values *values, og_cpu_plan *plan)
 static bool reads_one_matrix(og_graph *graph, const og_kernel *kernel)
 {
     const og_expr *rows = og_last_loop(kernel->outer), *row = og_last_loop(kernel->inner);
-    if (kernel->kind != OG_KERNEL_REDUCE || !rows || kernel->stages.count > 1 ||
+    if (kernel->kind != OG_KERNEL_REDUCE || !rows || !row || kernel->stages.count > 1 ||
         kernel->stages.items[0].stores.count || og_loop_extent(rows)->max < FEWEST_ROWS_ABREAST ||
         og_loop_extent(row)->max < SHORTEST_ROW_ABREAST ||
         og_stage_cost(graph->arena, kernel->stages.items) > OG_COSTLIEST_STARVED)

@@ -43,11 +43,6 @@ static int section_lanes(const og_access *a)
     return is_far && fits && !e->mask ? side : 0;
 }
 
-static int register_lanes(const og_emitter *e)
-{
-    return e->register_lanes < e->lanes ? e->register_lanes : e->lanes;
-}
-
 /* Transposes the squares of `side` lanes that lie side by side in `side` vectors. */
 static void transpose_sections(og_unit *unit, LLVMValueRef *rows, int side)
 {
@@ -68,12 +63,14 @@ static void transpose_sections(og_unit *unit, LLVMValueRef *rows, int side)
 
 typedef struct {
     const og_access *access;
+    int side, lanes;            /* of a section, and of a register */
     LLVMValueRef base, offsets; /* if the stride is irregular */
 } records;
 
-static records find_records(const og_access *a)
+static records find_records(const og_access *a, int side)
 {
-    records r = {.access = a};
+    const og_emitter *e = a->emitter;
+    records r = {a, side, .lanes = e->register_lanes < e->lanes ? e->register_lanes : e->lanes};
     if (a->stride == OG_IRREGULAR)
         r.offsets = og_lane_offsets(a, &r.base);
     return r;
@@ -95,7 +92,7 @@ static void load_register(const records *r, int lane, int first, int count, LLVM
 {
     const og_access *a = r->access;
     og_unit *unit = a->emitter->unit;
-    int side = section_lanes(a), sections = register_lanes(a->emitter) / side;
+    int side = r->side, sections = r->lanes / side;
     int picks[MOST_FIELDS] = {0};
     for (int i = 0; i < side; i++)
         picks[i] = i < count ? i : count; /* a lane of the missing second vector */
@@ -151,25 +148,26 @@ LLVMValueRef og_load_record(const og_access *a)
 {
     og_emitter *e = a->emitter;
     int side = section_lanes(a), before = 0, after = 0;
-    if ((!side && !packed_type(a)) || !field_at(a, 0))
+    bool is_packed = packed_type(a) != NULL;
+    if ((!side && !is_packed) || !field_at(a, 0))
         return NULL;
     while (before < FARTHEST_FIELD && field_at(a, -before - 1))
         before++;
     while (after < FARTHEST_FIELD && field_at(a, after + 1))
         after++;
-    if (packed_type(a)) {
+    if (is_packed) {
         int field = before % (int)a->stride;
         return field + 1 + after >= a->stride ? load_packed(a, field) : NULL;
     }
     int count = before + 1 + after < side ? before + 1 + after : side;
     bool is_near = a->stride > 0 && a->stride <= OG_LONGEST_SHORT_STRIDE;
-    if (count == 1 || (is_near && 2 * count <= side))
+    if (count < 2 || (is_near && 2 * count <= side))
         return NULL;
     /* The last group of fields is drawn back over the one before it. */
     int first = -(before % count) < after + 1 - count ? -(before % count) : after + 1 - count;
 
-    records r = find_records(a);
-    int lanes = register_lanes(e), registers = e->lanes / lanes;
+    records r = find_records(a, side);
+    int lanes = r.lanes, registers = e->lanes / lanes;
     LLVMValueRef parts[MOST_FIELDS][OG_MAX_LANES] = {0}, fields[MOST_FIELDS] = {0};
     for (int i = 0; i < registers; i++) {
         load_register(&r, i * lanes, first, count, fields);
@@ -189,7 +187,7 @@ static void store_register(const records *r, int lane, int first, int count,
 {
     const og_access *a = r->access;
     og_unit *unit = a->emitter->unit;
-    int side = section_lanes(a), lanes = register_lanes(a->emitter);
+    int side = r->side, lanes = r->lanes;
     LLVMValueRef rows[MOST_FIELDS] = {0};
     for (int i = 0; i < side; i++)
         rows[i] = og_take_lanes(unit, values[first + (i < count ? i : 0)], lane, 1, lanes);
@@ -212,9 +210,9 @@ int og_store_records(const og_access *a, const og_stage *stage, int first,
     }
     if (!side || length == 1)
         return 0;
-    records r = find_records(a);
+    records r = find_records(a, side);
     int count = length < side ? length : side;
-    for (int lane = 0; lane < e->lanes; lane += register_lanes(e))
+    for (int lane = 0; lane < e->lanes; lane += r.lanes)
         for (int field = 0; field < length; field += count)
             store_register(&r, lane, field + count < length ? field : length - count, count,
                            values);
