@@ -7,6 +7,7 @@ enum {
     CHEAP_WITHOUT_LOADS = 12,
     /* LLVM's time grows faster than a basic block does, so a long chain is cut into pieces. */
     LARGEST_EXPRESSION = 400,
+    RUN_TIME_STEP_SIZE = 20,
     /* An axis this short is written out by a CPU's schedule, so its elements share their work. */
     SHORT_AXIS = 4,
     /* Each read through a gather by positions has its own code for the edges. */
@@ -235,6 +236,15 @@ static bool is_index(og_fuser *fuser, const usage *uses, const og_node *node)
     return is && og_dtype_is(node->dtype, OG_SIGNED);
 }
 
+/* A view is free to run, but a step that is known only at the call takes code to work out. */
+static int index_size(const og_node *node)
+{
+    int size = 0;
+    for (int axis = 0; node->op == OG_SLICE && axis < node->shape.rank; axis++)
+        size += og_expr_is_constant(node->attributes.steps[axis]) ? 0 : RUN_TIME_STEP_SIZE;
+    return size;
+}
+
 static void measure(og_fuser *fuser, usage *uses, const og_node *node)
 {
     usage *use = &uses[node->id];
@@ -253,7 +263,7 @@ static void measure(og_fuser *fuser, usage *uses, const og_node *node)
                 : op_class == OG_MOVEMENT     ? node->operand_count
                 : og_is_elementwise(node->op) ? og_op_cost(node->op, node->dtype)
                                               : 0;
-    facts->size = use->cost + 1;
+    facts->size = use->cost + 1 + index_size(node);
     for (int k = 0; k < node->operand_count; k++) {
         const og_node *operand = node->operands[k];
         usage *part = &uses[operand->id];
