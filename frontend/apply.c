@@ -18,7 +18,7 @@ static bool divides_floats(og_op op, og_dtype dtype)
     return (op == OG_FLOOR_DIV || op == OG_MOD) && og_dtype_is(dtype, OG_FLOATING);
 }
 
-static og_value divide_floats(og_elaborator *elaborator, og_op op, og_value x, og_value y)
+static og_datum divide_floats(og_elaborator *elaborator, og_op op, og_datum x, og_datum y)
 {
     return OG_CALL(elaborator, op == OG_MOD ? "_float_mod" : "_float_floor_divide", x, y);
 }
@@ -44,7 +44,7 @@ static bool raise_integer(wide base, wide exponent, wide *result)
     return true;
 }
 
-static og_value on_integers(og_elaborator *elaborator, og_op op, wide a, wide b)
+static og_datum on_integers(og_elaborator *elaborator, og_op op, wide a, wide b)
 {
     wide result = 0;
     bool fits = true, shifts_out = b < 0 || b > 63;
@@ -65,15 +65,15 @@ static og_value on_integers(og_elaborator *elaborator, og_op op, wide a, wide b)
     case OG_XOR: result = a ^ b; break;
     case OG_SHIFT_LEFT: result = shifts_out ? 0 : a * ((wide)1 << b); break;
     case OG_SHIFT_RIGHT: result = shifts_out ? -(a < 0) : a >> b; break;
-    case OG_EQUAL: return og_bool_value(a == b);
-    case OG_NOT_EQUAL: return og_bool_value(a != b);
-    case OG_LESS: return og_bool_value(a < b);
-    case OG_LESS_EQUAL: return og_bool_value(a <= b);
+    case OG_EQUAL: return og_bool_datum(a == b);
+    case OG_NOT_EQUAL: return og_bool_datum(a != b);
+    case OG_LESS: return og_bool_datum(a < b);
+    case OG_LESS_EQUAL: return og_bool_datum(a <= b);
     default: return og_fail(elaborator, "%s needs a tensor, to give it a width", og_ops[op].name);
     }
     if (!fits || result < INT64_MIN || result > (wide)UINT64_MAX)
         return og_fail(elaborator, "this integer does not fit in 64 bits");
-    return og_literal_value((og_scalar){result < 0 ? OG_I64 : OG_U64, (uint64_t)result});
+    return og_literal_datum((og_scalar){result < 0 ? OG_I64 : OG_U64, (uint64_t)result});
 }
 
 /* Sizes. NULL if no size expression says the same. */
@@ -86,14 +86,14 @@ static const og_expr *shift_size(og_exprs *exprs, og_op op, const og_expr *a, co
                                 : og_expr_div)(exprs, a, og_int(exprs, INT64_C(1) << b->constant));
 }
 
-static const og_expr *as_expr(og_exprs *exprs, og_value value)
+static const og_expr *as_expr(og_exprs *exprs, og_datum value)
 {
-    if (value.kind == OG_VALUE_LITERAL)
+    if (value.kind == OG_DATUM_LITERAL)
         return value.scalar.dtype == OG_U64 ? NULL : og_int(exprs, og_scalar_to_int(value.scalar));
-    return value.kind == OG_VALUE_COMPUTED ? NULL : value.size;
+    return value.kind == OG_DATUM_COMPUTED ? NULL : value.size;
 }
 
-static const og_expr *on_exprs(og_exprs *exprs, og_op op, og_dtype dtype, const og_value *operands)
+static const og_expr *on_exprs(og_exprs *exprs, og_op op, og_dtype dtype, const og_datum *operands)
 {
     const og_expr *parts[MAX_OPERANDS] = {0};
     int count = og_ops[op].operand_count;
@@ -110,7 +110,7 @@ static const og_expr *on_exprs(og_exprs *exprs, og_op op, og_dtype dtype, const 
 
 /* Weak values. */
 
-static og_dtype weak_dtype(og_op op, const og_value *operands)
+static og_dtype weak_dtype(og_op op, const og_datum *operands)
 {
     bool all_bool = true;
     for (int i = og_selects(op); i < og_ops[op].operand_count; i++) {
@@ -118,28 +118,28 @@ static og_dtype weak_dtype(og_op op, const og_value *operands)
             return OG_F64;
         all_bool &= og_held_dtype(operands[i]) == OG_BOOL;
     }
-    if (op == OG_POW && operands[0].kind == OG_VALUE_LITERAL &&
-        operands[1].kind == OG_VALUE_LITERAL && widen(operands[1].scalar) >= 0)
+    if (op == OG_POW && operands[0].kind == OG_DATUM_LITERAL &&
+        operands[1].kind == OG_DATUM_LITERAL && widen(operands[1].scalar) >= 0)
         return OG_I64;
     if (og_ops[op].kinds == OG_FLOATING)
         return OG_F64;
     return all_bool && og_ops[op].kinds & OG_BOOLEAN ? OG_BOOL : OG_I64;
 }
 
-static og_value promote(og_elaborator *elaborator, og_value value, og_dtype dtype)
+static og_datum promote(og_elaborator *elaborator, og_datum value, og_dtype dtype)
 {
     if (og_held_dtype(value) == dtype ||
-        (value.kind == OG_VALUE_LITERAL && dtype == OG_I64 && value.scalar.dtype == OG_U64))
+        (value.kind == OG_DATUM_LITERAL && dtype == OG_I64 && value.scalar.dtype == OG_U64))
         return value;
-    if (value.kind == OG_VALUE_LITERAL)
-        return og_literal_value(og_scalar_cast(value.scalar, dtype));
-    if (value.kind == OG_VALUE_CONDITION && dtype == OG_I64)
-        return og_size_value(value.size);
-    return og_computed_value(og_as_cast(elaborator, value, dtype));
+    if (value.kind == OG_DATUM_LITERAL)
+        return og_literal_datum(og_scalar_cast(value.scalar, dtype));
+    if (value.kind == OG_DATUM_CONDITION && dtype == OG_I64)
+        return og_size_datum(value.size);
+    return og_computed_datum(og_as_cast(elaborator, value, dtype));
 }
 
-static og_value on_literals(og_elaborator *elaborator, og_op op, og_dtype dtype,
-                            const og_value *operands)
+static og_datum on_literals(og_elaborator *elaborator, og_op op, og_dtype dtype,
+                            const og_datum *operands)
 {
     int count = og_ops[op].operand_count;
     if (dtype == OG_I64)
@@ -151,14 +151,14 @@ static og_value on_literals(og_elaborator *elaborator, og_op op, og_dtype dtype,
     og_module *module = elaborator->frontend->module;
     if (og_ops[op].op_class == OG_MATH && !module->math_body(module->library, op, dtype))
         return OG_FAILED;
-    return og_literal_value(og_eval_scalar(module, op, scalars));
+    return og_literal_datum(og_eval_scalar(module, op, scalars));
 }
 
-static og_value on_weak(og_elaborator *elaborator, og_op op, const og_value *operands)
+static og_datum on_weak(og_elaborator *elaborator, og_op op, const og_datum *operands)
 {
     int count = og_ops[op].operand_count;
     og_dtype dtype = weak_dtype(op, operands);
-    if (og_selects(op) && operands[0].kind == OG_VALUE_LITERAL)
+    if (og_selects(op) && operands[0].kind == OG_DATUM_LITERAL)
         return promote(elaborator, operands[operands[0].scalar.bits ? 1 : 2], dtype);
     if (divides_floats(op, dtype))
         return divide_floats(elaborator, op, promote(elaborator, operands[0], dtype),
@@ -168,7 +168,7 @@ static og_value on_weak(og_elaborator *elaborator, og_op op, const og_value *ope
 
     bool all_literal = true;
     for (int i = 0; i < count; i++)
-        all_literal &= operands[i].kind == OG_VALUE_LITERAL;
+        all_literal &= operands[i].kind == OG_DATUM_LITERAL;
     if (all_literal)
         return on_literals(elaborator, op, dtype, operands);
 
@@ -177,18 +177,18 @@ static og_value on_weak(og_elaborator *elaborator, og_op op, const og_value *ope
         return og_fail(elaborator, "this size expression has more than %d parts",
                        OG_MAX_EXPR_WEIGHT);
     if (expr)
-        return dtype == OG_BOOL || og_ops[op].op_class == OG_PREDICATE ? og_condition_value(expr)
-                                                                       : og_size_value(expr);
+        return dtype == OG_BOOL || og_ops[op].op_class == OG_PREDICATE ? og_condition_datum(expr)
+                                                                       : og_size_datum(expr);
     og_node *nodes[MAX_OPERANDS];
     for (int i = 0; i < count; i++)
         nodes[i] = og_as_tensor_beside(elaborator, operands[i],
                                        i == 0 && og_selects(op) ? OG_BOOL : dtype);
-    return og_computed_value(og_build_apply(&elaborator->builder, op, nodes));
+    return og_computed_datum(og_build_apply(&elaborator->builder, op, nodes));
 }
 
 /* Tensors. */
 
-og_node **og_as_tensors(og_elaborator *elaborator, const og_value *values, int count,
+og_node **og_as_tensors(og_elaborator *elaborator, const og_datum *values, int count,
                         og_node **nodes)
 {
     if (count > OG_MAX_NODES) {
@@ -197,12 +197,12 @@ og_node **og_as_tensors(og_elaborator *elaborator, const og_value *values, int c
     }
     /* The first tensor leads; with none, the first list or the widest weak value does. */
     int leader = 0;
-    for (int i = 0; i < count && values[leader].kind != OG_VALUE_TENSOR; i++) {
+    for (int i = 0; i < count && values[leader].kind != OG_DATUM_TENSOR; i++) {
         bool is_wider = og_is_weak(values[i]) && og_is_weak(values[leader]) &&
                         og_default_dtype(values[i]) > og_default_dtype(values[leader]);
-        bool is_list = values[i].kind == OG_VALUE_LIST && og_is_weak(values[leader]) &&
+        bool is_list = values[i].kind == OG_DATUM_LIST && og_is_weak(values[leader]) &&
                        og_held_dtype(values[leader]) != OG_F64;
-        if (values[i].kind == OG_VALUE_TENSOR || is_wider || is_list)
+        if (values[i].kind == OG_DATUM_TENSOR || is_wider || is_list)
             leader = i;
     }
     if (!(nodes[leader] = og_as_tensor(elaborator, values[leader])))
@@ -215,25 +215,25 @@ og_node **og_as_tensors(og_elaborator *elaborator, const og_value *values, int c
 }
 
 /* `==` also tells whether an argument is None, or which string or dtype it is. */
-static bool is_same_word(og_value a, og_value b)
+static bool is_same_word(og_datum a, og_datum b)
 {
     if (a.kind != b.kind)
         return false;
-    if (a.kind == OG_VALUE_STRING)
+    if (a.kind == OG_DATUM_STRING)
         return strcmp(a.string, b.string) == 0;
-    return a.kind == OG_VALUE_NONE || a.dtype == b.dtype;
+    return a.kind == OG_DATUM_NONE || a.dtype == b.dtype;
 }
 
-static bool compares_words(og_op op, const og_value *operands)
+static bool compares_words(og_op op, const og_datum *operands)
 {
     if (op != OG_EQUAL && op != OG_NOT_EQUAL)
         return false;
-    og_value_kind kind = operands[0].kind;
+    og_datum_kind kind = operands[0].kind;
     return og_is_none(operands[0]) || og_is_none(operands[1]) ||
-           (kind == operands[1].kind && (kind == OG_VALUE_STRING || kind == OG_VALUE_DTYPE));
+           (kind == operands[1].kind && (kind == OG_DATUM_STRING || kind == OG_DATUM_DTYPE));
 }
 
-og_value og_apply(og_elaborator *elaborator, og_op op, const og_value *operands)
+og_datum og_apply(og_elaborator *elaborator, og_op op, const og_datum *operands)
 {
     int count = og_ops[op].operand_count, first = og_selects(op);
     bool all_weak = true;
@@ -245,7 +245,7 @@ og_value og_apply(og_elaborator *elaborator, og_op op, const og_value *operands)
         all_weak &= og_is_weak(operands[i]);
     }
     if (compares_words(op, operands))
-        return og_bool_value(is_same_word(operands[0], operands[1]) == (op == OG_EQUAL));
+        return og_bool_datum(is_same_word(operands[0], operands[1]) == (op == OG_EQUAL));
     if (first && og_is_weak(operands[0]) && og_held_dtype(operands[0]) != OG_BOOL) {
         og_mismatch(elaborator, operands[0], "a condition");
         return OG_FAILED;
@@ -257,6 +257,6 @@ og_value og_apply(og_elaborator *elaborator, og_op op, const og_value *operands)
     if (!og_as_tensors(elaborator, operands + first, count - first, nodes + first))
         return OG_FAILED;
     if (divides_floats(op, nodes[0] ? nodes[0]->dtype : OG_BOOL))
-        return divide_floats(elaborator, op, og_tensor_value(nodes[0]), og_tensor_value(nodes[1]));
-    return og_tensor_value(og_build_apply(&elaborator->builder, op, nodes));
+        return divide_floats(elaborator, op, og_tensor_datum(nodes[0]), og_tensor_datum(nodes[1]));
+    return og_tensor_datum(og_build_apply(&elaborator->builder, op, nodes));
 }

@@ -19,7 +19,7 @@ og_elaborator *og_elaborator_new(og_frontend *frontend, const char *name, og_spa
     return elaborator;
 }
 
-og_value og_fail(og_elaborator *elaborator, const char *format, ...)
+og_datum og_fail(og_elaborator *elaborator, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -99,12 +99,12 @@ static bool unknown_keyword(og_elaborator *elaborator, const og_definition *defi
     return note_signature(elaborator, definition);
 }
 
-static og_value collect(og_arena *arena, const og_argument *arguments, int count)
+static og_datum collect(og_arena *arena, const og_argument *arguments, int count)
 {
-    og_value *items = OG_ARRAY(arena, og_value, count);
+    og_datum *items = OG_ARRAY(arena, og_datum, count);
     for (int i = 0; i < count; i++)
         items[i] = arguments[i].value;
-    return (og_value){.kind = OG_VALUE_LIST, .items = items, .count = count};
+    return (og_datum){.kind = OG_DATUM_LIST, .items = items, .count = count};
 }
 
 /* For `reshape(x, 2, 3)`. */
@@ -118,13 +118,13 @@ static bool takes_a_list_last(const og_definition *definition)
 
 /* Fills `bound`, which has one entry for each parameter; one that gets no argument stays failed. */
 static bool match(og_elaborator *elaborator, og_definition *definition,
-                  const og_argument *arguments, int count, og_value *bound)
+                  const og_argument *arguments, int count, og_datum *bound)
 {
     const og_item *item = definition->item;
     int positional = 0, taken = 0;
     while (positional < count && !arguments[positional].keyword)
         positional++;
-    og_value *next = bound;
+    og_datum *next = bound;
     for (const og_ast *parameter = item->parameters.first; parameter; parameter = parameter->next) {
         if (parameter->collects) {
             *next++ = collect(elaborator->arena, arguments + taken, positional - taken);
@@ -168,7 +168,7 @@ static bool match(og_elaborator *elaborator, og_definition *definition,
 
 /* Supplies the defaults, each of which sees the parameters before it. A value is labelled with the
  * parameter that the user gave it for, and keeps that label inside the prelude. */
-static bool bind(og_elaborator *elaborator, og_value *bound, bool relabel)
+static bool bind(og_elaborator *elaborator, og_datum *bound, bool relabel)
 {
     og_frame *frame = elaborator->frame;
     for (const og_ast *parameter = frame->item->parameters.first; parameter;
@@ -181,24 +181,24 @@ static bool bind(og_elaborator *elaborator, og_value *bound, bool relabel)
             bound->parameter = NULL;
         else if (relabel)
             bound->parameter = parameter->text;
-        frame->slots[parameter->slot] = (og_slot){*bound, true};
+        frame->slots[parameter->slot] = (og_cell){*bound, true};
     }
     return true;
 }
 
-static og_value run(og_elaborator *elaborator, og_definition *definition, og_value *bound)
+static og_datum run(og_elaborator *elaborator, og_definition *definition, og_datum *bound)
 {
     const og_item *item = definition->item;
     og_frame *caller = elaborator->frame;
     if (!definition->slots)
-        definition->slots = OG_ARRAY(elaborator->arena, og_slot, item->slot_count);
+        definition->slots = OG_ARRAY(elaborator->arena, og_cell, item->slot_count);
     og_frame frame = {item, definition->slots, definition->scope};
     if (definition->active++)
-        frame.slots = OG_ARRAY(elaborator->arena, og_slot, item->slot_count);
+        frame.slots = OG_ARRAY(elaborator->arena, og_cell, item->slot_count);
     memset(frame.slots, 0, (size_t)item->slot_count * sizeof *frame.slots);
 
     elaborator->frame = &frame;
-    og_value result;
+    og_datum result;
     if (!bind(elaborator, bound, !caller || caller->scope == OG_SCOPE_USER))
         result = OG_FAILED;
     else if (definition->kind == OG_DEFINED_PRIMITIVE)
@@ -240,7 +240,7 @@ static void trace_errors(og_elaborator *elaborator, const og_definition *definit
     }
 }
 
-og_value og_invoke(og_elaborator *elaborator, og_definition *definition,
+og_datum og_invoke(og_elaborator *elaborator, og_definition *definition,
                    const og_argument *arguments, int count)
 {
     for (int i = 0; i < count; i++)
@@ -257,10 +257,10 @@ og_value og_invoke(og_elaborator *elaborator, og_definition *definition,
                        definition->name, hides ? "; its name hides the built-in op" : "");
     }
 
-    og_value few[FEW_PARAMETERS];
-    og_value *bound = item->parameters.count <= FEW_PARAMETERS
+    og_datum few[FEW_PARAMETERS];
+    og_datum *bound = item->parameters.count <= FEW_PARAMETERS
                           ? few
-                          : OG_ARRAY(elaborator->arena, og_value, item->parameters.count);
+                          : OG_ARRAY(elaborator->arena, og_datum, item->parameters.count);
     if (!match(elaborator, definition, arguments, count, bound))
         return OG_FAILED;
 
@@ -268,7 +268,7 @@ og_value og_invoke(og_elaborator *elaborator, og_definition *definition,
     int errors = elaborator->diags->error_count, messages = elaborator->diags->list.count;
     elaborator->builder.callee = is_users ? NULL : callee_of(elaborator, definition);
     elaborator->depth++;
-    og_value result = run(elaborator, definition, bound);
+    og_datum result = run(elaborator, definition, bound);
     elaborator->depth--;
     elaborator->builder = before;
 
@@ -281,7 +281,7 @@ og_value og_invoke(og_elaborator *elaborator, og_definition *definition,
     return OG_FAILED;
 }
 
-og_value og_call(og_elaborator *elaborator, const char *name, const og_argument *arguments,
+og_datum og_call(og_elaborator *elaborator, const char *name, const og_argument *arguments,
                  int count)
 {
     og_definition *definition =
@@ -290,7 +290,7 @@ og_value og_call(og_elaborator *elaborator, const char *name, const og_argument 
                       : og_unknown_op(elaborator, name);
 }
 
-og_value og_call_positional(og_elaborator *elaborator, const char *name, const og_value *values,
+og_datum og_call_positional(og_elaborator *elaborator, const char *name, const og_datum *values,
                             int count)
 {
     og_argument *arguments = OG_ARRAY(elaborator->arena, og_argument, count);

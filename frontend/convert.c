@@ -8,7 +8,7 @@
 static const og_shape scalar_shape = {0};
 
 /* A label with a space in it is a phrase already. */
-static const char *subject(og_elaborator *elaborator, og_value value)
+static const char *subject(og_elaborator *elaborator, og_datum value)
 {
     const char *callee = elaborator->builder.callee, *label = value.parameter;
     if (label && strchr(label, ' '))
@@ -18,11 +18,11 @@ static const char *subject(og_elaborator *elaborator, og_value value)
     return callee ? og_format(elaborator->arena, "an argument of %s", callee) : "this";
 }
 
-void og_report_mismatch(og_elaborator *elaborator, og_value value, const char *wanted)
+void og_report_mismatch(og_elaborator *elaborator, og_datum value, const char *wanted)
 {
     if (!og_failed(value))
         og_fail(elaborator, "%s must be %s, but is %s", subject(elaborator, value), wanted,
-                og_describe_value(elaborator->arena, value));
+                og_describe_datum(elaborator->arena, value));
 }
 
 static void integer_limits(og_dtype dtype, int64_t *lowest, uint64_t *highest)
@@ -33,7 +33,7 @@ static void integer_limits(og_dtype dtype, int64_t *lowest, uint64_t *highest)
 }
 
 /* Whether a weak value may take `dtype`. For a run-time size, the call checks. */
-static bool may_take(og_elaborator *elaborator, og_value value, og_dtype dtype)
+static bool may_take(og_elaborator *elaborator, og_datum value, og_dtype dtype)
 {
     og_dtype held = og_held_dtype(value);
     const char *name = og_dtype_name(dtype);
@@ -41,21 +41,21 @@ static bool may_take(og_elaborator *elaborator, og_value value, og_dtype dtype)
         return true;
     if (held == OG_F64) {
         og_fail(elaborator, "%s cannot become %s; cast the tensor to a float, or use an integer",
-                og_describe_value(elaborator->arena, value), name);
+                og_describe_datum(elaborator->arena, value), name);
         return false;
     }
     int64_t lowest;
     uint64_t highest;
     integer_limits(dtype, &lowest, &highest);
-    if (value.kind == OG_VALUE_LITERAL) {
+    if (value.kind == OG_DATUM_LITERAL) {
         int64_t number = (int64_t)value.scalar.bits;
         if (held == OG_I64 && number < 0 ? number >= lowest : value.scalar.bits <= highest)
             return true;
         og_fail(elaborator, "%s does not fit in %s, which holds %" PRId64 " to %" PRIu64,
-                og_describe_value(elaborator->arena, value), name, lowest, highest);
+                og_describe_datum(elaborator->arena, value), name, lowest, highest);
         return false;
     }
-    if (value.kind != OG_VALUE_SIZE || dtype == OG_I64)
+    if (value.kind != OG_DATUM_SIZE || dtype == OG_I64)
         return true;
     og_exprs *exprs = elaborator->exprs;
     const char *message = og_format(elaborator->arena, "the size {} does not fit in %s", name);
@@ -76,15 +76,15 @@ typedef struct survey {
     og_node *first_tensor;
 } survey;
 
-static bool survey_items(og_elaborator *elaborator, og_value value, int depth, survey *found)
+static bool survey_items(og_elaborator *elaborator, og_datum value, int depth, survey *found)
 {
     if (!og_spend(elaborator, 1))
         return false;
     bool is_leaf = depth == found->tensor.rank;
-    if (is_leaf ? value.kind == OG_VALUE_LIST
-                : value.kind != OG_VALUE_LIST || value.count != found->tensor.shape[depth]) {
+    if (is_leaf ? value.kind == OG_DATUM_LIST
+                : value.kind != OG_DATUM_LIST || value.count != found->tensor.shape[depth]) {
         og_fail(elaborator, "the rows of a tensor must be alike, but %s is beside %s",
-                og_describe_value(elaborator->arena, value),
+                og_describe_datum(elaborator->arena, value),
                 is_leaf ? "a number"
                         : og_format(elaborator->arena, "a list of %" PRId64,
                                     found->tensor.shape[depth]));
@@ -97,18 +97,18 @@ static bool survey_items(og_elaborator *elaborator, og_value value, int depth, s
         return true;
     if (!og_is_numeric(value))
         return og_mismatch(elaborator, value, "a tensor or a number");
-    found->all_literal &= value.kind == OG_VALUE_LITERAL;
+    found->all_literal &= value.kind == OG_DATUM_LITERAL;
     found->has_floats |= og_held_dtype(value) == OG_F64;
     found->has_integers |= og_dtype_is(og_held_dtype(value), OG_INTEGER);
-    if (value.kind == OG_VALUE_TENSOR && !found->first_tensor)
+    if (value.kind == OG_DATUM_TENSOR && !found->first_tensor)
         found->first_tensor = value.node;
     return true;
 }
 
-static bool survey_list(og_elaborator *elaborator, og_value value, survey *found)
+static bool survey_list(og_elaborator *elaborator, og_datum value, survey *found)
 {
     *found = (survey){.all_literal = true};
-    for (og_value level = value; level.kind == OG_VALUE_LIST;
+    for (og_datum level = value; level.kind == OG_DATUM_LIST;
          level = level.count ? level.items[0] : OG_NONE) {
         if (found->tensor.rank == OG_MAX_RANK) {
             og_fail(elaborator, "a tensor may have at most %d axes", OG_MAX_RANK);
@@ -120,14 +120,14 @@ static bool survey_list(og_elaborator *elaborator, og_value value, survey *found
 }
 
 /* Returns where the next element goes, or NULL. */
-static char *write_elements(og_elaborator *elaborator, og_value value, og_dtype dtype, char *out)
+static char *write_elements(og_elaborator *elaborator, og_datum value, og_dtype dtype, char *out)
 {
-    if (value.kind == OG_VALUE_LIST) {
+    if (value.kind == OG_DATUM_LIST) {
         for (int i = 0; i < value.count && out; i++)
             out = write_elements(elaborator, og_item_of(value, i), dtype, out);
         return out;
     }
-    if (value.kind != OG_VALUE_LITERAL) {
+    if (value.kind != OG_DATUM_LITERAL) {
         og_mismatch(elaborator, value, "made of numbers");
         return NULL;
     }
@@ -138,7 +138,7 @@ static char *write_elements(og_elaborator *elaborator, og_value value, og_dtype 
     return out + og_dtype_bytes(dtype);
 }
 
-static const og_tensor *gather_elements(og_elaborator *elaborator, og_value value, og_tensor tensor,
+static const og_tensor *gather_elements(og_elaborator *elaborator, og_datum value, og_tensor tensor,
                                         og_dtype dtype)
 {
     tensor.dtype = dtype;
@@ -150,7 +150,7 @@ static const og_tensor *gather_elements(og_elaborator *elaborator, og_value valu
                : NULL;
 }
 
-const og_tensor *og_as_elements(og_elaborator *elaborator, og_value value, og_dtype dtype)
+const og_tensor *og_as_elements(og_elaborator *elaborator, og_datum value, og_dtype dtype)
 {
     survey found;
     return survey_list(elaborator, value, &found)
@@ -158,7 +158,7 @@ const og_tensor *og_as_elements(og_elaborator *elaborator, og_value value, og_dt
                : NULL;
 }
 
-static og_node *list_as_tensor(og_elaborator *elaborator, og_value list, const og_dtype *beside)
+static og_node *list_as_tensor(og_elaborator *elaborator, og_datum list, const og_dtype *beside)
 {
     survey found;
     if (!survey_list(elaborator, list, &found))
@@ -173,9 +173,9 @@ static og_node *list_as_tensor(og_elaborator *elaborator, og_value list, const o
         const og_tensor *tensor = gather_elements(elaborator, list, found.tensor, dtype);
         return tensor ? og_build_data(&elaborator->builder, tensor) : NULL;
     }
-    og_value *rows = OG_ARRAY(elaborator->arena, og_value, list.count);
+    og_datum *rows = OG_ARRAY(elaborator->arena, og_datum, list.count);
     for (int i = 0; i < list.count; i++) {
-        rows[i] = og_tensor_value(og_as_tensor_beside(elaborator, og_item_of(list, i), dtype));
+        rows[i] = og_tensor_datum(og_as_tensor_beside(elaborator, og_item_of(list, i), dtype));
         if (og_failed(rows[i]) || !og_spend(elaborator, 1))
             return NULL;
     }
@@ -185,33 +185,33 @@ static og_node *list_as_tensor(og_elaborator *elaborator, og_value list, const o
 
 /* Tensors. */
 
-og_node *og_as_cast(og_elaborator *elaborator, og_value value, og_dtype dtype)
+og_node *og_as_cast(og_elaborator *elaborator, og_datum value, og_dtype dtype)
 {
     og_builder *builder = &elaborator->builder;
     og_node *node;
-    if (value.kind == OG_VALUE_LITERAL)
+    if (value.kind == OG_DATUM_LITERAL)
         return og_build_fill(builder, og_scalar_cast(value.scalar, dtype), scalar_shape);
-    if (value.kind == OG_VALUE_SIZE || value.kind == OG_VALUE_CONDITION)
+    if (value.kind == OG_DATUM_SIZE || value.kind == OG_DATUM_CONDITION)
         node = og_build_size(builder, value.size);
     else
-        node = value.kind == OG_VALUE_COMPUTED ? value.node : og_as_tensor(elaborator, value);
+        node = value.kind == OG_DATUM_COMPUTED ? value.node : og_as_tensor(elaborator, value);
     return node && node->dtype != dtype ? og_build_cast(builder, node, dtype) : node;
 }
 
-og_node *og_as_tensor_beside(og_elaborator *elaborator, og_value value, og_dtype dtype)
+og_node *og_as_tensor_beside(og_elaborator *elaborator, og_datum value, og_dtype dtype)
 {
-    if (value.kind == OG_VALUE_LIST)
+    if (value.kind == OG_DATUM_LIST)
         return list_as_tensor(elaborator, value, &dtype);
     if (!og_is_weak(value))
         return og_as_tensor(elaborator, value);
     return may_take(elaborator, value, dtype) ? og_as_cast(elaborator, value, dtype) : NULL;
 }
 
-og_node *og_as_tensor(og_elaborator *elaborator, og_value value)
+og_node *og_as_tensor(og_elaborator *elaborator, og_datum value)
 {
-    if (value.kind == OG_VALUE_TENSOR)
+    if (value.kind == OG_DATUM_TENSOR)
         return value.node;
-    if (value.kind == OG_VALUE_LIST)
+    if (value.kind == OG_DATUM_LIST)
         return list_as_tensor(elaborator, value, NULL);
     if (og_is_weak(value))
         return og_as_tensor_beside(elaborator, value, og_default_dtype(value));
@@ -221,12 +221,12 @@ og_node *og_as_tensor(og_elaborator *elaborator, og_value value)
 
 /* Sizes. */
 
-const og_expr *og_as_size(og_elaborator *elaborator, og_value value)
+const og_expr *og_as_size(og_elaborator *elaborator, og_datum value)
 {
-    if (value.kind == OG_VALUE_SIZE)
+    if (value.kind == OG_DATUM_SIZE)
         return value.size;
     bool is_integer = og_is_numeric(value) && og_dtype_is(og_held_dtype(value), OG_INTEGER);
-    if (is_integer && value.kind == OG_VALUE_LITERAL)
+    if (is_integer && value.kind == OG_DATUM_LITERAL)
         return may_take(elaborator, value, OG_I64)
                    ? og_int(elaborator->exprs, og_scalar_to_int(value.scalar))
                    : NULL;
@@ -239,17 +239,17 @@ const og_expr *og_as_size(og_elaborator *elaborator, og_value value)
 }
 
 /* For `zeros(3)` and `zeros(2, 3)`. */
-static void note_loose_extent(og_elaborator *elaborator, og_value value)
+static void note_loose_extent(og_elaborator *elaborator, og_datum value)
 {
     if (og_is_weak(value) && og_held_dtype(value) == OG_I64)
         og_note(elaborator->diags, OG_NOWHERE, "extents go in one list, as in [3] or [2, 3]");
 }
 
-bool og_as_sizes(og_elaborator *elaborator, og_value value, og_shape *sizes)
+bool og_as_sizes(og_elaborator *elaborator, og_datum value, og_shape *sizes)
 {
-    const og_node *node = value.kind == OG_VALUE_TENSOR ? value.node : NULL;
+    const og_node *node = value.kind == OG_DATUM_TENSOR ? value.node : NULL;
     bool is_vector = node && node->shape.rank == 1 && og_dtype_is(node->dtype, OG_INTEGER);
-    if (value.kind != OG_VALUE_LIST && !is_vector) {
+    if (value.kind != OG_DATUM_LIST && !is_vector) {
         og_report_mismatch(elaborator, value, "a list of integers or a 1-D integer tensor");
         note_loose_extent(elaborator, value);
         return false;
@@ -264,9 +264,9 @@ bool og_as_sizes(og_elaborator *elaborator, og_value value, og_shape *sizes)
     }
     const og_expr **entries = OG_ARRAY(elaborator->arena, const og_expr *, count);
     for (int i = 0; i < count; i++) {
-        og_value entry = is_vector ? value : value.items[i];
-        if (entry.kind != OG_VALUE_SIZE &&
-            !(entry.kind == OG_VALUE_LITERAL && entry.scalar.dtype == OG_I64))
+        og_datum entry = is_vector ? value : value.items[i];
+        if (entry.kind != OG_DATUM_SIZE &&
+            !(entry.kind == OG_DATUM_LITERAL && entry.scalar.dtype == OG_I64))
             entry.parameter =
                 og_format(elaborator->arena, "entry %d of %s", i, subject(elaborator, value));
         entries[i] = is_vector ? og_size_of(&elaborator->builder, value.node, i)
@@ -278,17 +278,17 @@ bool og_as_sizes(og_elaborator *elaborator, og_value value, og_shape *sizes)
     return true;
 }
 
-bool og_as_shape(og_elaborator *elaborator, og_value value, og_shape *shape)
+bool og_as_shape(og_elaborator *elaborator, og_datum value, og_shape *shape)
 {
     return og_as_sizes(elaborator, value, shape) && og_require_shape(&elaborator->builder, *shape);
 }
 
 /* What must be known at compile time. */
 
-bool og_as_int(og_elaborator *elaborator, og_value value, int64_t *result)
+bool og_as_int(og_elaborator *elaborator, og_datum value, int64_t *result)
 {
     bool is_integer = og_is_numeric(value) && og_dtype_is(og_held_dtype(value), OG_INTEGER);
-    if (!is_integer || (value.kind == OG_VALUE_TENSOR && value.node->shape.rank > 0))
+    if (!is_integer || (value.kind == OG_DATUM_TENSOR && value.node->shape.rank > 0))
         return og_mismatch(elaborator, value, "an integer");
     const og_expr *size = og_as_size(elaborator, value);
     if (!size)
@@ -297,15 +297,15 @@ bool og_as_int(og_elaborator *elaborator, og_value value, int64_t *result)
     return og_expr_is_constant(size) || og_mismatch(elaborator, value, "known at compile time");
 }
 
-bool og_as_bool(og_elaborator *elaborator, og_value value, bool *result)
+bool og_as_bool(og_elaborator *elaborator, og_datum value, bool *result)
 {
-    if (value.kind != OG_VALUE_LITERAL || value.scalar.dtype == OG_F64 || value.scalar.bits > 1)
+    if (value.kind != OG_DATUM_LITERAL || value.scalar.dtype == OG_F64 || value.scalar.bits > 1)
         return og_mismatch(elaborator, value, "true or false");
     *result = value.scalar.bits;
     return true;
 }
 
-bool og_as_axis(og_elaborator *elaborator, og_value value, int rank, int *axis)
+bool og_as_axis(og_elaborator *elaborator, og_datum value, int rank, int *axis)
 {
     int64_t given = 0;
     if (!og_as_int(elaborator, value, &given))
@@ -319,9 +319,9 @@ bool og_as_axis(og_elaborator *elaborator, og_value value, int rank, int *axis)
     return true;
 }
 
-bool og_as_axes(og_elaborator *elaborator, og_value value, int rank, og_axis_set *axes)
+bool og_as_axes(og_elaborator *elaborator, og_datum value, int rank, og_axis_set *axes)
 {
-    bool is_list = value.kind == OG_VALUE_LIST;
+    bool is_list = value.kind == OG_DATUM_LIST;
     *axes = og_is_none(value) ? (1U << rank) - 1 : 0;
     for (int i = 0; i < (is_list ? value.count : !og_is_none(value)); i++) {
         int axis;
@@ -336,40 +336,40 @@ bool og_as_axes(og_elaborator *elaborator, og_value value, int rank, og_axis_set
     return true;
 }
 
-bool og_as_given_dtype(og_elaborator *elaborator, og_value value, og_dtype *dtype)
+bool og_as_given_dtype(og_elaborator *elaborator, og_datum value, og_dtype *dtype)
 {
-    *dtype = value.kind == OG_VALUE_DTYPE ? value.dtype : OG_F32;
-    if (value.kind == OG_VALUE_DTYPE)
+    *dtype = value.kind == OG_DATUM_DTYPE ? value.dtype : OG_F32;
+    if (value.kind == OG_DATUM_DTYPE)
         return true;
     og_report_mismatch(elaborator, value, "a dtype such as f32");
     note_loose_extent(elaborator, value);
-    og_suggestion meant = {.wrong = value.kind == OG_VALUE_STRING ? value.string : ""};
+    og_suggestion meant = {.wrong = value.kind == OG_DATUM_STRING ? value.string : ""};
     og_offer_dtypes(&meant);
     if (og_is_sure(&meant))
         og_note(elaborator->diags, OG_NOWHERE, "write %s, without quotes", meant.best);
     return false;
 }
 
-bool og_as_dtype(og_elaborator *elaborator, og_value value, og_dtype *dtype)
+bool og_as_dtype(og_elaborator *elaborator, og_datum value, og_dtype *dtype)
 {
     return og_is_none(value) || og_as_given_dtype(elaborator, value, dtype);
 }
 
-const char *og_as_string(og_elaborator *elaborator, og_value value)
+const char *og_as_string(og_elaborator *elaborator, og_datum value)
 {
-    if (value.kind == OG_VALUE_STRING)
+    if (value.kind == OG_DATUM_STRING)
         return value.string;
     og_mismatch(elaborator, value, "a string");
     return NULL;
 }
 
-int og_as_choice(og_elaborator *elaborator, og_value value, const char *const *choices)
+int og_as_choice(og_elaborator *elaborator, og_datum value, const char *const *choices)
 {
-    for (int i = 0; choices[i] && value.kind == OG_VALUE_STRING; i++)
+    for (int i = 0; choices[i] && value.kind == OG_DATUM_STRING; i++)
         if (strcmp(choices[i], value.string) == 0)
             return i;
     og_text wanted = {.arena = elaborator->arena};
-    og_suggestion meant = {.wrong = value.kind == OG_VALUE_STRING ? value.string : ""};
+    og_suggestion meant = {.wrong = value.kind == OG_DATUM_STRING ? value.string : ""};
     for (int i = 0; choices[i]; i++) {
         og_append(&wanted, "%s\"%s\"", i == 0 ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
         og_offer(&meant, choices[i]);

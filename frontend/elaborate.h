@@ -5,8 +5,8 @@
 #ifndef OG_FRONTEND_ELABORATE_H
 #define OG_FRONTEND_ELABORATE_H
 
+#include "frontend/datum.h"
 #include "frontend/frontend.h"
-#include "frontend/value.h"
 #include "ir/build.h"
 
 typedef struct og_elaborator {
@@ -27,11 +27,11 @@ typedef struct og_elaborator {
 og_elaborator *og_elaborator_new(og_frontend *frontend, const char *name, og_span span);
 
 /* Reports an error and returns OG_FAILED. */
-og_value og_fail(og_elaborator *elaborator, const char *format, ...)
+og_datum og_fail(og_elaborator *elaborator, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 /* "'axis' of sum must be <wanted>, but is <value>". */
-void og_report_mismatch(og_elaborator *elaborator, og_value value, const char *wanted);
-static inline bool og_mismatch(og_elaborator *elaborator, og_value value, const char *wanted)
+void og_report_mismatch(og_elaborator *elaborator, og_datum value, const char *wanted);
+static inline bool og_mismatch(og_elaborator *elaborator, og_datum value, const char *wanted)
 {
     og_report_mismatch(elaborator, value, wanted);
     return false;
@@ -44,58 +44,58 @@ bool og_spend(og_elaborator *elaborator, int64_t steps);
 
 typedef struct og_argument {
     const char *keyword; /* NULL if positional */
-    og_value value;
+    og_datum value;
 } og_argument;
 
 /* Any primitive, built-in or prelude fn, private ones too. Messages name `builder.callee` if that
  * is set, and else this op. */
-og_value og_call(og_elaborator *elaborator, const char *name, const og_argument *arguments,
+og_datum og_call(og_elaborator *elaborator, const char *name, const og_argument *arguments,
                  int count);
-og_value og_call_positional(og_elaborator *elaborator, const char *name, const og_value *values,
+og_datum og_call_positional(og_elaborator *elaborator, const char *name, const og_datum *values,
                             int count);
 #define OG_CALL(elaborator, name, ...)                                    \
-    og_call_positional(elaborator, name, (const og_value[]){__VA_ARGS__}, \
-                       (int)(sizeof((const og_value[]){__VA_ARGS__}) / sizeof(og_value)))
+    og_call_positional(elaborator, name, (const og_datum[]){__VA_ARGS__}, \
+                       (int)(sizeof((const og_datum[]){__VA_ARGS__}) / sizeof(og_datum)))
 bool og_has_op(og_elaborator *elaborator, const char *name);
 /* Whether that op has a parameter of this name. */
 bool og_op_takes(og_elaborator *elaborator, const char *name, const char *parameter);
 
 /* An elementwise primitive under the language's rules for literals. */
-og_value og_apply(og_elaborator *elaborator, og_op op, const og_value *operands);
+og_datum og_apply(og_elaborator *elaborator, og_op op, const og_datum *operands);
 /* `x[indices...]`, where each index is an integer, a range, None, an ellipsis or a tensor. */
-og_value og_index(og_elaborator *elaborator, og_value x, const og_value *indices, int count);
+og_datum og_index(og_elaborator *elaborator, og_datum x, const og_datum *indices, int count);
 
 /* Conversions. Each gives NULL or false after reporting a value of the wrong kind. */
 
 /* A tensor as it is; a weak value, or a list of numbers, in its default dtype. */
-og_node *og_as_tensor(og_elaborator *elaborator, og_value value);
+og_node *og_as_tensor(og_elaborator *elaborator, og_datum value);
 /* A tensor as it is; a weak value as if it stood beside a tensor of `dtype`. */
-og_node *og_as_tensor_beside(og_elaborator *elaborator, og_value value, og_dtype dtype);
+og_node *og_as_tensor_beside(og_elaborator *elaborator, og_datum value, og_dtype dtype);
 /* At least one operand of one op, each beside the first tensor among them. Returns `nodes`. */
-og_node **og_as_tensors(og_elaborator *elaborator, const og_value *values, int count,
+og_node **og_as_tensors(og_elaborator *elaborator, const og_datum *values, int count,
                         og_node **nodes);
 /* Any numeric value, converted as by `cast`. */
-og_node *og_as_cast(og_elaborator *elaborator, og_value value, og_dtype dtype);
+og_node *og_as_cast(og_elaborator *elaborator, og_datum value, og_dtype dtype);
 /* A literal or nested lists of them, each as if beside a tensor of `dtype`. */
-const og_tensor *og_as_elements(og_elaborator *elaborator, og_value value, og_dtype dtype);
+const og_tensor *og_as_elements(og_elaborator *elaborator, og_datum value, og_dtype dtype);
 /* An integer that may be known only at run time: weak, or a 0-D tensor. */
-const og_expr *og_as_size(og_elaborator *elaborator, og_value value);
+const og_expr *og_as_size(og_elaborator *elaborator, og_datum value);
 /* A list of those, or a 1-D tensor. Entries may be negative. */
-bool og_as_sizes(og_elaborator *elaborator, og_value value, og_shape *sizes);
+bool og_as_sizes(og_elaborator *elaborator, og_datum value, og_shape *sizes);
 /* The same, with a check that none is negative. */
-bool og_as_shape(og_elaborator *elaborator, og_value value, og_shape *shape);
+bool og_as_shape(og_elaborator *elaborator, og_datum value, og_shape *shape);
 /* These need the value at compile time. */
-bool og_as_int(og_elaborator *elaborator, og_value value, int64_t *result);
-bool og_as_bool(og_elaborator *elaborator, og_value value, bool *result);
-bool og_as_axis(og_elaborator *elaborator, og_value value, int rank, int *axis);
+bool og_as_int(og_elaborator *elaborator, og_datum value, int64_t *result);
+bool og_as_bool(og_elaborator *elaborator, og_datum value, bool *result);
+bool og_as_axis(og_elaborator *elaborator, og_datum value, int rank, int *axis);
 /* One axis or a list of distinct ones; None means all. */
-bool og_as_axes(og_elaborator *elaborator, og_value value, int rank, og_axis_set *axes);
-bool og_as_given_dtype(og_elaborator *elaborator, og_value value, og_dtype *dtype);
+bool og_as_axes(og_elaborator *elaborator, og_datum value, int rank, og_axis_set *axes);
+bool og_as_given_dtype(og_elaborator *elaborator, og_datum value, og_dtype *dtype);
 /* None leaves `*dtype` as it was. */
-bool og_as_dtype(og_elaborator *elaborator, og_value value, og_dtype *dtype);
-const char *og_as_string(og_elaborator *elaborator, og_value value);
+bool og_as_dtype(og_elaborator *elaborator, og_datum value, og_dtype *dtype);
+const char *og_as_string(og_elaborator *elaborator, og_datum value);
 /* One of `choices`, which ends with NULL: its position, or -1. */
-int og_as_choice(og_elaborator *elaborator, og_value value, const char *const *choices);
+int og_as_choice(og_elaborator *elaborator, og_datum value, const char *const *choices);
 
 /* Settings and files. */
 
@@ -114,7 +114,7 @@ void og_record_file(og_frontend *frontend, const char *path);
 typedef struct og_builtin {
     const char *name;
     const char *parameters; /* as in a fn: "x, axis=None"; `*rest` collects a list */
-    og_value (*run)(og_elaborator *elaborator, const og_value *arguments);
+    og_datum (*run)(og_elaborator *elaborator, const og_datum *arguments);
     const char *doc;
 } og_builtin;
 

@@ -12,7 +12,7 @@ og_frame *og_enter_item(og_elaborator *elaborator, const og_item *item)
 {
     elaborator->frame = OG_NEW(elaborator->arena, og_frame);
     *elaborator->frame =
-        (og_frame){item, OG_ARRAY(elaborator->arena, og_slot, item->slot_count), OG_SCOPE_USER};
+        (og_frame){item, OG_ARRAY(elaborator->arena, og_cell, item->slot_count), OG_SCOPE_USER};
     return elaborator->frame;
 }
 
@@ -37,29 +37,29 @@ static og_definition *find(og_elaborator *elaborator, const char *name)
     return og_find_definition(elaborator->frontend->library, name, elaborator->frame->scope);
 }
 
-static og_value evaluate_name(og_elaborator *elaborator, const og_ast *name)
+static og_datum evaluate_name(og_elaborator *elaborator, const og_ast *name)
 {
-    const og_slot *slot = &elaborator->frame->slots[name->slot];
+    const og_cell *slot = &elaborator->frame->slots[name->slot];
     if (slot->bound)
         return slot->value;
     og_dtype dtype;
     if (og_find_dtype(name->text, &dtype))
-        return og_dtype_value(dtype);
+        return og_dtype_datum(dtype);
     const og_definition *definition = find(elaborator, name->text);
     if (definition && definition->kind == OG_DEFINED_PLACEMENT)
         return definition->value;
-    return strcmp(name->text, "pi") == 0 ? og_float_value(M_PI) : og_unknown_name(elaborator, name);
+    return strcmp(name->text, "pi") == 0 ? og_float_datum(M_PI) : og_unknown_name(elaborator, name);
 }
 
-static og_value evaluate_items(og_elaborator *elaborator, og_value_kind kind, og_ast_list list)
+static og_datum evaluate_items(og_elaborator *elaborator, og_datum_kind kind, og_ast_list list)
 {
-    og_value *items = OG_ARRAY(elaborator->arena, og_value, list.count), *next = items;
+    og_datum *items = OG_ARRAY(elaborator->arena, og_datum, list.count), *next = items;
     bool failed = false;
     for (const og_ast *item = list.first; item; item = item->next) {
         *next = og_evaluate_expression(elaborator, item);
         failed |= og_failed(*next++);
     }
-    return failed ? OG_FAILED : (og_value){.kind = kind, .items = items, .count = list.count};
+    return failed ? OG_FAILED : (og_datum){.kind = kind, .items = items, .count = list.count};
 }
 
 /* `np.exp` or `torch.nn.functional.relu`, where no value has the first name. */
@@ -72,7 +72,7 @@ static bool is_foreign(og_elaborator *elaborator, const og_ast *expression)
 }
 
 /* The prelude's `_if(condition, a, b)`, which evaluates only the side that it takes. */
-static og_value evaluate_choice(og_elaborator *elaborator, const og_ast *call)
+static og_datum evaluate_choice(og_elaborator *elaborator, const og_ast *call)
 {
     assert(call->items.count == 3);
     const og_ast *condition = call->items.first;
@@ -82,7 +82,7 @@ static og_value evaluate_choice(og_elaborator *elaborator, const og_ast *call)
     return og_evaluate_expression(elaborator, holds ? condition->next : call->items.last);
 }
 
-static og_value evaluate_call(og_elaborator *elaborator, const og_ast *call)
+static og_datum evaluate_call(og_elaborator *elaborator, const og_ast *call)
 {
     const og_ast *callee = call->left;
     if (callee->kind == OG_AST_ATTRIBUTE)
@@ -95,9 +95,9 @@ static og_value evaluate_call(og_elaborator *elaborator, const og_ast *call)
         return evaluate_choice(elaborator, call);
 
     og_definition *definition = find(elaborator, callee->text);
-    og_slot local = elaborator->frame->slots[callee->slot];
+    og_cell local = elaborator->frame->slots[callee->slot];
     if (definition ? definition->kind == OG_DEFINED_PLACEMENT
-                   : local.value.kind == OG_VALUE_PLACEMENT)
+                   : local.value.kind == OG_DATUM_PLACEMENT)
         return og_evaluate_layout(elaborator, definition ? definition->value : local.value, call);
     if (!definition) {
         og_locate(elaborator, callee->span);
@@ -121,7 +121,7 @@ static og_value evaluate_call(og_elaborator *elaborator, const og_ast *call)
 }
 
 /* In Python, `[1] * 3` is three ones. */
-static void note_list_product(og_elaborator *elaborator, const og_ast *product, og_value count)
+static void note_list_product(og_elaborator *elaborator, const og_ast *product, og_datum count)
 {
     og_span span = product->span;
     if (product->operation != OG_OPERATOR_TIMES || product->left->kind != OG_AST_LIST ||
@@ -135,8 +135,8 @@ static void note_list_product(og_elaborator *elaborator, const og_ast *product, 
     *noted = elaborator;
 }
 
-static og_value operate(og_elaborator *elaborator, const og_ast *expression, og_value left,
-                        og_value right)
+static og_datum operate(og_elaborator *elaborator, const og_ast *expression, og_datum left,
+                        og_datum right)
 {
     og_argument arguments[] = {{.value = left}, {.value = right}};
     bool is_unary = expression->kind == OG_AST_UNARY;
@@ -157,7 +157,7 @@ static bool extends_left(og_elaborator *elaborator, const og_ast *expression)
 }
 
 /* Applies one link of a chain to the value of everything on its left. */
-static og_value extend(og_elaborator *elaborator, const og_ast *link, og_value left)
+static og_datum extend(og_elaborator *elaborator, const og_ast *link, og_datum left)
 {
     if (link->kind == OG_AST_BINARY)
         return operate(elaborator, link, left, og_evaluate_expression(elaborator, link->right));
@@ -165,14 +165,14 @@ static og_value extend(og_elaborator *elaborator, const og_ast *link, og_value l
         og_locate(elaborator, link->span);
         return og_attribute(elaborator, left, link->text);
     }
-    og_value indices = evaluate_items(elaborator, OG_VALUE_LIST, link->items);
+    og_datum indices = evaluate_items(elaborator, OG_DATUM_LIST, link->items);
     og_locate(elaborator, link->span);
     return og_failed(indices) ? OG_FAILED
                               : og_index(elaborator, left, indices.items, indices.count);
 }
 
 /* `a + b + c + ...` is a tree as deep as the sum is long, so it is walked without recursion. */
-static og_value evaluate_chain(og_elaborator *elaborator, const og_ast *expression)
+static og_datum evaluate_chain(og_elaborator *elaborator, const og_ast *expression)
 {
     int count = 0;
     const og_ast *first = expression;
@@ -185,22 +185,22 @@ static og_value evaluate_chain(og_elaborator *elaborator, const og_ast *expressi
     for (int i = 0; i < count; i++, expression = expression->left)
         links[i] = expression;
 
-    og_value value = og_evaluate_expression(elaborator, first);
+    og_datum value = og_evaluate_expression(elaborator, first);
     while (count-- > 0)
         value = extend(elaborator, links[count], value);
     return value;
 }
 
-static og_value evaluate(og_elaborator *elaborator, const og_ast *expression)
+static og_datum evaluate(og_elaborator *elaborator, const og_ast *expression)
 {
     switch (expression->kind) {
-    case OG_AST_LITERAL: return og_literal_value(expression->scalar);
-    case OG_AST_STRING: return og_string_value(expression->text);
+    case OG_AST_LITERAL: return og_literal_datum(expression->scalar);
+    case OG_AST_STRING: return og_string_datum(expression->text);
     case OG_AST_NONE: return OG_NONE;
-    case OG_AST_ELLIPSIS: return (og_value){.kind = OG_VALUE_ELLIPSIS};
+    case OG_AST_ELLIPSIS: return (og_datum){.kind = OG_DATUM_ELLIPSIS};
     case OG_AST_NAME: return evaluate_name(elaborator, expression);
-    case OG_AST_LIST: return evaluate_items(elaborator, OG_VALUE_LIST, expression->items);
-    case OG_AST_RANGE: return evaluate_items(elaborator, OG_VALUE_RANGE, expression->items);
+    case OG_AST_LIST: return evaluate_items(elaborator, OG_DATUM_LIST, expression->items);
+    case OG_AST_RANGE: return evaluate_items(elaborator, OG_DATUM_RANGE, expression->items);
     case OG_AST_CALL: return evaluate_call(elaborator, expression);
     case OG_AST_UNARY:
         return operate(elaborator, expression, OG_NONE,
@@ -232,11 +232,11 @@ static int64_t steps_for(const og_ast *expression)
     return 1 + (is_text ? (word->span.end - word->span.begin) / BYTES_A_STEP : 0);
 }
 
-og_value og_evaluate_expression(og_elaborator *elaborator, const og_ast *expression)
+og_datum og_evaluate_expression(og_elaborator *elaborator, const og_ast *expression)
 {
     elaborator->exhausted |= elaborator->diags->error_count >= OG_MAX_ERRORS;
     elaborator->depth++;
-    og_value value =
+    og_datum value =
         og_spend(elaborator, steps_for(expression)) ? evaluate(elaborator, expression) : OG_FAILED;
     elaborator->depth--;
     if (og_in_user_code(elaborator))

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-og_value og_attribute(og_elaborator *elaborator, og_value x, const char *name)
+og_datum og_attribute(og_elaborator *elaborator, og_datum x, const char *name)
 {
     if (og_failed(x))
         return x;
@@ -14,13 +14,13 @@ og_value og_attribute(og_elaborator *elaborator, og_value x, const char *name)
         return OG_FAILED;
     og_shape shape = node ? node->shape : (og_shape){0};
     if (strcmp(name, "shape") == 0)
-        return og_shape_value(elaborator->arena, shape);
+        return og_shape_datum(elaborator->arena, shape);
     if (strcmp(name, "dtype") == 0)
-        return og_dtype_value(node ? node->dtype : og_default_dtype(x));
+        return og_dtype_datum(node ? node->dtype : og_default_dtype(x));
     if (strcmp(name, "ndim") == 0)
-        return og_int_value(shape.rank);
+        return og_int_datum(shape.rank);
     if (strcmp(name, "size") == 0)
-        return og_size_value(og_element_count(elaborator->exprs, shape));
+        return og_size_datum(og_element_count(elaborator->exprs, shape));
     if (strcmp(name, "T") == 0)
         return OG_CALL(elaborator, "transpose", x);
     return og_unknown_attribute(elaborator, name);
@@ -28,7 +28,7 @@ og_value og_attribute(og_elaborator *elaborator, og_value x, const char *name)
 
 /* Lists. */
 
-static bool list_bound(og_elaborator *elaborator, og_value given, int count, int64_t step,
+static bool list_bound(og_elaborator *elaborator, og_datum given, int count, int64_t step,
                        int64_t *bound)
 {
     if (og_is_none(given))
@@ -42,7 +42,7 @@ static bool list_bound(og_elaborator *elaborator, og_value given, int count, int
     return true;
 }
 
-static og_value slice_list(og_elaborator *elaborator, og_value list, const og_value *range)
+static og_datum slice_list(og_elaborator *elaborator, og_datum list, const og_datum *range)
 {
     int64_t step = 1;
     if (!og_is_none(range[2]) && !og_as_int(elaborator, range[2], &step))
@@ -55,15 +55,15 @@ static og_value slice_list(og_elaborator *elaborator, og_value list, const og_va
         !og_spend(elaborator, list.count))
         return OG_FAILED;
     step = step > INT32_MAX ? INT32_MAX : step < -INT32_MAX ? -INT32_MAX : step;
-    OG_LIST(og_value) items = {0};
+    OG_LIST(og_datum) items = {0};
     for (; step < 0 ? at > end : at < end; at += step)
         OG_PUSH(elaborator->arena, items, list.items[at]);
-    return (og_value){.kind = OG_VALUE_LIST, .items = items.items, .count = items.count};
+    return (og_datum){.kind = OG_DATUM_LIST, .items = items.items, .count = items.count};
 }
 
-static og_value index_list(og_elaborator *elaborator, og_value list, og_value index)
+static og_datum index_list(og_elaborator *elaborator, og_datum list, og_datum index)
 {
-    if (index.kind == OG_VALUE_RANGE)
+    if (index.kind == OG_DATUM_RANGE)
         return slice_list(elaborator, list, index.items);
     int64_t position;
     index.parameter = "an index into a list";
@@ -77,12 +77,12 @@ static og_value index_list(og_elaborator *elaborator, og_value list, og_value in
 
 /* Tensors. */
 
-static og_node *take_range(og_elaborator *elaborator, og_node *x, int axis, const og_value *range)
+static og_node *take_range(og_elaborator *elaborator, og_node *x, int axis, const og_datum *range)
 {
     const og_expr *bounds[3] = {NULL, NULL, og_int(elaborator->exprs, 1)};
     bool is_whole = true;
     for (int i = 0; i < 3; i++) {
-        og_value bound = range[i];
+        og_datum bound = range[i];
         bound.parameter = i < 2 ? "the bound of a slice" : "the step of a slice";
         is_whole &= og_is_none(bound);
         if (!og_is_none(bound) && !(bounds[i] = og_as_size(elaborator, bound)))
@@ -94,7 +94,7 @@ static og_node *take_range(og_elaborator *elaborator, og_node *x, int axis, cons
 }
 
 /* Keeps the axis, with extent 1. */
-static og_node *take_one(og_elaborator *elaborator, og_node *x, int axis, og_value given)
+static og_node *take_one(og_elaborator *elaborator, og_node *x, int axis, og_datum given)
 {
     og_exprs *exprs = elaborator->exprs;
     og_builder *builder = &elaborator->builder;
@@ -119,37 +119,37 @@ static og_node *take_one(og_elaborator *elaborator, og_node *x, int axis, og_val
 }
 
 /* An index that is an array, or that a kernel computes, is looked up by the kernel too. */
-static bool gathers(og_value index)
+static bool gathers(og_datum index)
 {
-    if (index.kind != OG_VALUE_TENSOR)
-        return index.kind == OG_VALUE_LIST;
+    if (index.kind != OG_DATUM_TENSOR)
+        return index.kind == OG_DATUM_LIST;
     const og_node *node = index.node;
     return node->shape.rank > 0 ||
            !(node->op == OG_INPUT || node->op == OG_SIZE || node->is_constant);
 }
 
-static bool is_array(og_value index)
+static bool is_array(og_datum index)
 {
-    return index.kind == OG_VALUE_LIST ||
-           (index.kind == OG_VALUE_TENSOR && index.node->shape.rank > 0);
+    return index.kind == OG_DATUM_LIST ||
+           (index.kind == OG_DATUM_TENSOR && index.node->shape.rank > 0);
 }
 
-static bool is_mask(og_value index)
+static bool is_mask(og_datum index)
 {
-    while (index.kind == OG_VALUE_LIST && index.count > 0)
+    while (index.kind == OG_DATUM_LIST && index.count > 0)
         index = index.items[0];
     return og_is_numeric(index) && og_held_dtype(index) == OG_BOOL;
 }
 
 /* How many axes the indices name; -1 after an error. */
-static int count_axes(og_elaborator *elaborator, const og_value *indices, int count, int rank)
+static int count_axes(og_elaborator *elaborator, const og_datum *indices, int count, int rank)
 {
     int named = 0, ellipses = 0, arrays = 0, runs = 0;
     for (int i = 0; i < count; i++) {
-        og_value_kind kind = indices[i].kind;
-        bool picks = og_is_numeric(indices[i]) || kind == OG_VALUE_LIST;
-        named += kind != OG_VALUE_NONE && kind != OG_VALUE_ELLIPSIS;
-        ellipses += kind == OG_VALUE_ELLIPSIS;
+        og_datum_kind kind = indices[i].kind;
+        bool picks = og_is_numeric(indices[i]) || kind == OG_DATUM_LIST;
+        named += kind != OG_DATUM_NONE && kind != OG_DATUM_ELLIPSIS;
+        ellipses += kind == OG_DATUM_ELLIPSIS;
         arrays += is_array(indices[i]);
         runs += picks && (i == 0 || !(og_is_numeric(indices[i - 1]) || is_array(indices[i - 1])));
         if (is_mask(indices[i])) {
@@ -172,7 +172,7 @@ static int count_axes(og_elaborator *elaborator, const og_value *indices, int co
     return -1;
 }
 
-static og_node *index_tensor(og_elaborator *elaborator, og_node *x, const og_value *indices,
+static og_node *index_tensor(og_elaborator *elaborator, og_node *x, const og_datum *indices,
                              int count)
 {
     int named = count_axes(elaborator, indices, count, x->shape.rank);
@@ -183,14 +183,14 @@ static og_node *index_tensor(og_elaborator *elaborator, og_node *x, const og_val
     const og_expr *extents[3 * OG_MAX_RANK];
     og_shape shape = {0, extents};
     for (int i = 0; i < count; i++) {
-        og_value index = indices[i];
+        og_datum index = indices[i];
         index.parameter = "an index";
         int kept = 0;
         if (og_is_none(index)) {
             extents[shape.rank++] = og_int(elaborator->exprs, 1);
-        } else if (index.kind == OG_VALUE_ELLIPSIS) {
+        } else if (index.kind == OG_DATUM_ELLIPSIS) {
             kept = unnamed;
-        } else if (index.kind == OG_VALUE_RANGE) {
+        } else if (index.kind == OG_DATUM_RANGE) {
             x = take_range(elaborator, x, axis, index.items);
             kept = 1;
         } else if (gathers(index)) {
@@ -210,17 +210,17 @@ static og_node *index_tensor(og_elaborator *elaborator, og_node *x, const og_val
     return og_build_reshape(&elaborator->builder, x, shape);
 }
 
-og_value og_index(og_elaborator *elaborator, og_value x, const og_value *indices, int count)
+og_datum og_index(og_elaborator *elaborator, og_datum x, const og_datum *indices, int count)
 {
     for (int i = 0; i < count; i++)
         if (og_failed(indices[i]))
             return OG_FAILED;
-    if (x.kind == OG_VALUE_LIST && count == 1 && !og_is_none(indices[0]) && !gathers(indices[0]))
+    if (x.kind == OG_DATUM_LIST && count == 1 && !og_is_none(indices[0]) && !gathers(indices[0]))
         return index_list(elaborator, x, indices[0]);
-    if (x.kind == OG_VALUE_DTYPE)
+    if (x.kind == OG_DATUM_DTYPE)
         return og_fail(elaborator, "this is a type, not a value; zeros(shape, %s) makes a tensor",
                        og_dtype_name(x.dtype));
     x.parameter = "what is indexed";
     og_node *node = og_as_tensor(elaborator, x);
-    return og_tensor_value(node ? index_tensor(elaborator, node, indices, count) : NULL);
+    return og_tensor_datum(node ? index_tensor(elaborator, node, indices, count) : NULL);
 }

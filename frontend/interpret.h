@@ -4,15 +4,15 @@
 
 #include "frontend/library.h"
 
-typedef struct og_slot {
-    og_value value;
+typedef struct og_cell {
+    og_datum value;
     bool bound;
-} og_slot;
+} og_cell;
 
 /* The names of the item being evaluated. */
 typedef struct og_frame {
     const og_item *item;
-    og_slot *slots;
+    og_cell *slots;
     og_scope scope;
 } og_frame;
 
@@ -27,24 +27,24 @@ og_frame *og_enter_item(og_elaborator *elaborator, const og_item *item);
 void og_locate(og_elaborator *elaborator, og_span span);
 
 /* expression.c */
-og_value og_evaluate_expression(og_elaborator *elaborator, const og_ast *expression);
+og_datum og_evaluate_expression(og_elaborator *elaborator, const og_ast *expression);
 bool og_find_dtype(const char *name, og_dtype *dtype);
 
 /* unknown.c: each reports an error, with what was probably meant. */
-og_value og_unknown_name(og_elaborator *elaborator, const og_ast *name);
-og_value og_unknown_op(og_elaborator *elaborator, const char *name);
-og_value og_unknown_attribute(og_elaborator *elaborator, const char *name);
+og_datum og_unknown_name(og_elaborator *elaborator, const og_ast *name);
+og_datum og_unknown_op(og_elaborator *elaborator, const char *name);
+og_datum og_unknown_attribute(og_elaborator *elaborator, const char *name);
 /* `np.exp(x)` and `x.sum()`. */
-og_value og_explain_dotted_call(og_elaborator *elaborator, const og_ast *callee);
+og_datum og_explain_dotted_call(og_elaborator *elaborator, const og_ast *callee);
 /* `np.pi` */
-og_value og_explain_foreign_constant(og_elaborator *elaborator, const og_ast *attribute);
+og_datum og_explain_foreign_constant(og_elaborator *elaborator, const og_ast *attribute);
 
 /* index.c */
-og_value og_attribute(og_elaborator *elaborator, og_value x, const char *name);
+og_datum og_attribute(og_elaborator *elaborator, og_datum x, const char *name);
 
 /* statement.c */
 /* The value of the `return` that ends it; None if there is none. */
-og_value og_run_body(og_elaborator *elaborator, og_ast_list body);
+og_datum og_run_body(og_elaborator *elaborator, og_ast_list body);
 
 typedef struct og_type {
     bool is_given; /* or else there is only a layout */
@@ -56,11 +56,11 @@ typedef struct og_type {
 bool og_evaluate_type(og_elaborator *elaborator, const og_ast *syntax, og_type *type);
 /* The value of a declared name, checked against its type if it has one. A value in another layout
  * is converted if `converts`, and else is an error. */
-og_value og_ascribe(og_elaborator *elaborator, const og_ast *declaration, og_value value,
+og_datum og_ascribe(og_elaborator *elaborator, const og_ast *declaration, og_datum value,
                     bool converts);
 
 /* call.c */
-og_value og_invoke(og_elaborator *elaborator, og_definition *definition,
+og_datum og_invoke(og_elaborator *elaborator, og_definition *definition,
                    const og_argument *arguments, int count);
 
 /* signature.c: builds a `graph` item and, if it has no error, adds it to the module. False if it
@@ -84,8 +84,8 @@ void og_report_unused_settings(og_frontend *frontend);
 
 /* builtins/layout.c */
 /* The value of a `placement` item. */
-og_value og_evaluate_placement(og_frontend *frontend, const og_item *item);
+og_datum og_evaluate_placement(og_frontend *frontend, const og_item *item);
 /* `placement(split(0), broadcast)` */
-og_value og_evaluate_layout(og_elaborator *elaborator, og_value placement, const og_ast *call);
+og_datum og_evaluate_layout(og_elaborator *elaborator, og_datum placement, const og_ast *call);
 
 #endif

@@ -225,9 +225,9 @@ const og_graph *og_math_body(void *frontend, og_op op, og_dtype dtype)
     og_argument operands[2] = {0};
     for (int i = 0; i < og_ops[op].operand_count; i++)
         operands[i].value =
-            og_tensor_value(og_build_input(builder, i ? "y" : "x", dtype, (og_shape){0}));
+            og_tensor_datum(og_build_input(builder, i ? "y" : "x", dtype, (og_shape){0}));
     og_definition *definition = og_find_definition(library, name, OG_SCOPE_MATH);
-    og_value result = definition
+    og_datum result = definition
                           ? og_invoke(elaborator, definition, operands, og_ops[op].operand_count)
                           : og_unknown_op(elaborator, name);
     og_node *node = og_as_tensor_beside(elaborator, result, dtype);

@@ -26,11 +26,11 @@ typedef struct og_definition {
     og_op op;
     const og_builtin *builtin;
     og_span text;
-    og_value value;
+    og_datum value;
     const og_item *item;   /* see og_item_of_definition */
     og_map parameters;     /* by name; filled when a keyword is first looked up */
     int active;            /* how many calls of it are in progress */
-    struct og_slot *slots; /* kept for the next call; NULL until the first */
+    struct og_cell *slots; /* kept for the next call; NULL until the first */
 } og_definition;
 
 /* Another name for an op. */

@@ -27,7 +27,7 @@ static const og_tensor *read_literal(og_frontend *frontend, const char *name, co
         return NULL;
     og_elaborator *elaborator = og_elaborator_new(frontend, name, span);
     og_enter_item(elaborator, item);
-    og_value value = og_evaluate_expression(elaborator, item->body.first);
+    og_datum value = og_evaluate_expression(elaborator, item->body.first);
     og_locate(elaborator, span);
     value.parameter = og_format(arena, "the value of '%s'", name);
     return og_as_elements(elaborator, value, dtype);

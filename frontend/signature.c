@@ -32,25 +32,25 @@ static void take_sizes(og_elaborator *elaborator, const og_ast *input, const og_
          extent = extent->next, axis++) {
         if (extent->kind != OG_AST_NAME || roles[extent->slot] & INPUT)
             continue;
-        og_slot *slot = &elaborator->frame->slots[extent->slot];
+        og_cell *slot = &elaborator->frame->slots[extent->slot];
         if (!slot->bound)
-            *slot = (og_slot){og_int_value(tensor->shape[axis]), true};
+            *slot = (og_cell){og_int_datum(tensor->shape[axis]), true};
     }
 }
 
 static void declare_size(og_elaborator *elaborator, const og_ast *name)
 {
-    og_slot *slot = &elaborator->frame->slots[name->slot];
+    og_cell *slot = &elaborator->frame->slots[name->slot];
     og_setting *setting = setting_for(elaborator, name->text);
     if (setting) {
         int64_t size;
         setting->used = true;
         bool is_valid = og_setting_size(elaborator->frontend, setting, &size);
-        *slot = (og_slot){is_valid ? og_int_value(size) : OG_FAILED, true};
+        *slot = (og_cell){is_valid ? og_int_datum(size) : OG_FAILED, true};
     } else if (!slot->bound) {
         const og_expr *symbol = og_expr_symbol(elaborator->exprs, name->text, 0, INT64_MAX);
         OG_PUSH(elaborator->arena, elaborator->builder.graph->sizes, symbol);
-        *slot = (og_slot){og_size_value(symbol), true};
+        *slot = (og_cell){og_size_datum(symbol), true};
     }
 }
 
@@ -64,7 +64,7 @@ static void declare_sizes(og_elaborator *elaborator, const og_ast *input, unsign
                      "'%s' is both an input and a size; a size is passed already, and is usable "
                      "as a value",
                      extent->text);
-            elaborator->frame->slots[extent->slot] = (og_slot){OG_FAILED, true};
+            elaborator->frame->slots[extent->slot] = (og_cell){OG_FAILED, true};
         } else {
             declare_size(elaborator, extent);
         }
@@ -72,7 +72,7 @@ static void declare_sizes(og_elaborator *elaborator, const og_ast *input, unsign
     }
 }
 
-static og_value declare_input(og_elaborator *elaborator, const og_ast *input,
+static og_datum declare_input(og_elaborator *elaborator, const og_ast *input,
                               const og_tensor *fixed)
 {
     og_builder *builder = &elaborator->builder;
@@ -81,12 +81,12 @@ static og_value declare_input(og_elaborator *elaborator, const og_ast *input,
     if (fixed) {
         og_node *node = fixed->rank ? og_build_data(builder, fixed)
                                     : og_build_fill(builder, og_tensor_at(fixed, 0), (og_shape){0});
-        return og_ascribe(elaborator, input, og_tensor_value(node), true);
+        return og_ascribe(elaborator, input, og_tensor_datum(node), true);
     }
     if (!og_evaluate_type(elaborator, input->left, &type))
         return OG_FAILED;
     og_locate(elaborator, input->span);
-    return og_tensor_value(
+    return og_tensor_datum(
         og_build_global_input(builder, input->text, type.dtype, type.shape, type.layout));
 }
 
@@ -107,14 +107,14 @@ static void declare_inputs(og_elaborator *elaborator, og_ast_list inputs, unsign
         declare_sizes(elaborator, input, roles);
 
     /* An input's extents are made of sizes alone, so no input is bound until all have types. */
-    og_value *values = OG_ARRAY(elaborator->arena, og_value, inputs.count);
+    og_datum *values = OG_ARRAY(elaborator->arena, og_datum, inputs.count);
     position = 0;
     for (const og_ast *input = inputs.first; input; input = input->next, position++)
         values[position] = declare_input(elaborator, input, fixed[position]);
     for (const og_ast *input = inputs.first; input; input = input->next, values++) {
-        if (values->kind == OG_VALUE_TENSOR)
+        if (values->kind == OG_DATUM_TENSOR)
             values->node->name = input->text;
-        elaborator->frame->slots[input->slot] = (og_slot){*values, true};
+        elaborator->frame->slots[input->slot] = (og_cell){*values, true};
     }
 }
 
@@ -135,7 +135,7 @@ static void declare_output(og_elaborator *elaborator, const og_ast *output, unsi
                            og_frame *declared)
 {
     og_frame *frame = elaborator->frame;
-    og_slot slot = frame->slots[output->slot];
+    og_cell slot = frame->slots[output->slot];
     role before = roles[output->slot];
     roles[output->slot] |= OUTPUT;
     og_locate(elaborator, output->span);
@@ -150,12 +150,12 @@ static void declare_output(og_elaborator *elaborator, const og_ast *output, unsi
     }
     slot.value.parameter = og_format(elaborator->arena, "the output '%s'", output->text);
     elaborator->frame = declared;
-    og_value value = og_ascribe(elaborator, output, slot.value, true);
+    og_datum value = og_ascribe(elaborator, output, slot.value, true);
     elaborator->frame = frame;
 
     og_locate(elaborator, output->span);
-    og_value input = declared->slots[output->slot].value;
-    og_node *node = before & INPUT && input.kind == OG_VALUE_TENSOR
+    og_datum input = declared->slots[output->slot].value;
+    og_node *node = before & INPUT && input.kind == OG_DATUM_TENSOR
                         ? og_as_tensor_beside(elaborator, value, input.node->dtype)
                         : og_as_tensor(elaborator, value);
     if (node && !node->name)

@@ -15,19 +15,19 @@ static bool evaluate_dtype(og_elaborator *elaborator, const og_ast *syntax, og_d
 }
 
 /* As other libraries write an extent that is not known yet. */
-static bool stands_for_any(og_value extent)
+static bool stands_for_any(og_datum extent)
 {
-    return og_is_none(extent) || extent.kind == OG_VALUE_STRING ||
-           (extent.kind == OG_VALUE_LITERAL && og_scalar_to_int(extent.scalar) == -1);
+    return og_is_none(extent) || extent.kind == OG_DATUM_STRING ||
+           (extent.kind == OG_DATUM_LITERAL && og_scalar_to_int(extent.scalar) == -1);
 }
 
 static bool evaluate_extents(og_elaborator *elaborator, const og_ast *syntax, og_shape *shape)
 {
-    og_value *extents = OG_ARRAY(elaborator->arena, og_value, syntax->items.count), *next = extents;
+    og_datum *extents = OG_ARRAY(elaborator->arena, og_datum, syntax->items.count), *next = extents;
     for (const og_ast *extent = syntax->items.first; extent; extent = extent->next)
         *next++ = og_evaluate_expression(elaborator, extent);
     og_locate(elaborator, syntax->span);
-    og_value list = og_list_value(elaborator->arena, extents, syntax->items.count);
+    og_datum list = og_list_datum(elaborator->arena, extents, syntax->items.count);
     list.parameter = "the shape";
     if (og_as_shape(elaborator, list, shape))
         return true;
@@ -48,9 +48,9 @@ bool og_evaluate_type(og_elaborator *elaborator, const og_ast *syntax, og_type *
         return false;
     if (!syntax->right)
         return true;
-    og_value layout = og_evaluate_expression(elaborator, syntax->right);
+    og_datum layout = og_evaluate_expression(elaborator, syntax->right);
     og_locate(elaborator, syntax->right->span);
-    if (layout.kind != OG_VALUE_LAYOUT)
+    if (layout.kind != OG_DATUM_LAYOUT)
         return og_mismatch(elaborator, layout, "a layout such as mesh(split(0))");
     type->layout = layout.layout;
     return true;
@@ -85,7 +85,7 @@ static og_node *conform(og_elaborator *elaborator, const char *name, og_node *no
     return og_build_as_shape(&elaborator->builder, node, shape);
 }
 
-og_value og_ascribe(og_elaborator *elaborator, const og_ast *declaration, og_value value,
+og_datum og_ascribe(og_elaborator *elaborator, const og_ast *declaration, og_datum value,
                     bool converts)
 {
     og_type type;
@@ -104,36 +104,36 @@ og_value og_ascribe(og_elaborator *elaborator, const og_ast *declaration, og_val
                        "'%s' is declared on %s, but its value is on %s; to_global converts",
                        declaration->text, og_layout_text(elaborator->arena, type.layout),
                        og_layout_text(elaborator->arena, node->layout));
-    return og_tensor_value(og_build_to_global(&elaborator->builder, node, type.layout));
+    return og_tensor_datum(og_build_to_global(&elaborator->builder, node, type.layout));
 }
 
-static void assign(og_elaborator *elaborator, const og_ast *target, og_value value)
+static void assign(og_elaborator *elaborator, const og_ast *target, og_datum value)
 {
     value = og_ascribe(elaborator, target, value, false);
-    if (value.kind == OG_VALUE_TENSOR && !value.node->name && og_in_user_code(elaborator))
+    if (value.kind == OG_DATUM_TENSOR && !value.node->name && og_in_user_code(elaborator))
         value.node->name = target->text;
-    elaborator->frame->slots[target->slot] = (og_slot){value, true};
+    elaborator->frame->slots[target->slot] = (og_cell){value, true};
 }
 
 static void run_assignment(og_elaborator *elaborator, const og_ast *statement)
 {
     og_ast_list targets = statement->items;
-    og_value value = og_evaluate_expression(elaborator, statement->right);
+    og_datum value = og_evaluate_expression(elaborator, statement->right);
     if (targets.count == 1) {
         assign(elaborator, targets.first, value);
         return;
     }
-    if (!og_failed(value) && (value.kind != OG_VALUE_LIST || value.count != targets.count)) {
+    if (!og_failed(value) && (value.kind != OG_DATUM_LIST || value.count != targets.count)) {
         og_locate(elaborator, statement->span);
         value = og_fail(elaborator, "there are %d names on the left, but the right gives %s",
-                        targets.count, og_describe_value(elaborator->arena, value));
+                        targets.count, og_describe_datum(elaborator->arena, value));
     }
     int position = 0;
     for (const og_ast *target = targets.first; target; target = target->next)
         assign(elaborator, target, og_failed(value) ? value : og_item_of(value, position++));
 }
 
-static og_value run_return(og_elaborator *elaborator, const og_ast *statement)
+static og_datum run_return(og_elaborator *elaborator, const og_ast *statement)
 {
     if (elaborator->frame->item->kind == OG_ITEM_GRAPH)
         return og_fail(elaborator, "a graph has no 'return': assign to the names after '->'");
@@ -158,7 +158,7 @@ static void report_unused(og_elaborator *elaborator, const og_ast *statement)
                          : "no op changes its argument, so assign the result to a name");
 }
 
-og_value og_run_body(og_elaborator *elaborator, og_ast_list body)
+og_datum og_run_body(og_elaborator *elaborator, og_ast_list body)
 {
     int errors = elaborator->diags->error_count;
     for (const og_ast *statement = body.first; statement; statement = statement->next) {
@@ -173,7 +173,7 @@ og_value og_run_body(og_elaborator *elaborator, og_ast_list body)
             run_assignment(elaborator, statement);
             continue;
         }
-        og_value value = og_evaluate_expression(elaborator, statement);
+        og_datum value = og_evaluate_expression(elaborator, statement);
         if (og_in_user_code(elaborator) && !og_failed(value) && !og_is_none(value))
             report_unused(elaborator, statement);
     }

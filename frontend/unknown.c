@@ -25,7 +25,7 @@ static void offer_constants(og_suggestion *suggestion)
         og_offer(suggestion, words[i]);
 }
 
-og_value og_unknown_name(og_elaborator *elaborator, const og_ast *name)
+og_datum og_unknown_name(og_elaborator *elaborator, const og_ast *name)
 {
     og_frame *frame = elaborator->frame;
     og_suggestion suggestion = {.wrong = name->text};
@@ -47,11 +47,11 @@ og_value og_unknown_name(og_elaborator *elaborator, const og_ast *name)
         og_fail(elaborator, "unknown name '%s'%s", name->text,
                 og_did_you_mean(elaborator->arena, &suggestion));
     og_note_foreign_comment(elaborator->diags, name->span);
-    frame->slots[name->slot] = (og_slot){OG_FAILED, true};
+    frame->slots[name->slot] = (og_cell){OG_FAILED, true};
     return OG_FAILED;
 }
 
-og_value og_unknown_op(og_elaborator *elaborator, const char *name)
+og_datum og_unknown_op(og_elaborator *elaborator, const char *name)
 {
     const og_library *library = elaborator->frontend->library;
     if (og_map_find(&library->graphs, name, strlen(name)))
@@ -65,7 +65,7 @@ og_value og_unknown_op(og_elaborator *elaborator, const char *name)
     return og_fail(elaborator, "unknown op '%s'%s", name, best_help(elaborator->arena, &op));
 }
 
-og_value og_unknown_attribute(og_elaborator *elaborator, const char *name)
+og_datum og_unknown_attribute(og_elaborator *elaborator, const char *name)
 {
     static const char *const attributes[] = {"shape", "dtype", "ndim", "size", "T"};
     og_suggestion suggestion = {.wrong = name};
@@ -76,7 +76,7 @@ og_value og_unknown_attribute(og_elaborator *elaborator, const char *name)
                    *help ? help : "; it has .shape, .dtype, .ndim, .size and .T");
 }
 
-og_value og_explain_dotted_call(og_elaborator *elaborator, const og_ast *callee)
+og_datum og_explain_dotted_call(og_elaborator *elaborator, const og_ast *callee)
 {
     const og_ast *root = callee;
     while (root->kind == OG_AST_ATTRIBUTE)
@@ -102,7 +102,7 @@ og_value og_explain_dotted_call(og_elaborator *elaborator, const og_ast *callee)
                      : og_fail(elaborator, "%s; write %s(%s, ...)", mistake, op.best, x);
 }
 
-og_value og_explain_foreign_constant(og_elaborator *elaborator, const og_ast *attribute)
+og_datum og_explain_foreign_constant(og_elaborator *elaborator, const og_ast *attribute)
 {
     og_suggestion suggestion = {.wrong = attribute->text};
     offer_constants(&suggestion);

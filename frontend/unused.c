@@ -44,7 +44,7 @@ static void declare(og_elaborator *elaborator, og_ast_list names)
 {
     for (const og_ast *name = names.first; name; name = name->next) {
         check_expression(elaborator, name);
-        elaborator->frame->slots[name->slot] = (og_slot){OG_NONE, true};
+        elaborator->frame->slots[name->slot] = (og_cell){OG_NONE, true};
     }
 }
 

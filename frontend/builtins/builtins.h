@@ -15,9 +15,9 @@ extern const og_builtin og_layout_builtins[];
 extern const og_builtin og_primitive_builtins[];
 
 /* Integers, one for each of `rank` axes. */
-bool og_as_index(og_elaborator *elaborator, og_value value, int rank, og_shape *index);
+bool og_as_index(og_elaborator *elaborator, og_datum value, int rank, og_shape *index);
 /* "add", "mul", "minimum" or "maximum", and "replace" if `may_replace`. */
-bool og_as_combiner(og_elaborator *elaborator, og_value value, bool may_replace, og_op *combine);
+bool og_as_combiner(og_elaborator *elaborator, og_datum value, bool may_replace, og_op *combine);
 /* x with an axis of extent 1 at each of `axes`, which count the result's axes. */
 og_node *og_insert_axes(og_elaborator *elaborator, og_node *x, og_axis_set axes);
 

@@ -5,30 +5,30 @@
 
 #include <string.h>
 
-static og_value fill(og_elaborator *elaborator, const og_value *arguments)
+static og_datum fill(og_elaborator *elaborator, const og_datum *arguments)
 {
-    og_value value = arguments[0];
+    og_datum value = arguments[0];
     og_dtype dtype;
     og_shape shape;
     if (!og_as_given_dtype(elaborator, arguments[1], &dtype) ||
         !og_as_shape(elaborator, arguments[2], &shape))
         return OG_FAILED;
     og_builder *builder = &elaborator->builder;
-    if (value.kind == OG_VALUE_LITERAL)
-        return og_tensor_value(og_build_fill(builder, og_scalar_cast(value.scalar, dtype), shape));
-    return og_tensor_value(
+    if (value.kind == OG_DATUM_LITERAL)
+        return og_tensor_datum(og_build_fill(builder, og_scalar_cast(value.scalar, dtype), shape));
+    return og_tensor_datum(
         og_build_broadcast(builder, og_as_cast(elaborator, value, dtype), shape));
 }
 
-static og_value tensor(og_elaborator *elaborator, const og_value *arguments)
+static og_datum tensor(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_dtype dtype = OG_F32;
     if (og_is_none(arguments[1]))
-        return og_tensor_value(og_as_tensor(elaborator, arguments[0]));
+        return og_tensor_datum(og_as_tensor(elaborator, arguments[0]));
     if (!og_as_dtype(elaborator, arguments[1], &dtype))
         return OG_FAILED;
-    og_value result = og_tensor_value(og_as_tensor_beside(elaborator, arguments[0], dtype));
-    return og_tensor_value(og_as_cast(elaborator, result, dtype));
+    og_datum result = og_tensor_datum(og_as_tensor_beside(elaborator, arguments[0], dtype));
+    return og_tensor_datum(og_as_cast(elaborator, result, dtype));
 }
 
 static const og_tensor *read_initializer(og_elaborator *elaborator, const char *path,
@@ -56,7 +56,7 @@ static bool read_weight(og_elaborator *elaborator, const char *path, const char 
     return *file && og_read_tensor(*file, name, weight, elaborator->diags, span);
 }
 
-static og_value load(og_elaborator *elaborator, const og_value *arguments)
+static og_datum load(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_arena *arena = elaborator->arena;
     const char *path = og_as_string(elaborator, arguments[0]), *name = NULL;
@@ -77,7 +77,7 @@ static og_value load(og_elaborator *elaborator, const og_value *arguments)
         read.key = name;
         *weight = og_copy(arena, &read, 1, sizeof read);
     }
-    return og_tensor_value(og_build_data(&elaborator->builder, *weight));
+    return og_tensor_datum(og_build_data(&elaborator->builder, *weight));
 }
 
 const og_builtin og_creation_builtins[] = {

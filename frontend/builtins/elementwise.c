@@ -2,30 +2,30 @@
 #include "frontend/builtins/builtins.h"
 #include "ir/layout.h"
 
-static og_value apply2(og_elaborator *elaborator, og_op op, og_value x, og_value y)
+static og_datum apply2(og_elaborator *elaborator, og_op op, og_datum x, og_datum y)
 {
-    return og_apply(elaborator, op, (og_value[]){x, y});
+    return og_apply(elaborator, op, (og_datum[]){x, y});
 }
 
-static og_value join_lists(og_elaborator *elaborator, og_value a, og_value b)
+static og_datum join_lists(og_elaborator *elaborator, og_datum a, og_datum b)
 {
     if (!og_spend(elaborator, (int64_t)a.count + b.count))
         return OG_FAILED;
-    og_value *items = OG_ARRAY(elaborator->arena, og_value, a.count + b.count);
+    og_datum *items = OG_ARRAY(elaborator->arena, og_datum, a.count + b.count);
     for (int i = 0; i < a.count + b.count; i++)
         items[i] = i < a.count ? a.items[i] : b.items[i - a.count];
-    return (og_value){.kind = OG_VALUE_LIST, .items = items, .count = a.count + b.count};
+    return (og_datum){.kind = OG_DATUM_LIST, .items = items, .count = a.count + b.count};
 }
 
-static og_value plus(og_elaborator *elaborator, const og_value *arguments)
+static og_datum plus(og_elaborator *elaborator, const og_datum *arguments)
 {
-    return arguments[0].kind == OG_VALUE_LIST && arguments[1].kind == OG_VALUE_LIST
+    return arguments[0].kind == OG_DATUM_LIST && arguments[1].kind == OG_DATUM_LIST
                ? join_lists(elaborator, arguments[0], arguments[1])
                : og_apply(elaborator, OG_ADD, arguments);
 }
 
 /* A sum of several terms is one op: it picks one layout, and rounds f16 and bf16 once. */
-static og_value add_tensors(og_elaborator *elaborator, og_node **terms, int count)
+static og_datum add_tensors(og_elaborator *elaborator, og_node **terms, int count)
 {
     og_builder *builder = &elaborator->builder;
     if (!og_arrange_call(builder, OG_SPLITS_OR_PARTIAL, terms, count, 0))
@@ -42,18 +42,18 @@ static og_value add_tensors(og_elaborator *elaborator, og_node **terms, int coun
         og_node *term = widens ? og_build_cast(builder, terms[i], OG_F32) : terms[i];
         sum = i == 0 ? term : og_build_apply(builder, OG_ADD, (og_node *[]){sum, term});
     }
-    return og_tensor_value(widens ? og_build_cast(builder, sum, dtype) : sum);
+    return og_tensor_datum(widens ? og_build_cast(builder, sum, dtype) : sum);
 }
 
-static og_node **as_terms(og_elaborator *elaborator, og_value terms)
+static og_node **as_terms(og_elaborator *elaborator, og_datum terms)
 {
     return og_as_tensors(elaborator, terms.items, terms.count,
                          OG_ARRAY(elaborator->arena, og_node *, terms.count));
 }
 
-static og_value add(og_elaborator *elaborator, const og_value *arguments)
+static og_datum add(og_elaborator *elaborator, const og_datum *arguments)
 {
-    og_value terms = arguments[0];
+    og_datum terms = arguments[0];
     if (terms.count < 2)
         return og_fail(elaborator, "add needs two or more operands, but got %d", terms.count);
     bool all_weak = true;
@@ -63,7 +63,7 @@ static og_value add(og_elaborator *elaborator, const og_value *arguments)
         og_node **nodes = as_terms(elaborator, terms);
         return nodes ? add_tensors(elaborator, nodes, terms.count) : OG_FAILED;
     }
-    og_value sum = terms.items[0];
+    og_datum sum = terms.items[0];
     for (int i = 1; i < terms.count; i++)
         sum = apply2(elaborator, OG_ADD, sum, terms.items[i]);
     return sum;
@@ -88,10 +88,10 @@ static bool require_alike(og_elaborator *elaborator, const og_node *first, const
     return !differs;
 }
 
-static og_value add_n(og_elaborator *elaborator, const og_value *arguments)
+static og_datum add_n(og_elaborator *elaborator, const og_datum *arguments)
 {
-    og_value terms = arguments[0];
-    if (terms.count == 1 && terms.items[0].kind == OG_VALUE_LIST)
+    og_datum terms = arguments[0];
+    if (terms.count == 1 && terms.items[0].kind == OG_DATUM_LIST)
         terms = terms.items[0];
     if (terms.count < 2)
         return og_fail(elaborator, "add_n needs two or more operands, but got %d", terms.count);
@@ -102,49 +102,49 @@ static og_value add_n(og_elaborator *elaborator, const og_value *arguments)
     return nodes ? add_tensors(elaborator, nodes, terms.count) : OG_FAILED;
 }
 
-static og_value power(og_elaborator *elaborator, const og_value *arguments)
+static og_datum power(og_elaborator *elaborator, const og_datum *arguments)
 {
-    og_value x = arguments[0], k = arguments[1];
-    double exponent = k.kind == OG_VALUE_LITERAL ? og_scalar_to_float(k.scalar) : 0;
+    og_datum x = arguments[0], k = arguments[1];
+    double exponent = k.kind == OG_DATUM_LITERAL ? og_scalar_to_float(k.scalar) : 0;
     bool keeps_dtype = og_held_dtype(k) != OG_F64 || og_dtype_is(og_held_dtype(x), OG_FLOATING);
     if (!keeps_dtype || (exponent != 2 && exponent != 3 && exponent != 4))
         return og_apply(elaborator, OG_POW, arguments);
-    og_value product = x;
+    og_datum product = x;
     for (int factors = (int)exponent; factors > 1; factors--)
         product = apply2(elaborator, OG_MUL, product, x);
     return product;
 }
 
-static og_value greater(og_elaborator *elaborator, const og_value *arguments)
+static og_datum greater(og_elaborator *elaborator, const og_datum *arguments)
 {
     return apply2(elaborator, OG_LESS, arguments[1], arguments[0]);
 }
 
-static og_value greater_equal(og_elaborator *elaborator, const og_value *arguments)
+static og_datum greater_equal(og_elaborator *elaborator, const og_datum *arguments)
 {
     return apply2(elaborator, OG_LESS_EQUAL, arguments[1], arguments[0]);
 }
 
-static og_value gelu(og_elaborator *elaborator, const og_value *arguments)
+static og_datum gelu(og_elaborator *elaborator, const og_datum *arguments)
 {
     int form = og_as_choice(elaborator, arguments[1], (const char *[]){"none", "tanh", NULL});
     return form < 0 ? OG_FAILED : og_apply(elaborator, form ? OG_GELU_TANH : OG_GELU, arguments);
 }
 
-static og_value cast(og_elaborator *elaborator, const og_value *arguments)
+static og_datum cast(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_dtype dtype;
     return og_as_given_dtype(elaborator, arguments[1], &dtype)
-               ? og_tensor_value(og_as_cast(elaborator, arguments[0], dtype))
+               ? og_tensor_datum(og_as_cast(elaborator, arguments[0], dtype))
                : OG_FAILED;
 }
 
 /* A weak value is first given the dtype of its own kind that is as wide as the result. */
-static og_dtype source_of_bits(og_value x, og_dtype result)
+static og_dtype source_of_bits(og_datum x, og_dtype result)
 {
     int bytes = og_dtype_bytes(result);
     bool is_negative =
-        x.kind != OG_VALUE_LITERAL || (x.scalar.dtype == OG_I64 && og_scalar_to_int(x.scalar) < 0);
+        x.kind != OG_DATUM_LITERAL || (x.scalar.dtype == OG_I64 && og_scalar_to_int(x.scalar) < 0);
     og_kind kind = og_held_dtype(x) == OG_F64 ? OG_FLOATING : is_negative ? OG_SIGNED : OG_UNSIGNED;
     for (og_dtype dtype = 0; dtype < (og_dtype)OG_DTYPE_COUNT; dtype++)
         if (og_dtype_is(dtype, kind) && og_dtype_bytes(dtype) == bytes)
@@ -152,60 +152,60 @@ static og_dtype source_of_bits(og_value x, og_dtype result)
     return OG_F32;
 }
 
-static og_value bitcast(og_elaborator *elaborator, const og_value *arguments)
+static og_datum bitcast(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_dtype dtype;
     if (!og_as_given_dtype(elaborator, arguments[1], &dtype))
         return OG_FAILED;
     og_node *x = og_as_tensor_beside(elaborator, arguments[0], source_of_bits(arguments[0], dtype));
-    return og_tensor_value(og_build_bitcast(&elaborator->builder, x, dtype));
+    return og_tensor_datum(og_build_bitcast(&elaborator->builder, x, dtype));
 }
 
-static bool has_items(og_elaborator *elaborator, og_value list)
+static bool has_items(og_elaborator *elaborator, og_datum list)
 {
-    return list.kind == OG_VALUE_LIST && list.count > 0
+    return list.kind == OG_DATUM_LIST && list.count > 0
                ? og_spend(elaborator, list.count)
                : og_mismatch(elaborator, list, "a list of one or more");
 }
 
-static og_value polynomial(og_elaborator *elaborator, const og_value *arguments)
+static og_datum polynomial(og_elaborator *elaborator, const og_datum *arguments)
 {
-    og_value x = arguments[0], coefficients = arguments[1];
+    og_datum x = arguments[0], coefficients = arguments[1];
     if (!has_items(elaborator, coefficients))
         return OG_FAILED;
-    bool widens = x.kind == OG_VALUE_TENSOR && og_compute_dtype(x.node->dtype) != x.node->dtype;
-    og_value variable = widens ? OG_CALL(elaborator, "_widen", x) : x, sum = OG_NONE;
+    bool widens = x.kind == OG_DATUM_TENSOR && og_compute_dtype(x.node->dtype) != x.node->dtype;
+    og_datum variable = widens ? OG_CALL(elaborator, "_widen", x) : x, sum = OG_NONE;
     for (int i = coefficients.count - 1; i >= 0; i--) {
-        og_value term = og_item_of(coefficients, i);
+        og_datum term = og_item_of(coefficients, i);
         if (widens)
             term = OG_CALL(elaborator, "_widen", term, x);
         sum = og_is_none(sum) ? term
-                              : og_apply(elaborator, OG_FMA, (og_value[]){sum, variable, term});
+                              : og_apply(elaborator, OG_FMA, (og_datum[]){sum, variable, term});
     }
-    if (coefficients.count == 1 && x.kind == OG_VALUE_TENSOR)
-        sum = OG_CALL(elaborator, "where", og_bool_value(true), sum, variable);
+    if (coefficients.count == 1 && x.kind == OG_DATUM_TENSOR)
+        sum = OG_CALL(elaborator, "where", og_bool_datum(true), sum, variable);
     return widens ? OG_CALL(elaborator, "_narrow", sum, x) : sum;
 }
 
-static og_value pick(og_elaborator *elaborator, const og_value *arguments)
+static og_datum pick(og_elaborator *elaborator, const og_datum *arguments)
 {
-    og_value choices = arguments[1];
+    og_datum choices = arguments[1];
     og_dtype dtype = OG_F32;
     if (!has_items(elaborator, choices) || !og_as_dtype(elaborator, arguments[2], &dtype))
         return OG_FAILED;
-    og_value *values =
+    og_datum *values =
         og_copy(elaborator->arena, choices.items, (size_t)choices.count, sizeof *values);
     if (!og_is_none(arguments[2]))
-        values[0] = og_tensor_value(og_as_tensor_beside(elaborator, values[0], dtype));
+        values[0] = og_tensor_datum(og_as_tensor_beside(elaborator, values[0], dtype));
     og_node **nodes = og_as_tensors(elaborator, values, choices.count,
                                     OG_ARRAY(elaborator->arena, og_node *, choices.count));
     if (!nodes)
         return OG_FAILED;
-    og_value picked = og_tensor_value(nodes[choices.count - 1]);
+    og_datum picked = og_tensor_datum(nodes[choices.count - 1]);
     for (int i = choices.count - 2; i >= 0 && !og_failed(picked); i--) {
-        og_value is_this = apply2(elaborator, OG_EQUAL, arguments[0], og_int_value(i));
+        og_datum is_this = apply2(elaborator, OG_EQUAL, arguments[0], og_int_datum(i));
         picked = og_apply(elaborator, OG_WHERE,
-                          (og_value[]){is_this, og_tensor_value(nodes[i]), picked});
+                          (og_datum[]){is_this, og_tensor_datum(nodes[i]), picked});
     }
     return picked;
 }

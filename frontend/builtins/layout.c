@@ -16,7 +16,7 @@ static void bind_settings(og_elaborator *elaborator)
             continue;
         setting->used = true;
         bool is_valid = og_setting_size(elaborator->frontend, setting, &size);
-        frame->slots[slot] = (og_slot){is_valid ? og_int_value(size) : OG_FAILED, true};
+        frame->slots[slot] = (og_cell){is_valid ? og_int_datum(size) : OG_FAILED, true};
     }
 }
 
@@ -24,7 +24,7 @@ static void bind_settings(og_elaborator *elaborator)
 static const int64_t *evaluate_integers(og_elaborator *elaborator, const og_ast *syntax,
                                         const char *what, int *count)
 {
-    og_value value = og_evaluate_expression(elaborator, syntax);
+    og_datum value = og_evaluate_expression(elaborator, syntax);
     og_locate(elaborator, syntax->span);
     value.parameter = what;
     og_node *node = og_as_tensor_beside(elaborator, value, OG_I64);
@@ -49,7 +49,7 @@ static const og_ast *argument_for(const og_ast *argument, const char *keyword)
     return strcmp(argument->text, keyword) == 0 ? argument->right : NULL;
 }
 
-og_value og_evaluate_placement(og_frontend *frontend, const og_item *item)
+og_datum og_evaluate_placement(og_frontend *frontend, const og_item *item)
 {
     const og_ast *call = item->body.first, *first = call->items.first;
     og_elaborator *elaborator = og_elaborator_new(frontend, item->name, call->span);
@@ -71,7 +71,7 @@ og_value og_evaluate_placement(og_frontend *frontend, const og_item *item)
         return OG_FAILED;
     const og_placement *placement = og_placement_new(frontend->module, item->span, item->name,
                                                      is_cuda, mesh, mesh_rank, ranks, rank_count);
-    return placement ? (og_value){.kind = OG_VALUE_PLACEMENT, .placement = placement} : OG_FAILED;
+    return placement ? (og_datum){.kind = OG_DATUM_PLACEMENT, .placement = placement} : OG_FAILED;
 }
 
 static bool is_word(const og_ast *syntax, const char *word)
@@ -86,7 +86,7 @@ static bool evaluate_share(og_elaborator *elaborator, const og_ast *syntax, int 
         return true;
     bool splits = syntax->kind == OG_AST_CALL && is_word(syntax->left, "split") &&
                   syntax->items.count == 1 && argument_for(syntax->items.first, "axis");
-    og_value given =
+    og_datum given =
         splits ? og_evaluate_expression(elaborator, argument_for(syntax->items.first, "axis"))
                : OG_NONE;
     og_locate(elaborator, syntax->span);
@@ -103,7 +103,7 @@ static bool evaluate_share(og_elaborator *elaborator, const og_ast *syntax, int 
            og_mismatch(elaborator, given, "an axis counted from 0");
 }
 
-og_value og_evaluate_layout(og_elaborator *elaborator, og_value placement, const og_ast *call)
+og_datum og_evaluate_layout(og_elaborator *elaborator, og_datum placement, const og_ast *call)
 {
     int *shares = OG_ARRAY(elaborator->arena, int, call->items.count), *next = shares;
     for (const og_ast *entry = call->items.first; entry; entry = entry->next)
@@ -113,64 +113,64 @@ og_value og_evaluate_layout(og_elaborator *elaborator, og_value placement, const
         return OG_FAILED;
     const og_layout *layout = og_layout_new(elaborator->frontend->module, call->span,
                                             placement.placement, shares, call->items.count);
-    return layout ? (og_value){.kind = OG_VALUE_LAYOUT, .layout = layout} : OG_FAILED;
+    return layout ? (og_datum){.kind = OG_DATUM_LAYOUT, .layout = layout} : OG_FAILED;
 }
 
-static bool is_layout(og_elaborator *elaborator, og_value value)
+static bool is_layout(og_elaborator *elaborator, og_datum value)
 {
-    return value.kind == OG_VALUE_LAYOUT ||
+    return value.kind == OG_DATUM_LAYOUT ||
            og_mismatch(elaborator, value, "a layout such as mesh(split(0))");
 }
 
-static og_value to_global(og_elaborator *elaborator, const og_value *arguments)
+static og_datum to_global(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *x = og_as_tensor(elaborator, arguments[0]);
     return is_layout(elaborator, arguments[1])
-               ? og_tensor_value(og_build_to_global(&elaborator->builder, x, arguments[1].layout))
+               ? og_tensor_datum(og_build_to_global(&elaborator->builder, x, arguments[1].layout))
                : OG_FAILED;
 }
 
 typedef og_node *layout_builder(og_builder *builder, og_node *x, const og_layout *layout);
 
 /* `layout` is a layout, None, or the tensor that a `_like` op takes after. */
-static og_value finish(og_elaborator *elaborator, const og_value *arguments,
+static og_datum finish(og_elaborator *elaborator, const og_datum *arguments,
                        layout_builder *lay_out)
 {
     og_node *node = og_as_tensor(elaborator, arguments[0]);
-    og_value name = arguments[1], layout = arguments[2];
-    if (layout.kind == OG_VALUE_LIST && layout.count == 1 &&
-        layout.items[0].kind == OG_VALUE_TENSOR)
+    og_datum name = arguments[1], layout = arguments[2];
+    if (layout.kind == OG_DATUM_LIST && layout.count == 1 &&
+        layout.items[0].kind == OG_DATUM_TENSOR)
         node = og_build_layout_like(&elaborator->builder, node, layout.items[0].node);
     else if (!og_is_none(layout))
         node = is_layout(elaborator, layout) ? lay_out(&elaborator->builder, node, layout.layout)
                                              : NULL;
     if (node && !og_is_none(name) && !(node->name = og_as_string(elaborator, name)))
         return OG_FAILED;
-    return og_tensor_value(node);
+    return og_tensor_datum(node);
 }
 
-static og_value made(og_elaborator *elaborator, const og_value *arguments)
+static og_datum made(og_elaborator *elaborator, const og_datum *arguments)
 {
     return finish(elaborator, arguments, og_build_to_global);
 }
 
-static og_value drawn(og_elaborator *elaborator, const og_value *arguments)
+static og_datum drawn(og_elaborator *elaborator, const og_datum *arguments)
 {
     return finish(elaborator, arguments, og_build_random_layout);
 }
 
-static og_value layout_like(og_elaborator *elaborator, const og_value *arguments)
+static og_datum layout_like(og_elaborator *elaborator, const og_datum *arguments)
 {
-    return arguments[0].kind == OG_VALUE_TENSOR && arguments[0].node->layout
-               ? og_list_value(elaborator->arena, arguments, 1)
+    return arguments[0].kind == OG_DATUM_TENSOR && arguments[0].node->layout
+               ? og_list_datum(elaborator->arena, arguments, 1)
                : OG_NONE;
 }
 
-static og_value settled(og_elaborator *elaborator, const og_value *arguments)
+static og_datum settled(og_elaborator *elaborator, const og_datum *arguments)
 {
-    og_value x = arguments[0];
+    og_datum x = arguments[0];
     og_axis_set whole;
-    if (x.kind != OG_VALUE_TENSOR || !x.node->layout)
+    if (x.kind != OG_DATUM_TENSOR || !x.node->layout)
         return x;
     return og_as_axes(elaborator, arguments[1], x.node->shape.rank, &whole) &&
                    og_arrange_call(&elaborator->builder, OG_SPLITS_ONLY, &x.node, 1, whole)

@@ -5,7 +5,7 @@
 
 enum { MAX_STREAM = (1 << 28) - 1, MAX_DRAW = 15 };
 
-static bool as_int_within(og_elaborator *elaborator, og_value value, int64_t low, int64_t high,
+static bool as_int_within(og_elaborator *elaborator, og_datum value, int64_t low, int64_t high,
                           int64_t *result)
 {
     return og_as_int(elaborator, value, result) &&
@@ -14,39 +14,39 @@ static bool as_int_within(og_elaborator *elaborator, og_value value, int64_t low
                         og_format(elaborator->arena, "from %" PRId64 " to %" PRId64, low, high)));
 }
 
-static og_value size(og_elaborator *elaborator, const og_value *arguments)
+static og_datum size(og_elaborator *elaborator, const og_datum *arguments)
 {
-    const og_expr *expr = arguments[0].kind == OG_VALUE_CONDITION
+    const og_expr *expr = arguments[0].kind == OG_DATUM_CONDITION
                               ? arguments[0].size
                               : og_as_size(elaborator, arguments[0]);
-    return og_tensor_value(expr ? og_build_size(&elaborator->builder, expr) : NULL);
+    return og_tensor_datum(expr ? og_build_size(&elaborator->builder, expr) : NULL);
 }
 
-static og_value iota(og_elaborator *elaborator, const og_value *arguments)
+static og_datum iota(og_elaborator *elaborator, const og_datum *arguments)
 {
     const og_expr *length = og_as_size(elaborator, arguments[0]);
     return length && og_require_shape(&elaborator->builder, (og_shape){1, &length})
-               ? og_tensor_value(og_build_iota(&elaborator->builder, length))
+               ? og_tensor_datum(og_build_iota(&elaborator->builder, length))
                : OG_FAILED;
 }
 
-static bool is_seed(og_elaborator *elaborator, og_value seed)
+static bool is_seed(og_elaborator *elaborator, og_datum seed)
 {
-    return (seed.kind == OG_VALUE_LITERAL && og_dtype_is(seed.scalar.dtype, OG_INTEGER)) ||
+    return (seed.kind == OG_DATUM_LITERAL && og_dtype_is(seed.scalar.dtype, OG_INTEGER)) ||
            og_mismatch(elaborator, seed, "an integer known at compile time");
 }
 
-static og_value new_stream(og_elaborator *elaborator, const og_value *arguments)
+static og_datum new_stream(og_elaborator *elaborator, const og_datum *arguments)
 {
     if (!is_seed(elaborator, arguments[0]))
         return OG_FAILED;
-    return og_int_value(arguments[0].scalar.bits ? 0 : ++elaborator->streams);
+    return og_int_datum(arguments[0].scalar.bits ? 0 : ++elaborator->streams);
 }
 
-static og_value random_bits(og_elaborator *elaborator, const og_value *arguments)
+static og_datum random_bits(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *positions = og_as_tensor(elaborator, arguments[0]);
-    og_value given =
+    og_datum given =
         og_is_none(arguments[2]) ? new_stream(elaborator, &arguments[1]) : arguments[2];
     int64_t stream, draw;
     if (og_failed(given) || !is_seed(elaborator, arguments[1]) ||
@@ -57,7 +57,7 @@ static og_value random_bits(og_elaborator *elaborator, const og_value *arguments
     if (stream > elaborator->streams)
         elaborator->streams = (uint32_t)stream;
     og_random random = {arguments[1].scalar.bits, (uint32_t)stream, (uint32_t)draw};
-    return og_tensor_value(og_build_random(&elaborator->builder, positions, random));
+    return og_tensor_datum(og_build_random(&elaborator->builder, positions, random));
 }
 
 /* The builder trusts its caller to stay within the operand, and here that caller is the user. */
@@ -79,7 +79,7 @@ static bool require_within(og_elaborator *elaborator, const og_expr *start, cons
     return true;
 }
 
-static og_value slice_view(og_elaborator *elaborator, const og_value *arguments)
+static og_datum slice_view(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_exprs *exprs = elaborator->exprs;
     og_node *x = og_as_tensor(elaborator, arguments[0]);
@@ -98,11 +98,11 @@ static og_value slice_view(og_elaborator *elaborator, const og_value *arguments)
                             og_expr_less(exprs, og_int(exprs, 0), length)))
             return OG_FAILED;
     }
-    return og_tensor_value(
+    return og_tensor_datum(
         og_build_slice(&elaborator->builder, x, starts.extents, steps.extents, shape));
 }
 
-static og_value window(og_elaborator *elaborator, const og_value *arguments)
+static og_datum window(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *x = og_as_tensor(elaborator, arguments[0]);
     const og_expr *length = og_as_size(elaborator, arguments[2]);
@@ -112,10 +112,10 @@ static og_value window(og_elaborator *elaborator, const og_value *arguments)
         !as_int_within(elaborator, arguments[3], 1, INT32_MAX, &step) ||
         !as_int_within(elaborator, arguments[4], 1, INT32_MAX, &dilation))
         return OG_FAILED;
-    return og_tensor_value(og_build_window(&elaborator->builder, x, axis, length, step, dilation));
+    return og_tensor_datum(og_build_window(&elaborator->builder, x, axis, length, step, dilation));
 }
 
-static og_value contract(og_elaborator *elaborator, const og_value *arguments)
+static og_datum contract(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *nodes[2];
     og_axis_set axes;
@@ -123,26 +123,26 @@ static og_value contract(og_elaborator *elaborator, const og_value *arguments)
         return OG_FAILED;
     int rank = nodes[nodes[1]->shape.rank > nodes[0]->shape.rank]->shape.rank;
     return og_as_axes(elaborator, arguments[2], rank, &axes)
-               ? og_tensor_value(og_build_contract(&elaborator->builder, nodes[0], nodes[1], axes))
+               ? og_tensor_datum(og_build_contract(&elaborator->builder, nodes[0], nodes[1], axes))
                : OG_FAILED;
 }
 
-static og_value scatter(og_elaborator *elaborator, const og_value *arguments)
+static og_datum scatter(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *nodes[2], *indices = og_as_tensor_beside(elaborator, arguments[1], OG_I64);
     og_op combine;
-    if (!og_as_tensors(elaborator, (og_value[]){arguments[0], arguments[2]}, 2, nodes) ||
+    if (!og_as_tensors(elaborator, (og_datum[]){arguments[0], arguments[2]}, 2, nodes) ||
         !og_as_combiner(elaborator, arguments[3], true, &combine))
         return OG_FAILED;
-    return og_tensor_value(
+    return og_tensor_datum(
         og_build_scatter(&elaborator->builder, combine, nodes[0], indices, nodes[1]));
 }
 
-static og_value top_indices(og_elaborator *elaborator, const og_value *arguments)
+static og_datum top_indices(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *keys = og_as_tensor(elaborator, arguments[0]);
     const og_expr *k = og_as_size(elaborator, arguments[1]);
-    return og_tensor_value(k ? og_build_top_indices(&elaborator->builder, keys, k) : NULL);
+    return og_tensor_datum(k ? og_build_top_indices(&elaborator->builder, keys, k) : NULL);
 }
 
 const og_builtin og_primitive_builtins[] = {

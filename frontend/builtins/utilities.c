@@ -4,47 +4,47 @@
 
 #include <string.h>
 
-static bool is_scalar(og_value value)
+static bool is_scalar(og_datum value)
 {
-    return og_is_weak(value) || (value.kind == OG_VALUE_TENSOR && value.node->shape.rank == 0);
+    return og_is_weak(value) || (value.kind == OG_DATUM_TENSOR && value.node->shape.rank == 0);
 }
 
 /* A literal for a 0-D tensor that depends on constants alone; else the value itself. */
-static og_value settle(og_elaborator *elaborator, og_value value)
+static og_datum settle(og_elaborator *elaborator, og_datum value)
 {
-    bool has_node = value.kind == OG_VALUE_TENSOR || value.kind == OG_VALUE_COMPUTED;
+    bool has_node = value.kind == OG_DATUM_TENSOR || value.kind == OG_DATUM_COMPUTED;
     const og_tensor *known =
         has_node && is_scalar(value) ? og_constant_of(&elaborator->builder, value.node) : NULL;
-    return known ? og_literal_value(og_tensor_at(known, 0)) : value;
+    return known ? og_literal_datum(og_tensor_at(known, 0)) : value;
 }
 
-static const og_expr *as_condition(og_elaborator *elaborator, og_value value)
+static const og_expr *as_condition(og_elaborator *elaborator, og_datum value)
 {
     if (!is_scalar(value) || og_held_dtype(value) != OG_BOOL) {
         og_mismatch(elaborator, value, "one condition, such as N > 0 or all(x > 0)");
         return NULL;
     }
-    if (value.kind == OG_VALUE_LITERAL)
+    if (value.kind == OG_DATUM_LITERAL)
         return og_int(elaborator->exprs, (int64_t)value.scalar.bits);
-    return value.kind == OG_VALUE_CONDITION ? value.size
+    return value.kind == OG_DATUM_CONDITION ? value.size
                                             : og_size_of(&elaborator->builder, value.node, 0);
 }
 
 /* What is known now goes into the message; a run-time integer is left for the call to fill in. */
-static bool append_value(og_elaborator *elaborator, og_text *message, og_value value,
+static bool append_value(og_elaborator *elaborator, og_text *message, og_datum value,
                          const og_expr **sizes, int *size_count)
 {
     value = settle(elaborator, value);
     og_dtype held = og_held_dtype(value);
-    if (value.kind == OG_VALUE_LITERAL) {
+    if (value.kind == OG_DATUM_LITERAL) {
         og_print_scalar(message, value.scalar);
-    } else if (value.kind == OG_VALUE_DTYPE) {
+    } else if (value.kind == OG_DATUM_DTYPE) {
         og_append(message, "%s", og_dtype_name(value.dtype));
-    } else if (value.kind == OG_VALUE_STRING && !strpbrk(value.string, "{}")) {
+    } else if (value.kind == OG_DATUM_STRING && !strpbrk(value.string, "{}")) {
         og_append(message, "%s", value.string);
     } else if (!is_scalar(value) || !og_dtype_is(held, OG_INTEGER)) {
-        og_value nameless = value.kind == OG_VALUE_STRING ? og_string_value("...") : value;
-        og_append(message, "%s", og_describe_value(elaborator->arena, nameless));
+        og_datum nameless = value.kind == OG_DATUM_STRING ? og_string_datum("...") : value;
+        og_append(message, "%s", og_describe_datum(elaborator->arena, nameless));
     } else if (*size_count == OG_MAX_CHECK_VALUES) {
         og_fail(elaborator, "a message may show at most %d run-time values", OG_MAX_CHECK_VALUES);
         return false;
@@ -55,11 +55,11 @@ static bool append_value(og_elaborator *elaborator, og_text *message, og_value v
     return true;
 }
 
-static og_value require(og_elaborator *elaborator, const og_value *arguments)
+static og_datum require(og_elaborator *elaborator, const og_datum *arguments)
 {
     const og_expr *holds = as_condition(elaborator, arguments[0]);
     const char *rest = og_as_string(elaborator, arguments[1]);
-    og_value values = arguments[2];
+    og_datum values = arguments[2];
     if (!holds || !rest)
         return OG_FAILED;
     if (og_expr_is(holds, 1))
@@ -86,38 +86,38 @@ static og_value require(og_elaborator *elaborator, const og_value *arguments)
                : OG_FAILED;
 }
 
-static og_value length(og_elaborator *elaborator, const og_value *arguments)
+static og_datum length(og_elaborator *elaborator, const og_datum *arguments)
 {
-    og_value x = arguments[0];
-    if (x.kind == OG_VALUE_LIST)
-        return og_int_value(x.count);
-    if (x.kind == OG_VALUE_TENSOR && x.node->shape.rank > 0)
-        return og_size_value(x.node->shape.extents[0]);
+    og_datum x = arguments[0];
+    if (x.kind == OG_DATUM_LIST)
+        return og_int_datum(x.count);
+    if (x.kind == OG_DATUM_TENSOR && x.node->shape.rank > 0)
+        return og_size_datum(x.node->shape.extents[0]);
     og_mismatch(elaborator, x, "a list or a tensor with an axis");
     return OG_FAILED;
 }
 
-static og_value as_size(og_elaborator *elaborator, const og_value *arguments)
+static og_datum as_size(og_elaborator *elaborator, const og_datum *arguments)
 {
-    return og_size_value(og_as_size(elaborator, arguments[0]));
+    return og_size_datum(og_as_size(elaborator, arguments[0]));
 }
 
-static og_value as_shape(og_elaborator *elaborator, const og_value *arguments)
+static og_datum as_shape(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_shape shape;
-    return og_as_shape(elaborator, arguments[0], &shape) ? og_shape_value(elaborator->arena, shape)
+    return og_as_shape(elaborator, arguments[0], &shape) ? og_shape_datum(elaborator->arena, shape)
                                                          : OG_FAILED;
 }
 
-static og_value product(og_elaborator *elaborator, const og_value *arguments)
+static og_datum product(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_shape shape;
     return og_as_shape(elaborator, arguments[0], &shape)
-               ? og_size_value(og_element_count(elaborator->exprs, shape))
+               ? og_size_datum(og_element_count(elaborator->exprs, shape))
                : OG_FAILED;
 }
 
-static og_value scalar(og_elaborator *elaborator, const og_value *arguments)
+static og_datum scalar(og_elaborator *elaborator, const og_datum *arguments)
 {
     return is_scalar(arguments[0]) ||
                    og_mismatch(elaborator, arguments[0], "a number or a 0-D tensor")
@@ -125,38 +125,38 @@ static og_value scalar(og_elaborator *elaborator, const og_value *arguments)
                : OG_FAILED;
 }
 
-static og_value real(og_elaborator *elaborator, const og_value *arguments)
+static og_datum real(og_elaborator *elaborator, const og_datum *arguments)
 {
-    og_value value = settle(elaborator, scalar(elaborator, arguments));
-    return value.kind == OG_VALUE_LITERAL
-               ? og_literal_value(og_scalar_cast(value.scalar, OG_F64))
-               : og_computed_value(og_as_cast(elaborator, value, OG_F64));
+    og_datum value = settle(elaborator, scalar(elaborator, arguments));
+    return value.kind == OG_DATUM_LITERAL
+               ? og_literal_datum(og_scalar_cast(value.scalar, OG_F64))
+               : og_computed_datum(og_as_cast(elaborator, value, OG_F64));
 }
 
-static og_value callee(og_elaborator *elaborator, const og_value *arguments)
+static og_datum callee(og_elaborator *elaborator, const og_datum *arguments)
 {
     (void)arguments;
-    return og_string_value(elaborator->builder.callee);
+    return og_string_datum(elaborator->builder.callee);
 }
 
-static og_value otherwise(og_elaborator *elaborator, const og_value *arguments)
+static og_datum otherwise(og_elaborator *elaborator, const og_datum *arguments)
 {
     (void)elaborator;
     return arguments[og_is_none(arguments[0])];
 }
 
-static og_value dtype_or(og_elaborator *elaborator, const og_value *arguments)
+static og_datum dtype_or(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_dtype dtype = arguments[1].dtype;
-    return og_as_dtype(elaborator, arguments[0], &dtype) ? og_dtype_value(dtype) : OG_FAILED;
+    return og_as_dtype(elaborator, arguments[0], &dtype) ? og_dtype_datum(dtype) : OG_FAILED;
 }
 
-static og_value widen(og_elaborator *elaborator, const og_value *arguments)
+static og_datum widen(og_elaborator *elaborator, const og_datum *arguments)
 {
-    og_value x = arguments[0], peer = arguments[1];
+    og_datum x = arguments[0], peer = arguments[1];
     if (og_is_weak(x))
         return x;
-    bool has_peer = peer.kind == OG_VALUE_TENSOR;
+    bool has_peer = peer.kind == OG_DATUM_TENSOR;
     og_node *node = has_peer ? og_as_tensor_beside(elaborator, x, peer.node->dtype)
                              : og_as_tensor(elaborator, x);
     if (!node)
@@ -169,20 +169,20 @@ static og_value widen(og_elaborator *elaborator, const og_value *arguments)
                 node->name ? node->name : "...", name);
         return OG_FAILED;
     }
-    return og_tensor_value(
-        og_as_cast(elaborator, og_tensor_value(node), og_compute_dtype(node->dtype)));
+    return og_tensor_datum(
+        og_as_cast(elaborator, og_tensor_datum(node), og_compute_dtype(node->dtype)));
 }
 
-static og_value narrow(og_elaborator *elaborator, const og_value *arguments)
+static og_datum narrow(og_elaborator *elaborator, const og_datum *arguments)
 {
-    return arguments[1].kind == OG_VALUE_TENSOR
-               ? og_tensor_value(og_as_cast(elaborator, arguments[0], arguments[1].node->dtype))
+    return arguments[1].kind == OG_DATUM_TENSOR
+               ? og_tensor_datum(og_as_cast(elaborator, arguments[0], arguments[1].node->dtype))
                : arguments[0];
 }
 
-static bool dtype_of(og_elaborator *elaborator, og_value value, og_dtype *dtype)
+static bool dtype_of(og_elaborator *elaborator, og_datum value, og_dtype *dtype)
 {
-    if (value.kind == OG_VALUE_DTYPE || og_is_weak(value)) {
+    if (value.kind == OG_DATUM_DTYPE || og_is_weak(value)) {
         *dtype = og_is_weak(value) ? og_default_dtype(value) : value.dtype;
         return true;
     }
@@ -191,48 +191,48 @@ static bool dtype_of(og_elaborator *elaborator, og_value value, og_dtype *dtype)
     return node != NULL;
 }
 
-static og_value has_kind(og_elaborator *elaborator, og_value value, og_kind kind)
+static og_datum has_kind(og_elaborator *elaborator, og_datum value, og_kind kind)
 {
     og_dtype dtype;
-    return dtype_of(elaborator, value, &dtype) ? og_bool_value(og_dtype_is(dtype, kind))
+    return dtype_of(elaborator, value, &dtype) ? og_bool_datum(og_dtype_is(dtype, kind))
                                                : OG_FAILED;
 }
 
-static og_value is_float(og_elaborator *elaborator, const og_value *arguments)
+static og_datum is_float(og_elaborator *elaborator, const og_datum *arguments)
 {
     return has_kind(elaborator, arguments[0], OG_FLOATING);
 }
 
-static og_value is_integer(og_elaborator *elaborator, const og_value *arguments)
+static og_datum is_integer(og_elaborator *elaborator, const og_datum *arguments)
 {
     return has_kind(elaborator, arguments[0], OG_INTEGER);
 }
 
-static og_value is_weak(og_elaborator *elaborator, const og_value *arguments)
+static og_datum is_weak(og_elaborator *elaborator, const og_datum *arguments)
 {
     (void)elaborator;
-    return og_bool_value(og_is_weak(arguments[0]));
+    return og_bool_datum(og_is_weak(arguments[0]));
 }
 
-static og_value is_literal(og_elaborator *elaborator, const og_value *arguments)
+static og_datum is_literal(og_elaborator *elaborator, const og_datum *arguments)
 {
     (void)elaborator;
-    return og_bool_value(arguments[0].kind == OG_VALUE_LITERAL);
+    return og_bool_datum(arguments[0].kind == OG_DATUM_LITERAL);
 }
 
-static og_value limit(og_elaborator *elaborator, og_value value, og_op combine)
+static og_datum limit(og_elaborator *elaborator, og_datum value, og_op combine)
 {
     og_dtype dtype;
-    return dtype_of(elaborator, value, &dtype) ? og_literal_value(og_identity(combine, dtype))
+    return dtype_of(elaborator, value, &dtype) ? og_literal_datum(og_identity(combine, dtype))
                                                : OG_FAILED;
 }
 
-static og_value lowest(og_elaborator *elaborator, const og_value *arguments)
+static og_datum lowest(og_elaborator *elaborator, const og_datum *arguments)
 {
     return limit(elaborator, arguments[0], OG_MAXIMUM);
 }
 
-static og_value highest(og_elaborator *elaborator, const og_value *arguments)
+static og_datum highest(og_elaborator *elaborator, const og_datum *arguments)
 {
     return limit(elaborator, arguments[0], OG_MINIMUM);
 }

@@ -21,13 +21,13 @@ static const og_expr *remaining_extent(og_elaborator *elaborator, const og_node 
     return og_expr_div(exprs, count, known);
 }
 
-static og_value reshape(og_elaborator *elaborator, const og_value *arguments)
+static og_datum reshape(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *x = og_as_tensor(elaborator, arguments[0]);
-    og_value given = arguments[1];
+    og_datum given = arguments[1];
     og_shape shape;
     if (og_is_weak(given))
-        given = (og_value){OG_VALUE_LIST, 1, .items = &arguments[1], .parameter = given.parameter};
+        given = (og_datum){OG_DATUM_LIST, 1, .items = &arguments[1], .parameter = given.parameter};
     if (!x || !og_as_sizes(elaborator, given, &shape))
         return OG_FAILED;
 
@@ -46,10 +46,10 @@ static og_value reshape(og_elaborator *elaborator, const og_value *arguments)
     if (inferred >= 0 && !(extents[inferred] = remaining_extent(
                                elaborator, x, og_element_count(elaborator->exprs, shape))))
         return OG_FAILED;
-    return og_tensor_value(og_build_reshape(&elaborator->builder, x, shape));
+    return og_tensor_datum(og_build_reshape(&elaborator->builder, x, shape));
 }
 
-static og_value flatten(og_elaborator *elaborator, const og_value *arguments)
+static og_datum flatten(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *x = og_as_tensor(elaborator, arguments[0]);
     if (x && x->shape.rank == 0)
@@ -67,18 +67,18 @@ static og_value flatten(og_elaborator *elaborator, const og_value *arguments)
         if (axis <= first || axis > last)
             extents[shape.rank++] = x->shape.extents[axis];
     extents[first] = og_expr_product(elaborator->exprs, x->shape.extents + first, last - first + 1);
-    return og_tensor_value(og_build_reshape(&elaborator->builder, x, shape));
+    return og_tensor_datum(og_build_reshape(&elaborator->builder, x, shape));
 }
 
-static og_value transpose(og_elaborator *elaborator, const og_value *arguments)
+static og_datum transpose(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *x = og_as_tensor(elaborator, arguments[0]);
-    og_value perm = arguments[1];
+    og_datum perm = arguments[1];
     if (!x)
         return OG_FAILED;
     int rank = x->shape.rank, order[OG_MAX_RANK];
     og_axis_set distinct;
-    if (!og_is_none(perm) && (perm.kind != OG_VALUE_LIST || perm.count != rank)) {
+    if (!og_is_none(perm) && (perm.kind != OG_DATUM_LIST || perm.count != rank)) {
         og_mismatch(elaborator, perm, og_format(elaborator->arena, "a list of all %d axes", rank));
         return OG_FAILED;
     }
@@ -89,10 +89,10 @@ static og_value transpose(og_elaborator *elaborator, const og_value *arguments)
         if (!og_is_none(perm))
             og_as_axis(elaborator, perm.items[axis], rank, &order[axis]);
     }
-    return og_tensor_value(og_build_transpose(&elaborator->builder, x, order));
+    return og_tensor_datum(og_build_transpose(&elaborator->builder, x, order));
 }
 
-static og_value swapaxes(og_elaborator *elaborator, const og_value *arguments)
+static og_datum swapaxes(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *x = og_as_tensor(elaborator, arguments[0]);
     int a, b, order[OG_MAX_RANK];
@@ -101,19 +101,19 @@ static og_value swapaxes(og_elaborator *elaborator, const og_value *arguments)
         return OG_FAILED;
     for (int axis = 0; axis < x->shape.rank; axis++)
         order[axis] = axis == a ? b : axis == b ? a : axis;
-    return og_tensor_value(og_build_transpose(&elaborator->builder, x, order));
+    return og_tensor_datum(og_build_transpose(&elaborator->builder, x, order));
 }
 
-static og_value broadcast_to(og_elaborator *elaborator, const og_value *arguments)
+static og_datum broadcast_to(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *x = og_as_tensor(elaborator, arguments[0]);
     og_shape shape;
     return x && og_as_shape(elaborator, arguments[1], &shape)
-               ? og_tensor_value(og_build_broadcast(&elaborator->builder, x, shape))
+               ? og_tensor_datum(og_build_broadcast(&elaborator->builder, x, shape))
                : OG_FAILED;
 }
 
-static og_value squeeze(og_elaborator *elaborator, const og_value *arguments)
+static og_datum squeeze(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *x = og_as_tensor(elaborator, arguments[0]);
     og_axis_set axes;
@@ -130,7 +130,7 @@ static og_value squeeze(og_elaborator *elaborator, const og_value *arguments)
                              og_int(elaborator->exprs, axis), extent))
             return OG_FAILED;
     }
-    return og_tensor_value(og_build_reshape(&elaborator->builder, x, shape));
+    return og_tensor_datum(og_build_reshape(&elaborator->builder, x, shape));
 }
 
 og_node *og_insert_axes(og_elaborator *elaborator, og_node *x, og_axis_set axes)
@@ -144,20 +144,20 @@ og_node *og_insert_axes(og_elaborator *elaborator, og_node *x, og_axis_set axes)
     return og_build_reshape(&elaborator->builder, x, (og_shape){rank, extents});
 }
 
-static og_value unsqueeze(og_elaborator *elaborator, const og_value *arguments)
+static og_datum unsqueeze(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *x = og_as_tensor(elaborator, arguments[0]);
-    og_value given = arguments[1];
+    og_datum given = arguments[1];
     og_axis_set axes;
     if (!x || (og_is_none(given) && !og_mismatch(elaborator, given, "an axis")))
         return OG_FAILED;
-    int rank = x->shape.rank + (given.kind == OG_VALUE_LIST ? given.count : 1);
+    int rank = x->shape.rank + (given.kind == OG_DATUM_LIST ? given.count : 1);
     return og_rank_fits(&elaborator->builder, rank) && og_as_axes(elaborator, given, rank, &axes)
-               ? og_tensor_value(og_insert_axes(elaborator, x, axes))
+               ? og_tensor_datum(og_insert_axes(elaborator, x, axes))
                : OG_FAILED;
 }
 
-static og_value flip(og_elaborator *elaborator, const og_value *arguments)
+static og_datum flip(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *x = og_as_tensor(elaborator, arguments[0]);
     og_axis_set axes;
@@ -167,7 +167,7 @@ static og_value flip(og_elaborator *elaborator, const og_value *arguments)
         if (axes >> axis & 1)
             x = og_build_range(&elaborator->builder, x, axis, NULL, NULL,
                                og_int(elaborator->exprs, -1));
-    return og_tensor_value(x);
+    return og_tensor_datum(x);
 }
 
 static og_node *tile_axis(og_elaborator *elaborator, og_node *x, int axis, const og_expr *times)
@@ -186,13 +186,13 @@ static og_node *tile_axis(og_elaborator *elaborator, og_node *x, int axis, const
     return og_build_reshape(&elaborator->builder, spread, (og_shape){x->shape.rank, extents});
 }
 
-static og_value tile(og_elaborator *elaborator, const og_value *arguments)
+static og_datum tile(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *x = og_as_tensor(elaborator, arguments[0]);
-    og_value given = arguments[1];
+    og_datum given = arguments[1];
     og_shape times;
-    if (og_is_weak(given) || (given.kind == OG_VALUE_TENSOR && given.node->shape.rank == 0))
-        given = (og_value){OG_VALUE_LIST, 1, .items = &arguments[1], .parameter = given.parameter};
+    if (og_is_weak(given) || (given.kind == OG_DATUM_TENSOR && given.node->shape.rank == 0))
+        given = (og_datum){OG_DATUM_LIST, 1, .items = &arguments[1], .parameter = given.parameter};
     if (!x || !og_as_shape(elaborator, given, &times))
         return OG_FAILED;
     if (times.rank > x->shape.rank)
@@ -200,18 +200,18 @@ static og_value tile(og_elaborator *elaborator, const og_value *arguments)
     for (int i = 0; x && i < times.rank; i++)
         if (!og_expr_is(times.extents[i], 1))
             x = tile_axis(elaborator, x, x->shape.rank - times.rank + i, times.extents[i]);
-    return og_tensor_value(x);
+    return og_tensor_datum(x);
 }
 
 /* `strides` is NULL for strides of 1. */
-static og_value slice_axes(og_elaborator *elaborator, const og_value *arguments,
-                           const og_value *strides)
+static og_datum slice_axes(og_elaborator *elaborator, const og_datum *arguments,
+                           const og_datum *strides)
 {
     og_node *x = og_as_tensor(elaborator, arguments[0]);
-    og_value axes = arguments[1];
+    og_datum axes = arguments[1];
     og_axis_set distinct;
     og_shape starts, ends, steps;
-    if (!x || (axes.kind != OG_VALUE_LIST && !og_mismatch(elaborator, axes, "a list of axes")) ||
+    if (!x || (axes.kind != OG_DATUM_LIST && !og_mismatch(elaborator, axes, "a list of axes")) ||
         !og_as_axes(elaborator, axes, x->shape.rank, &distinct) ||
         !og_as_index(elaborator, arguments[2], axes.count, &starts) ||
         !og_as_index(elaborator, arguments[3], axes.count, &ends) ||
@@ -221,15 +221,15 @@ static og_value slice_axes(og_elaborator *elaborator, const og_value *arguments,
         if (og_as_axis(elaborator, axes.items[i], x->shape.rank, &axis))
             x = og_build_range(&elaborator->builder, x, axis, starts.extents[i], ends.extents[i],
                                strides ? steps.extents[i] : og_int(elaborator->exprs, 1));
-    return og_tensor_value(x);
+    return og_tensor_datum(x);
 }
 
-static og_value slice(og_elaborator *elaborator, const og_value *arguments)
+static og_datum slice(og_elaborator *elaborator, const og_datum *arguments)
 {
     return slice_axes(elaborator, arguments, NULL);
 }
 
-static og_value strided_slice(og_elaborator *elaborator, const og_value *arguments)
+static og_datum strided_slice(og_elaborator *elaborator, const og_datum *arguments)
 {
     return slice_axes(elaborator, arguments, &arguments[4]);
 }
@@ -248,7 +248,7 @@ static og_node *equal_part(og_elaborator *elaborator, og_node *x, int axis, cons
                           (og_shape){x->shape.rank, extents});
 }
 
-static og_value split_equally(og_elaborator *elaborator, og_node *x, int axis, og_value given)
+static og_datum split_equally(og_elaborator *elaborator, og_node *x, int axis, og_datum given)
 {
     og_exprs *exprs = elaborator->exprs;
     int64_t count;
@@ -261,32 +261,32 @@ static og_value split_equally(og_elaborator *elaborator, og_node *x, int axis, o
                     og_expr_equal(exprs, og_expr_mod(exprs, extent, divisor), og_int(exprs, 0)),
                     "split cannot cut an extent of {} into {} equal parts", extent, divisor))
         return OG_FAILED;
-    og_value *parts = OG_ARRAY(elaborator->arena, og_value, count);
+    og_datum *parts = OG_ARRAY(elaborator->arena, og_datum, count);
     const og_expr *length = og_expr_div(exprs, extent, divisor);
     for (int i = 0; i < count && og_spend(elaborator, 1); i++)
-        parts[i] = og_tensor_value(equal_part(elaborator, x, axis, length, i));
-    return og_list_value(elaborator->arena, parts, (int)count);
+        parts[i] = og_tensor_datum(equal_part(elaborator, x, axis, length, i));
+    return og_list_datum(elaborator->arena, parts, (int)count);
 }
 
-static og_value split(og_elaborator *elaborator, const og_value *arguments)
+static og_datum split(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *x = og_as_tensor(elaborator, arguments[0]);
-    og_value cuts = arguments[1];
+    og_datum cuts = arguments[1];
     int axis;
     if (!x || !og_as_axis(elaborator, arguments[2], x->shape.rank, &axis))
         return OG_FAILED;
-    if (cuts.kind != OG_VALUE_LIST)
+    if (cuts.kind != OG_DATUM_LIST)
         return split_equally(elaborator, x, axis, cuts);
-    og_value *parts = OG_ARRAY(elaborator->arena, og_value, cuts.count + 1);
+    og_datum *parts = OG_ARRAY(elaborator->arena, og_datum, cuts.count + 1);
     const og_expr *start = NULL, *one = og_int(elaborator->exprs, 1);
     for (int i = 0; i <= cuts.count; i++) {
         const og_expr *end = i < cuts.count ? og_as_size(elaborator, og_item_of(cuts, i)) : NULL;
         if ((i < cuts.count && !end) || !og_spend(elaborator, 1))
             return OG_FAILED;
-        parts[i] = og_tensor_value(og_build_range(&elaborator->builder, x, axis, start, end, one));
+        parts[i] = og_tensor_datum(og_build_range(&elaborator->builder, x, axis, start, end, one));
         start = end;
     }
-    return og_list_value(elaborator->arena, parts, cuts.count + 1);
+    return og_list_datum(elaborator->arena, parts, cuts.count + 1);
 }
 
 const og_builtin og_view_builtins[] = {

@@ -22,7 +22,7 @@ static const og_expr *window_span(og_exprs *pool, const sliding *window, int axi
     return og_expr_offset(pool, og_expr_scale(pool, gaps, window->dilation[axis]), 1);
 }
 
-static bool read_count(og_elaborator *elaborator, og_value value, int64_t least, int64_t *count)
+static bool read_count(og_elaborator *elaborator, og_datum value, int64_t least, int64_t *count)
 {
     if (!og_as_int(elaborator, value, count))
         return false;
@@ -31,21 +31,21 @@ static bool read_count(og_elaborator *elaborator, og_value value, int64_t least,
 }
 
 /* One value for all the spatial axes, or a list with one for each. */
-static og_value for_axis(og_elaborator *elaborator, og_value value, int rank, int axis)
+static og_datum for_axis(og_elaborator *elaborator, og_datum value, int rank, int axis)
 {
-    if (value.kind != OG_VALUE_LIST)
+    if (value.kind != OG_DATUM_LIST)
         return value;
     if (value.count != rank) {
         const char *wanted = og_format(elaborator->arena, "one for each of %d spatial axes", rank);
         og_mismatch(elaborator, value, wanted);
         return OG_FAILED;
     }
-    og_value item = value.items[axis];
+    og_datum item = value.items[axis];
     item.parameter = value.parameter;
     return item;
 }
 
-static bool read_counts(og_elaborator *elaborator, og_value value, int rank, int64_t least,
+static bool read_counts(og_elaborator *elaborator, og_datum value, int rank, int64_t least,
                         int64_t *counts)
 {
     for (int axis = 0; axis < rank; axis++) {
@@ -55,11 +55,11 @@ static bool read_counts(og_elaborator *elaborator, og_value value, int rank, int
     return true;
 }
 
-static bool read_explicit_padding(og_elaborator *elaborator, og_value padding, sliding *window)
+static bool read_explicit_padding(og_elaborator *elaborator, og_datum padding, sliding *window)
 {
     for (int axis = 0; axis < window->rank; axis++) {
-        og_value entry = for_axis(elaborator, padding, window->rank, axis);
-        bool is_pair = entry.kind == OG_VALUE_LIST && entry.count == 2;
+        og_datum entry = for_axis(elaborator, padding, window->rank, axis);
+        bool is_pair = entry.kind == OG_DATUM_LIST && entry.count == 2;
         if (!(window->before[axis] = og_as_size(elaborator, is_pair ? entry.items[0] : entry)) ||
             !(window->after[axis] = og_as_size(elaborator, is_pair ? entry.items[1] : entry)))
             return false;
@@ -67,14 +67,14 @@ static bool read_explicit_padding(og_elaborator *elaborator, og_value padding, s
     return true;
 }
 
-static bool read_padding(og_elaborator *elaborator, og_value padding, const og_node *x,
+static bool read_padding(og_elaborator *elaborator, og_datum padding, const og_node *x,
                          sliding *window)
 {
     og_exprs *pool = elaborator->exprs;
-    if (padding.kind != OG_VALUE_STRING)
+    if (padding.kind != OG_DATUM_STRING)
         return read_explicit_padding(elaborator, padding, window);
     if (strcmp(padding.string, "valid") == 0)
-        return read_explicit_padding(elaborator, og_int_value(0), window);
+        return read_explicit_padding(elaborator, og_int_datum(0), window);
     bool lower = strcmp(padding.string, "same_lower") == 0;
     if (!lower && strcmp(padding.string, "same") != 0)
         return og_mismatch(elaborator, padding, "sizes, \"valid\", \"same\" or \"same_lower\"");
@@ -91,8 +91,8 @@ static bool read_padding(og_elaborator *elaborator, og_value padding, const og_n
 }
 
 /* x: [N, C, ...]. Also sets the window's rank, stride and dilation. */
-static og_node *read_image(og_elaborator *elaborator, og_value image, og_value stride,
-                           og_value dilation, sliding *window)
+static og_node *read_image(og_elaborator *elaborator, og_datum image, og_datum stride,
+                           og_datum dilation, sliding *window)
 {
     og_node *x = og_as_tensor(elaborator, image);
     if (!x)
@@ -108,7 +108,7 @@ static og_node *read_image(og_elaborator *elaborator, og_value image, og_value s
 }
 
 /* Also sets the window's kernel. */
-static og_node *read_weight(og_elaborator *elaborator, og_value weight, const og_node *x,
+static og_node *read_weight(og_elaborator *elaborator, og_datum weight, const og_node *x,
                             sliding *window)
 {
     og_node *w = x ? og_as_tensor_beside(elaborator, weight, x->dtype) : NULL;
@@ -210,7 +210,7 @@ static og_node *correlate(og_elaborator *elaborator, og_node *x, og_node *w, con
 }
 
 /* Adds the bias to y: [N, ..., M], rounds once, and puts the channels first. */
-static og_value finish(og_elaborator *elaborator, og_node *y, og_value bias, og_dtype dtype)
+static og_datum finish(og_elaborator *elaborator, og_node *y, og_datum bias, og_dtype dtype)
 {
     og_builder *builder = &elaborator->builder;
     if (!y)
@@ -224,10 +224,10 @@ static og_value finish(og_elaborator *elaborator, og_node *y, og_value bias, og_
         }
         y = og_build_apply(builder, OG_ADD, (og_node *[]){y, og_build_cast(builder, b, y->dtype)});
     }
-    return og_tensor_value(og_move_axis(builder, og_build_cast(builder, y, dtype), last, 1));
+    return og_tensor_datum(og_move_axis(builder, og_build_cast(builder, y, dtype), last, 1));
 }
 
-og_value og_conv(og_elaborator *elaborator, const og_value *arguments)
+og_datum og_conv(og_elaborator *elaborator, const og_datum *arguments)
 {
     enum { X, WEIGHT, BIAS, STRIDE, PADDING, DILATION, GROUPS };
     sliding window = {0};
@@ -345,7 +345,7 @@ static og_node *cut_out(og_elaborator *elaborator, og_node *y, int axis, const o
     return og_build_slice(builder, y, starts, steps, og_extents_shape(&shape));
 }
 
-og_value og_conv_transpose(og_elaborator *elaborator, const og_value *arguments)
+og_datum og_conv_transpose(og_elaborator *elaborator, const og_datum *arguments)
 {
     enum { X, WEIGHT, BIAS, STRIDE, PADDING, OUTPUT_PADDING, DILATION, GROUPS };
     og_exprs *pool = elaborator->exprs;
@@ -396,7 +396,7 @@ static const og_expr *overhang_of(og_exprs *pool, const og_expr *extent, const s
     return og_expr_mul(pool, overhang, og_expr_less(pool, og_expr_add(pool, room, overhang), end));
 }
 
-og_value og_pool_windows(og_elaborator *elaborator, const og_value *arguments)
+og_datum og_pool_windows(og_elaborator *elaborator, const og_datum *arguments)
 {
     enum { X, KERNEL, STRIDE, PADDING, DILATION, CEIL_MODE, BORDER, OVERHANG };
     og_builder *builder = &elaborator->builder;
@@ -425,5 +425,5 @@ og_value og_pool_windows(og_elaborator *elaborator, const og_value *arguments)
         padded = pad_spatial(elaborator, padded, 1, &beyond,
                              og_as_cast(elaborator, arguments[OVERHANG], x->dtype));
     }
-    return og_tensor_value(slide(builder, padded, &window));
+    return og_tensor_datum(slide(builder, padded, &window));
 }

@@ -1,7 +1,7 @@
 /* Gathers and scatters by coordinates, as the primitives on one flattened axis. */
 #include "frontend/network/network.h"
 
-static og_node *read_indices(og_elaborator *elaborator, og_value value)
+static og_node *read_indices(og_elaborator *elaborator, og_datum value)
 {
     og_node *indices = og_as_tensor(elaborator, value);
     if (indices && !og_dtype_is(indices->dtype, OG_INTEGER)) {
@@ -56,8 +56,8 @@ typedef struct selection {
     og_node *positions; /* NULL after an error */
 } selection;
 
-static selection select_along_axis(og_elaborator *elaborator, og_value tensor, og_value chosen,
-                                   og_value along)
+static selection select_along_axis(og_elaborator *elaborator, og_datum tensor, og_datum chosen,
+                                   og_datum along)
 {
     og_builder *builder = &elaborator->builder;
     og_node *x = og_as_tensor(elaborator, tensor), *indices = read_indices(elaborator, chosen);
@@ -82,7 +82,7 @@ static selection select_along_axis(og_elaborator *elaborator, og_value tensor, o
                        flat_position(builder, x->shape, coordinates, rank)};
 }
 
-static selection select_nd(og_elaborator *elaborator, og_value tensor, og_value chosen,
+static selection select_nd(og_elaborator *elaborator, og_datum tensor, og_datum chosen,
                            int64_t batch_rank)
 {
     og_builder *builder = &elaborator->builder;
@@ -116,13 +116,13 @@ static selection select_nd(og_elaborator *elaborator, og_value tensor, og_value 
                        flat_position(builder, x->shape, coordinates, count)};
 }
 
-static og_value gather_selection(og_elaborator *elaborator, selection chosen)
+static og_datum gather_selection(og_elaborator *elaborator, selection chosen)
 {
-    return og_tensor_value(og_build_gather(&elaborator->builder, chosen.rows, chosen.positions, 0));
+    return og_tensor_datum(og_build_gather(&elaborator->builder, chosen.rows, chosen.positions, 0));
 }
 
-static og_value scatter_selection(og_elaborator *elaborator, selection chosen, og_value updates,
-                                  og_value combine)
+static og_datum scatter_selection(og_elaborator *elaborator, selection chosen, og_datum updates,
+                                  og_datum combine)
 {
     og_builder *builder = &elaborator->builder;
     if (!chosen.rows || !chosen.positions)
@@ -133,20 +133,20 @@ static og_value scatter_selection(og_elaborator *elaborator, selection chosen, o
     og_add_extents(&shape, chosen.rows->shape, 1, chosen.rows->shape.rank);
     og_node *values = og_as_tensor_beside(elaborator, updates, chosen.rows->dtype);
     values = og_build_broadcast(builder, values, og_extents_shape(&shape));
-    og_value rows = OG_CALL(elaborator, "scatter", og_tensor_value(chosen.rows),
-                            og_tensor_value(merge_leading(elaborator, chosen.positions, rank)),
-                            og_tensor_value(merge_leading(elaborator, values, rank)), combine);
-    return og_tensor_value(og_build_reshape(builder, og_as_tensor(elaborator, rows), chosen.shape));
+    og_datum rows = OG_CALL(elaborator, "scatter", og_tensor_datum(chosen.rows),
+                            og_tensor_datum(merge_leading(elaborator, chosen.positions, rank)),
+                            og_tensor_datum(merge_leading(elaborator, values, rank)), combine);
+    return og_tensor_datum(og_build_reshape(builder, og_as_tensor(elaborator, rows), chosen.shape));
 }
 
-og_value og_take_along_axis(og_elaborator *elaborator, const og_value *arguments)
+og_datum og_take_along_axis(og_elaborator *elaborator, const og_datum *arguments)
 {
     enum { X, INDICES, AXIS };
     return gather_selection(elaborator, select_along_axis(elaborator, arguments[X],
                                                           arguments[INDICES], arguments[AXIS]));
 }
 
-og_value og_scatter_along_axis(og_elaborator *elaborator, const og_value *arguments)
+og_datum og_scatter_along_axis(og_elaborator *elaborator, const og_datum *arguments)
 {
     enum { X, INDICES, UPDATES, AXIS, COMBINE };
     selection chosen =
@@ -154,7 +154,7 @@ og_value og_scatter_along_axis(og_elaborator *elaborator, const og_value *argume
     return scatter_selection(elaborator, chosen, arguments[UPDATES], arguments[COMBINE]);
 }
 
-og_value og_gather_nd(og_elaborator *elaborator, const og_value *arguments)
+og_datum og_gather_nd(og_elaborator *elaborator, const og_datum *arguments)
 {
     enum { X, INDICES, BATCH_DIMS };
     int64_t batch_rank = 0;
@@ -164,7 +164,7 @@ og_value og_gather_nd(og_elaborator *elaborator, const og_value *arguments)
                             select_nd(elaborator, arguments[X], arguments[INDICES], batch_rank));
 }
 
-og_value og_scatter_nd(og_elaborator *elaborator, const og_value *arguments)
+og_datum og_scatter_nd(og_elaborator *elaborator, const og_datum *arguments)
 {
     enum { X, INDICES, UPDATES, COMBINE };
     selection chosen = select_nd(elaborator, arguments[X], arguments[INDICES], 0);

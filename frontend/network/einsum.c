@@ -206,7 +206,7 @@ static term contract_pair(equation *state, const term *a, const term *b)
     return result;
 }
 
-static bool read_operands(equation *state, og_value operands, term *terms)
+static bool read_operands(equation *state, og_datum operands, term *terms)
 {
     for (int i = 0; i < operands.count; i++) {
         if (i > 0 && *state->next++ != ',')
@@ -221,7 +221,7 @@ static bool read_operands(equation *state, og_value operands, term *terms)
     return operands.count > 0 || refuse(state, "has no operands");
 }
 
-og_value og_einsum(og_elaborator *elaborator, const og_value *arguments)
+og_datum og_einsum(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_builder *builder = &elaborator->builder;
     equation state = {.elaborator = elaborator, .next = og_as_string(elaborator, arguments[0])};
@@ -241,5 +241,5 @@ og_value og_einsum(og_elaborator *elaborator, const og_value *arguments)
         if (!result.node)
             return OG_FAILED;
     }
-    return og_tensor_value(og_build_cast(builder, arrange(elaborator, &result, &output), dtype));
+    return og_tensor_datum(og_build_cast(builder, arrange(elaborator, &result, &output), dtype));
 }

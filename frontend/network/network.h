@@ -6,14 +6,14 @@
 
 #include <assert.h>
 
-og_value og_conv(og_elaborator *elaborator, const og_value *arguments);
-og_value og_conv_transpose(og_elaborator *elaborator, const og_value *arguments);
-og_value og_pool_windows(og_elaborator *elaborator, const og_value *arguments);
-og_value og_einsum(og_elaborator *elaborator, const og_value *arguments);
-og_value og_take_along_axis(og_elaborator *elaborator, const og_value *arguments);
-og_value og_scatter_along_axis(og_elaborator *elaborator, const og_value *arguments);
-og_value og_gather_nd(og_elaborator *elaborator, const og_value *arguments);
-og_value og_scatter_nd(og_elaborator *elaborator, const og_value *arguments);
+og_datum og_conv(og_elaborator *elaborator, const og_datum *arguments);
+og_datum og_conv_transpose(og_elaborator *elaborator, const og_datum *arguments);
+og_datum og_pool_windows(og_elaborator *elaborator, const og_datum *arguments);
+og_datum og_einsum(og_elaborator *elaborator, const og_datum *arguments);
+og_datum og_take_along_axis(og_elaborator *elaborator, const og_datum *arguments);
+og_datum og_scatter_along_axis(og_elaborator *elaborator, const og_datum *arguments);
+og_datum og_gather_nd(og_elaborator *elaborator, const og_datum *arguments);
+og_datum og_scatter_nd(og_elaborator *elaborator, const og_datum *arguments);
 
 /* A shape under construction, with room to pass the limit on rank that builders report. */
 typedef struct og_extents {

@@ -9,35 +9,35 @@
 
 enum { MOST_FACTORS = 4 * OG_MAX_RANK, LONGEST_RANGE = 1 << 16 };
 
-static og_value known(og_elaborator *elaborator, const og_value *arguments)
+static og_datum known(og_elaborator *elaborator, const og_datum *arguments)
 {
     return og_onnx_known(elaborator->frontend->onnx->importer, arguments[0], arguments[1].string);
 }
 
-static og_value literal_or_nan(og_elaborator *elaborator, const og_value *arguments)
+static og_datum literal_or_nan(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *node = og_as_tensor(elaborator, arguments[0]);
     const og_tensor *constant = node && og_static_count(node->shape) == 1
                                     ? og_constant_of(&elaborator->builder, node)
                                     : NULL;
-    return og_float_value(constant ? og_scalar_to_float(og_tensor_at(constant, 0)) : NAN);
+    return og_float_datum(constant ? og_scalar_to_float(og_tensor_at(constant, 0)) : NAN);
 }
 
-static og_value same_size(og_elaborator *elaborator, const og_value *arguments)
+static og_datum same_size(og_elaborator *elaborator, const og_datum *arguments)
 {
     const og_expr *a = og_as_size(elaborator, arguments[0]);
     const og_expr *b = og_as_size(elaborator, arguments[1]);
-    return a && b ? og_bool_value(a == b) : OG_FAILED;
+    return a && b ? og_bool_datum(a == b) : OG_FAILED;
 }
 
-static og_value sizes(og_elaborator *elaborator, const og_value *arguments)
+static og_datum sizes(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_shape list = {0};
-    return og_as_sizes(elaborator, arguments[0], &list) ? og_shape_value(elaborator->arena, list)
+    return og_as_sizes(elaborator, arguments[0], &list) ? og_shape_datum(elaborator->arena, list)
                                                         : OG_FAILED;
 }
 
-static og_value size_vector(og_elaborator *elaborator, const og_value *arguments)
+static og_datum size_vector(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_builder *builder = &elaborator->builder;
     og_shape list = {0};
@@ -45,50 +45,50 @@ static og_value size_vector(og_elaborator *elaborator, const og_value *arguments
         return OG_FAILED;
     const og_expr *length = og_int(elaborator->exprs, list.rank > 0);
     if (list.rank == 0)
-        return og_tensor_value(og_build_iota(builder, length));
+        return og_tensor_datum(og_build_iota(builder, length));
     og_node **parts = OG_ARRAY(elaborator->arena, og_node *, list.rank);
     for (int i = 0; i < list.rank; i++)
         parts[i] = og_build_reshape(builder, og_build_size(builder, list.extents[i]),
                                     (og_shape){1, &length});
-    return og_tensor_value(og_build_concat(builder, parts, list.rank, 0));
+    return og_tensor_datum(og_build_concat(builder, parts, list.rank, 0));
 }
 
-static og_value plain_axis(og_elaborator *elaborator, const og_value *arguments)
+static og_datum plain_axis(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *x = og_as_tensor(elaborator, arguments[0]);
     int axis = 0;
-    return x && og_as_axis(elaborator, arguments[1], x->shape.rank, &axis) ? og_int_value(axis)
+    return x && og_as_axis(elaborator, arguments[1], x->shape.rank, &axis) ? og_int_datum(axis)
                                                                            : OG_FAILED;
 }
 
-static og_value range(og_elaborator *elaborator, const og_value *arguments)
+static og_datum range(og_elaborator *elaborator, const og_datum *arguments)
 {
     int64_t start = 0, end = 0, count = 0;
     if (!og_as_int(elaborator, arguments[0], &start) || !og_as_int(elaborator, arguments[1], &end))
         return OG_FAILED;
     if (end > start && (__builtin_sub_overflow(end, start, &count) || count > LONGEST_RANGE))
         return og_fail(elaborator, "a list here would have more than %d items", LONGEST_RANGE);
-    og_value *items = OG_ARRAY(elaborator->arena, og_value, count);
+    og_datum *items = OG_ARRAY(elaborator->arena, og_datum, count);
     for (int64_t i = 0; i < count; i++)
-        items[i] = og_int_value(start + i);
-    return og_list_value(elaborator->arena, items, (int)count);
+        items[i] = og_int_datum(start + i);
+    return og_list_datum(elaborator->arena, items, (int)count);
 }
 
 /* Calls `fn(state, i, rest...)`, or with no state `fn(i, rest...)`. */
-static og_value call_for(og_elaborator *elaborator, og_value fn, const og_value *state, int64_t i,
-                         og_value rest)
+static og_datum call_for(og_elaborator *elaborator, og_datum fn, const og_datum *state, int64_t i,
+                         og_datum rest)
 {
-    og_value *values = OG_ARRAY(elaborator->arena, og_value, rest.count + 2), *next = values;
+    og_datum *values = OG_ARRAY(elaborator->arena, og_datum, rest.count + 2), *next = values;
     if (state)
         *next++ = *state;
-    *next++ = og_int_value(i);
+    *next++ = og_int_datum(i);
     for (int j = 0; j < rest.count; j++)
         *next++ = rest.items[j];
     return og_call_positional(elaborator, fn.string, values, (int)(next - values));
 }
 
 /* A count past the limit on ops is refused at once, rather than after that many calls. */
-static bool read_call_count(og_elaborator *elaborator, og_value value, int64_t *count)
+static bool read_call_count(og_elaborator *elaborator, og_datum value, int64_t *count)
 {
     if (!og_as_int(elaborator, value, count))
         return false;
@@ -99,54 +99,54 @@ static bool read_call_count(og_elaborator *elaborator, og_value value, int64_t *
 }
 
 /* The results of the calls. With a `state`, each result is the next call's state. */
-static og_value collect(og_elaborator *elaborator, og_value fn, og_value count_value,
-                        const og_value *state, og_value rest)
+static og_datum collect(og_elaborator *elaborator, og_datum fn, og_datum count_value,
+                        const og_datum *state, og_datum rest)
 {
     int64_t count = 0;
     if (!read_call_count(elaborator, count_value, &count))
         return OG_FAILED;
-    OG_LIST(og_value) results = {0};
+    OG_LIST(og_datum) results = {0};
     for (int64_t i = 0; i < count; i++) {
-        og_value result =
+        og_datum result =
             call_for(elaborator, fn, state && i ? &results.items[i - 1] : state, i, rest);
         if (og_failed(result))
             return OG_FAILED;
         OG_PUSH(elaborator->arena, results, result);
     }
-    return og_list_value(elaborator->arena, results.items, results.count);
+    return og_list_datum(elaborator->arena, results.items, results.count);
 }
 
-static og_value each(og_elaborator *elaborator, const og_value *arguments)
+static og_datum each(og_elaborator *elaborator, const og_datum *arguments)
 {
     enum { FN, COUNT, REST };
     return collect(elaborator, arguments[FN], arguments[COUNT], NULL, arguments[REST]);
 }
 
-static og_value accumulate(og_elaborator *elaborator, const og_value *arguments)
+static og_datum accumulate(og_elaborator *elaborator, const og_datum *arguments)
 {
     enum { FN, COUNT, STATE, REST };
     return collect(elaborator, arguments[FN], arguments[COUNT], &arguments[STATE], arguments[REST]);
 }
 
-static og_value iterate(og_elaborator *elaborator, const og_value *arguments)
+static og_datum iterate(og_elaborator *elaborator, const og_datum *arguments)
 {
     enum { STATE = 2 };
-    og_value states = accumulate(elaborator, arguments);
+    og_datum states = accumulate(elaborator, arguments);
     return og_failed(states) ? OG_FAILED
            : states.count    ? states.items[states.count - 1]
                              : arguments[STATE];
 }
 
-static og_value call_by_name(og_elaborator *elaborator, const og_value *arguments)
+static og_datum call_by_name(og_elaborator *elaborator, const og_datum *arguments)
 {
     return og_call_positional(elaborator, arguments[0].string, arguments[1].items,
                               arguments[1].count);
 }
 
-static og_value choose(og_elaborator *elaborator, const og_value *arguments)
+static og_datum choose(og_elaborator *elaborator, const og_datum *arguments)
 {
     const char *key = og_as_string(elaborator, arguments[0]);
-    og_value cases = arguments[1];
+    og_datum cases = arguments[1];
     og_text keys = {.arena = elaborator->arena};
     for (int i = 0; key && i + 1 < cases.count; i += 2) {
         if (strcmp(key, cases.items[i].string) == 0)
@@ -159,16 +159,16 @@ static og_value choose(og_elaborator *elaborator, const og_value *arguments)
 }
 
 /* The language's seed 0 means none, so no seed of ONNX's may become it. */
-static og_value seed(og_elaborator *elaborator, const og_value *arguments)
+static og_datum seed(og_elaborator *elaborator, const og_datum *arguments)
 {
     if (og_is_none(arguments[0]))
-        return og_int_value(0);
-    if (arguments[0].kind != OG_VALUE_LITERAL) {
+        return og_int_datum(0);
+    if (arguments[0].kind != OG_DATUM_LITERAL) {
         og_mismatch(elaborator, arguments[0], "a number");
         return OG_FAILED;
     }
     uint64_t bits = og_scalar_cast(arguments[0].scalar, OG_F64).bits;
-    return og_int_value((int64_t)(bits >> 1) | 1);
+    return og_int_datum((int64_t)(bits >> 1) | 1);
 }
 
 /* A product as a coefficient and a list of factors, none of which is itself a product. */
@@ -221,7 +221,7 @@ static const og_expr *quotient(og_exprs *pool, og_shape whole, og_shape part)
                        og_expr_scale(pool, divisor, below.coefficient));
 }
 
-static bool read_entries(og_elaborator *elaborator, og_value value, og_shape *entries)
+static bool read_entries(og_elaborator *elaborator, og_datum value, og_shape *entries)
 {
     return og_as_sizes(elaborator, value, entries) &&
            (entries->rank <= OG_MAX_RANK ||
@@ -247,7 +247,7 @@ static const og_expr *resolve_zero(og_elaborator *elaborator, const og_expr *ent
                : NULL;
 }
 
-static og_value reshape(og_elaborator *elaborator, const og_value *arguments)
+static og_datum reshape(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_builder *builder = &elaborator->builder;
     og_exprs *pool = elaborator->exprs;
@@ -280,7 +280,7 @@ static og_value reshape(og_elaborator *elaborator, const og_value *arguments)
             shape.items[axis] =
                 og_expr_max(pool, shape.items[axis], og_expr_mul(pool, is_open, rest));
     }
-    return og_tensor_value(og_build_reshape(builder, x, og_extents_shape(&shape)));
+    return og_tensor_datum(og_build_reshape(builder, x, og_extents_shape(&shape)));
 }
 
 /* Broadcasting goes both ways here, and by the values of run-time extents. Where one extent is
@@ -302,7 +302,7 @@ static const og_expr *expanded_extent(og_builder *builder, const og_expr *has, c
     return is_given ? wants : og_expr_select(pool, stretches, wants, has);
 }
 
-static og_value expand(og_elaborator *elaborator, const og_value *arguments)
+static og_datum expand(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_builder *builder = &elaborator->builder;
     og_exprs *pool = elaborator->exprs;
@@ -331,7 +331,7 @@ static og_value expand(og_elaborator *elaborator, const og_value *arguments)
         }
     }
     x = og_build_slice(builder, x, starts, steps, og_extents_shape(&stretched));
-    return og_tensor_value(og_build_broadcast(builder, x, og_extents_shape(&result)));
+    return og_tensor_datum(og_build_broadcast(builder, x, og_extents_shape(&result)));
 }
 
 const og_builtin og_onnx_builtins[] = {

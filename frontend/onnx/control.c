@@ -8,7 +8,7 @@
  * which is far too long is refused at once. */
 enum { SUBGRAPH_WORK = 31 };
 
-typedef OG_LIST(og_value) value_list;
+typedef OG_LIST(og_datum) value_list;
 
 static const onnx_graph *read_subgraph(og_onnx_importer *importer, const og_onnx_call *call,
                                        const char *name)
@@ -26,8 +26,8 @@ static const onnx_graph *read_subgraph(og_onnx_importer *importer, const og_onnx
 
 /* Gives each output, in the arena; NULL after an error. With no `inputs`, it only looks for nodes
  * that are not supported. */
-static og_onnx_value *inline_subgraph(og_onnx_importer *importer, const og_onnx_call *call,
-                                      const onnx_graph *graph, const og_onnx_value *inputs)
+static og_onnx_datum *inline_subgraph(og_onnx_importer *importer, const og_onnx_call *call,
+                                      const onnx_graph *graph, const og_onnx_datum *inputs)
 {
     og_arena *arena = importer->arena;
     if (!og_onnx_spend(importer, SUBGRAPH_WORK))
@@ -35,19 +35,19 @@ static og_onnx_value *inline_subgraph(og_onnx_importer *importer, const og_onnx_
     og_onnx_scope *scope = og_onnx_new_scope(importer, call->scope);
     og_onnx_define_initializers(importer, scope, graph);
     for (size_t i = 0; i < graph->n_input; i++) {
-        og_onnx_value *input = OG_NEW(arena, og_onnx_value);
+        og_onnx_datum *input = OG_NEW(arena, og_onnx_datum);
         *input = inputs ? inputs[i] : *input;
         if (!og_onnx_spend(importer, 1 + strlen(graph->input[i]->name) / 32))
             return NULL;
         og_onnx_define(scope, graph->input[i]->name, input);
     }
     og_onnx_import_nodes(importer, scope, graph->node, graph->n_node);
-    og_onnx_value *outputs = OG_ARRAY(arena, og_onnx_value, graph->n_output + 1);
+    og_onnx_datum *outputs = OG_ARRAY(arena, og_onnx_datum, graph->n_output + 1);
     for (size_t i = 0; i < graph->n_output; i++) {
         const char *name = graph->output[i]->name;
         if (!og_onnx_spend(importer, 1 + strlen(name) / 32))
             return NULL;
-        const og_onnx_value *output = og_onnx_find(scope, name);
+        const og_onnx_datum *output = og_onnx_find(scope, name);
         if (!output || output->unsupported)
             og_onnx_refuse(importer, call, "its subgraph's output '%s': %s",
                            og_onnx_printable(arena, name),
@@ -68,18 +68,18 @@ static bool has_signature(og_onnx_importer *importer, const og_onnx_call *call,
 }
 
 /* Calls a fn on the node's behalf. */
-static og_value helper(og_onnx_importer *importer, const og_onnx_call *call, const char *name,
-                       const og_value *values, int count)
+static og_datum helper(og_onnx_importer *importer, const og_onnx_call *call, const char *name,
+                       const og_datum *values, int count)
 {
     og_onnx_mark mark = og_onnx_take_mark(importer);
-    og_value result = og_call_positional(importer->elaborator, name, values, count);
+    og_datum result = og_call_positional(importer->elaborator, name, values, count);
     og_onnx_attribute_to(importer, call, mark);
     return result;
 }
 
 /* A count or a condition, which must be known now. */
 static bool read_known(og_onnx_importer *importer, const og_onnx_call *call, const char *name,
-                       og_value value, int64_t *result)
+                       og_datum value, int64_t *result)
 {
     value = helper(importer, call, name, &value, 1);
     if (!og_failed(value))
@@ -99,7 +99,7 @@ static void import_if(og_onnx_importer *importer, og_onnx_call *call)
     if (!read_known(importer, call, "_known_condition", og_onnx_input(call, 0), &holds) ||
         !has_signature(importer, call, branches[holds != 0], 0, call->output_count))
         return;
-    const og_onnx_value *outputs = inline_subgraph(importer, call, branches[holds != 0], NULL);
+    const og_onnx_datum *outputs = inline_subgraph(importer, call, branches[holds != 0], NULL);
     for (int i = 0; outputs && i < call->output_count; i++)
         call->outputs[i] = outputs[i];
 }
@@ -107,7 +107,7 @@ static void import_if(og_onnx_importer *importer, og_onnx_call *call)
 /* What Loop and Scan share. Their outputs are the carried values, then the collected ones. */
 typedef struct unrolling {
     const onnx_graph *body;
-    og_onnx_value *inputs; /* the body's, for the next trip */
+    og_onnx_datum *inputs; /* the body's, for the next trip */
     int carried;           /* how many values go from one trip to the next, */
     int first_input;       /* where they begin among the body's inputs, */
     int first_output;      /* and among its outputs */
@@ -122,7 +122,7 @@ static bool begin_unrolling(og_onnx_importer *importer, const og_onnx_call *call
     if (!loop->body ||
         !has_signature(importer, call, loop->body, input_count, loop->first_output + results))
         return false;
-    loop->inputs = OG_ARRAY(importer->arena, og_onnx_value, input_count);
+    loop->inputs = OG_ARRAY(importer->arena, og_onnx_datum, input_count);
     loop->collected = OG_ARRAY(importer->arena, value_list, call->output_count);
     for (int i = 0; i < call->input_count; i++) {
         if (!call->inputs[i] && i >= loop->first_input)
@@ -137,10 +137,10 @@ static bool begin_unrolling(og_onnx_importer *importer, const og_onnx_call *call
     return true;
 }
 
-static const og_onnx_value *make_trip(og_onnx_importer *importer, const og_onnx_call *call,
+static const og_onnx_datum *make_trip(og_onnx_importer *importer, const og_onnx_call *call,
                                       unrolling *loop)
 {
-    const og_onnx_value *outputs = inline_subgraph(importer, call, loop->body, loop->inputs);
+    const og_onnx_datum *outputs = inline_subgraph(importer, call, loop->body, loop->inputs);
     for (int i = 0; outputs && i < loop->carried; i++)
         loop->inputs[loop->first_input + i] = outputs[loop->first_output + i];
     for (int i = loop->carried; outputs && i < call->output_count; i++)
@@ -150,10 +150,10 @@ static const og_onnx_value *make_trip(og_onnx_importer *importer, const og_onnx_
 }
 
 /* An entry of one of Scan's lists of axes and directions, which are 0 by default. */
-static og_value listed(const og_onnx_call *call, const char *name, int position)
+static og_datum listed(const og_onnx_call *call, const char *name, int position)
 {
     const onnx_attribute *list = og_onnx_attribute(call, name);
-    return og_int_value(list && (size_t)position < list->n_ints ? list->ints[position] : 0);
+    return og_int_datum(list && (size_t)position < list->n_ints ? list->ints[position] : 0);
 }
 
 static void end_unrolling(og_onnx_importer *importer, og_onnx_call *call, const unrolling *loop)
@@ -163,12 +163,12 @@ static void end_unrolling(og_onnx_importer *importer, og_onnx_call *call, const 
             call->outputs[i] = loop->inputs[loop->first_input + i];
             continue;
         }
-        og_value arguments[] = {
-            og_list_value(importer->arena, loop->collected[i].items, loop->collected[i].count),
+        og_datum arguments[] = {
+            og_list_datum(importer->arena, loop->collected[i].items, loop->collected[i].count),
             listed(call, "scan_output_axes", i - loop->carried),
             listed(call, "scan_output_directions", i - loop->carried),
         };
-        og_value whole = helper(importer, call, "_collect", arguments, OG_COUNT(arguments));
+        og_datum whole = helper(importer, call, "_collect", arguments, OG_COUNT(arguments));
         call->outputs[i].node = og_as_tensor(importer->elaborator, whole);
     }
 }
@@ -178,7 +178,7 @@ static void import_loop(og_onnx_importer *importer, og_onnx_call *call)
     og_elaborator *elaborator = importer->elaborator;
     int input_count = call->input_count > 2 ? call->input_count : 2;
     unrolling loop = {.carried = input_count - 2, .first_input = 2, .first_output = 1};
-    og_value limit = og_onnx_input(call, 0), condition = og_onnx_input(call, 1);
+    og_datum limit = og_onnx_input(call, 0), condition = og_onnx_input(call, 1);
     int64_t trips = INT64_MAX, goes_on = 1;
     if (!begin_unrolling(importer, call, &loop, input_count) ||
         (!og_is_none(limit) && !read_known(importer, call, "_known_count", limit, &trips)) ||
@@ -190,9 +190,9 @@ static void import_loop(og_onnx_importer *importer, og_onnx_call *call)
             return;
         if (!goes_on)
             break;
-        loop.inputs[0] = (og_onnx_value){.node = og_as_tensor(elaborator, og_int_value(trip))};
-        loop.inputs[1] = (og_onnx_value){.node = og_as_tensor(elaborator, og_bool_value(true))};
-        const og_onnx_value *outputs = make_trip(importer, call, &loop);
+        loop.inputs[0] = (og_onnx_datum){.node = og_as_tensor(elaborator, og_int_datum(trip))};
+        loop.inputs[1] = (og_onnx_datum){.node = og_as_tensor(elaborator, og_bool_datum(true))};
+        const og_onnx_datum *outputs = make_trip(importer, call, &loop);
         if (!outputs)
             return;
         if (!og_is_none(condition))
@@ -215,7 +215,7 @@ static void import_scan(og_onnx_importer *importer, og_onnx_call *call)
     unrolling loop = {.carried = call->input_count - (int)scanned->i};
     if (!begin_unrolling(importer, call, &loop, call->input_count))
         return;
-    og_value first[] = {og_onnx_input(call, loop.carried), listed(call, "scan_input_axes", 0)};
+    og_datum first[] = {og_onnx_input(call, loop.carried), listed(call, "scan_input_axes", 0)};
     int64_t trips = 0;
     if (!read_known(importer, call, "_known_count", helper(importer, call, "_extent", first, 2),
                     &trips) ||
@@ -223,18 +223,18 @@ static void import_scan(og_onnx_importer *importer, og_onnx_call *call)
         return;
     for (int64_t trip = 0; trip < trips; trip++) {
         for (int i = 0; i < scanned->i; i++) {
-            og_value arguments[] = {
+            og_datum arguments[] = {
                 og_onnx_input(call, loop.carried + i),
                 listed(call, "scan_input_axes", i),
                 listed(call, "scan_input_directions", i),
-                og_int_value(trip),
-                og_int_value(trips),
+                og_int_datum(trip),
+                og_int_datum(trips),
             };
-            og_value item = helper(importer, call, "_scanned", arguments, OG_COUNT(arguments));
+            og_datum item = helper(importer, call, "_scanned", arguments, OG_COUNT(arguments));
             og_node *node = og_as_tensor(importer->elaborator, item);
             if (!node)
                 return;
-            loop.inputs[loop.carried + i] = (og_onnx_value){.node = node};
+            loop.inputs[loop.carried + i] = (og_onnx_datum){.node = node};
         }
         if (!make_trip(importer, call, &loop))
             return;

@@ -51,7 +51,7 @@ static void record_external_files(og_frontend *frontend, const og_onnx_file *fil
 }
 
 static const char *problem_with_output(og_onnx_importer *importer, const onnx_value_info *output,
-                                       const og_onnx_value *value)
+                                       const og_onnx_datum *value)
 {
     if (!value || value->unsupported)
         return value ? value->unsupported : "nothing defines it";
@@ -79,7 +79,7 @@ static bool declare_outputs(og_onnx_importer *importer, const og_onnx_scope *sco
     for (size_t i = 0; i < graph->n_output; i++) {
         const char *name = graph->output[i]->name;
         void **earlier = og_map_slot(&declared, name, strlen(name));
-        const og_onnx_value *value = og_onnx_find(scope, name);
+        const og_onnx_datum *value = og_onnx_find(scope, name);
         const char *problem = problem_with_output(importer, graph->output[i], value);
         if (problem)
             ok = og_error(elaborator->diags, importer->place, "output '%s': %s",

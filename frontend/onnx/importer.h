@@ -19,16 +19,16 @@ typedef struct og_onnx_library {
 } og_onnx_library;
 
 /* What a name in the model stands for. */
-typedef struct og_onnx_value {
+typedef struct og_onnx_datum {
     og_node *node;                          /* NULL for a sequence, and after an error */
-    const og_value *sequence;               /* a list of tensors */
+    const og_datum *sequence;               /* a list of tensors */
     const char *unsupported;                /* an error that each reader is to report */
     const struct og_onnx_call *convolution; /* the Conv that gave it, if it has one reader */
-} og_onnx_value;
+} og_onnx_datum;
 
-static inline og_value og_onnx_contents(og_onnx_value value)
+static inline og_datum og_onnx_contents(og_onnx_datum value)
 {
-    return value.sequence ? *value.sequence : og_tensor_value(value.node);
+    return value.sequence ? *value.sequence : og_tensor_datum(value.node);
 }
 
 typedef struct og_onnx_scope {
@@ -45,8 +45,8 @@ typedef struct og_onnx_call {
     og_onnx_scope *scope;
     int64_t opset;
     int input_count, output_count;
-    const og_onnx_value **inputs; /* NULL for one that is omitted */
-    og_onnx_value *outputs;
+    const og_onnx_datum **inputs; /* NULL for one that is omitted */
+    og_onnx_datum *outputs;
     /* One for each of the node's, with references followed; NULL where one leads nowhere. */
     const onnx_attribute **attributes;
 } og_onnx_call;
@@ -102,7 +102,7 @@ bool og_onnx_can_fix_more(const og_onnx_signature *signature);
 
 /* known.c: a numeric value as a literal, or a flat list of them. If it is not known at compile
  * time, reports that, and marks the parameters that it depends on as needed. */
-og_value og_onnx_known(og_onnx_importer *importer, og_value value, const char *what);
+og_datum og_onnx_known(og_onnx_importer *importer, og_datum value, const char *what);
 
 /* scope.c */
 
@@ -111,10 +111,10 @@ const og_map *og_onnx_read_opsets(og_onnx_importer *importer, onnx_opset *const 
                                   size_t count);
 /* The version of `domain` in force; 0 if it is not imported. */
 int64_t og_onnx_opset(const og_onnx_scope *scope, const char *domain);
-void og_onnx_define(og_onnx_scope *scope, const char *name, const og_onnx_value *value);
-const og_onnx_value *og_onnx_find(const og_onnx_scope *scope, const char *name);
+void og_onnx_define(og_onnx_scope *scope, const char *name, const og_onnx_datum *value);
+const og_onnx_datum *og_onnx_find(const og_onnx_scope *scope, const char *name);
 /* Either message may be NULL. `name` is what `load` would find it by, if anything. */
-og_onnx_value og_onnx_constant(og_onnx_importer *importer, const onnx_tensor *dense,
+og_onnx_datum og_onnx_constant(og_onnx_importer *importer, const onnx_tensor *dense,
                                const onnx_sparse_tensor *sparse, const char *name);
 void og_onnx_define_initializers(og_onnx_importer *importer, og_onnx_scope *scope,
                                  const onnx_graph *graph);
@@ -137,7 +137,7 @@ og_onnx_mark og_onnx_take_mark(const og_onnx_importer *importer);
 void og_onnx_attribute_to(og_onnx_importer *importer, const og_onnx_call *call, og_onnx_mark mark);
 const onnx_attribute *og_onnx_attribute(const og_onnx_call *call, const char *name);
 /* None for an input that is omitted. */
-og_value og_onnx_input(const og_onnx_call *call, int position);
+og_datum og_onnx_input(const og_onnx_call *call, int position);
 
 /* ops.c: sets the outputs of a node of the default domain. */
 void og_onnx_import_op(og_onnx_importer *importer, og_onnx_call *call);

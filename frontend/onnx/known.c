@@ -66,15 +66,15 @@ static void trace_pending(tracer *tracing)
     }
 }
 
-static og_value literal_of(og_scalar element)
+static og_datum literal_of(og_scalar element)
 {
     if (og_dtype_is(element.dtype, OG_FLOATING))
-        return og_float_value(og_scalar_to_float(element));
-    return element.dtype == OG_BOOL ? og_bool_value(element.bits != 0)
-                                    : og_int_value(og_scalar_to_int(element));
+        return og_float_datum(og_scalar_to_float(element));
+    return element.dtype == OG_BOOL ? og_bool_datum(element.bits != 0)
+                                    : og_int_datum(og_scalar_to_int(element));
 }
 
-static og_value literals_of(og_onnx_importer *importer, og_value value, const og_tensor *tensor)
+static og_datum literals_of(og_onnx_importer *importer, og_datum value, const og_tensor *tensor)
 {
     int64_t count = og_tensor_count(tensor);
     if (tensor->rank == 0)
@@ -87,16 +87,16 @@ static og_value literals_of(og_onnx_importer *importer, og_value value, const og
     }
     if (!og_onnx_spend(importer, (size_t)count))
         return OG_FAILED;
-    og_value *items = OG_ARRAY(importer->arena, og_value, count);
+    og_datum *items = OG_ARRAY(importer->arena, og_datum, count);
     for (int64_t i = 0; i < count; i++)
         items[i] = literal_of(og_tensor_at(tensor, i));
-    return og_list_value(importer->arena, items, (int)count);
+    return og_list_datum(importer->arena, items, (int)count);
 }
 
-og_value og_onnx_known(og_onnx_importer *importer, og_value value, const char *what)
+og_datum og_onnx_known(og_onnx_importer *importer, og_datum value, const char *what)
 {
     og_elaborator *elaborator = importer->elaborator;
-    if (!og_is_numeric(value) || value.kind == OG_VALUE_LITERAL)
+    if (!og_is_numeric(value) || value.kind == OG_DATUM_LITERAL)
         return value;
     og_node *node = og_as_tensor(elaborator, value);
     if (!node)

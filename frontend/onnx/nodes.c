@@ -80,9 +80,9 @@ const onnx_attribute *og_onnx_attribute(const og_onnx_call *call, const char *na
     return NULL;
 }
 
-og_value og_onnx_input(const og_onnx_call *call, int position)
+og_datum og_onnx_input(const og_onnx_call *call, int position)
 {
-    const og_onnx_value *input = position < call->input_count ? call->inputs[position] : NULL;
+    const og_onnx_datum *input = position < call->input_count ? call->inputs[position] : NULL;
     return input ? og_onnx_contents(*input) : OG_NONE;
 }
 
@@ -122,14 +122,14 @@ static bool read_attributes(og_onnx_importer *importer, og_onnx_call *call)
 }
 
 /* Stands for an input that the caller of a function left out. */
-static const og_onnx_value omitted;
+static const og_onnx_datum omitted;
 
 static bool read_inputs(og_onnx_importer *importer, og_onnx_call *call)
 {
-    call->inputs = OG_ARRAY(importer->arena, const og_onnx_value *, call->input_count);
+    call->inputs = OG_ARRAY(importer->arena, const og_onnx_datum *, call->input_count);
     for (int i = 0; i < call->input_count; i++) {
         const char *name = call->proto->input[i];
-        const og_onnx_value *input = *name ? og_onnx_find(call->scope, name) : &omitted;
+        const og_onnx_datum *input = *name ? og_onnx_find(call->scope, name) : &omitted;
         if (!input)
             return og_onnx_refuse(importer, call, "nothing before it defines its input '%s'",
                                   og_onnx_printable(importer->arena, name));
@@ -204,7 +204,7 @@ static void inline_function(og_onnx_importer *importer, og_onnx_call *call,
     }
     og_onnx_import_nodes(importer, scope, function->node, function->n_node);
     for (int i = 0; i < call->output_count && !importer->exhausted; i++) {
-        const og_onnx_value *output = og_onnx_find(scope, function->output[i]);
+        const og_onnx_datum *output = og_onnx_find(scope, function->output[i]);
         if (output && output != &omitted)
             call->outputs[i] = *output;
         else if (*call->proto->output[i])
@@ -251,7 +251,7 @@ static og_onnx_call *import_node(og_onnx_importer *importer, og_onnx_scope *scop
                            .opset = og_onnx_opset(scope, proto->domain),
                            .input_count = (int)proto->n_input,
                            .output_count = (int)proto->n_output,
-                           .outputs = OG_ARRAY(importer->arena, og_onnx_value, proto->n_output)};
+                           .outputs = OG_ARRAY(importer->arena, og_onnx_datum, proto->n_output)};
     while (call->output_count > 0 && !*proto->output[call->output_count - 1])
         call->output_count--;
     /* A node of a function is reported once, however often that is called. */
@@ -291,7 +291,7 @@ void og_onnx_import_nodes(og_onnx_importer *importer, og_onnx_scope *scope, onnx
         og_onnx_call *call = import_node(importer, scope, nodes[i]);
         for (int j = 0; j < call->output_count; j++) {
             const char *name = nodes[i]->output[j];
-            og_onnx_value *output = &call->outputs[j];
+            og_onnx_datum *output = &call->outputs[j];
             if (output->node && !output->node->name && *name)
                 output->node->name = name;
             if (output->convolution && !readers.arena)

@@ -78,7 +78,7 @@ static const char *find_callee(og_elaborator *elaborator, const char *op)
     return op[0] >= 'A' && op[0] <= 'Z' && og_has_op(elaborator, op) ? op : NULL;
 }
 
-static og_value integer_attribute(og_onnx_importer *importer, const char *name, int64_t value)
+static og_datum integer_attribute(og_onnx_importer *importer, const char *name, int64_t value)
 {
     for (int i = 0; i < OG_COUNT(dtype_attributes); i++) {
         og_dtype dtype = OG_F32;
@@ -87,47 +87,47 @@ static og_value integer_attribute(og_onnx_importer *importer, const char *name, 
         if (value == 0)
             return OG_NONE;
         return og_onnx_dtype(&importer->file, value, &dtype)
-                   ? og_dtype_value(dtype)
+                   ? og_dtype_datum(dtype)
                    : og_fail(importer->elaborator, "%s", importer->file.problem);
     }
-    return og_int_value(value);
+    return og_int_datum(value);
 }
 
-static og_value string_attribute(og_arena *arena, ProtobufCBinaryData bytes)
+static og_datum string_attribute(og_arena *arena, ProtobufCBinaryData bytes)
 {
     const char *text = bytes.len ? og_format(arena, "%.*s", (int)bytes.len, bytes.data) : "";
-    return og_string_value(og_onnx_printable(arena, text));
+    return og_string_datum(og_onnx_printable(arena, text));
 }
 
-static og_value list_attribute(og_arena *arena, const onnx_attribute *attribute)
+static og_datum list_attribute(og_arena *arena, const onnx_attribute *attribute)
 {
     size_t count = attribute->type == FLOATS ? attribute->n_floats : attribute->n_strings;
-    og_value *items = OG_ARRAY(arena, og_value, count);
+    og_datum *items = OG_ARRAY(arena, og_datum, count);
     for (size_t i = 0; i < count; i++)
-        items[i] = attribute->type == FLOATS ? og_float_value(attribute->floats[i])
+        items[i] = attribute->type == FLOATS ? og_float_datum(attribute->floats[i])
                                              : string_attribute(arena, attribute->strings[i]);
-    return og_list_value(arena, items, (int)count);
+    return og_list_datum(arena, items, (int)count);
 }
 
-static og_value tensor_attribute(og_onnx_importer *importer, const onnx_attribute *attribute,
+static og_datum tensor_attribute(og_onnx_importer *importer, const onnx_attribute *attribute,
                                  const char *key)
 {
     if (!attribute->t && !attribute->sparse_tensor)
         return og_fail(importer->elaborator, "a tensor attribute has no tensor");
-    og_onnx_value value = og_onnx_constant(importer, attribute->t, attribute->sparse_tensor, key);
+    og_onnx_datum value = og_onnx_constant(importer, attribute->t, attribute->sparse_tensor, key);
     return value.unsupported ? og_fail(importer->elaborator, "%s", value.unsupported)
-                             : og_tensor_value(value.node);
+                             : og_tensor_datum(value.node);
 }
 
-static og_value attribute_value(og_onnx_importer *importer, const char *name,
+static og_datum attribute_value(og_onnx_importer *importer, const char *name,
                                 const onnx_attribute *attribute)
 {
     og_arena *arena = importer->arena;
     switch (attribute->type) {
-    case FLOAT: return og_float_value(attribute->f);
+    case FLOAT: return og_float_datum(attribute->f);
     case INT: return integer_attribute(importer, name, attribute->i);
     case STRING: return string_attribute(arena, attribute->s);
-    case INTS: return og_ints_value(arena, attribute->ints, (int)attribute->n_ints);
+    case INTS: return og_ints_datum(arena, attribute->ints, (int)attribute->n_ints);
     case FLOATS:
     case STRINGS: return list_attribute(arena, attribute);
     case TENSOR:
@@ -138,7 +138,7 @@ static og_value attribute_value(og_onnx_importer *importer, const char *name,
     }
 }
 
-static og_value read_attribute(og_onnx_importer *importer, const og_onnx_call *call,
+static og_datum read_attribute(og_onnx_importer *importer, const og_onnx_call *call,
                                const char *callee, size_t position)
 {
     const char *name = call->proto->attribute[position]->name;
@@ -154,7 +154,7 @@ static og_value read_attribute(og_onnx_importer *importer, const og_onnx_call *c
 }
 
 /* Inputs by position, then attributes by keyword, then `opset` and `outputs` if it takes them. */
-static og_value call_op(og_onnx_importer *importer, const og_onnx_call *call, const char *callee)
+static og_datum call_op(og_onnx_importer *importer, const og_onnx_call *call, const char *callee)
 {
     og_elaborator *elaborator = importer->elaborator;
     const onnx_node *proto = call->proto;
@@ -169,9 +169,9 @@ static og_value call_op(og_onnx_importer *importer, const og_onnx_call *call, co
                 (og_argument){proto->attribute[i]->name, read_attribute(importer, call, callee, i)};
     }
     if (og_op_takes(elaborator, callee, "opset"))
-        arguments[count++] = (og_argument){"opset", og_int_value(call->opset)};
+        arguments[count++] = (og_argument){"opset", og_int_datum(call->opset)};
     if (og_op_takes(elaborator, callee, "outputs"))
-        arguments[count++] = (og_argument){"outputs", og_int_value(call->output_count)};
+        arguments[count++] = (og_argument){"outputs", og_int_datum(call->output_count)};
     for (int i = 0; i < count; i++) {
         if (og_failed(arguments[i].value))
             return OG_FAILED;
@@ -179,7 +179,7 @@ static og_value call_op(og_onnx_importer *importer, const og_onnx_call *call, co
     return og_call(elaborator, callee, arguments, count);
 }
 
-static bool is_weight(const og_onnx_value *value)
+static bool is_weight(const og_onnx_datum *value)
 {
     return value && value->node && value->node->op == OG_DATA;
 }
@@ -202,19 +202,19 @@ static bool can_fold_batch_norm(const og_onnx_call *call)
 }
 
 /* Repeats the convolution with the normalisation in its weights. The first is left unread. */
-static og_value fold_batch_norm(og_onnx_importer *importer, const og_onnx_call *call)
+static og_datum fold_batch_norm(og_onnx_importer *importer, const og_onnx_call *call)
 {
     og_elaborator *elaborator = importer->elaborator;
     og_onnx_call convolution = *call->inputs[0]->convolution;
     const onnx_attribute *epsilon = og_onnx_attribute(call, "epsilon");
-    og_value folded = OG_CALL(elaborator, "_fold_batch_norm", og_onnx_input(&convolution, 1),
+    og_datum folded = OG_CALL(elaborator, "_fold_batch_norm", og_onnx_input(&convolution, 1),
                               og_onnx_input(&convolution, 2), og_onnx_input(call, 1),
                               og_onnx_input(call, 2), og_onnx_input(call, 3),
-                              og_onnx_input(call, 4), og_float_value(epsilon ? epsilon->f : 1e-5F));
+                              og_onnx_input(call, 4), og_float_datum(epsilon ? epsilon->f : 1e-5F));
     if (og_failed(folded))
         return OG_FAILED;
-    og_onnx_value weight = {.node = folded.items[0].node}, bias = {.node = folded.items[1].node};
-    convolution.inputs = (const og_onnx_value *[]){convolution.inputs[0], &weight, &bias};
+    og_onnx_datum weight = {.node = folded.items[0].node}, bias = {.node = folded.items[1].node};
+    convolution.inputs = (const og_onnx_datum *[]){convolution.inputs[0], &weight, &bias};
     convolution.input_count = 3;
     return call_op(importer, &convolution, "Conv");
 }
@@ -227,10 +227,10 @@ static og_node *settle(og_builder *builder, og_node *node)
     return constant ? og_build_data(builder, constant) : node;
 }
 
-static void set_outputs(og_onnx_importer *importer, og_onnx_call *call, og_value result)
+static void set_outputs(og_onnx_importer *importer, og_onnx_call *call, og_datum result)
 {
     og_elaborator *elaborator = importer->elaborator;
-    bool several = result.kind == OG_VALUE_LIST;
+    bool several = result.kind == OG_DATUM_LIST;
     int count = several ? result.count : 1;
     if (call->output_count > count) {
         og_fail(elaborator, "it has %d outputs, and only %d can be given", call->output_count,
@@ -238,9 +238,9 @@ static void set_outputs(og_onnx_importer *importer, og_onnx_call *call, og_value
         return;
     }
     for (int i = 0; i < call->output_count; i++) {
-        og_onnx_value *output = &call->outputs[i];
-        og_value item = several ? result.items[i] : result;
-        if (item.kind == OG_VALUE_LIST)
+        og_onnx_datum *output = &call->outputs[i];
+        og_datum item = several ? result.items[i] : result;
+        if (item.kind == OG_DATUM_LIST)
             output->sequence = og_copy(importer->arena, &item, 1, sizeof item);
         else
             output->node = settle(&elaborator->builder, og_as_tensor(elaborator, item));
@@ -259,7 +259,7 @@ void og_onnx_import_op(og_onnx_importer *importer, og_onnx_call *call)
     }
     og_onnx_mark mark = og_onnx_take_mark(importer);
     elaborator->builder.callee = call->proto->op_type;
-    og_value result = can_fold_batch_norm(call) ? fold_batch_norm(importer, call)
+    og_datum result = can_fold_batch_norm(call) ? fold_batch_norm(importer, call)
                                                 : call_op(importer, call, callee);
     if (!og_failed(result))
         set_outputs(importer, call, result);

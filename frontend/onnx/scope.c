@@ -54,15 +54,15 @@ int64_t og_onnx_opset(const og_onnx_scope *scope, const char *domain)
     return 0;
 }
 
-void og_onnx_define(og_onnx_scope *scope, const char *name, const og_onnx_value *value)
+void og_onnx_define(og_onnx_scope *scope, const char *name, const og_onnx_datum *value)
 {
     if (*name)
         *og_map_slot(&scope->values, name, strlen(name)) = (void *)value;
 }
 
-const og_onnx_value *og_onnx_find(const og_onnx_scope *scope, const char *name)
+const og_onnx_datum *og_onnx_find(const og_onnx_scope *scope, const char *name)
 {
-    const og_onnx_value *value = NULL;
+    const og_onnx_datum *value = NULL;
     for (; scope && !value; scope = scope->outer)
         value = og_map_find(&scope->values, name, strlen(name));
     return value;
@@ -79,14 +79,14 @@ static void report_damage(og_onnx_importer *importer, const char *name)
     *reported = importer;
 }
 
-og_onnx_value og_onnx_constant(og_onnx_importer *importer, const onnx_tensor *dense,
+og_onnx_datum og_onnx_constant(og_onnx_importer *importer, const onnx_tensor *dense,
                                const onnx_sparse_tensor *sparse, const char *name)
 {
     og_onnx_file *file = &importer->file;
     const onnx_tensor *values = dense ? dense : sparse->values;
     og_dtype dtype = OG_F32;
     if (values && !og_onnx_dtype(file, values->data_type, &dtype))
-        return (og_onnx_value){.unsupported = file->problem};
+        return (og_onnx_datum){.unsupported = file->problem};
 
     void **decoded = og_onnx_slot(&importer->decoded, dense ? (const void *)dense : sparse);
     if (!*decoded)
@@ -95,7 +95,7 @@ og_onnx_value og_onnx_constant(og_onnx_importer *importer, const onnx_tensor *de
     if (!tensor) {
         const char *own_name = values ? values->name : "";
         report_damage(importer, name ? name : own_name);
-        return (og_onnx_value){0};
+        return (og_onnx_datum){0};
     }
     if (name) {
         tensor->path = importer->absolute_path;
@@ -104,7 +104,7 @@ og_onnx_value og_onnx_constant(og_onnx_importer *importer, const onnx_tensor *de
     og_node *node = og_build_data(&importer->elaborator->builder, tensor);
     if (node)
         node->name = name;
-    return (og_onnx_value){.node = node};
+    return (og_onnx_datum){.node = node};
 }
 
 static void define_initializer(og_onnx_importer *importer, og_onnx_scope *scope, const char *name,
@@ -112,7 +112,7 @@ static void define_initializer(og_onnx_importer *importer, og_onnx_scope *scope,
 {
     if (!og_onnx_spend(importer, 8 + strlen(name) / 8))
         return;
-    og_onnx_value value = og_onnx_constant(importer, dense, sparse, scope->outer ? NULL : name);
+    og_onnx_datum value = og_onnx_constant(importer, dense, sparse, scope->outer ? NULL : name);
     og_onnx_define(scope, name, og_copy(importer->arena, &value, 1, sizeof value));
 }
 

@@ -275,7 +275,7 @@ void og_onnx_declare_inputs(og_onnx_importer *importer, og_onnx_signature *signa
         input *given = *each;
         if (given->has_default && !given->value)
             continue;
-        og_onnx_value value = {declare_input(importer, given), .unsupported = given->unsupported};
+        og_onnx_datum value = {declare_input(importer, given), .unsupported = given->unsupported};
         og_onnx_define(scope, given->parameter.name,
                        og_copy(importer->arena, &value, 1, sizeof value));
     }
