@@ -21,9 +21,8 @@ static bool is_transposed(og_exprs *pool, const og_value *load, const og_expr *v
     if (load->kind != OG_VALUE_LOAD || load->index->has_opaque)
         return false;
     const og_expr *stride = og_expr_stride(pool, load->index, vector);
-    const og_expr *step = og_expr_stride(pool, load->index, across);
     bool is_near = stride && stride->min >= -1 && stride->max <= OG_LONGEST_SHORT_STRIDE;
-    return stride && !is_near && step && og_expr_is(step, 1);
+    return stride && !is_near && og_is_consecutive(pool, load->index, across);
 }
 
 /* A load that runs along another loop than the stores do is copied to the stack a tile at a time,

@@ -73,12 +73,11 @@ static bool match_columnwise(og_graph *graph, const og_kernel *kernel, og_produc
         !og_expr_is_constant(width) || width->max < FEWEST_COLUMNS || width->max > INT32_MAX ||
         !(p->right->loops & p->columns->loops))
         return false;
-    const og_expr *one = og_int(graph->exprs, 1);
     sort_loops(graph, kernel, p);
     p->panel_width = (int)width->constant;
     p->lane = og_expr_loop(graph->exprs, LANE_LOOP, width);
-    return p->rows.count && og_expr_stride(graph->exprs, p->left->index, p->columns) == one &&
-           og_expr_stride(graph->exprs, p->right->index, p->columns) != one;
+    return p->rows.count && og_is_consecutive(graph->exprs, p->left->index, p->columns) &&
+           !og_is_consecutive(graph->exprs, p->right->index, p->columns);
 }
 
 static const og_expr *descend(og_exprs *pool, const og_expr *position, const og_expr *extent,
@@ -251,8 +250,7 @@ static bool is_panel_already(og_exprs *pool, const og_packing *p)
     if (p->packed->kind != OG_VALUE_LOAD || !og_expr_is_constant(width) ||
         width->constant > WIDEST_UNPACKED || width->constant % p->product.panel_width)
         return false;
-    const og_expr *stride = og_expr_stride(pool, p->packed->index, p->product.columns);
-    return stride && og_expr_is(stride, 1);
+    return og_is_consecutive(pool, p->packed->index, p->product.columns);
 }
 
 typedef struct {

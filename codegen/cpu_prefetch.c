@@ -16,8 +16,7 @@ bool og_is_stream(og_exprs *pool, const og_cpu_plan *plan, const og_expr *index)
         og_each (loop, lists[i])
             if (!(index->loops & (*loop)->loops))
                 return false;
-    const og_expr *stride = og_expr_stride(pool, index, plan->vector);
-    return !index->has_opaque && stride && og_expr_is(stride, 1);
+    return !index->has_opaque && og_is_consecutive(pool, index, plan->vector);
 }
 
 static void add_prefetch(og_arena *arena, og_cpu_plan *plan, og_prefetch prefetch)

@@ -21,11 +21,6 @@ static int kernel_cost(og_arena *arena, const og_kernel *kernel)
     return cost;
 }
 
-static bool has_stride(og_exprs *pool, const og_expr *index, const og_expr *loop, int64_t stride)
-{
-    return og_expr_stride(pool, index, loop) == og_int(pool, stride);
-}
-
 /* The iterations of an inner nest, each with the loops' values filled in. */
 typedef struct {
     og_values *values;
@@ -177,7 +172,7 @@ static bool picks_parts(og_graph *graph, const og_kernel *kernel, const og_expr 
         if (value->kind == OG_VALUE_GUARDED && value->operands[0]->loops == loop->loops)
             return true;
         if (value->kind == OG_VALUE_LOAD && (value->loops & others) &&
-            has_stride(graph->exprs, value->index, loop, 1))
+            og_is_consecutive(graph->exprs, value->index, loop))
             return true;
     }
     return false;
@@ -348,10 +343,10 @@ static bool reads_one_matrix(og_graph *graph, const og_kernel *kernel)
         if (load->kind != OG_VALUE_LOAD)
             continue;
         if (kernel->slots.items[load->slot].written ||
-            ((load->loops & row->loops) && !has_stride(graph->exprs, load->index, row, 1)))
+            ((load->loops & row->loops) && !og_is_consecutive(graph->exprs, load->index, row)))
             return false;
         matrices += (load->loops & rows->loops) && (load->loops & row->loops) &&
-                    !has_stride(graph->exprs, load->index, rows, 1);
+                    !og_is_consecutive(graph->exprs, load->index, rows);
     }
     return matrices == 1;
 }

@@ -20,12 +20,6 @@ og_gpu_access_list og_gpu_accesses(og_arena *arena, const og_kernel *kernel)
     return accesses;
 }
 
-bool og_is_consecutive(og_exprs *pool, const og_expr *index, const og_expr *loop)
-{
-    const og_expr *stride = loop ? og_expr_stride(pool, index, loop) : NULL;
-    return stride && og_expr_is(stride, 1);
-}
-
 bool og_gpu_reads_columns(og_graph *graph, const og_kernel *kernel)
 {
     int votes = 0;

@@ -117,7 +117,6 @@ typedef struct og_gpu_access {
 typedef OG_LIST(og_gpu_access) og_gpu_access_list;
 
 og_gpu_access_list og_gpu_accesses(og_arena *arena, const og_kernel *kernel);
-bool og_is_consecutive(og_exprs *pool, const og_expr *index, const og_expr *loop);
 /* Whether memory runs along the last outer loop rather than along the last inner one. */
 bool og_gpu_reads_columns(og_graph *graph, const og_kernel *kernel);
 

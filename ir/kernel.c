@@ -102,6 +102,12 @@ int og_stage_cost(og_arena *arena, const og_stage *stage)
     return cost;
 }
 
+bool og_is_consecutive(og_exprs *pool, const og_expr *index, const og_expr *loop)
+{
+    const og_expr *stride = loop ? og_expr_stride(pool, index, loop) : NULL;
+    return stride && og_expr_is(stride, 1);
+}
+
 og_expr_list og_loops_without(og_arena *arena, og_expr_list loops, const og_expr *unwanted)
 {
     og_expr_list rest = {0};

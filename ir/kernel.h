@@ -170,6 +170,8 @@ og_expr_list og_kernel_indices(og_arena *arena, const og_kernel *kernel);
 
 /* The sum of og_op_cost over a stage, with 1 for each load and store. */
 int og_stage_cost(og_arena *arena, const og_stage *stage);
+/* Whether each step of `loop`, which may be NULL, moves an index to the next element. */
+bool og_is_consecutive(og_exprs *pool, const og_expr *index, const og_expr *loop);
 og_expr_list og_loops_without(og_arena *arena, og_expr_list loops, const og_expr *unwanted);
 /* The product of the loops' extents. */
 const og_expr *og_iteration_count(og_exprs *pool, og_expr_list loops);
