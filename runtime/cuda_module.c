@@ -67,9 +67,7 @@ static og_status upload_weights(const og_cuda_call *use, const og_call *call,
                                 og_cuda_module *module)
 {
     size_t bytes = (size_t)call->code->weight_bytes;
-    og_status status = og_cuda_require_no_capture(use, "upload its weights");
-    if (status == OG_OK)
-        status = og_cuda_allocate(use->context, bytes, &module->weights);
+    og_status status = og_cuda_allocate(use->context, bytes, &module->weights);
     if (status != OG_OK)
         return status;
     int result = og_cuda.cuMemcpyHtoDAsync_v2(module->weights, call->weights, bytes, use->stream);
@@ -87,12 +85,17 @@ static void empty_module(const og_cuda_module *module)
 
 static og_status load_module(og_cuda_call *use, const og_call *call, module_list *list)
 {
+    /* Undoing a load that failed half way would ruin the capture, so none may begin. */
+    og_status status = og_cuda_require_no_capture(use, "be loaded");
+    if (status != OG_OK)
+        return status;
     const og_cuda_code *code = call->code->device_code;
     og_cuda_module *module =
         calloc(1, sizeof *module + (size_t)code->kernel_count * sizeof(void *));
     if (!module)
         return og_record_error(use->context, OG_ERROR_MEMORY, "out of memory");
-    og_status status = code->kernel_count ? load_code(use->context, code, &module->handle) : OG_OK;
+    if (code->kernel_count)
+        status = load_code(use->context, code, &module->handle);
     const char *name = code->kernel_names;
     for (int i = 0; i < code->kernel_count && status == OG_OK; i++, name += strlen(name) + 1)
         status = og_cuda_check(
