@@ -15,16 +15,18 @@ include(Libraries)
 include(LLVM)
 include(Embed)
 
-# A static library of every C file in a folder, followed by what it links.
+# A static library of every C file in or below a folder, followed by what it links.
 function(og_folder_library target folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.c)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.c)
   add_library(${target} STATIC ${sources})
   target_link_libraries(${target} PUBLIC ${ARGN})
 endfunction()
 
-og_folder_library(og_ir ir m)
+og_folder_library(og_support support m)
+og_folder_library(og_target target og_ir)
+og_folder_library(og_ir ir og_support)
 og_folder_library(og_tensorio tensorio og_ir og_jansson og_z)
-og_folder_library(og_passes passes og_ir)
+og_folder_library(og_passes passes og_target og_ir)
 
 add_subdirectory(frontend)
 add_subdirectory(runtime)

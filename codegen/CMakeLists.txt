@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(og_codegen STATIC ${sources})
-target_link_libraries(og_codegen PUBLIC og_ir og_tensorio
+target_link_libraries(og_codegen PUBLIC og_target og_ir og_tensorio
                       PRIVATE og_carried_runtime og_llvm Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,5 +1,5 @@
-#include "codegen/cpu.h"
-#include "codegen/cuda.h"
+#include "codegen/cpu/cpu.h"
+#include "codegen/cuda/cuda.h"
 
 void og_schedule_program(og_program *program, const void *target)
 {

@@ -2,8 +2,8 @@
 #ifndef OG_CODEGEN_CODEGEN_H
 #define OG_CODEGEN_CODEGEN_H
 
-#include "codegen/target.h"
-#include "ir/program.h"
+#include "ir/program/program.h"
+#include "target/target.h"
 
 typedef struct og_codegen_options {
     og_target target;

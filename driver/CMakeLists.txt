@@ -1,4 +1,6 @@
-og_folder_library(og_driver driver og_frontend og_passes og_codegen ${CMAKE_DL_LIBS})
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(og_driver STATIC ${sources})
+target_link_libraries(og_driver PUBLIC og_frontend og_passes og_codegen ${CMAKE_DL_LIBS})
 target_include_directories(og_driver PUBLIC ${PROJECT_SOURCE_DIR}/runtime)
 target_compile_definitions(og_driver PUBLIC
   OG_VERSION="${PROJECT_VERSION}" OG_LLVM_VERSION="${OG_LLVM_VERSION}")

@@ -3,7 +3,7 @@
 #ifndef OG_DRIVER_JOB_H
 #define OG_DRIVER_JOB_H
 
-#include "ir/diag.h"
+#include "support/diag.h"
 
 /* Zero-initialise to use, and do not move it afterwards. Release its arena to end it. */
 typedef struct og_job {

@@ -1,6 +1,6 @@
 #include "driver/pipeline.h"
 
-#include "ir/verify.h"
+#include "ir/graph/verify.h"
 
 #include <dlfcn.h>
 #include <errno.h>

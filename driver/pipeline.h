@@ -2,7 +2,7 @@
 #ifndef OG_DRIVER_PIPELINE_H
 #define OG_DRIVER_PIPELINE_H
 
-#include "codegen/link.h"
+#include "codegen/package/link.h"
 #include "frontend/frontend.h"
 #include "passes/passes.h"
 #include "runtime/opgraph_runtime.h"

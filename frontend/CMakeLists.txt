@@ -2,9 +2,9 @@ find_package(BISON 3.6 REQUIRED)
 find_package(FLEX 2.6 REQUIRED)
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR})
-bison_target(parser parser.y ${generated}/parser.c DEFINES_FILE ${generated}/parser.h
+bison_target(parser syntax/parser.y ${generated}/parser.c DEFINES_FILE ${generated}/parser.h
              COMPILE_FLAGS "-Wall -Werror")
-flex_target(lexer lexer.l ${generated}/lexer.c DEFINES_FILE ${generated}/lexer.h)
+flex_target(lexer syntax/lexer.l ${generated}/lexer.c DEFINES_FILE ${generated}/lexer.h)
 add_flex_bison_dependency(lexer parser)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)

@@ -1,5 +1,5 @@
 /* Reads a file and its imports, and builds its graphs. */
-#include "frontend/interpret.h"
+#include "frontend/elaborate/interpret.h"
 #include "tensorio/tensorio.h"
 
 #include <stdlib.h>

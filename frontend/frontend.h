@@ -2,7 +2,7 @@
 #ifndef OG_FRONTEND_FRONTEND_H
 #define OG_FRONTEND_FRONTEND_H
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 /* Fixes a size, an input or a mesh extent at compile time, so that its parameter goes. */
 typedef struct og_setting {

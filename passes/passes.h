@@ -2,7 +2,7 @@
 #ifndef OG_PASSES_PASSES_H
 #define OG_PASSES_PASSES_H
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 typedef struct og_pass_options {
     bool optimise;       /* false for -O0: no optional folding, and no fusion */

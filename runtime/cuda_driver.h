@@ -1,5 +1,5 @@
 /* The parts of the CUDA driver and of cuBLAS that we use, declared here so that building needs no
- * toolkit. tests/cuda/declarations.cu compares them with NVIDIA's headers. */
+ * toolkit. tests/codegen/cuda/declarations.cu compares them with NVIDIA's headers. */
 #ifndef OG_RUNTIME_CUDA_DRIVER_H
 #define OG_RUNTIME_CUDA_DRIVER_H
 

@@ -2,8 +2,8 @@
 #ifndef OG_TENSORIO_CONVERT_H
 #define OG_TENSORIO_CONVERT_H
 
-#include "ir/diag.h"
-#include "ir/dtype.h"
+#include "ir/graph/dtype.h"
+#include "support/diag.h"
 
 /* `given` in `dtype`: itself, or a copy and a note that calls it `name`. Floats round to floats,
  * and integers go to integers that hold them. Anything else is an error at `span`, and NULL. */

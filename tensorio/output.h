@@ -2,7 +2,7 @@
 #ifndef OG_TENSORIO_OUTPUT_H
 #define OG_TENSORIO_OUTPUT_H
 
-#include "ir/diag.h"
+#include "support/diag.h"
 
 /* A file being written. It has no name until it is published. */
 typedef struct og_output {

@@ -2,9 +2,9 @@
 #ifndef OG_TENSORIO_TENSORIO_H
 #define OG_TENSORIO_TENSORIO_H
 
-#include "ir/diag.h"
-#include "ir/dtype.h"
-#include "ir/map.h"
+#include "ir/graph/dtype.h"
+#include "support/diag.h"
+#include "support/map.h"
 #include "tensorio/output.h"
 
 typedef struct og_bytes {

@@ -1,8 +1,8 @@
 /* opgraph check and opgraph dump. */
 #include "driver/command/command.h"
 
-#include "ir/print.h"
-#include "ir/program.h"
+#include "ir/graph/print.h"
+#include "ir/program/program.h"
 #include "tensorio/output.h"
 
 #include <string.h>

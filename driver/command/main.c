@@ -1,7 +1,7 @@
 #include "driver/command/command.h"
 #include "driver/command/ranks.h"
 
-#include "ir/layout.h"
+#include "ir/sharding/layout.h"
 
 #include <errno.h>
 #include <inttypes.h>

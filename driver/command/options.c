@@ -2,7 +2,7 @@
 #include "driver/command/command.h"
 
 #include "driver/settings.h"
-#include "frontend/suggest.h"
+#include "frontend/hints/suggest.h"
 #include "runtime/abi.h"
 #include "tensorio/tensorio.h"
 

@@ -2,8 +2,8 @@
  * slab at a time, so no rank ever holds a whole tensor and the ranks need no shared disk. */
 #include "driver/command/ranks.h"
 
-#include "ir/eval_array.h"
-#include "ir/layout.h"
+#include "ir/eval/array.h"
+#include "ir/sharding/layout.h"
 #include "runtime/mpi_abi.h"
 
 #include <dlfcn.h>

@@ -2,8 +2,8 @@
 #include "driver/command/run.h"
 
 #include "driver/command/ranks.h"
-#include "ir/eval.h"
-#include "ir/layout.h"
+#include "ir/eval/eval.h"
+#include "ir/sharding/layout.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
 /* Draws a fused graph with Graphviz: a group for each step, around the values that it computes.
  * The page gives it its colours. Labels hold only identifiers of our own making, numbers and
  * operators, so nothing in them needs escaping; the page shows the real names as text. */
-#include "codegen/tool.h"
+#include "codegen/package/tool.h"
 #include "driver/inspect/explain.h"
-#include "ir/print.h"
+#include "ir/graph/print.h"
 
 #include <string.h>
 

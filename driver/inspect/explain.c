@@ -1,7 +1,7 @@
 /* opgraph explain. */
 #include "driver/inspect/explain.h"
 
-#include "ir/print.h"
+#include "ir/graph/print.h"
 #include "tensorio/output.h"
 
 static void record_pass(og_explanation *explanation, og_pass pass)

@@ -1,7 +1,7 @@
 /* What the passes did to one graph, as JSON. */
 #include "driver/inspect/explain.h"
 
-#include "ir/exchange.h"
+#include "ir/sharding/exchange.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #ifndef OG_DRIVER_INSPECT_JSON_H
 #define OG_DRIVER_INSPECT_JSON_H
 
-#include "ir/arena.h"
+#include "support/arena.h"
 
 #include <jansson.h>
 

@@ -1,5 +1,5 @@
 /* Cuts assembly or PTX into its kernels, and reads each instruction's line from the directives. */
-#include "codegen/symbol.h"
+#include "codegen/llvm/symbol.h"
 #include "driver/inspect/explain.h"
 
 #include <stdlib.h>

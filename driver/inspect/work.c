@@ -1,7 +1,7 @@
 /* Counts a step's bytes and operations. */
 #include "driver/inspect/work.h"
 
-#include "ir/exchange.h"
+#include "ir/sharding/exchange.h"
 
 bool og_step_computes(const og_sizes *sizes, const og_step *step)
 {

@@ -3,7 +3,7 @@
 #define OG_DRIVER_INSPECT_WORK_H
 
 #include "driver/command/run.h"
-#include "ir/program.h"
+#include "ir/program/program.h"
 
 /* Stands in for a size that is not given, where a number is needed. */
 enum { OG_USUAL_EXTENT = 128 };

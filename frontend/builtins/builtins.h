@@ -2,7 +2,7 @@
 #ifndef OG_FRONTEND_BUILTINS_BUILTINS_H
 #define OG_FRONTEND_BUILTINS_BUILTINS_H
 
-#include "frontend/elaborate.h"
+#include "frontend/elaborate/elaborate.h"
 
 extern const og_builtin og_elementwise_builtins[];
 extern const og_builtin og_activation_builtins[];

@@ -1,6 +1,6 @@
 /* Constants and weights. The other creation ops are in prelude/creation.og. */
 #include "frontend/builtins/builtins.h"
-#include "frontend/interpret.h"
+#include "frontend/elaborate/interpret.h"
 #include "tensorio/tensorio.h"
 
 #include <string.h>

@@ -1,7 +1,8 @@
-/* Placements and layouts, as the language writes them. Their inference is in ir/layout.h. */
-#include "ir/layout.h"
+/* Placements and layouts, as the language writes them. Their inference is in ir/sharding/layout.h.
+ */
+#include "ir/sharding/layout.h"
 #include "frontend/builtins/builtins.h"
-#include "frontend/interpret.h"
+#include "frontend/elaborate/interpret.h"
 
 #include <string.h>
 

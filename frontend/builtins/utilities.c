@@ -1,6 +1,6 @@
 /* Checks, and what the prelude needs in order to ask about its arguments. */
 #include "frontend/builtins/builtins.h"
-#include "ir/print.h"
+#include "ir/graph/print.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* What prelude/onnx*.og needs and the language cannot say. */
-#include "frontend/bounds.h"
-#include "frontend/network/network.h"
+#include "frontend/builtins/network.h"
 #include "frontend/onnx/importer.h"
+#include "frontend/syntax/bounds.h"
 
 #include <inttypes.h>
 #include <math.h>

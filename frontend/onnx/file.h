@@ -3,9 +3,9 @@
 #define OG_FRONTEND_ONNX_FILE_H
 
 #include "frontend/onnx/onnx.pb-c.h"
-#include "ir/arena.h"
-#include "ir/dtype.h"
-#include "ir/map.h"
+#include "ir/graph/dtype.h"
+#include "support/arena.h"
+#include "support/map.h"
 
 typedef Og__Onnx__AttributeProto onnx_attribute;
 typedef Og__Onnx__FunctionProto onnx_function;

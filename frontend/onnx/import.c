@@ -1,5 +1,5 @@
 /* The importer's two entry points: a whole model, and one of its weights. */
-#include "frontend/interpret.h"
+#include "frontend/elaborate/interpret.h"
 #include "frontend/onnx/importer.h"
 
 #include <string.h>

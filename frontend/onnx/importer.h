@@ -7,7 +7,7 @@
 #ifndef OG_FRONTEND_ONNX_IMPORTER_H
 #define OG_FRONTEND_ONNX_IMPORTER_H
 
-#include "frontend/elaborate.h"
+#include "frontend/elaborate/elaborate.h"
 #include "frontend/onnx/file.h"
 
 enum { OG_ONNX_OLDEST_OPSET = 7, OG_ONNX_NEWEST_OPSET = 26 };

@@ -2,7 +2,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "driver/job.h"
-#include "ir/print.h"
+#include "ir/graph/print.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
-#include "ir/eval.h"
-#include "ir/build.h"
-#include "ir/print.h"
-#include "ir/verify.h"
+#include "ir/eval/eval.h"
+#include "ir/build/build.h"
+#include "ir/graph/print.h"
+#include "ir/graph/verify.h"
 
 #include <math.h>
 #include <setjmp.h>

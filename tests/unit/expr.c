@@ -1,5 +1,5 @@
 /* The simplifier against brute force, and the forms that fusion relies on it to reach. */
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

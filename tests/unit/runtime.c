@@ -1,4 +1,4 @@
-/* The runtime, driven by a body written in C. tests/test_hosting.py uses real libraries. */
+/* The runtime, driven by a body written in C. tests/runtime/test_hosting.py uses real libraries. */
 #include "runtime/context.h"
 #include "runtime/cuda_abi.h"
 #include "runtime/machine.h"

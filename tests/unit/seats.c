@@ -1,5 +1,5 @@
 /* Where each rank sits in a placement, against the list of ranks itself. */
-#include "passes/shard_pieces.h"
+#include "passes/shard/pieces.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,0 +1,121 @@
+/* A stage whose lanes each take a row of their own, as when summing a matrix's columns. The totals
+ * of a whole block of rows wait on the stack, so that memory is read in the order that it is in. */
+#include "codegen/cpu/cpu.h"
+
+/* How many steps of the last inner loop are taken for each visit to the totals. Each step is a
+ * stream of its own, and too many evict each other when they are a power of two apart. Steps
+ * that bring in no new memory are limited only for the sake of sums_apart. */
+enum { FEW_STEPS = OG_STREAMS, MANY_STEPS = 16, RESIDENT_STEPS = 128 };
+
+typedef struct {
+    og_stage_run *run;
+    const og_expr *loop;
+    LLVMValueRef begin, end, stride;
+    int count; /* at most */
+} steps;
+
+LLVMValueRef og_column_total(og_task *task, const og_value *kept, LLVMValueRef totals)
+{
+    og_unit *unit = task->unit;
+    if (!task->plan->vector)
+        return totals;
+    LLVMValueRef row = og_sub(unit, og_emit_index(&task->emitter, task->plan->vector), task->begin);
+    return og_element(unit, og_storage_type(unit, kept->dtype), totals, row);
+}
+
+static LLVMValueRef load_total(og_task *task, const og_value *kept, LLVMValueRef totals)
+{
+    og_unit *unit = task->unit;
+    LLVMTypeRef type = og_lanes_of(og_storage_type(unit, kept->dtype), task->emitter.lanes);
+    return og_from_storage(unit, kept->dtype,
+                           og_load(unit, type, og_column_total(task, kept, totals)));
+}
+
+void og_recall_columns(og_task *task, const og_stage *stage)
+{
+    og_value_list values = og_stage_values(task->unit->arena, stage);
+    og_each (item, values) {
+        const og_value *value = *item;
+        if (value->kind == OG_VALUE_REDUCED)
+            og_provide(&task->emitter, value,
+                       load_total(task, value, og_lookup(&task->emitter, &value->stage)));
+    }
+}
+
+/* Summing a visit's terms apart, and then adding that to the total, makes errors grow slower. */
+static bool sums_apart(const steps *s, const og_value *kept)
+{
+    return s->count >= MANY_STEPS && kept->kind == OG_VALUE_REDUCED && kept->op == OG_ADD &&
+           og_dtype_is(kept->dtype, OG_FLOATING);
+}
+
+static void take_steps(og_task *task, void *state)
+{
+    const steps *s = state;
+    const og_stage_run *run = s->run;
+    og_unit *unit = task->unit;
+    og_emitter *e = &task->emitter;
+    og_recall_columns(task, run->stage);
+    /* A scatter reads what its earlier steps wrote. */
+    if (task->plan->kernel->kind != OG_KERNEL_SCATTER)
+        og_hoist(e, run->stage, s->loop->loops);
+    LLVMValueRef *totals = OG_ARRAY(unit->arena, LLVMValueRef, run->kept.count);
+    for (int i = 0; i < run->kept.count; i++) {
+        LLVMValueRef total = load_total(task, run->kept.items[i], run->totals[i]);
+        totals[i] = og_variable(unit, LLVMTypeOf(total));
+        og_set(unit, totals[i],
+               sums_apart(s, run->kept.items[i]) ? LLVMConstNull(LLVMTypeOf(total)) : total);
+    }
+
+    og_kernel_loop loop = og_begin_loop(task, s->loop, s->begin, s->end);
+    loop.loop.step = s->stride;
+    for (int i = 0; i < run->kept.count; i++) {
+        const og_value *kept = run->kept.items[i];
+        LLVMValueRef x = og_emit_lanes(e, kept->operands[0]);
+        LLVMValueRef total = og_combine(unit, kept, og_get(unit, totals[i]), x);
+        og_set(unit, totals[i], total);
+        if (kept == run->running)
+            og_provide(e, kept, total);
+    }
+    og_emit_stores(e, run->stage);
+    og_end_loop(task, &loop);
+
+    for (int i = 0; i < run->kept.count; i++) {
+        const og_value *kept = run->kept.items[i];
+        LLVMValueRef total = og_get(unit, totals[i]);
+        if (sums_apart(s, kept))
+            total = og_combine(unit, kept, load_total(task, kept, run->totals[i]), total);
+        og_put(unit, og_column_total(task, kept, run->totals[i]),
+               og_to_storage(unit, kept->dtype, total));
+    }
+}
+
+static void visit_totals(og_stage_run *run, LLVMValueRef begin, LLVMValueRef end, void *state)
+{
+    (void)state;
+    og_task *task = run->task;
+    og_unit *unit = task->unit;
+    const og_cpu_plan *plan = task->plan;
+    const og_expr *loop = og_last_loop(plan->kernel->inner);
+    bool is_compact = og_loop_extent(loop)->max <= MANY_STEPS || !plan->vector ||
+                      og_loop_extent(plan->vector)->max <= (int64_t)plan->lanes * plan->interleave;
+    int each = plan->is_resident ? RESIDENT_STEPS : is_compact ? MANY_STEPS : FEW_STEPS;
+    steps s = {run, loop, .end = end, .stride = og_i64(unit, 1), .count = each};
+    og_for visits;
+    if (each == OG_STREAMS && !run->stage->stores.count) { /* so the steps may be in any order */
+        LLVMValueRef length = og_add(unit, og_sub(unit, end, begin), og_i64(unit, each - 1));
+        s.stride = LLVMBuildUDiv(unit->builder, length, og_i64(unit, each), "");
+        visits = og_begin_for(unit, begin, og_add(unit, begin, s.stride), 1);
+    } else {
+        visits = og_begin_for(unit, begin, end, each);
+        s.end = og_least(unit, og_add(unit, visits.counter, visits.step), end);
+    }
+    s.begin = visits.counter;
+    og_sweep(task, task->begin, task->end, plan->interleave, take_steps, &s);
+    og_end_for(unit, &visits);
+}
+
+void og_run_across_rows(og_stage_run *run)
+{
+    og_run_nest(run, visit_totals, NULL);
+}

@@ -1,0 +1,293 @@
+/* A stage whose lanes run along the row that it reduces or scans. */
+#include "codegen/cpu/cpu.h"
+
+/* A long f32 sum is formed in runs of this many elements, which are added up in f64. No lane then
+ * takes more than 16 f32 steps, so the error does not grow with the length. */
+enum { RUN = 512, LONGEST_PLAIN_SUM = 2048 };
+
+/* In vector instructions. Below this, scanning several registers costs more than it hides. */
+enum { LIGHTEST_INTERLEAVED_SCAN = 24 };
+
+/* In elements. The hardware takes some pages to learn a stream. */
+enum { SHORTEST_STREAM = 4096 };
+
+/* One variable for each of a sweep's widths. */
+typedef struct {
+    LLVMValueRef wide, narrow;
+} by_width;
+
+typedef struct {
+    const og_value *reduced;
+    by_width partial;
+    /* A maximum that ignores NaN is one instruction, so NaNs are noted on the side. */
+    by_width unordered;
+    LLVMValueRef runs; /* the sum of the finished runs, or NULL */
+} accumulator;
+
+typedef struct {
+    og_stage_run *run;
+    og_widths widths;
+    accumulator *accumulators;
+    bool in_runs;
+} row;
+
+static bool is_long_sum(const og_task *task, const og_value *kept)
+{
+    return kept->kind == OG_VALUE_REDUCED && kept->op == OG_ADD &&
+           og_dtype_is(kept->dtype, OG_FLOATING) &&
+           og_iteration_count(task->graph->exprs, task->plan->kernel->inner)->max >
+               LONGEST_PLAIN_SUM;
+}
+
+og_dtype og_row_total_dtype(const og_task *task, const og_value *kept)
+{
+    bool scans_in_chunks = kept->kind == OG_VALUE_RUNNING && task->phase && kept->dtype == OG_F32;
+    return is_long_sum(task, kept) || scans_in_chunks ? OG_F64 : kept->dtype;
+}
+
+static LLVMValueRef identity(og_unit *unit, const og_value *reduced, int lanes)
+{
+    return og_splat(unit, og_emit_scalar(unit, og_identity(reduced->op, reduced->dtype)), lanes);
+}
+
+static LLVMValueRef variable_with(og_unit *unit, LLVMValueRef value)
+{
+    LLVMValueRef variable = og_variable(unit, LLVMTypeOf(value));
+    og_set(unit, variable, value);
+    return variable;
+}
+
+static bool notes_nans(const og_value *reduced)
+{
+    return (reduced->op == OG_MAXIMUM || reduced->op == OG_MINIMUM) &&
+           og_dtype_is(reduced->dtype, OG_FLOATING);
+}
+
+static LLVMValueRef no_flags(og_unit *unit, const og_value *reduced, int lanes)
+{
+    return LLVMConstNull(
+        og_lanes_of(reduced->dtype == OG_F64 ? unit->i64 : unit->i32, (lanes + 1) / 2));
+}
+
+static accumulator start(row *r, const og_value *reduced)
+{
+    og_task *task = r->run->task;
+    og_unit *unit = task->unit;
+    accumulator a = {.reduced = reduced};
+    int lanes[] = {r->widths.wide, r->widths.narrow};
+    LLVMValueRef *partial[] = {&a.partial.wide, &a.partial.narrow};
+    LLVMValueRef *unordered[] = {&a.unordered.wide, &a.unordered.narrow};
+    for (int i = 0; i < 2; i++) {
+        if (lanes[i])
+            *partial[i] = variable_with(unit, identity(unit, reduced, lanes[i]));
+        if (lanes[i] && notes_nans(reduced))
+            *unordered[i] = variable_with(unit, no_flags(unit, reduced, lanes[i]));
+    }
+    if (is_long_sum(task, reduced)) {
+        int least = r->widths.narrow ? r->widths.narrow : task->plan->lanes;
+        a.runs = variable_with(unit, LLVMConstNull(og_lanes_of(unit->f64, least)));
+        r->in_runs = true;
+    }
+    return a;
+}
+
+static LLVMValueRef step(og_unit *unit, const og_value *reduced, LLVMValueRef total, LLVMValueRef x)
+{
+    if (!notes_nans(reduced))
+        return og_combine(unit, reduced, total, x);
+    LLVMRealPredicate keeps = reduced->op == OG_MAXIMUM ? LLVMRealOGT : LLVMRealOLT;
+    return og_choose(unit, LLVMBuildFCmp(unit->builder, keeps, total, x, ""), total, x);
+}
+
+static void accumulate(og_task *task, void *state)
+{
+    row *r = state;
+    og_unit *unit = task->unit;
+    og_emitter *e = &task->emitter;
+    bool wide = e->lanes == r->widths.wide;
+    og_emit_prefetches(task, r->run->stage);
+    for (int i = 0; i < r->run->kept.count; i++) {
+        const accumulator *a = &r->accumulators[i];
+        LLVMValueRef x = og_emit_lanes(e, a->reduced->operands[0]);
+        if (e->mask)
+            x = og_choose(unit, e->mask, x, identity(unit, a->reduced, e->lanes));
+        LLVMValueRef partial = wide ? a->partial.wide : a->partial.narrow;
+        og_set(unit, partial, step(unit, a->reduced, og_get(unit, partial), x));
+        if (!notes_nans(a->reduced))
+            continue;
+        int half = (e->lanes + 1) / 2;
+        LLVMValueRef flags = wide ? a->unordered.wide : a->unordered.narrow;
+        LLVMValueRef low = og_take_lanes(unit, x, 0, 1, half),
+                     high = og_take_lanes(unit, x, half, 1, half);
+        LLVMValueRef either = LLVMBuildFCmp(unit->builder, LLVMRealUNO, low, high, "");
+        either = LLVMBuildSExt(unit->builder, either, LLVMGetAllocatedType(flags), "");
+        og_set(unit, flags, LLVMBuildOr(unit->builder, og_get(unit, flags), either, ""));
+    }
+    og_emit_stores(e, r->run->stage);
+}
+
+static LLVMValueRef fold(og_unit *unit, const og_value *reduced, LLVMValueRef vector, int lanes)
+{
+    for (int half = og_lane_count(LLVMTypeOf(vector)) / 2; half >= lanes; half /= 2) {
+        LLVMValueRef low = og_take_lanes(unit, vector, 0, 1, half);
+        vector = step(unit, reduced, low, og_take_lanes(unit, vector, half, 1, half));
+    }
+    return vector;
+}
+
+/* Both partial results as one, of at most `lanes`. They start afresh. */
+static LLVMValueRef drain(og_unit *unit, const accumulator *a, int lanes)
+{
+    LLVMValueRef partials[] = {a->partial.narrow, a->partial.wide}, result = NULL;
+    for (int i = 0; i < 2; i++) {
+        if (!partials[i])
+            continue;
+        LLVMValueRef value = og_get(unit, partials[i]);
+        og_set(unit, partials[i], identity(unit, a->reduced, og_lane_count(LLVMTypeOf(value))));
+        result =
+            result ? step(unit, a->reduced,
+                          fold(unit, a->reduced, value, og_lane_count(LLVMTypeOf(result))), result)
+                   : value;
+    }
+    return fold(unit, a->reduced, result, lanes);
+}
+
+static void end_run(row *r)
+{
+    og_unit *unit = r->run->task->unit;
+    for (int i = 0; i < r->run->kept.count; i++) {
+        const accumulator *a = &r->accumulators[i];
+        if (!a->runs)
+            continue;
+        LLVMValueRef runs = og_get(unit, a->runs);
+        LLVMValueRef sum = drain(unit, a, og_lane_count(LLVMTypeOf(runs)));
+        sum = og_emit_cast(unit, sum, a->reduced->dtype, OG_F64);
+        og_set(unit, a->runs, LLVMBuildFAdd(unit->builder, runs, sum, ""));
+    }
+}
+
+static LLVMValueRef finish(og_unit *unit, const accumulator *a)
+{
+    if (a->runs)
+        return fold(unit, a->reduced, og_get(unit, a->runs), 1);
+    LLVMValueRef result = drain(unit, a, 1), flags[] = {a->unordered.wide, a->unordered.narrow};
+    for (int i = 0; i < 2; i++) {
+        if (!flags[i])
+            continue;
+        LLVMValueRef noted = og_get(unit, flags[i]);
+        noted = og_compare(unit, noted, LLVMIntSLT, LLVMConstNull(LLVMTypeOf(noted)));
+        result = og_choose(unit, og_any_lane(unit, noted),
+                           og_real(LLVMTypeOf(result), __builtin_nan("")), result);
+    }
+    return result;
+}
+
+/* Adds to each lane the one before it, then the pair before those, and so on. */
+static void scan(og_task *task, void *state)
+{
+    const og_stage_run *run = ((row *)state)->run;
+    og_unit *unit = task->unit;
+    og_emitter *e = &task->emitter;
+    const og_value *running = run->running;
+    og_scalar nothing = og_scalar_from_float(running->dtype, -0.0);
+    LLVMValueRef zeros = og_splat(unit, og_emit_scalar(unit, nothing), e->lanes);
+    LLVMValueRef x = og_emit_lanes(e, running->operands[0]);
+    for (int distance = 1; distance < e->lanes; distance *= 2) {
+        int picks[OG_MAX_LANES];
+        for (int lane = 0; lane < e->lanes; lane++)
+            picks[lane] = lane < distance ? e->lanes + lane : lane - distance;
+        x = og_combine(unit, running, og_shuffle(unit, x, zeros, picks, e->lanes), x);
+    }
+    og_dtype wide = og_row_total_dtype(task, running);
+    LLVMValueRef before = og_get(unit, run->totals[0]);
+    LLVMValueRef added =
+        og_emit_cast(unit, og_take_lanes(unit, x, e->lanes - 1, 1, 1), running->dtype, wide);
+    og_set(unit, run->totals[0], og_combine(unit, running, before, added));
+    before = og_splat(unit, og_emit_cast(unit, before, wide, running->dtype), e->lanes);
+    og_provide(e, running, og_combine(unit, running, before, x));
+    og_emit_stores(e, run->stage);
+}
+
+/* Whether a stage only waits for one stream of memory. */
+static bool is_starved(const row *r)
+{
+    const og_stage_run *run = r->run;
+    const og_cpu_plan *plan = run->task->plan;
+    og_arena *arena = run->task->unit->arena;
+    if (run->number > 0 || run->stage->stores.count || plan->prefetching || !r->widths.wide ||
+        og_loop_extent(plan->vector)->max < (int64_t)OG_STREAMS * SHORTEST_STREAM ||
+        og_stage_cost(arena, run->stage) > OG_COSTLIEST_STARVED)
+        return false;
+    int streams = 0;
+    og_value_list values = og_stage_values(arena, run->stage);
+    og_each (value, values)
+        streams += (*value)->kind == OG_VALUE_LOAD &&
+                   og_is_stream(run->task->graph->exprs, plan, (*value)->index);
+    return streams == 1;
+}
+
+/* Takes in as much of [begin, end) as makes equal streams, a vector from each in turn. Returns
+ * where the rest begins. */
+static LLVMValueRef accumulate_streams(row *r, LLVMValueRef begin, LLVMValueRef end)
+{
+    og_task *task = r->run->task;
+    og_unit *unit = task->unit;
+    LLVMValueRef share =
+        LLVMBuildUDiv(unit->builder, og_sub(unit, end, begin), og_i64(unit, OG_STREAMS), "");
+    LLVMValueRef length =
+        og_choose(unit, og_below(unit, share, og_i64(unit, SHORTEST_STREAM)), og_i64(unit, 0),
+                  og_and(unit, share, og_i64(unit, -RUN / OG_STREAMS)));
+    og_for runs = og_begin_for(unit, begin, og_add(unit, begin, length), RUN / OG_STREAMS);
+    og_for steps =
+        og_begin_for(unit, runs.counter, og_add(unit, runs.counter, runs.step), r->widths.wide);
+    for (int stream = 0; stream < OG_STREAMS; stream++)
+        og_emit_vector(task,
+                       og_add(unit, steps.counter, og_mul(unit, og_i64(unit, stream), length)),
+                       r->widths.wide, accumulate, r);
+    og_end_for(unit, &steps);
+    end_run(r);
+    og_end_for(unit, &runs);
+    return og_add(unit, begin, og_mul(unit, length, og_i64(unit, OG_STREAMS)));
+}
+
+static void run_row(og_stage_run *run, LLVMValueRef begin, LLVMValueRef end, void *state)
+{
+    row *r = state;
+    og_task *task = run->task;
+    og_unit *unit = task->unit;
+    const og_cpu_plan *plan = task->plan;
+    og_branch any = og_if(unit, og_compare(unit, begin, LLVMIntSLT, end));
+    int scope = og_open_scope(&task->emitter);
+    og_hoist(&task->emitter, run->stage, plan->vector->loops);
+    if (is_starved(r))
+        begin = accumulate_streams(r, begin, end);
+    if (r->in_runs) {
+        og_for runs = og_begin_for(unit, begin, end, RUN);
+        LLVMValueRef stop = og_least(unit, og_add(unit, runs.counter, runs.step), end);
+        og_sweep(task, runs.counter, stop, plan->interleave, accumulate, r);
+        end_run(r);
+        og_end_for(unit, &runs);
+    } else {
+        bool is_light_scan = run->running && plan->cost <= LIGHTEST_INTERLEAVED_SCAN;
+        og_sweep(task, begin, end, is_light_scan ? 1 : plan->interleave,
+                 run->running ? scan : accumulate, r);
+    }
+    og_close_scope(&task->emitter, scope);
+    og_end_if(unit, &any);
+}
+
+void og_run_along_rows(og_stage_run *run)
+{
+    og_task *task = run->task;
+    og_unit *unit = task->unit;
+    int count = run->stage->reductions.count;
+    task->reducing = count > 0;
+    row r = {run, og_sweep_widths(task, task->plan->interleave),
+             OG_ARRAY(unit->arena, accumulator, count), false};
+    for (int i = 0; i < count; i++)
+        r.accumulators[i] = start(&r, run->kept.items[i]);
+    og_run_nest(run, run_row, &r);
+    for (int i = 0; i < count; i++)
+        og_put(unit, run->totals[i],
+               og_to_storage(unit, run->kept.items[i]->dtype, finish(unit, &r.accumulators[i])));
+}

@@ -1,0 +1,253 @@
+#include "codegen/cuda/launch.h"
+
+typedef struct launcher {
+    og_host *host;
+    og_unit *unit;
+    const og_step *step;
+    LLVMValueRef parameters;
+    /* For bounding indices, in f64 so that the bounds cannot overflow: */
+    og_map bounds;
+    LLVMValueRef greatest;
+} launcher;
+
+static LLVMValueRef slot_address(launcher *l, int slot)
+{
+    const og_step *step = l->step;
+    const og_buffer *buffer =
+        slot < step->buffers.count ? step->buffers.items[slot] : step->scratch;
+    return buffer ? og_buffer_address(l->host, buffer) : LLVMConstNull(l->unit->pointer);
+}
+
+static LLVMValueRef greater(og_unit *unit, LLVMValueRef a, LLVMValueRef b)
+{
+    return og_choose(unit, LLVMBuildFCmp(unit->builder, LLVMRealOGT, a, b, ""), a, b);
+}
+
+static LLVMValueRef bound(launcher *l, const og_expr *expr);
+
+static LLVMValueRef bound_size(launcher *l, const og_expr *size)
+{
+    og_unit *unit = l->unit;
+    LLVMValueRef value = LLVMBuildSIToFP(unit->builder, og_host_size(l->host, size), unit->f64, "");
+    return size->min >= 0 ? value : greater(unit, value, LLVMBuildFNeg(unit->builder, value, ""));
+}
+
+static LLVMValueRef bound_sum(launcher *l, const og_expr *sum)
+{
+    LLVMBuilderRef builder = l->unit->builder;
+    LLVMTypeRef f64 = l->unit->f64;
+    LLVMValueRef total = og_real(f64, __builtin_fabs((double)sum->constant));
+    for (int i = 0; i < sum->term_count; i++) {
+        LLVMValueRef coefficient = og_real(f64, __builtin_fabs((double)sum->terms[i].coefficient));
+        total = LLVMBuildFAdd(
+            builder, total, LLVMBuildFMul(builder, bound(l, sum->terms[i].factor), coefficient, ""),
+            "");
+    }
+    return total;
+}
+
+static LLVMValueRef bound_binary(launcher *l, const og_expr *expr)
+{
+    og_unit *unit = l->unit;
+    LLVMValueRef lhs = bound(l, expr->lhs), rhs = bound(l, expr->rhs), one = og_real(unit->f64, 1);
+    if (expr->kind == OG_EXPR_PRODUCT)
+        return LLVMBuildFMul(unit->builder, lhs, rhs, "");
+    if (expr->kind == OG_EXPR_DIV &&
+        (expr->rhs->kind == OG_EXPR_SYMBOL || og_expr_is_constant(expr->rhs)))
+        return LLVMBuildFAdd(
+            unit->builder, LLVMBuildFDiv(unit->builder, lhs, greater(unit, rhs, one), ""), one, "");
+    return expr->kind == OG_EXPR_DIV    ? lhs
+           : expr->kind == OG_EXPR_MOD  ? rhs
+           : expr->kind == OG_EXPR_LESS ? one
+                                        : greater(unit, lhs, rhs);
+}
+
+/* At least the magnitude of `expr` in any iteration. `greatest` comes to cover its parts too. */
+static LLVMValueRef bound(launcher *l, const og_expr *expr)
+{
+    void **known = og_map_slot(&l->bounds, &expr->id, sizeof expr->id);
+    if (*known)
+        return *known;
+    if (expr->kind == OG_EXPR_CONSTANT || expr->kind == OG_EXPR_SYMBOL)
+        *known = bound_size(l, expr);
+    else if (expr->kind == OG_EXPR_LOOP || expr->kind == OG_EXPR_OPAQUE)
+        *known = bound(l, expr->lhs);
+    else
+        *known = expr->kind == OG_EXPR_SUM ? bound_sum(l, expr) : bound_binary(l, expr);
+    if (expr->min <= -OG_NARROW_LIMIT || expr->max >= OG_NARROW_LIMIT)
+        l->greatest = greater(l->unit, l->greatest, *known);
+    return *known;
+}
+
+static LLVMValueRef fits_32_bits(launcher *l, const og_kernel *kernel)
+{
+    og_unit *unit = l->unit;
+    l->greatest = og_real(unit->f64, 0);
+    og_expr_list magnitudes = og_gpu_magnitudes(l->host->program->graph, kernel);
+    og_each (magnitude, magnitudes)
+        bound(l, *magnitude);
+    return LLVMBuildFCmp(unit->builder, LLVMRealOLT, l->greatest,
+                         og_real(unit->f64, OG_NARROW_LIMIT), "");
+}
+
+/* The workspace and the weights are aligned already. */
+static LLVMValueRef is_aligned(launcher *l, const og_gpu_variant *variant)
+{
+    og_unit *unit = l->unit;
+    LLVMValueRef bits = og_i64(unit, 0);
+    og_gpu_access_list accesses = og_gpu_accesses(unit->arena, variant->kernel);
+    og_each (access, accesses) {
+        og_buffer_kind kind = access->slot < l->step->buffers.count
+                                  ? l->step->buffers.items[access->slot]->kind
+                                  : OG_BUFFER_TEMPORARY;
+        if (!(access->index->loops & variant->vector->loops) ||
+            (kind != OG_BUFFER_INPUT && kind != OG_BUFFER_OUTPUT))
+            continue;
+        LLVMValueRef address =
+            LLVMBuildPtrToInt(unit->builder, slot_address(l, access->slot), unit->i64, "");
+        LLVMValueRef low =
+            og_and(unit, address, og_i64(unit, variant->lanes * og_dtype_bytes(access->dtype) - 1));
+        bits = LLVMBuildOr(unit->builder, bits, low, "");
+    }
+    return og_is_zero(unit, bits);
+}
+
+static LLVMValueRef parameter_value(launcher *l, const og_gpu_variant *variant,
+                                    og_gpu_parameter parameter)
+{
+    og_unit *unit = l->unit;
+    LLVMValueRef size = parameter.size ? og_host_size(l->host, parameter.size) : NULL;
+    switch (parameter.kind) {
+    case OG_GPU_SIZE: return size;
+    case OG_GPU_SHIFT: return og_call_runtime(unit, "og_cuda_shift", unit->i64, &size, 1);
+    case OG_GPU_MULTIPLIER:
+        return og_call_runtime(unit, "og_cuda_multiplier", unit->i64,
+                               (LLVMValueRef[]){size, og_integer(unit->i32, parameter.number)}, 2);
+    case OG_GPU_WORD: {
+        LLVMValueRef words =
+            og_call_runtime(unit, "og_cuda_words", unit->pointer, &l->host->call, 1);
+        return og_load(unit, unit->i64,
+                       og_element(unit, unit->i64, words, og_i64(unit, parameter.number)));
+    }
+    case OG_GPU_SLOT: break;
+    }
+    LLVMValueRef address = slot_address(l, parameter.number);
+    if (parameter.number >= variant->kernel->slots.count ||
+        !variant->kernel->slots.items[parameter.number].by_value)
+        return address;
+    int bytes = og_dtype_bytes(variant->kernel->slots.items[parameter.number].dtype);
+    LLVMValueRef bits =
+        og_load(unit, LLVMIntTypeInContext(unit->context, 8 * (unsigned)bytes), address);
+    return LLVMBuildZExt(unit->builder, bits, unit->i64, "");
+}
+
+static void put_word(launcher *l, size_t position, LLVMValueRef value)
+{
+    og_unit *unit = l->unit;
+    og_put(unit, og_element(unit, unit->i64, l->parameters, og_i64(unit, (int64_t)position)),
+           value);
+}
+
+static void launch(launcher *l, const og_gpu_variant *variant, LLVMValueRef first)
+{
+    og_unit *unit = l->unit;
+    og_emitter *emitter = &l->host->emitter;
+    int scope = og_open_scope(emitter);
+    og_for phases = {0};
+    if (variant->first)
+        og_provide(emitter, variant->first, first);
+    if (variant->phase) {
+        phases = og_begin_for(unit, og_i64(unit, 0), og_host_size(l->host, variant->phases), 1);
+        og_provide(emitter, variant->phase, phases.counter);
+    }
+    og_each (definition, variant->definitions)
+        og_provide(emitter, definition->symbol, og_host_size(l->host, definition->value));
+    for (int i = 0; i < variant->parameters.count; i++)
+        put_word(l, (size_t)i, parameter_value(l, variant, variant->parameters.items[i]));
+    LLVMValueRef arguments[] = {l->host->call, og_integer(unit->i32, variant->number),
+                                og_host_size(l->host, variant->blocks), l->parameters,
+                                og_integer(unit->i32, variant->parameters.count)};
+    og_host_try(l->host,
+                og_call_runtime(unit, "og_cuda_launch", unit->i32, arguments, OG_COUNT(arguments)));
+    if (variant->phase)
+        og_end_for(unit, &phases);
+    og_close_scope(emitter, scope);
+}
+
+/* Launches a variant if it applies. Then it goes to `done`, unless it has left some of its vector
+ * loop, in which case it sets `first` to where that begins. */
+static void try_variant(launcher *l, const og_gpu_variant *variant, LLVMValueRef narrow,
+                        LLVMValueRef first, LLVMBasicBlockRef done)
+{
+    og_unit *unit = l->unit;
+    LLVMValueRef applies =
+        LLVMBuildIsNotNull(unit->builder, og_host_size(l->host, variant->condition), "");
+    if (variant->narrow)
+        applies = og_and(unit, applies, narrow);
+    LLVMValueRef extent = NULL;
+    if (variant->vector) {
+        applies = og_and(unit, applies, is_aligned(l, variant));
+        if (variant->leaves_rest)
+            extent = og_host_size(l->host, og_loop_extent(variant->vector));
+    }
+    og_branch chosen = og_if(unit, applies);
+    launch(l, variant, NULL);
+    if (extent)
+        og_set(unit, first, og_and(unit, extent, og_i64(unit, -variant->lanes)));
+    else
+        LLVMBuildBr(unit->builder, done);
+    og_end_if(unit, &chosen);
+}
+
+void og_emit_launch(og_host *host, const og_step *step, og_gpu_variants variants,
+                    LLVMValueRef parameters)
+{
+    og_unit *unit = host->unit;
+    launcher l = {host, unit, step, parameters, {.arena = unit->arena}, NULL};
+    const og_gpu_variant *last = variants.items[variants.count - 1];
+    if (variants.count == 1) {
+        launch(&l, last, NULL);
+        return;
+    }
+    int scope = og_open_scope(&host->emitter);
+    LLVMValueRef narrow = fits_32_bits(&l, last->kernel), first = og_variable(unit, unit->i64);
+    LLVMBasicBlockRef done = og_new_block(unit, "launched");
+    og_set(unit, first, og_i64(unit, 0));
+    for (int i = 0; i < variants.count - 1; i++)
+        try_variant(&l, variants.items[i], narrow, first, done);
+    launch(&l, last, og_get(unit, first));
+    LLVMBuildBr(unit->builder, done);
+    LLVMPositionBuilderAtEnd(unit->builder, done);
+    og_close_scope(&host->emitter, scope);
+}
+
+#define WORD_OF(member) (offsetof(og_cuda_product, member) / sizeof(int64_t))
+
+static LLVMValueRef operand_address(launcher *l, const og_blas_product *product,
+                                    const og_blas_operand *operand)
+{
+    LLVMValueRef base = slot_address(l, operand->slot);
+    return og_element(l->unit, og_storage_type(l->unit, product->dtype), base,
+                      og_host_size(l->host, operand->offset));
+}
+
+LLVMValueRef og_emit_blas_call(og_host *host, const og_step *step, const og_blas_product *product,
+                               LLVMValueRef parameters)
+{
+    og_unit *unit = host->unit;
+    launcher l = {.host = host, .unit = unit, .step = step, .parameters = parameters};
+    put_word(&l, WORD_OF(a), operand_address(&l, product, &product->a));
+    put_word(&l, WORD_OF(b), operand_address(&l, product, &product->b));
+    put_word(&l, WORD_OF(c), slot_address(&l, product->c_slot));
+    put_word(&l, WORD_OF(type), og_i64(unit, product->dtype));
+    put_word(&l, WORD_OF(tf32), og_i64(unit, unit->options->target.tf32));
+    for (size_t axis = 0; axis < OG_CUDA_AXES; axis++) {
+        put_word(&l, WORD_OF(extents) + axis, og_host_size(host, product->extents[axis]));
+        put_word(&l, WORD_OF(a_strides) + axis, og_host_size(host, product->a.strides[axis]));
+        put_word(&l, WORD_OF(b_strides) + axis, og_host_size(host, product->b.strides[axis]));
+    }
+    og_host_try(host, og_call_runtime(unit, "og_cuda_multiply", unit->i32,
+                                      (LLVMValueRef[]){host->call, parameters}, 2));
+    LLVMValueRef done = og_element(unit, unit->i64, parameters, og_i64(unit, WORD_OF(done)));
+    return LLVMBuildIsNotNull(unit->builder, og_load(unit, unit->i64, done), "");
+}

@@ -1,0 +1,16 @@
+/* The host code that chooses among a kernel's variants and launches one. */
+#ifndef OG_CODEGEN_CUDA_LAUNCH_H
+#define OG_CODEGEN_CUDA_LAUNCH_H
+
+#include "codegen/cuda/blas.h"
+#include "codegen/host/host.h"
+
+/* `parameters` has room for OG_CUDA_MOST_PARAMETERS. */
+void og_emit_launch(og_host *host, const og_step *step, og_gpu_variants variants,
+                    LLVMValueRef parameters);
+
+/* Offers a product to cuBLAS. Gives an i1: whether that took it. */
+LLVMValueRef og_emit_blas_call(og_host *host, const og_step *step, const og_blas_product *product,
+                               LLVMValueRef parameters);
+
+#endif

@@ -1,9 +1,0 @@
-/* The C header of a library. */
-#ifndef OG_CODEGEN_HEADER_H
-#define OG_CODEGEN_HEADER_H
-
-#include "codegen/codegen.h"
-
-void og_print_header(og_text *out, const og_module *module, const og_codegen_options *options);
-
-#endif

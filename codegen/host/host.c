@@ -1,0 +1,344 @@
+#include "codegen/host/host.h"
+
+#include "codegen/host/mpi.h"
+#include "runtime/abi.h"
+
+/* LLVM's register allocator takes quadratic time over values that live across thousands of calls,
+ * so after this many steps all that the body knows is forgotten, or fetched again from the stack.
+ */
+enum { STEPS_REMEMBERED = 64 };
+
+static LLVMValueRef word_at(og_unit *unit, LLVMTypeRef type, LLVMValueRef array, int position)
+{
+    return og_element(unit, type, array, og_i64(unit, position));
+}
+
+static LLVMValueRef argument(og_host *host, int position)
+{
+    og_unit *unit = host->unit;
+    return og_load(unit, unit->pointer, word_at(unit, unit->pointer, host->arguments, position));
+}
+
+LLVMValueRef og_host_size(og_host *host, const og_expr *size)
+{
+    return og_emit_index(&host->emitter, size);
+}
+
+static void define_symbol(og_host *host, const og_expr *symbol, LLVMValueRef value)
+{
+    LLVMValueRef home = og_variable(host->unit, host->unit->i64);
+    og_set(host->unit, home, value);
+    *og_map_slot(&host->homes, &symbol->id, sizeof symbol->id) = home;
+}
+
+static LLVMValueRef fetch_symbol(og_emitter *e, const og_expr *symbol)
+{
+    const og_host *host = e->state;
+    return og_get(e->unit, og_map_find(&host->homes, &symbol->id, sizeof symbol->id));
+}
+
+static void start_afresh(og_host *host)
+{
+    og_unit *unit = host->unit;
+    LLVMValueRef *kept[] = {&host->call, &host->arguments, &host->workspace, &host->weights};
+    LLVMValueRef homes[OG_COUNT(kept)];
+    for (int i = 0; i < OG_COUNT(kept); i++) {
+        homes[i] = og_variable(unit, unit->pointer);
+        og_set(unit, homes[i], *kept[i]);
+    }
+    og_close_scope(&host->emitter, 0);
+    LLVMBasicBlockRef next = og_new_block(unit, "steps");
+    LLVMBuildBr(unit->builder, next);
+    LLVMPositionBuilderAtEnd(unit->builder, next);
+    for (int i = 0; i < OG_COUNT(kept); i++)
+        *kept[i] = og_get(unit, homes[i]);
+}
+
+LLVMValueRef og_buffer_address(og_host *host, const og_buffer *buffer)
+{
+    if (buffer->kind == OG_BUFFER_INPUT)
+        return argument(host, buffer->port);
+    if (buffer->kind == OG_BUFFER_OUTPUT)
+        return argument(host, host->output_arguments[buffer->port]);
+    LLVMValueRef base = buffer->kind == OG_BUFFER_WEIGHT ? host->weights : host->workspace;
+    return og_element(host->unit, host->unit->i8, base, og_host_size(host, buffer->offset));
+}
+
+void og_host_try(og_host *host, LLVMValueRef status)
+{
+    og_unit *unit = host->unit;
+    og_branch failed = og_if_rarely(unit, LLVMBuildIsNotNull(unit->builder, status, ""));
+    LLVMBuildRet(unit->builder, status);
+    og_end_if(unit, &failed);
+}
+
+static void fail(og_host *host, og_failure failure, const char *message, LLVMValueRef values)
+{
+    og_unit *unit = host->unit;
+    LLVMValueRef arguments[] = {host->call, og_integer(unit->i32, failure),
+                                og_string_constant(unit, message), values};
+    LLVMBuildRet(unit->builder, og_call_runtime(unit, "og_call_fail", unit->i32, arguments, 4));
+}
+
+static const char *with_place(og_arena *arena, og_span span, const char *message)
+{
+    return span.source ? og_format(arena, "%s: %s", og_span_place(arena, span), message) : message;
+}
+
+const char *og_fault_message(og_arena *arena, const og_program *program, int slot)
+{
+    return with_place(arena, program->faults.items[slot],
+                      "index {} is out of range for an axis of extent {}");
+}
+
+static void check_fault_among(og_host *host, og_value_list values)
+{
+    og_unit *unit = host->unit;
+    LLVMValueRef fault = host->emitter.fault, slot = NULL;
+    og_each (item, values) {
+        const og_value *value = *item;
+        if (value->kind != OG_VALUE_CHECKED)
+            continue;
+        slot = slot ? slot : og_load(unit, unit->i64, fault);
+        og_branch found =
+            og_if_rarely(unit, og_compare(unit, slot, LLVMIntEQ, og_i64(unit, value->slot + 1)));
+        fail(host, OG_FAILED_INDEX, og_fault_message(unit->arena, host->program, value->slot),
+             word_at(unit, unit->i64, fault, OG_FAULT_INDEX));
+        og_end_if(unit, &found);
+    }
+}
+
+void og_host_check_fault(og_host *host, const og_kernel *kernel)
+{
+    if (kernel->faults)
+        check_fault_among(host, og_kernel_values(host->unit->arena, kernel));
+}
+
+/* As og_host_size, for a size that nothing has bounded yet. */
+static LLVMValueRef checked_size(og_host *host, const og_expr *size, og_span span)
+{
+    og_unit *unit = host->unit;
+    og_emitter *e = &host->emitter;
+    e->overflowed = og_integer(unit->i1, false);
+    LLVMValueRef value = og_emit_index(e, size);
+    if (!LLVMIsNull(e->overflowed)) {
+        og_branch overflowed = og_if_rarely(unit, e->overflowed);
+        fail(host, OG_FAILED_SIZE,
+             with_place(unit->arena, span, "a size is too large: it overflows 64 bits"),
+             LLVMConstNull(unit->pointer));
+        og_end_if(unit, &overflowed);
+    }
+    e->overflowed = NULL;
+    return value;
+}
+
+static void emit_check(og_host *host, const og_check *check)
+{
+    og_unit *unit = host->unit;
+    LLVMValueRef holds = checked_size(host, check->holds, check->span);
+    og_branch failed = og_if_rarely(unit, LLVMBuildIsNull(unit->builder, holds, ""));
+    int scope = og_open_scope(&host->emitter);
+    for (int i = 0; i < OG_MAX_CHECK_VALUES && check->values[i]; i++)
+        og_put(unit, word_at(unit, unit->i64, host->reported, i),
+               og_host_size(host, check->values[i]));
+    fail(host, OG_FAILED_SIZE, with_place(unit->arena, check->span, check->message),
+         host->reported);
+    og_close_scope(&host->emitter, scope);
+    og_end_if(unit, &failed);
+}
+
+void og_load_generator(og_emitter *e, LLVMValueRef generator)
+{
+    og_unit *unit = e->unit;
+    e->seed = og_load(unit, unit->i64, generator);
+    e->call = og_load(unit, unit->i64, word_at(unit, unit->i64, generator, 1));
+}
+
+LLVMValueRef og_host_generator(og_host *host)
+{
+    return og_call_runtime(host->unit, "og_call_generator", host->unit->pointer, &host->call, 1);
+}
+
+static void emit_binding(og_host *host, const og_step *step)
+{
+    og_unit *unit = host->unit;
+    og_emitter *e = &host->emitter;
+    e->slots = OG_ARRAY(unit->arena, LLVMValueRef, step->buffers.count);
+    for (int i = 0; i < step->buffers.count; i++)
+        e->slots[i] = og_buffer_address(host, step->buffers.items[i]);
+    const og_value *value = og_expand_value(&host->program->values, step->value);
+    og_value_list parts = og_values_under(unit->arena, value);
+    int scope = og_open_scope(e); /* slots mean other buffers in other steps */
+    og_each (item, parts) {
+        const og_value *part = *item;
+        if (part->kind == OG_VALUE_ARGUMENT)
+            e->slots[part->slot] =
+                og_load(unit, og_storage_type(unit, part->dtype), e->slots[part->slot]);
+        else if (part->kind == OG_VALUE_APPLY && part->op == OG_RANDOM)
+            og_load_generator(e, og_host_generator(host));
+    }
+    LLVMValueRef bound = og_emit_value(e, value);
+    og_close_scope(e, scope);
+    define_symbol(host, step->symbol, bound);
+    check_fault_among(host, parts);
+}
+
+static void emit_reserve(og_host *host, const og_expr *bytes)
+{
+    og_unit *unit = host->unit;
+    LLVMValueRef workspace = og_variable(unit, unit->pointer);
+    LLVMValueRef arguments[] = {host->call, checked_size(host, bytes, host->program->graph->span),
+                                og_host_size(host, host->reserved), workspace};
+    og_host_try(host, og_call_runtime(unit, "og_call_reserve", unit->i32, arguments, 4));
+    host->workspace = og_get(unit, workspace);
+    host->reserved = bytes;
+}
+
+static void mark_step(og_host *host, int number)
+{
+    og_unit *unit = host->unit;
+    LLVMValueRef arguments[] = {host->call, og_integer(unit->i32, number)};
+    if (unit->options->profile)
+        og_call_runtime(unit, "og_call_mark", unit->void_type, arguments, 2);
+}
+
+static void emit_launch(og_host *host, const og_backend *backend, const og_step *step)
+{
+    og_unit *unit = host->unit;
+    if (!step->condition) {
+        backend->launch(host, step);
+        return;
+    }
+    og_branch due =
+        og_if(unit, LLVMBuildIsNotNull(unit->builder, og_host_size(host, step->condition), ""));
+    int scope = og_open_scope(&host->emitter);
+    backend->launch(host, step);
+    og_close_scope(&host->emitter, scope);
+    og_end_if(unit, &due);
+}
+
+static void emit_steps(og_host *host, const og_backend *backend, int begin, int end)
+{
+    for (int i = begin; i < end; i++) {
+        const og_step *step = &host->program->steps.items[i];
+        if (i % STEPS_REMEMBERED == STEPS_REMEMBERED - 1)
+            start_afresh(host);
+        mark_step(host, i);
+        switch (step->kind) {
+        case OG_STEP_KERNEL: emit_launch(host, backend, step); break;
+        case OG_STEP_CALL: backend->call(host, step); break;
+        case OG_STEP_BIND: emit_binding(host, step); break;
+        case OG_STEP_CHECK: emit_check(host, step->check); break;
+        case OG_STEP_RESERVE: emit_reserve(host, step->bytes); break;
+        }
+    }
+}
+
+/* Writes a port's extents, and for OG_MODE_PIECES its offsets and whole extents after them. */
+static void describe_port(og_host *host, const og_port *port, LLVMValueRef arrays, int position,
+                          og_mode mode)
+{
+    og_unit *unit = host->unit;
+    int rank = port->shape.rank;
+    if (rank == 0)
+        return;
+    LLVMValueRef array =
+        og_load(unit, unit->pointer, word_at(unit, unit->pointer, arrays, position));
+    og_branch wanted = og_if(unit, LLVMBuildIsNotNull(unit->builder, array, ""));
+    int scope = og_open_scope(&host->emitter);
+    for (int axis = 0; axis < rank; axis++) {
+        const og_expr *extent = port->shape.extents[axis];
+        const og_expr *row[] = {
+            extent, port->offsets ? port->offsets[axis] : og_int(host->emitter.exprs, 0),
+            port->offsets ? port->whole.extents[axis] : extent};
+        for (int i = 0; i < (mode == OG_MODE_PIECES ? 3 : 1); i++)
+            og_put(unit, word_at(unit, unit->i64, array, i * rank + axis),
+                   og_host_size(host, row[i]));
+    }
+    og_close_scope(&host->emitter, scope);
+    og_end_if(unit, &wanted);
+}
+
+static void answer_query(og_host *host, og_mode mode, LLVMValueRef result)
+{
+    og_unit *unit = host->unit;
+    const og_graph *graph = host->program->graph;
+    og_branch asked =
+        og_if_rarely(unit, og_compare(unit, host->mode, LLVMIntEQ, og_integer(unit->i32, mode)));
+    int scope = og_open_scope(&host->emitter), position = 0;
+    if (mode == OG_MODE_WORKSPACE) {
+        og_put(unit, result, checked_size(host, host->program->workspace_bytes, graph->span));
+    } else {
+        for (int i = 0; mode == OG_MODE_PIECES && i < graph->inputs.count; i++)
+            describe_port(host, &graph->inputs.items[i], result, position++, mode);
+        og_each (port, graph->outputs)
+            describe_port(host, port, result, position++, mode);
+    }
+    LLVMBuildRet(unit->builder, og_integer(unit->i32, OG_OK));
+    og_close_scope(&host->emitter, scope);
+    og_end_if(unit, &asked);
+}
+
+static void begin_body(og_host *host, LLVMValueRef sizes)
+{
+    og_unit *unit = host->unit;
+    og_emitter *e = &host->emitter;
+    const og_graph *graph = host->program->graph;
+    for (int i = 0; i < graph->sizes.count; i++)
+        define_symbol(host, graph->sizes.items[i],
+                      og_load(unit, unit->i64, word_at(unit, unit->i64, sizes, i)));
+    host->output_arguments = OG_ARRAY(unit->arena, int, graph->outputs.count);
+    for (int i = 0, next = graph->inputs.count; i < graph->outputs.count; i++) {
+        host->output_arguments[i] = next;
+        next += graph->outputs.items[i].partner < 0;
+    }
+    if (graph->rank)
+        define_symbol(host, graph->rank, og_emit_rank(host));
+    host->workspace = host->weights = LLVMConstNull(unit->pointer);
+    if (host->program->weight_bytes)
+        host->weights = og_call_runtime(unit, "og_call_weights", unit->pointer, &host->call, 1);
+    host->reserved = og_int(e->exprs, 0);
+    host->reported = og_stack_array(unit, unit->i64, OG_MAX_CHECK_VALUES);
+    e->fault = og_stack_array(unit, unit->i64, OG_FAULT_WORDS);
+    og_put(unit, e->fault, og_i64(unit, 0));
+}
+
+LLVMValueRef og_emit_host(og_unit *unit, og_program *program, const og_cpu *cpu,
+                          const og_backend *backend, void *state)
+{
+    LLVMTypeRef parameters[] = {unit->pointer, unit->i32, unit->pointer, unit->pointer,
+                                unit->pointer};
+    LLVMValueRef body = og_begin_function(
+        unit, og_format(unit->arena, "%s.body", program->graph->name),
+        LLVMFunctionType(unit->i32, parameters, OG_COUNT(parameters), false), cpu);
+    og_skip_optimising(unit, body);
+    og_host host = {
+        .unit = unit,
+        .program = program,
+        .cpu = cpu,
+        .state = state,
+        .homes.arena = unit->arena,
+        .emitter = og_emitter_new(unit, program->graph->exprs),
+        .call = LLVMGetParam(body, 0),
+        .mode = LLVMGetParam(body, 1),
+        .arguments = LLVMGetParam(body, 3),
+    };
+    host.emitter.fetch = fetch_symbol;
+    host.emitter.read = backend->read;
+    host.emitter.state = &host;
+    begin_body(&host, LLVMGetParam(body, 2));
+    if (backend->begin)
+        backend->begin(&host);
+
+    emit_steps(&host, backend, 0, program->sizing_steps);
+    answer_query(&host, OG_MODE_SHAPES, LLVMGetParam(body, 4));
+    answer_query(&host, OG_MODE_WORKSPACE, LLVMGetParam(body, 4));
+    answer_query(&host, OG_MODE_PIECES, LLVMGetParam(body, 4));
+    emit_steps(&host, backend, program->sizing_steps, program->steps.count);
+    mark_step(&host, -1);
+
+    if (backend->end)
+        backend->end(&host);
+    LLVMBuildRet(unit->builder, og_integer(unit->i32, OG_OK));
+    return body;
+}

@@ -1,0 +1,34 @@
+/* Vectors of any width, which LLVM splits into registers. One lane is a plain scalar. */
+#ifndef OG_CODEGEN_LLVM_LANES_H
+#define OG_CODEGEN_LLVM_LANES_H
+
+#include "codegen/llvm/unit.h"
+
+enum { OG_MAX_LANES = 512 };
+
+int og_lane_count(LLVMTypeRef type);
+LLVMTypeRef og_lane_type(LLVMTypeRef type);
+int og_lane_bytes(LLVMTypeRef type);
+LLVMTypeRef og_lanes_of(LLVMTypeRef element, int lanes);
+/* `element` in as many lanes as `value` has. */
+LLVMTypeRef og_shaped_like(LLVMTypeRef element, LLVMValueRef value);
+
+/* A value that is a vector already is returned as it is. */
+LLVMValueRef og_splat(og_unit *unit, LLVMValueRef value, int lanes);
+/* 0, 1, 2, ... */
+LLVMValueRef og_lane_numbers(LLVMTypeRef element, int lanes);
+
+/* Picks from the lanes of `a` and then `b`, which may be NULL. */
+LLVMValueRef og_shuffle(og_unit *unit, LLVMValueRef a, LLVMValueRef b, const int *picks, int count);
+/* Lanes first, first + step, ... */
+LLVMValueRef og_take_lanes(og_unit *unit, LLVMValueRef vector, int first, int step, int count);
+/* Vectors of one type, end to end. The result may have unspecified lanes after those. */
+LLVMValueRef og_join_lanes(og_unit *unit, const LLVMValueRef *vectors, int count);
+/* Lane 0 of each vector, then lane 1 of each, and so on. */
+LLVMValueRef og_interleave(og_unit *unit, const LLVMValueRef *vectors, int count);
+/* Transposes `count` vectors of `count` lanes, a power of two, in place. */
+void og_transpose_lanes(og_unit *unit, LLVMValueRef *rows, int count);
+
+LLVMValueRef og_any_lane(og_unit *unit, LLVMValueRef condition);
+
+#endif

@@ -1,0 +1,83 @@
+/* A fused graph: buffers, and the steps that the host takes in order. */
+#ifndef OG_IR_PROGRAM_PROGRAM_H
+#define OG_IR_PROGRAM_PROGRAM_H
+
+#include "ir/kernel/kernel.h"
+
+typedef enum og_buffer_kind {
+    OG_BUFFER_INPUT,     /* `port` of the inputs; an in-place name's buffer is this one */
+    OG_BUFFER_OUTPUT,    /* `port` of the outputs */
+    OG_BUFFER_WEIGHT,    /* `tensor`, at `offset` in the weights */
+    OG_BUFFER_TEMPORARY, /* at `offset` in the workspace */
+} og_buffer_kind;
+
+typedef struct og_buffer {
+    og_buffer_kind kind;
+    int id;
+    const char *name;
+    og_dtype dtype;
+    og_shape shape;
+    int port;
+    const og_tensor *tensor;
+    /* Set by `plan`: */
+    const og_expr *offset, *bytes;
+    int first_step, last_step; /* a temporary is live in these and between them */
+} og_buffer;
+
+typedef enum og_step_kind {
+    OG_STEP_KERNEL,  /* runs `kernel` with `buffers` in its slots */
+    OG_STEP_BIND,    /* the host sets `symbol` to `value`, whose slots are `buffers` */
+    OG_STEP_CHECK,   /* the host fails unless `check` holds */
+    OG_STEP_RESERVE, /* the workspace grows to `bytes`, and keeps its contents */
+    OG_STEP_CALL,    /* the runtime does `node` (TOP_INDICES, COLLECTIVE) from buffer 0 into 1 */
+} og_step_kind;
+
+typedef struct og_step {
+    og_step_kind kind;
+    OG_LIST(og_buffer *) buffers;
+    const og_kernel *kernel; /* shared by steps that differ only in their buffers */
+    const og_expr *symbol, *bytes;
+    const og_value *value;
+    const og_check *check;
+    const og_node *node;
+    OG_LIST(const og_node *) nodes; /* all that the step computes, for `explain` */
+    const og_expr *condition;       /* a kernel that runs only for some sizes; else NULL */
+    og_buffer *scratch;             /* a temporary for the kernel's schedule, or NULL */
+} og_step;
+
+/* Why `consumer` is not computed in the step that computes `producer`, for `explain`. */
+typedef struct og_refusal {
+    const og_node *producer, *consumer;
+    const char *reason;
+} og_refusal;
+
+typedef struct og_program {
+    og_graph *graph;
+    og_values values;
+    OG_LIST(og_buffer *) buffers;
+    OG_LIST(og_kernel *) kernels;
+    OG_LIST(og_step) steps;
+    /* The steps before this one give every size its value, and write only temporaries. */
+    int sizing_steps;
+    OG_LIST(og_span) faults; /* the source of each CHECKED value, by its slot */
+    OG_LIST(og_refusal) refusals;
+    /* Set by `plan`: */
+    const og_expr *workspace_bytes;
+    int64_t weight_bytes;
+} og_program;
+
+/* Buffers in the workspace and in the weights begin at multiples of this. */
+enum { OG_BUFFER_ALIGNMENT = 64 };
+
+/* A flat buffer of `count` elements, for a back end's schedule. */
+og_buffer *og_add_buffer(og_program *program, og_buffer_kind kind, const char *name, og_dtype dtype,
+                         const og_expr *count);
+
+/* False, with an error, if a pass has left the program unsound. */
+bool og_verify_program(const og_program *program, og_diags *diags);
+
+/* The `kernels` form of a dump. */
+void og_print_program(og_text *out, const og_program *program);
+void og_print_kernel(og_text *out, const og_step *step);
+
+#endif

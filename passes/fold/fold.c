@@ -1,0 +1,296 @@
+/* Removes dead code, and rebuilds the graph through the rules of the other fold files. */
+#include "ir/sharding/layout.h"
+#include "passes/fold/folder.h"
+#include "passes/passes.h"
+
+#include <string.h>
+
+typedef struct liveness {
+    bool *live; /* by id */
+    bool *used; /* by symbol number */
+    const int *bound_at;
+} liveness;
+
+static void mark_symbol(void *state, const og_expr *part)
+{
+    liveness *self = state;
+    if (part->kind != OG_EXPR_SYMBOL || self->bound_at[part->number] < 0)
+        return;
+    self->used[part->number] = true;
+    self->live[self->bound_at[part->number]] = true;
+}
+
+static void mark_expr(void *state, const og_expr *expr)
+{
+    og_expr_walk(expr, mark_symbol, state);
+}
+
+static void mark_shape(liveness *self, og_shape shape)
+{
+    for (int axis = 0; axis < shape.rank; axis++)
+        mark_expr(self, shape.extents[axis]);
+}
+
+static liveness find_live(const og_graph *graph)
+{
+    liveness self = {OG_ARRAY(graph->arena, bool, graph->nodes.count),
+                     OG_ARRAY(graph->arena, bool, og_exprs_symbol_count(graph->exprs)),
+                     og_timeline_of(graph).bound_at};
+    og_each (output, graph->outputs) {
+        self.live[output->node->id] = true;
+        mark_shape(&self, output->whole);
+    }
+    og_each (check, graph->checks) {
+        mark_expr(&self, check->holds);
+        for (int i = 0; i < OG_MAX_CHECK_VALUES && check->values[i]; i++)
+            mark_expr(&self, check->values[i]);
+    }
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        const og_node *node = graph->nodes.items[id];
+        if (!self.live[id])
+            continue;
+        for (int i = 0; i < node->operand_count; i++)
+            self.live[node->operands[i]->id] = true;
+        og_node_exprs(node, mark_expr, &self);
+    }
+    return self;
+}
+
+void og_remove_dead_code(og_graph *graph)
+{
+    liveness found = find_live(graph);
+    og_each (input, graph->inputs)
+        if (input->node && !found.live[input->node->id])
+            input->node = NULL;
+    int kept = 0;
+    og_each (binding, graph->bindings)
+        if (found.used[binding->symbol->number])
+            graph->bindings.items[kept++] = *binding;
+    graph->bindings.count = kept;
+    kept = 0;
+    og_each (node, graph->nodes) {
+        if (!found.live[(*node)->id])
+            continue;
+        (*node)->id = kept;
+        graph->nodes.items[kept++] = *node;
+    }
+    graph->nodes.count = kept;
+}
+
+/* Points the ports and bindings at `replacements`, which go by the ids of the nodes they had. */
+static void redirect(og_graph *graph, og_node *const *replacements)
+{
+    og_each (input, graph->inputs)
+        if (input->node)
+            input->node = replacements[input->node->id];
+    og_each (output, graph->outputs)
+        output->node = replacements[output->node->id];
+    og_each (binding, graph->bindings)
+        binding->node = replacements[binding->node->id];
+}
+
+typedef struct key {
+    int64_t *words;
+    int count;
+} key;
+
+static void add_expr(void *state, const og_expr *expr)
+{
+    key *self = state;
+    self->words[self->count++] = expr->id;
+}
+
+static bool commutes(og_op op)
+{
+    return op == OG_ADD || op == OG_MUL || op == OG_AND || op == OG_OR || op == OG_XOR ||
+           op == OG_EQUAL || op == OG_NOT_EQUAL;
+}
+
+/* Small tensors are told apart by their elements, and weights by their address. */
+static void add_data(key *self, const og_tensor *tensor)
+{
+    enum { MAX_COMPARED_BYTES = 256 };
+    int64_t bytes = og_tensor_count(tensor) * og_dtype_bytes(tensor->dtype);
+    if (bytes > MAX_COMPARED_BYTES) {
+        self->words[self->count++] = (int64_t)(intptr_t)tensor->data;
+    } else if (bytes > 0) {
+        memcpy(self->words + self->count, tensor->data, (size_t)bytes);
+        self->count += (int)(bytes + 7) / 8;
+    }
+}
+
+/* Two unseeded random ops differ in their streams, so they are never taken for one. */
+static void **slot_for(og_folder *folder, const og_node *node)
+{
+    enum { FIXED_WORDS = 9, ROOM = 128, FEW_OPERANDS = 8 };
+    const og_attributes *attributes = &node->attributes;
+    int64_t room[ROOM] = {0};
+    int64_t fixed[FIXED_WORDS] = {node->op | node->dtype << 8 | node->shape.rank << 16 |
+                                      attributes->combine << 24,
+                                  attributes->axis | (int64_t)attributes->axes << 8,
+                                  attributes->input,
+                                  (int64_t)attributes->value.bits,
+                                  (int64_t)attributes->random.seed,
+                                  (int64_t)attributes->random.stream * 16 + attributes->random.draw,
+                                  attributes->step,
+                                  attributes->dilation,
+                                  (int64_t)(intptr_t)attributes->exchange};
+    key self = {room, FIXED_WORDS};
+    if (node->operand_count > FEW_OPERANDS)
+        self.words = OG_ARRAY(folder->graph->arena, int64_t, ROOM + node->operand_count);
+    memcpy(self.words, fixed, sizeof fixed);
+    bool swapped = commutes(node->op) && node->operands[0]->id > node->operands[1]->id;
+    for (int i = 0; i < node->operand_count; i++)
+        self.words[self.count++] = node->operands[swapped ? 1 - i : i]->id;
+    og_node_exprs(node, add_expr, &self);
+    for (int axis = 0; attributes->order && axis < node->shape.rank; axis++)
+        self.words[self.count++] = attributes->order[axis];
+    if (node->op == OG_DATA)
+        add_data(&self, attributes->tensor);
+    return og_map_slot(&folder->built, self.words, (size_t)self.count * sizeof *self.words);
+}
+
+static bool follows_contraction(const og_folder *folder, const og_node *node)
+{
+    bool contracted = node->op == OG_CONTRACT;
+    if (node->op == OG_RESHAPE || og_transpose_passes(node->op))
+        for (int i = 0; i < node->operand_count; i++)
+            contracted |= folder->facts.items[node->operands[i]->id].contracted;
+    return contracted;
+}
+
+og_node *og_keep_node(og_folder *folder, og_node model)
+{
+    void **slot = slot_for(folder, &model);
+    if (!*slot) {
+        model.span = folder->span;
+        model.name = NULL;
+        *slot = og_graph_add(folder->graph, &model);
+        OG_PUSH(folder->graph->arena, folder->facts,
+                (og_fold_facts){NULL, follows_contraction(folder, &model)});
+    }
+    return *slot;
+}
+
+og_node *og_fold_node(og_folder *folder, og_node model)
+{
+    static og_node *(*const rules[])(og_folder *, const og_node *) = {
+        og_simplify_arithmetic, og_simplify_movement, og_fold_constants, og_sink_transpose};
+    if (model.op != OG_INPUT && model.op != OG_COLLECTIVE) {
+        for (int i = 0; i < OG_COUNT(rules); i++) {
+            og_node *simpler = rules[i](folder, &model);
+            if (simpler)
+                return simpler;
+        }
+    }
+    return og_keep_node(folder, model);
+}
+
+og_node *og_fold_fill(og_folder *folder, og_scalar value, og_shape shape)
+{
+    return og_keep_node(folder, (og_node){OG_FILL, value.dtype, shape, .attributes.value = value});
+}
+
+og_node *og_fold_view(og_folder *folder, og_op op, og_node *x, og_shape shape)
+{
+    return og_fold_node(folder, (og_node){op, x->dtype, shape, &x, .operand_count = 1});
+}
+
+og_node *og_fold_transpose(og_folder *folder, og_node *x, const int *order)
+{
+    const og_expr *extents[OG_MAX_RANK];
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        extents[axis] = x->shape.extents[order[axis]];
+    return og_fold_node(
+        folder,
+        (og_node){
+            OG_TRANSPOSE, x->dtype, {x->shape.rank, extents}, &x, 1, .attributes.order = order});
+}
+
+static bool *find_transposes_ahead(const og_graph *graph)
+{
+    bool *ahead = OG_ARRAY(graph->arena, bool, graph->nodes.count);
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        const og_node *node = graph->nodes.items[id];
+        if (node->op == OG_TRANSPOSE || (ahead[id] && og_transpose_passes(node->op)))
+            for (int i = 0; i < node->operand_count; i++)
+                ahead[node->operands[i]->id] = true;
+    }
+    return ahead;
+}
+
+/* A call of a prelude op is many nodes at one place, and gets each remark once. */
+static void record_remark(og_folder *folder, og_map *said, const og_node *old)
+{
+    og_graph *graph = folder->graph;
+    if (!folder->remark || og_ops[old->op].op_class == OG_SOURCE)
+        return;
+    intptr_t place[] = {(intptr_t)old->span.source, old->span.begin, old->span.end,
+                        (intptr_t)folder->remark};
+    void **slot = og_map_slot(said, place, sizeof place);
+    if (*slot)
+        return;
+    *slot = graph;
+    const char *message = og_format(graph->arena, "%s %s", og_ops[old->op].name, folder->remark);
+    OG_PUSH(graph->arena, graph->remarks, (og_diag){OG_SEVERITY_NOTE, old->span, message});
+}
+
+static void simplify(og_graph *graph)
+{
+    /* Enough to fold every small constant of a model, in a fraction of a second. */
+    enum { EVALUATION_STEPS = 1 << 22 };
+    og_arena *arena = graph->arena;
+    og_folder folder = {graph, graph->exprs, {.arena = arena}, .steps_left = EVALUATION_STEPS};
+    og_map said = {.arena = arena};
+    const bool *ahead = find_transposes_ahead(graph);
+    int count = graph->nodes.count;
+    og_node **old = graph->nodes.items, **replacements = OG_ARRAY(arena, og_node *, count);
+    memset(&graph->nodes, 0, sizeof graph->nodes);
+    for (int id = 0; id < count; id++) {
+        og_node model = *old[id], **operands = OG_ARRAY(arena, og_node *, model.operand_count);
+        for (int i = 0; i < model.operand_count; i++)
+            operands[i] = replacements[model.operands[i]->id];
+        model.operands = operands;
+        folder.span = model.span;
+        folder.meets_transpose = ahead[id];
+        folder.remark = NULL;
+        int first_new = graph->nodes.count;
+        og_node *node = replacements[id] = og_fold_node(&folder, model);
+        if (!folder.remark && node->id < first_new && node->op == model.op)
+            folder.remark = "repeats an earlier one, and shares its result";
+        node->name = node->name ? node->name : model.name;
+        record_remark(&folder, &said, old[id]);
+    }
+    redirect(graph, replacements);
+    og_exprs_take_overflow(graph->exprs);
+}
+
+static void drop_layouts(og_graph *graph)
+{
+    og_node **replacements = OG_ARRAY(graph->arena, og_node *, graph->nodes.count);
+    og_each (entry, graph->nodes) {
+        og_node *node = *entry, **operands = (og_node **)node->operands;
+        for (int i = 0; i < node->operand_count; i++)
+            operands[i] = replacements[operands[i]->id];
+        node->layout = NULL;
+        replacements[node->id] = node->op == OG_TO_GLOBAL ? operands[0] : node;
+    }
+    redirect(graph, replacements);
+    og_each (input, graph->inputs)
+        input->layout = NULL;
+    og_each (output, graph->outputs)
+        output->layout = NULL;
+}
+
+bool og_fold(og_graph *graph, const og_pass_options *options)
+{
+    if (options->single_process)
+        drop_layouts(graph);
+    og_remove_dead_code(graph);
+    /* Simplifying could change what is communicated, so `shard` does it afterwards, on pieces. */
+    if (options->optimise && (graph->rank || !og_is_global(graph))) {
+        simplify(graph);
+        og_remove_dead_code(graph);
+    }
+    return true;
+}

@@ -1,0 +1,174 @@
+/* Composes and cancels views, and drops movements that move nothing. */
+#include "passes/fold/folder.h"
+
+static bool slices_nothing(const og_node *slice)
+{
+    for (int axis = 0; axis < slice->shape.rank; axis++)
+        if (!og_expr_is(slice->attributes.starts[axis], 0) ||
+            !og_expr_is(slice->attributes.steps[axis], 1))
+            return false;
+    return true;
+}
+
+/* Whether the axes that are longer than 1 keep their order, and so the elements do too. */
+static bool keeps_order(const og_node *transpose)
+{
+    int last = -1;
+    for (int axis = 0; axis < transpose->shape.rank; axis++) {
+        if (og_expr_is(transpose->shape.extents[axis], 1))
+            continue;
+        if (transpose->attributes.order[axis] < last)
+            return false;
+        last = transpose->attributes.order[axis];
+    }
+    return true;
+}
+
+static og_node *simplify_transpose(og_folder *folder, const og_node *node)
+{
+    og_node *x = node->operands[0];
+    if (keeps_order(node))
+        return og_fold_view(folder, OG_RESHAPE, x, node->shape);
+    if (x->op != OG_TRANSPOSE)
+        return NULL;
+    int order[OG_MAX_RANK];
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        order[axis] = x->attributes.order[node->attributes.order[axis]];
+    folder->remark = "is joined with the one before it";
+    return og_fold_transpose(folder, x->operands[0], order);
+}
+
+typedef struct region {
+    const og_expr *starts[OG_MAX_RANK], *steps[OG_MAX_RANK], *extents[OG_MAX_RANK];
+} region;
+
+static og_node *take(og_folder *folder, og_node *x, const region *part)
+{
+    return og_fold_node(folder,
+                        (og_node){OG_SLICE,
+                                  x->dtype,
+                                  {x->shape.rank, part->extents},
+                                  &x,
+                                  1,
+                                  .attributes = {.starts = part->starts, .steps = part->steps}});
+}
+
+static og_node *slice_of_slice(og_folder *folder, const og_node *inner, region *part)
+{
+    enum { MAX_WEIGHT = 64, MAX_STEP = 1 << 30 };
+    og_exprs *pool = folder->pool;
+    og_exprs_take_overflow(pool);
+    for (int axis = 0; axis < inner->shape.rank; axis++) {
+        const og_expr *step = inner->attributes.steps[axis];
+        part->starts[axis] = og_expr_add(pool, inner->attributes.starts[axis],
+                                         og_expr_mul(pool, part->starts[axis], step));
+        step = part->steps[axis] = og_expr_mul(pool, part->steps[axis], step);
+        if (part->starts[axis]->weight > MAX_WEIGHT || step->min < -MAX_STEP ||
+            step->max > MAX_STEP)
+            return NULL;
+    }
+    return og_exprs_take_overflow(pool) ? NULL : take(folder, inner->operands[0], part);
+}
+
+/* Slices what was broadcast instead, where it was not stretched. */
+static og_node *slice_of_broadcast(og_folder *folder, const og_node *slice, const region *part)
+{
+    og_node *x = slice->operands[0]->operands[0];
+    int added = slice->shape.rank - x->shape.rank;
+    region own;
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        bool stretched = og_expr_is(x->shape.extents[axis], 1);
+        own.starts[axis] = stretched ? og_int(folder->pool, 0) : part->starts[added + axis];
+        own.steps[axis] = stretched ? x->shape.extents[axis] : part->steps[added + axis];
+        own.extents[axis] = stretched ? x->shape.extents[axis] : part->extents[added + axis];
+    }
+    return og_fold_view(folder, OG_BROADCAST, take(folder, x, &own), slice->shape);
+}
+
+/* Slices one part of a concatenation, if the slice lies within it. */
+static og_node *slice_of_concat(og_folder *folder, const og_node *concat, region *part)
+{
+    enum { MAX_PARTS = 16 };
+    og_exprs *pool = folder->pool;
+    int axis = concat->attributes.axis;
+    if (!og_expr_is(part->steps[axis], 1) || concat->operand_count > MAX_PARTS)
+        return NULL;
+    for (int i = 0; i < concat->operand_count && part->starts[axis]->min >= 0; i++) {
+        const og_expr *length = concat->operands[i]->shape.extents[axis];
+        const og_expr *end = og_expr_add(pool, part->starts[axis], part->extents[axis]);
+        if (og_expr_is(og_expr_at_most(pool, end, length), 1))
+            return take(folder, concat->operands[i], part);
+        part->starts[axis] = og_expr_sub(pool, part->starts[axis], length);
+    }
+    return NULL;
+}
+
+static og_node *simplify_slice(og_folder *folder, const og_node *node)
+{
+    og_node *x = node->operands[0];
+    if (og_same_shape(x->shape, node->shape) && slices_nothing(node))
+        return x;
+    region part = {0};
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        part.starts[axis] = node->attributes.starts[axis];
+        part.steps[axis] = node->attributes.steps[axis];
+        part.extents[axis] = node->shape.extents[axis];
+    }
+    if (x->op == OG_SLICE)
+        return slice_of_slice(folder, x, &part);
+    if (x->op == OG_BROADCAST)
+        return slice_of_broadcast(folder, node, &part);
+    return x->op == OG_CONCAT ? slice_of_concat(folder, x, &part) : NULL;
+}
+
+static og_node *drop_empty_parts(og_folder *folder, const og_node *node)
+{
+    og_node shorter = *node,
+            **parts = OG_ARRAY(folder->graph->arena, og_node *, node->operand_count);
+    shorter.operands = parts;
+    shorter.operand_count = 0;
+    for (int i = 0; i < node->operand_count; i++)
+        if (!og_expr_is(node->operands[i]->shape.extents[node->attributes.axis], 0))
+            parts[shorter.operand_count++] = node->operands[i];
+    if (shorter.operand_count == 1)
+        return og_same_shape(parts[0]->shape, node->shape) ? parts[0] : NULL;
+    bool dropped = shorter.operand_count != node->operand_count && shorter.operand_count != 0;
+    return dropped ? og_fold_node(folder, shorter) : NULL;
+}
+
+/* A float sum is left alone, since it starts from +0.0 and so changes -0.0. */
+static og_node *reduce_single_elements(og_folder *folder, const og_node *node)
+{
+    og_node *x = node->operands[0];
+    if (node->attributes.combine == OG_ADD && og_dtype_is(node->dtype, OG_FLOATING))
+        return NULL;
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        if (node->attributes.axes >> axis & 1 && !og_expr_is(x->shape.extents[axis], 1))
+            return NULL;
+    return og_fold_view(folder, OG_RESHAPE, x, node->shape);
+}
+
+og_node *og_simplify_movement(og_folder *folder, const og_node *node)
+{
+    og_node *x = node->operand_count ? node->operands[0] : NULL;
+    if (!x)
+        return NULL;
+    switch ((int)node->op) {
+    case OG_RESHAPE:
+    case OG_BROADCAST:
+        if (og_same_shape(x->shape, node->shape))
+            return x;
+        return x->op == node->op ? og_fold_view(folder, node->op, x->operands[0], node->shape)
+                                 : NULL;
+    case OG_TRANSPOSE: return simplify_transpose(folder, node);
+    case OG_SLICE: return simplify_slice(folder, node);
+    case OG_CONCAT: return drop_empty_parts(folder, node);
+    case OG_REDUCE: return reduce_single_elements(folder, node);
+    case OG_PAD: return og_same_shape(x->shape, node->shape) ? x : NULL;
+    case OG_UPDATE:
+        if (og_same_shape(node->operands[1]->shape, node->shape))
+            return node->operands[1];
+        return og_static_count(node->operands[1]->shape) == 0 ? x : NULL;
+    default: return NULL;
+    }
+}

@@ -1,0 +1,120 @@
+/* Moves transposes later, until they meet their inverses.
+ *
+ * A convolution is a contraction with its channels last, between two transposes. Carrying the
+ * second through the activations, pools and residual sums cancels it against the next layer's
+ * first, and lets those ops be the contraction's epilogue. Any other transpose moves only if
+ * another lies ahead, since a kernel can read through it where it is. */
+#include "passes/fold/folder.h"
+
+#include <string.h>
+
+bool og_transpose_passes(og_op op)
+{
+    return og_is_elementwise(op) || op == OG_PAD || op == OG_WINDOW || op == OG_SLICE ||
+           op == OG_CONCAT || op == OG_REDUCE;
+}
+
+static bool has_order(const og_node *x, const int *order)
+{
+    return x->op == OG_TRANSPOSE &&
+           memcmp(x->attributes.order, order, (size_t)x->shape.rank * sizeof *order) == 0;
+}
+
+static bool is_free_to_transpose(const og_node *x, const int *order)
+{
+    return x->shape.rank == 0 || x->op == OG_BROADCAST || x->is_constant || x->op == OG_FILL ||
+           has_order(x, order);
+}
+
+/* The tensor that `order` transposes into x. */
+static og_node *untranspose(og_folder *folder, og_node *x, const int *order)
+{
+    int rank = x->shape.rank, inverse[OG_MAX_RANK];
+    if (rank == 0)
+        return x;
+    if (has_order(x, order))
+        return x->operands[0];
+    const og_expr *extents[OG_MAX_RANK], *own[OG_MAX_RANK];
+    for (int axis = 0; axis < rank; axis++) {
+        inverse[order[axis]] = axis;
+        extents[order[axis]] = x->shape.extents[axis];
+    }
+    if (x->op != OG_BROADCAST)
+        return og_fold_transpose(folder, x, inverse);
+    og_node *small = x->operands[0];
+    int added = rank - small->shape.rank;
+    for (int axis = 0; axis < rank; axis++)
+        own[axis] = axis < added ? og_int(folder->pool, 1) : small->shape.extents[axis - added];
+    small = og_fold_view(folder, OG_RESHAPE, small, (og_shape){rank, own});
+    return og_fold_view(folder, OG_BROADCAST, og_fold_transpose(folder, small, inverse),
+                        (og_shape){rank, extents});
+}
+
+/* The order that is worth carrying past this node, or NULL. */
+static const og_node *choose_transpose(const og_folder *folder, const og_node *node)
+{
+    for (int i = 0; i < node->operand_count; i++) {
+        const og_node *x = node->operands[i];
+        if (x->op != OG_TRANSPOSE || x->is_constant)
+            continue;
+        bool contracted = folder->facts.items[x->operands[0]->id].contracted, all_free = true;
+        for (int j = 0; j < node->operand_count && all_free; j++)
+            all_free = is_free_to_transpose(node->operands[j], x->attributes.order);
+        /* Transposing another operand as well pays only if a whole chain of them then cancels. */
+        if (all_free ? contracted || folder->meets_transpose
+                     : contracted && folder->meets_transpose)
+            return x;
+        if (node->op == OG_CONCAT)
+            break;
+    }
+    return NULL;
+}
+
+/* What is left of `order` when the axes in `dropped`, counted after it, are reduced away. */
+static og_axis_set reduce_order(const int *order, int rank, og_axis_set dropped, int *reduced)
+{
+    og_axis_set inner = 0;
+    for (int axis = 0; axis < rank; axis++)
+        inner |= (dropped >> axis & 1) << order[axis];
+    for (int axis = 0, kept = 0; axis < rank; axis++)
+        if (!(dropped >> axis & 1))
+            reduced[kept++] = order[axis] - __builtin_popcount(inner & ((1U << order[axis]) - 1));
+    return inner;
+}
+
+og_node *og_sink_transpose(og_folder *folder, const og_node *node)
+{
+    const og_node *transpose =
+        og_transpose_passes(node->op) ? choose_transpose(folder, node) : NULL;
+    if (!transpose)
+        return NULL;
+    const int *before = transpose->attributes.order;
+    int rank = transpose->shape.rank, after[OG_MAX_RANK];
+    og_node inner = *node,
+            **operands = OG_ARRAY(folder->graph->arena, og_node *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++)
+        operands[i] = untranspose(folder, node->operands[i], before);
+    inner.operands = operands;
+
+    for (int axis = 0; axis < OG_MAX_RANK; axis++)
+        after[axis] = axis < rank ? before[axis] : axis; /* a window's new axis stays last */
+    if (node->op == OG_REDUCE)
+        inner.attributes.axes = reduce_order(before, rank, node->attributes.axes, after);
+    if (node->op == OG_WINDOW || node->op == OG_CONCAT)
+        inner.attributes.axis = before[node->attributes.axis];
+    const og_expr *extents[OG_MAX_RANK], *starts[OG_MAX_RANK], *steps[OG_MAX_RANK];
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        extents[after[axis]] = node->shape.extents[axis];
+        starts[after[axis]] = node->attributes.starts ? node->attributes.starts[axis] : NULL;
+        steps[after[axis]] = node->attributes.steps ? node->attributes.steps[axis] : NULL;
+    }
+    inner.shape.extents = extents;
+    inner.attributes.starts = node->attributes.starts ? starts : NULL;
+    inner.attributes.steps = node->attributes.steps ? steps : NULL;
+
+    /* The rebuilt op is not offered to this rule again: it could go back and forth between two
+     * operands that are transposed differently. */
+    og_node *result = og_fold_transpose(folder, og_keep_node(folder, inner), after);
+    folder->remark = "is done before the transpose of its operand";
+    return result;
+}

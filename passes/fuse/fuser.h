@@ -1,0 +1,135 @@
+/* The state that the parts of the `fuse` pass share.
+ *
+ * First some nodes are made roots; every other node is recomputed wherever it is used. Each root
+ * then joins a group, or starts one, and a group becomes a kernel. A root is stored only if it is
+ * read from outside its group. */
+#ifndef OG_PASSES_FUSE_FUSER_H
+#define OG_PASSES_FUSE_FUSER_H
+
+#include "ir/program/program.h"
+
+/* A matrix product's loops are its result's axes and one more. */
+enum { OG_MAX_DOMAIN = OG_MAX_RANK + 1 };
+
+/* Sizes come first, so that the host can give them alone, and then whatever else the host needs,
+ * so that every check is made before an output is written. */
+typedef enum og_phase { OG_PHASE_SIZES, OG_PHASE_HOST, OG_PHASE_REST } og_phase;
+
+typedef struct og_group og_group;
+
+/* One thing that a group computes. Until a group becomes a kernel, its loops are numbered by
+ * their place in its domain, and its slots are the ids of buffers. */
+typedef struct og_member {
+    const og_node *node; /* NULL for a copy */
+    og_buffer *buffer;
+    const og_expr *position;
+    const og_value *value;
+    bool per_row; /* not for each point of the domain, but once the reduced axes are done */
+} og_member;
+
+typedef struct og_read {
+    const og_node *node;
+    const og_expr *position;
+} og_read;
+
+typedef OG_LIST(og_read) og_read_list;
+typedef OG_LIST(const og_node *) og_node_list;
+
+struct og_group {
+    og_step step; /* complete, unless it is a kernel's */
+    og_kernel_kind kind;
+    int rank;
+    const og_expr *extents[OG_MAX_DOMAIN]; /* none is the constant 1 */
+    og_axis_set reduced;
+    OG_LIST(og_member) members;
+    og_read_list reads;
+    og_node_list nodes;
+    int size;
+    int order;     /* groups run by rising order */
+    bool pinned;   /* something relies on that order, so it cannot be put off */
+    bool closed;   /* nothing may join */
+    bool dropped;  /* there turned out to be nothing to do */
+    og_group *now; /* the group that has absorbed this one */
+};
+
+typedef struct og_node_facts {
+    og_phase phase;
+    bool is_root;
+    bool overwrites; /* starts as a copy of operand 0, of which only part is then written */
+    bool unrolled;   /* a reduction so short that it is an expression like any other */
+    bool piecewise;  /* a concatenation so wide that several groups each write some of it */
+    int size;        /* of the expression that computes it from buffers */
+    int fault;       /* its place in the program's list, plus 1 */
+    og_buffer *buffer;
+    og_group *group, *copy;
+    og_member member;
+    bool stored;
+    OG_LIST(og_group *) readers;
+} og_node_facts;
+
+typedef struct og_fuser {
+    og_graph *graph;
+    og_arena *arena;
+    og_exprs *exprs;
+    og_program *program;
+    og_values *values;
+    bool optimise;
+    og_node_facts *facts; /* by node id */
+    OG_LIST(og_buffer *) buffers;
+    OG_LIST(og_buffer *) homes; /* by buffer id: itself, or the buffer that stands in for it */
+    OG_LIST(og_group *) groups;
+    og_map patterns; /* of constant tables of indices */
+    int next_order;
+    int barrier;      /* groups up to this order ran before the host's latest step */
+    int sizing_order; /* groups up to this order compute sizes */
+} og_fuser;
+
+/* Sets every node's phase, size, is_root, overwrites and unrolled. */
+void og_choose_roots(og_fuser *fuser);
+
+/* Turns a node, down to the buffers that it reads, into a value. */
+typedef struct og_lowering {
+    og_fuser *fuser;
+    og_group *const *inside; /* the groups whose members are at hand without a load */
+    int inside_count;
+    const og_node *misread; /* a member that was wanted at another position than its own */
+    og_read_list reads;
+    og_node_list nodes;
+    og_map done;
+} og_lowering;
+
+/* Reads a root from its buffer, and computes any other node. */
+const og_value *og_lower(og_lowering *lowering, const og_node *node, const og_expr *const *index);
+
+/* What a gather's index is at every point, if that is known to be in [0, extent); else NULL. */
+const og_expr *og_index_in_range(og_fuser *fuser, const og_value *pick, const og_expr *extent);
+/* A predicate on such integers as a condition; else NULL. */
+const og_expr *og_index_comparison(og_exprs *pool, og_op op, const og_value *x, const og_value *y);
+/* The ops and the constant tables that those can see through. */
+bool og_is_index_arithmetic(og_op op);
+bool og_is_regular_table(og_fuser *fuser, const og_tensor *table);
+
+/* The loops that a root runs; `extents` has room for OG_MAX_DOMAIN. */
+og_shape og_domain_of(const og_fuser *fuser, const og_node *root, const og_expr **extents,
+                      og_axis_set *reduced);
+/* Computes a root at one point of its domain. */
+og_member og_lower_root(og_lowering *lowering, const og_node *root, const og_expr *const *index);
+/* Where each part of a concatenation begins, and then where the last ends. */
+const og_expr **og_part_starts(og_fuser *fuser, const og_node *concat);
+/* Its value at an index that is within `count` parts from `first` on. */
+const og_value *og_lower_parts(og_lowering *lowering, const og_node *concat,
+                               const og_expr *const *starts, int first, int count,
+                               const og_expr *const *index);
+
+og_buffer *og_new_buffer(og_fuser *fuser, og_buffer_kind kind, const og_node *like);
+og_group *og_current_group(og_group *group);
+
+/* Each of these adds to the end of the program, or to a group that is already there. */
+void og_place_root(og_fuser *fuser, const og_node *root);
+og_group *og_place_copy(og_fuser *fuser, const og_node *node, og_buffer *to);
+void og_place_binding(og_fuser *fuser, og_binding binding);
+
+/* Turns the groups into the program's steps. */
+void og_write_steps(og_fuser *fuser);
+
+#endif

@@ -1,0 +1,353 @@
+/* Decides which nodes are computed once, and which again by each of their users. */
+#include "passes/fuse/fuser.h"
+
+enum {
+    /* In vector instructions. Recomputing this much costs less than a store and a load would. */
+    CHEAP_WITH_A_LOAD = 2,
+    CHEAP_WITHOUT_LOADS = 12,
+    /* LLVM's time grows faster than a basic block does, so a long chain is cut into pieces. */
+    LARGEST_EXPRESSION = 400,
+    RUN_TIME_STEP_SIZE = 20,
+    /* An axis this short is written out by a CPU's schedule, so its elements share their work. */
+    SHORT_AXIS = 4,
+    /* Each read through a gather by positions has its own code for the edges. */
+    MOST_PLACES = 9,
+    SHORTEST_TURNED = 16,
+    LONGEST_NESTED_REDUCTION = 16,
+};
+
+/* How a node is used, and what it takes to compute one element of it from buffers. */
+typedef struct {
+    int users;
+    int places; /* at which one element of a user reads it, through views */
+    /* The node where all its uses meet again through elementwise ops, as the two in a relu do; else
+     * itself. However many users it has, it is computed once each time that node is. */
+    const og_node *sink;
+    bool counted; /* a user has taken its cost on behalf of their sink */
+    int depth;
+    bool repeated;   /* some user reads each element many times */
+    bool multiplied; /* a contraction reads it */
+    bool reduced;    /* a reduction reads it, perhaps through elementwise ops */
+    int cost, loads;
+    bool uniform;  /* the same everywhere and made without loads, so done ahead of any loop */
+    bool is_index; /* made from positions and sizes alone, so a gather by it is a view */
+    bool reads_in_place;
+} usage;
+
+typedef struct {
+    og_fuser *fuser;
+    og_node **bound; /* by symbol number */
+    og_phase phase;
+} phaser;
+
+static void need_by(og_fuser *fuser, const og_node *node, og_phase phase)
+{
+    if (phase < fuser->facts[node->id].phase)
+        fuser->facts[node->id].phase = phase;
+}
+
+static void need_symbol(void *state, const og_expr *part)
+{
+    phaser *p = state;
+    if (part->kind == OG_EXPR_SYMBOL && p->bound[part->number])
+        need_by(p->fuser, p->bound[part->number], p->phase);
+}
+
+static void need_symbols(void *state, const og_expr *expr)
+{
+    og_expr_walk(expr, need_symbol, state);
+}
+
+static void need_shape(phaser *p, og_shape shape)
+{
+    p->phase = OG_PHASE_SIZES;
+    for (int axis = 0; axis < shape.rank; axis++)
+        need_symbols(p, shape.extents[axis]);
+}
+
+static void choose_phases(og_fuser *fuser)
+{
+    const og_graph *graph = fuser->graph;
+    phaser p = {fuser, OG_ARRAY(fuser->arena, og_node *, og_exprs_symbol_count(fuser->exprs)), 0};
+    for (int i = 0; i < graph->nodes.count; i++)
+        fuser->facts[i].phase = OG_PHASE_REST;
+    og_each (binding, graph->bindings) {
+        p.bound[binding->symbol->number] = binding->node;
+        need_by(fuser, binding->node, OG_PHASE_HOST);
+    }
+    og_each (port, graph->outputs) {
+        need_shape(&p, port->shape);
+        need_shape(&p, port->whole);
+    }
+    for (int i = graph->nodes.count - 1; i >= 0; i--) {
+        const og_node *node = graph->nodes.items[i];
+        og_phase phase = fuser->facts[i].phase;
+        need_shape(&p, node->shape);
+        p.phase = phase;
+        og_node_exprs(node, need_symbols, &p);
+        for (int k = 0; k < node->operand_count; k++)
+            need_by(fuser, node->operands[k], phase);
+    }
+}
+
+static bool is_source(const og_node *node)
+{
+    return og_ops[node->op].op_class == OG_SOURCE;
+}
+
+/* Whether a broadcast only stretches a short last axis, such as a pixel's channels. */
+static bool stretches_little(const og_node *node)
+{
+    og_shape from = node->operands[0]->shape, to = node->shape;
+    for (int axis = 0; axis + 1 < to.rank; axis++) {
+        int own = axis - (to.rank - from.rank);
+        if (own < 0 ? !og_expr_is(to.extents[axis], 1) : from.extents[own] != to.extents[axis])
+            return false;
+    }
+    const og_expr *last = to.extents[to.rank - 1];
+    return og_expr_is_constant(last) && last->constant <= SHORT_AXIS;
+}
+
+/* Whether a node reads each element of one of its operands many times. */
+static bool repeats(const og_node *node, int operand)
+{
+    if (node->op == OG_BROADCAST)
+        return node->shape.rank > 0 && !stretches_little(node);
+    if (og_is_elementwise(node->op))
+        return node->operands[operand]->shape.rank < node->shape.rank;
+    return node->op == OG_WINDOW || (node->op == OG_GATHER && operand == 0);
+}
+
+/* Whether a node brings a long axis to the end. That is fast only in tiles, which guards rule out.
+ */
+static bool turns(const og_node *node)
+{
+    int last = node->shape.rank - 1;
+    if (node->op != OG_TRANSPOSE || node->attributes.order[last] == last)
+        return false;
+    return node->shape.extents[last]->min >= SHORTEST_TURNED &&
+           node->operands[0]->shape.extents[last]->max >= SHORTEST_TURNED;
+}
+
+/* Whether a node wants an operand in memory, however cheap it is. */
+static bool wants_stored(const og_node *node, const og_node *operand)
+{
+    if (node->op == OG_PAD)
+        return turns(operand);
+    return (node->op == OG_TOP_INDICES || node->op == OG_COLLECTIVE) && !is_source(operand);
+}
+
+static int capped(int a, int b)
+{
+    return a + b > 1000000 ? 1000000 : a + b;
+}
+
+static int places_read(const og_node *node, const usage *use)
+{
+    if (og_ops[node->op].op_class != OG_VIEW || use->places == 0)
+        return 1;
+    int64_t length = node->op == OG_WINDOW ? node->shape.extents[node->shape.rank - 1]->max : 1;
+    return use->places * (int)(length < MOST_PLACES + 1 ? length : MOST_PLACES + 1);
+}
+
+static void count_uses(og_fuser *fuser, usage *uses)
+{
+    const og_graph *graph = fuser->graph;
+    og_each (binding, graph->bindings)
+        uses[binding->node->id] = (usage){.users = 1, .sink = binding->node};
+    for (int i = graph->nodes.count - 1; i >= 0; i--) {
+        const og_node *node = graph->nodes.items[i];
+        bool is_view = og_ops[node->op].op_class == OG_VIEW;
+        if (!uses[i].sink || fuser->facts[i].is_root)
+            uses[i].sink = node;
+        for (int k = 0; k < node->operand_count; k++) {
+            const og_node *operand = node->operands[k];
+            usage *use = &uses[operand->id];
+            bool in_step = og_is_elementwise(node->op) && operand->shape.rank == node->shape.rank;
+            use->sink =
+                in_step && (!use->sink || use->sink == uses[i].sink) ? uses[i].sink : operand;
+            /* A view is free, so its users count as users of what it shows. */
+            if (k == 0 || operand != node->operands[k - 1])
+                use->users += is_view && uses[i].users > 1 ? 2 : 1;
+            use->places = capped(use->places, places_read(node, &uses[i]));
+            use->multiplied |=
+                node->op == OG_MATMUL || node->op == OG_CONTRACT || (is_view && uses[i].multiplied);
+            use->reduced |= node->op == OG_REDUCE || (in_step && uses[i].reduced);
+            use->repeated |= repeats(node, k) || (is_view && uses[i].repeated);
+            fuser->facts[operand->id].is_root |= wants_stored(node, operand);
+        }
+    }
+}
+
+static bool patches(const og_node *node)
+{
+    return node->op == OG_UPDATE || node->op == OG_SCATTER;
+}
+
+static void mark_outputs(og_fuser *fuser)
+{
+    og_each (port, fuser->graph->outputs) {
+        fuser->facts[port->node->id].is_root |= !is_source(port->node);
+        if (port->partner < 0)
+            continue;
+        const og_node *base = port->node;
+        while (patches(base))
+            base = base->operands[0];
+        if (base->op != OG_INPUT || base->attributes.input != port->partner)
+            continue;
+        for (const og_node *link = port->node; link != base; link = link->operands[0])
+            fuser->facts[link->id].is_root = fuser->facts[link->id].overwrites = true;
+    }
+}
+
+/* The terms of a reduction that is worth writing out, such as a dot product in 3-D; else 0. If its
+ * operand has other users, as in a softmax, they are better served by a kernel with stages. A
+ * kernel has one set of inner loops, so a longer one is written out if that lets it join another.
+ */
+static int terms_to_unroll(const og_fuser *fuser, const usage *uses, const og_node *node)
+{
+    if (node->op != OG_REDUCE || !fuser->optimise || uses[node->operands[0]->id].users > 1)
+        return 0;
+    int64_t terms = 1, most = uses[node->id].reduced ? LONGEST_NESTED_REDUCTION : SHORT_AXIS;
+    og_shape shape = node->operands[0]->shape;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        const og_expr *extent = shape.extents[axis];
+        if (!(node->attributes.axes >> axis & 1))
+            continue;
+        if (!og_expr_is_constant(extent) || extent->constant > most || terms > most)
+            return 0;
+        terms *= extent->constant;
+    }
+    int64_t size = terms * fuser->facts[node->operands[0]->id].size;
+    return terms <= SHORT_AXIS || (terms <= most && size <= LARGEST_EXPRESSION) ? (int)terms : 0;
+}
+
+static bool is_index(og_fuser *fuser, const usage *uses, const og_node *node)
+{
+    if (node->op == OG_DATA)
+        return og_is_regular_table(fuser, node->attributes.tensor);
+    bool is = node->op == OG_IOTA || node->op == OG_SIZE || node->op == OG_FILL ||
+              og_ops[node->op].op_class == OG_VIEW || og_is_index_arithmetic(node->op);
+    for (int k = 0; k < node->operand_count; k++) {
+        const og_node *operand = node->operands[k];
+        is &= uses[operand->id].is_index && !fuser->facts[operand->id].is_root &&
+              operand->op != OG_DATA;
+    }
+    return is && og_dtype_is(node->dtype, OG_SIGNED);
+}
+
+/* A view is free to run, but a step that is known only at the call takes code to work out. */
+static int index_size(const og_node *node)
+{
+    int size = 0;
+    for (int axis = 0; node->op == OG_SLICE && axis < node->shape.rank; axis++)
+        size += og_expr_is_constant(node->attributes.steps[axis]) ? 0 : RUN_TIME_STEP_SIZE;
+    return size;
+}
+
+static void measure(og_fuser *fuser, usage *uses, const og_node *node)
+{
+    usage *use = &uses[node->id];
+    og_node_facts *facts = &fuser->facts[node->id];
+    bool in_place =
+        node->op == OG_INPUT && fuser->graph->inputs.items[node->attributes.input].partner >= 0;
+    bool in_memory = (node->op == OG_INPUT || node->op == OG_DATA) && node->shape.rank > 0;
+    og_op_class op_class = og_ops[node->op].op_class;
+    use->loads = in_memory || in_place;
+    use->reads_in_place = in_place;
+    use->uniform = !use->loads && node->op != OG_IOTA && op_class != OG_MOVEMENT;
+    use->is_index = is_index(fuser, uses, node);
+    bool is_view =
+        node->op == OG_GATHER && uses[node->operands[1]->id].is_index && use->places <= MOST_PLACES;
+    use->cost = is_view                       ? 0
+                : op_class == OG_MOVEMENT     ? node->operand_count
+                : og_is_elementwise(node->op) ? og_op_cost(node->op, node->dtype)
+                                              : 0;
+    facts->size = use->cost + 1 + index_size(node);
+    for (int k = 0; k < node->operand_count; k++) {
+        const og_node *operand = node->operands[k];
+        usage *part = &uses[operand->id];
+        if (k > 0 && operand == node->operands[k - 1])
+            continue;
+        if (fuser->facts[operand->id].is_root) {
+            use->loads++;
+            use->uniform = false;
+            facts->size++;
+            continue;
+        }
+        if (is_view && k == 1) {
+            facts->size = capped(facts->size, fuser->facts[operand->id].size);
+            continue;
+        }
+        use->uniform &= part->uniform;
+        use->reads_in_place |= part->reads_in_place;
+        use->depth = part->depth < use->depth ? use->depth : part->depth + 1;
+        if (part->counted)
+            continue;
+        part->counted = part->sink != operand && !is_source(operand);
+        use->loads = capped(use->loads, part->loads);
+        use->cost = capped(use->cost, part->uniform ? 0 : part->cost);
+        facts->size = capped(facts->size, fuser->facts[operand->id].size);
+    }
+    /* What is stretched is small, and so in the cache. */
+    if (node->op == OG_BROADCAST && repeats(node, 0)) {
+        use->cost = capped(use->cost, use->loads);
+        use->loads = 0;
+    }
+    int terms = terms_to_unroll(fuser, uses, node);
+    facts->unrolled = terms > 0;
+    if (facts->unrolled) {
+        use->cost = terms * capped(use->cost, use->loads + 1);
+        facts->size *= terms;
+    }
+}
+
+static bool is_cheap(const usage *use)
+{
+    return use->loads == 0 ? use->cost <= CHEAP_WITHOUT_LOADS
+                           : use->loads == 1 && use->cost <= CHEAP_WITH_A_LOAD;
+}
+
+static bool should_be_root(const og_fuser *fuser, const usage *use, const og_node *node)
+{
+    og_op_class op_class = og_ops[node->op].op_class;
+    if (op_class == OG_SOURCE)
+        return false;
+    if ((op_class == OG_REDUCTION && !fuser->facts[node->id].unrolled) || op_class == OG_EXCHANGE)
+        return true;
+    if (fuser->facts[node->id].size > LARGEST_EXPRESSION || use->depth > LARGEST_EXPRESSION)
+        return node->op != OG_BROADCAST && node->op != OG_WINDOW;
+    if (op_class == OG_VIEW)
+        return false;
+    if (!fuser->optimise)
+        return true;
+    if (use->uniform)
+        return false;
+    /* A contraction is fast on plain loads, and converts as it packs them. */
+    if (use->multiplied)
+        return !(node->op == OG_CAST && use->cost == 1);
+    if (use->sink != node) /* the place to cut a long chain is where its branches part */
+        return use->users > 1 && fuser->facts[node->id].size > LARGEST_EXPRESSION / 2;
+    return (use->users > 1 || use->repeated) && !is_cheap(use);
+}
+
+void og_choose_roots(og_fuser *fuser)
+{
+    usage *uses = OG_ARRAY(fuser->arena, usage, fuser->graph->nodes.count);
+    choose_phases(fuser);
+    mark_outputs(fuser);
+    count_uses(fuser, uses);
+    og_each (item, fuser->graph->nodes) {
+        const og_node *node = *item;
+        og_node_facts *facts = &fuser->facts[node->id];
+        facts->overwrites |= node->op == OG_SCATTER;
+        /* What is written over an in-place name must first be read out of it. */
+        for (int k = 1; facts->overwrites && k < node->operand_count; k++) {
+            const og_node *operand = node->operands[k];
+            if (uses[operand->id].reads_in_place && !is_source(operand))
+                fuser->facts[operand->id].is_root = true;
+        }
+        measure(fuser, uses, node);
+        facts->is_root |= should_be_root(fuser, &uses[node->id], node);
+    }
+}

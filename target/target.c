@@ -1,0 +1,121 @@
+#include "target/target.h"
+
+#include "runtime/abi.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Best first within an architecture. */
+static const og_cpu cpus[] = {
+    {"x86-64-v4", OG_X86_64, "x86-64-v4", "-prefer-256-bit", "icelake-server", OG_CPU_X86_64_V4, 64,
+     32, true},
+    {"x86-64-v3", OG_X86_64, "x86-64-v3", "", "skylake", OG_CPU_X86_64_V3, 32, 16, false},
+    {"aarch64", OG_AARCH64, "generic", "+neon", "generic", OG_CPU_BASELINE, 16, 32, false},
+};
+
+static const char *const triples[] = {
+    [OG_X86_64] = "x86_64-unknown-linux-gnu",
+    [OG_AARCH64] = "aarch64-unknown-linux-gnu",
+};
+
+enum { OLDEST_SM = 75 };
+
+/* NULL if it is too old. By features, since a virtual machine may report an old name. */
+static const char *native_cpu(void)
+{
+#ifdef __x86_64__
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+        !__builtin_cpu_supports("bmi2"))
+        return NULL;
+    bool v4 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+              __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512dq") &&
+              __builtin_cpu_supports("avx512vl");
+    return v4 ? "x86-64-v4" : "x86-64-v3";
+#else
+    return "aarch64";
+#endif
+}
+
+/* A GPU's host only works out sizes, so it gets the instructions that most machines have. */
+static const char *gpu_host_cpu(void)
+{
+#ifdef __x86_64__
+    return "x86-64-v3";
+#else
+    return "aarch64";
+#endif
+}
+
+static bool is_word(const char *text, size_t length, const char *word)
+{
+    return strlen(word) == length && memcmp(text, word, length) == 0;
+}
+
+static bool refuse(const char *text, og_diags *diags)
+{
+    return og_error(diags, OG_NOWHERE,
+                    "unknown target '%s'; the targets are native, x86-64-v3, x86-64-v4, "
+                    "x86-64-v3,x86-64-v4 (chosen at run time), aarch64, cuda and cuda:sm_NN",
+                    text);
+}
+
+static bool parse_cpus(const char *text, og_target *target, og_diags *diags)
+{
+    bool listed[OG_COUNT(cpus)] = {false};
+    for (const char *item = text;; item++) {
+        size_t length = strcspn(item, ",");
+        int row = 0;
+        while (row < OG_COUNT(cpus) && !is_word(item, length, cpus[row].name))
+            row++;
+        if (row == OG_COUNT(cpus))
+            return refuse(text, diags);
+        listed[row] = true;
+        item += length;
+        if (*item == '\0')
+            break;
+    }
+    for (int row = 0; row < OG_COUNT(cpus); row++) {
+        if (!listed[row])
+            continue;
+        if (target->variant_count && cpus[row].architecture != target->architecture)
+            return og_error(diags, OG_NOWHERE, "one library cannot hold code for both %s and %s",
+                            target->variants[0].name, cpus[row].name);
+        target->architecture = cpus[row].architecture;
+        target->variants[target->variant_count++] = cpus[row];
+    }
+    target->triple = triples[target->architecture];
+    return true;
+}
+
+/* cuda[:sm_NN][:tf32] */
+static bool parse_cuda(const char *text, og_target *target, og_diags *diags)
+{
+    const char *rest = text + strlen("cuda");
+    if (strncmp(rest, ":sm_", 4) == 0) {
+        rest += 4;
+        size_t digits = strspn(rest, "0123456789");
+        if (digits < 2 || digits > 3)
+            return refuse(text, diags);
+        target->sm = (int)strtol(rest, NULL, 10);
+        rest += digits;
+        if (target->sm < OLDEST_SM)
+            return og_error(diags, OG_NOWHERE, "sm_%d is too old: the cuda target needs sm_%d",
+                            target->sm, OLDEST_SM);
+    }
+    target->cuda = true;
+    target->tf32 = strcmp(rest, ":tf32") == 0;
+    return *rest && !target->tf32 ? refuse(text, diags) : parse_cpus(gpu_host_cpu(), target, diags);
+}
+
+bool og_parse_target(const char *text, og_target *target, og_diags *diags)
+{
+    *target = (og_target){0};
+    if (strncmp(text, "cuda", 4) == 0)
+        return parse_cuda(text, target, diags);
+    if (strcmp(text, "native") == 0 && !(text = native_cpu()))
+        return og_error(
+            diags, OG_NOWHERE,
+            "this processor lacks AVX2 and FMA (x86-64-v3), which generated code needs; "
+            "--target x86-64-v3 compiles for another machine");
+    return parse_cpus(text, target, diags);
+}

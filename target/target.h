@@ -1,0 +1,34 @@
+/* The machines that we compile for. LLVM cannot be asked about them safely, so this is a table. */
+#ifndef OG_TARGET_TARGET_H
+#define OG_TARGET_TARGET_H
+
+#include "support/diag.h"
+
+typedef enum og_architecture { OG_X86_64, OG_AARCH64 } og_architecture;
+
+/* One instruction set of a CPU. */
+typedef struct og_cpu {
+    const char *name;
+    og_architecture architecture;
+    const char *llvm_cpu, *llvm_features, *llvm_tuning;
+    int level; /* the og_cpu_level that the runtime must find */
+    int vector_bytes, vector_registers;
+    bool has_mask_registers;
+} og_cpu;
+
+enum { OG_MAX_VARIANTS = 2 };
+
+typedef struct og_target {
+    og_architecture architecture; /* of the host code */
+    const char *triple;
+    og_cpu variants[OG_MAX_VARIANTS]; /* best first; the library picks at run time */
+    int variant_count;
+    bool cuda;
+    int sm;    /* with `cuda`, the GPU to assemble for as well, such as 90; else 0 */
+    bool tf32; /* with `cuda`, matrix products may use TF32 */
+} og_target;
+
+/* Reads the value of --target. */
+bool og_parse_target(const char *text, og_target *target, og_diags *diags);
+
+#endif

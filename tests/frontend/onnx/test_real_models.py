@@ -1,0 +1,74 @@
+"""Published models, each compiled once and run at several sizes against ONNX Runtime.
+
+Two of them must first be exported by PyTorch, so they run only if OPGRAPH_EXPORTED_MODELS is set.
+"""
+
+import os
+import runpy
+
+import numpy as np
+import onnxruntime
+import pytest
+from harness import ROOT
+from harness.examples import run_example
+
+model_path = runpy.run_path(ROOT / "bench/models_fetch.py")["model_path"]
+
+exported = pytest.mark.skipif(
+    not os.environ.get("OPGRAPH_EXPORTED_MODELS"), reason="OPGRAPH_EXPORTED_MODELS is not set"
+)
+
+
+@pytest.fixture
+def minilm():
+    try:
+        return model_path("minilm")
+    except OSError as error:
+        pytest.skip(f"MiniLM cannot be downloaded: {error}")
+
+
+def sentences(rng, batch, length):
+    ids = rng.integers(0, 30522, (batch, length))
+    mask = np.arange(length) < rng.integers(1, length + 1, (batch, 1))
+    return {"input_ids": ids, "attention_mask": mask.astype(np.int64), "token_type_ids": ids % 2}
+
+
+def compare(opgraph, path, feeds):
+    graph = opgraph.build(path).open()[path.stem]
+    session = onnxruntime.InferenceSession(path)
+    for feed in feeds:
+        (got,), (want,) = graph(**feed).values(), session.run(None, feed)
+        assert got.shape == want.shape
+        assert np.abs(got - want).max() <= 1e-4 * np.abs(want).max()
+
+
+def test_minilm(opgraph, rng, minilm):
+    sizes = [(1, 1), (1, 16), (3, 37), (2, 128)]
+    compare(opgraph, minilm, [sentences(rng, *size) for size in sizes])
+
+
+def test_the_example_embeds_sentences(opgraph, minilm):
+    (opgraph.folder / "minilm.onnx").symlink_to(minilm)
+    printed = [
+        float(line.split()[0]) for line in run_example(opgraph, "embed_sentences").splitlines()
+    ]
+    session, embeddings = onnxruntime.InferenceSession(minilm), []
+    for line in (opgraph.folder / "sentences.txt").read_text().splitlines():
+        ids = np.array([line.partition("#")[0].split()], np.int64)
+        feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        mean = session.run(None, feed)[0][0].mean(0)
+        embeddings.append(mean / np.linalg.norm(mean))
+    assert np.allclose(printed, np.array(embeddings) @ embeddings[0], atol=0.006)
+
+
+@exported
+def test_resnet18(opgraph, rng):
+    feeds = [{"image": rng.standard_normal((n, 3, 224, 224), np.float32)} for n in (1, 2, 5)]
+    compare(opgraph, model_path("resnet18"), feeds)
+
+
+@exported
+def test_distilgpt2(opgraph, rng):
+    sizes = [(1, 1), (1, 16), (3, 37), (2, 128)]
+    feeds = [{"input_ids": rng.integers(0, 50257, size)} for size in sizes]
+    compare(opgraph, model_path("distilgpt2"), feeds)
