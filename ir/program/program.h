@@ -42,7 +42,9 @@ typedef struct og_step {
     const og_node *node;
     OG_LIST(const og_node *) nodes; /* all that the step computes, for `explain` */
     const og_expr *condition;       /* a kernel that runs only for some sizes; else NULL */
-    og_buffer *scratch;             /* a temporary for the kernel's schedule, or NULL */
+    /* Set by `schedule`, for a kernel: */
+    const struct og_schedule *schedule;
+    og_buffer *scratch; /* a temporary that the schedule needs, or NULL */
 } og_step;
 
 /* Why `consumer` is not computed in the step that computes `producer`, for `explain`. */
