@@ -1,10 +1,7 @@
-#include "codegen/cpu/cpu.h"
-#include "codegen/cuda/cuda.h"
+#include "codegen/codegen.h"
 
-void og_schedule_program(og_program *program, const void *target)
-{
-    (((const og_target *)target)->cuda ? og_schedule_cuda : og_schedule_cpu)(program, target);
-}
+#include "codegen/cuda/cuda.h"
+#include "codegen/package/interface.h"
 
 bool og_emit_code(og_module *module, const og_codegen_options *options, og_code_form form,
                   og_text *out)

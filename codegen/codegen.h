@@ -15,10 +15,6 @@ typedef struct og_codegen_options {
     bool profile;          /* the body reports the start of each step: see og_call_mark */
 } og_codegen_options;
 
-/* For og_pass_options: gives steps the scratch space and the weight layouts that the schedules
- * of `target`, an og_target, need. */
-void og_schedule_program(og_program *program, const void *target);
-
 typedef enum og_code_form { OG_CODE_OBJECT, OG_CODE_LLVM, OG_CODE_ASM, OG_CODE_PTX } og_code_form;
 
 /* Appends the code of all the module's graphs. An object refers to the runtime and the weights. */

@@ -1,6 +1,7 @@
 #include "driver/pipeline.h"
 
 #include "ir/graph/verify.h"
+#include "ir/schedule/schedule.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -14,11 +15,12 @@ static const struct {
     const char *name;
     bool (*run)(og_graph *graph, const og_pass_options *options);
 } pipeline[OG_PASS_COUNT] = {
-    {"infer", NULL},          /* the front end; after: every value has a type */
-    {"fold", og_fold},        /* after: no simplification applies */
-    {"shard", og_shard},      /* after: every value is one rank's piece */
-    {"fuse", og_fuse},        /* after: every op belongs to a kernel */
-    {"plan", og_plan_memory}, /* after: every temporary has an offset */
+    {"infer", NULL},                   /* the front end; after: every value has a type */
+    {"fold", og_fold},                 /* after: no simplification applies */
+    {"shard", og_shard},               /* after: every value is one rank's piece */
+    {"fuse", og_fuse},                 /* after: every op belongs to a kernel */
+    {"schedule", og_schedule_kernels}, /* after: every kernel has its loops, lanes and tasks */
+    {"plan", og_plan_memory},          /* after: every temporary has an offset */
 };
 
 const char *og_pass_name(og_pass pass)
@@ -34,9 +36,7 @@ og_compilation *og_new_compilation(const char *path, const char *target, og_diag
         .path = path,
         .target_name = target ? target : "native",
         .frontend = {.module = &compilation->module},
-        .passes = {.optimise = true,
-                   .schedule = og_schedule_program,
-                   .target = &compilation->codegen.target},
+        .passes = {.optimise = true, .target = &compilation->codegen.target},
         .codegen = {.prefix = ""},
     };
     return og_parse_target(compilation->target_name, &compilation->codegen.target, diags)
@@ -90,7 +90,8 @@ static bool verify(og_compilation *compilation, og_pass pass)
     og_diags *diags = compilation->module.diags;
     og_each (graph, compilation->module.graphs) {
         const og_program *program = (*graph)->program;
-        if (!og_verify_graph(*graph, diags) || (program && !og_verify_program(program, diags))) {
+        if (!og_verify_graph(*graph, diags) || (program && !og_verify_program(program, diags)) ||
+            (pass == OG_PASS_SCHEDULE && !og_verify_schedules(program, diags))) {
             og_note(diags, OG_NOWHERE, "the IR is invalid after '%s', which is a bug in opgraph",
                     og_pass_name(pass));
             return false;

@@ -12,6 +12,7 @@ typedef enum og_pass {
     OG_PASS_FOLD,
     OG_PASS_SHARD,
     OG_PASS_FUSE,
+    OG_PASS_SCHEDULE,
     OG_PASS_PLAN
 } og_pass;
 enum { OG_PASS_COUNT = OG_PASS_PLAN + 1 };

@@ -3,13 +3,12 @@
 #define OG_PASSES_PASSES_H
 
 #include "ir/graph/graph.h"
+#include "target/target.h"
 
 typedef struct og_pass_options {
     bool optimise;       /* false for -O0: no optional folding, and no fusion */
     bool single_process; /* run a graph with placements whole, as if it had none */
-    /* The back end's say in `schedule`, which may be NULL: see codegen/codegen.h. */
-    void (*schedule)(struct og_program *program, const void *target);
-    const void *target;
+    const og_target *target;
 } og_pass_options;
 
 /* After: no node is dead and, when optimising, no two are equal and no simplification applies. */
@@ -22,7 +21,11 @@ bool og_shard(og_graph *graph, const og_pass_options *options);
 /* After: graph->program computes the outputs. */
 bool og_fuse(og_graph *graph, const og_pass_options *options);
 
-/* After: the back end has asked for its scratch space, every temporary and weight has an offset,
+/* After: every kernel has a schedule for the target, and the scratch and packed weights it needs.
+ */
+bool og_schedule_kernels(og_graph *graph, const og_pass_options *options);
+
+/* After: every temporary and weight has an offset,
  * and temporaries share bytes only if no step runs while both are live. */
 bool og_plan_memory(og_graph *graph, const og_pass_options *options);
 

@@ -9,7 +9,17 @@ enum { OG_MAX_THREADS = 1024 };
 /* One call of a graph, in progress. */
 typedef struct og_call og_call;
 
-typedef enum og_cpu_level { OG_CPU_BASELINE, OG_CPU_X86_64_V3, OG_CPU_X86_64_V4 } og_cpu_level;
+/* Objects hold these bits, so none may change. */
+typedef enum og_cpu_feature {
+    OG_CPU_AVX2 = 1 << 0,   /* all of x86-64-v3 */
+    OG_CPU_AVX512 = 1 << 1, /* all of x86-64-v4 */
+    OG_CPU_AVX_VNNI = 1 << 2,
+    OG_CPU_AVX512_VNNI = 1 << 3,
+    OG_CPU_AVX512_BF16 = 1 << 4,
+    OG_CPU_NEON = 1 << 5,
+    OG_CPU_DOTPROD = 1 << 6,
+    OG_CPU_I8MM = 1 << 7,
+} og_cpu_feature;
 
 /* Why a body gives up. The runtime turns it into a status. */
 typedef enum og_failure { OG_FAILED_SIZE, OG_FAILED_INDEX } og_failure;
@@ -42,7 +52,7 @@ enum { OG_STATE_BYTES = 64 };
 typedef struct og_graph_code {
     og_graph_descriptor descriptor;
     og_body_fn *bodies[2]; /* best first; the second may be NULL */
-    int32_t levels[2];     /* the og_cpu_level that each needs */
+    uint32_t needs[2];     /* the og_cpu_feature bits that each uses */
     /* Gives the inputs' extents that are neither constants nor named sizes, by their position
      * among those. NULL if there are none. */
     int64_t (*combined_extent)(const int64_t *sizes, int64_t position);

@@ -4,19 +4,31 @@
 
 #include <inttypes.h>
 
+/* Of the first in a set. */
+static const char *feature_name(uint32_t features)
+{
+    static const char names[][28] = {"x86-64-v3 (AVX2 and FMA)",
+                                     "x86-64-v4 (AVX-512)",
+                                     "AVX-VNNI",
+                                     "AVX-512 VNNI",
+                                     "AVX-512 BF16",
+                                     "Neon",
+                                     "Arm's dot products",
+                                     "Arm's 8-bit matrix products"};
+    return names[__builtin_ctz(features)];
+}
+
 static og_status choose_body(og_call *call)
 {
     const og_graph_code *code = call->code;
-    int level = og_machine_level();
-    int choice = level < code->levels[0] && code->bodies[1];
+    uint32_t absent = ~og_machine_features();
+    int choice = (code->needs[0] & absent) && code->bodies[1];
     call->body = code->bodies[choice];
-    if (level >= code->levels[choice])
+    if (!(code->needs[choice] & absent))
         return OG_OK;
     return og_record_error(call->context, OG_ERROR_CPU,
                            "%s was compiled for %s, which this processor lacks",
-                           code->descriptor.name,
-                           code->levels[choice] == OG_CPU_X86_64_V4 ? "x86-64-v4 (AVX-512)"
-                                                                    : "x86-64-v3 (AVX2 and FMA)");
+                           code->descriptor.name, feature_name(code->needs[choice] & absent));
 }
 
 static og_status check_sizes(og_call *call)

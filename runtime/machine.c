@@ -1,5 +1,7 @@
 #include "runtime/machine.h"
 
+#include "runtime/cpu_features.h"
+
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
@@ -8,52 +10,15 @@
 #include <string.h>
 #include <unistd.h>
 
-#ifdef __x86_64__
-#include <cpuid.h>
-
-static bool has_all(unsigned found, unsigned wanted)
-{
-    return (found & wanted) == wanted;
-}
-
-/* By features, since a virtual machine may report an old name with new features. */
-static og_cpu_level detect_level(void)
-{
-    const unsigned basic = bit_SSE3 | bit_SSSE3 | bit_FMA | bit_SSE4_1 | bit_SSE4_2 | bit_MOVBE |
-                           bit_POPCNT | bit_OSXSAVE | bit_AVX | bit_F16C;
-    const unsigned avx512 = bit_AVX512F | bit_AVX512DQ | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL;
-    const unsigned ymm_state = 0x06, zmm_state = 0xe6;
-    unsigned a, b, c, d, saved_state, extended;
-
-    /* A hypervisor takes microseconds over each cpuid. XSAVE implies leaves up to 13. */
-    __cpuid(1, a, b, c, d);
-    if (!has_all(c, basic))
-        return OG_CPU_BASELINE;
-    __asm__("xgetbv" : "=a"(saved_state), "=d"(d) : "c"(0));
-    __cpuid_count(7, 0, a, extended, c, d);
-    __cpuid(0x80000001, a, b, c, d);
-    if (!has_all(saved_state, ymm_state) || !has_all(extended, bit_BMI | bit_AVX2 | bit_BMI2) ||
-        !has_all(c, bit_LZCNT))
-        return OG_CPU_BASELINE;
-    return has_all(saved_state, zmm_state) && has_all(extended, avx512) ? OG_CPU_X86_64_V4
-                                                                        : OG_CPU_X86_64_V3;
-}
-#else
-static og_cpu_level detect_level(void)
-{
-    return OG_CPU_BASELINE;
-}
-#endif
-
-og_cpu_level og_machine_level(void)
+uint32_t og_machine_features(void)
 {
     static atomic_int known = -1;
-    int level = atomic_load_explicit(&known, memory_order_relaxed);
-    if (level < 0) {
-        level = detect_level();
-        atomic_store_explicit(&known, level, memory_order_relaxed);
+    int features = atomic_load_explicit(&known, memory_order_relaxed);
+    if (features < 0) {
+        features = (int)og_detect_cpu_features();
+        atomic_store_explicit(&known, features, memory_order_relaxed);
     }
-    return (og_cpu_level)level;
+    return (uint32_t)features;
 }
 
 /* Leaves `text` empty if the file cannot be read. */

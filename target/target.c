@@ -1,16 +1,16 @@
 #include "target/target.h"
 
-#include "runtime/abi.h"
+#include "runtime/cpu_features.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* Best first within an architecture. */
 static const og_cpu cpus[] = {
-    {"x86-64-v4", OG_X86_64, "x86-64-v4", "-prefer-256-bit", "icelake-server", OG_CPU_X86_64_V4, 64,
-     32, true},
-    {"x86-64-v3", OG_X86_64, "x86-64-v3", "", "skylake", OG_CPU_X86_64_V3, 32, 16, false},
-    {"aarch64", OG_AARCH64, "generic", "+neon", "generic", OG_CPU_BASELINE, 16, 32, false},
+    {"x86-64-v4", OG_X86_64, "x86-64-v4", "-prefer-256-bit", "icelake-server", OG_CPU_AVX512,
+     OG_CPU_AVX512 | OG_CPU_AVX2, 64, 32, true},
+    {"x86-64-v3", OG_X86_64, "x86-64-v3", "", "skylake", OG_CPU_AVX2, OG_CPU_AVX2, 32, 16, false},
+    {"aarch64", OG_AARCH64, "generic", "+neon", "generic", OG_CPU_NEON, OG_CPU_NEON, 16, 32, false},
 };
 
 static const char *const triples[] = {
@@ -20,20 +20,27 @@ static const char *const triples[] = {
 
 enum { OLDEST_SM = 75 };
 
-/* NULL if it is too old. By features, since a virtual machine may report an old name. */
-static const char *native_cpu(void)
+/* What a target may have beyond its baseline, by LLVM's names. */
+static const struct extension {
+    const char *name;
+    og_cpu_feature feature;
+} extensions[] = {
+    {"avxvnni", OG_CPU_AVX_VNNI},
+    {"avx512vnni", OG_CPU_AVX512_VNNI},
+    {"avx512bf16", OG_CPU_AVX512_BF16},
+    {"dotprod", OG_CPU_DOTPROD},
+    {"i8mm", OG_CPU_I8MM},
+};
+
+og_cpu og_cpu_using(og_arena *arena, const og_cpu *cpu, uint32_t features)
 {
-#ifdef __x86_64__
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
-        !__builtin_cpu_supports("bmi2"))
-        return NULL;
-    bool v4 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-              __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512dq") &&
-              __builtin_cpu_supports("avx512vl");
-    return v4 ? "x86-64-v4" : "x86-64-v3";
-#else
-    return "aarch64";
-#endif
+    og_cpu extended = *cpu;
+    for (int i = 0; i < OG_COUNT(extensions); i++)
+        if (features & extensions[i].feature)
+            extended.llvm_features =
+                og_format(arena, "%s%s+%s", extended.llvm_features,
+                          *extended.llvm_features ? "," : "", extensions[i].name);
+    return extended;
 }
 
 /* A GPU's host only works out sizes, so it gets the instructions that most machines have. */
@@ -107,15 +114,27 @@ static bool parse_cuda(const char *text, og_target *target, og_diags *diags)
     return *rest && !target->tf32 ? refuse(text, diags) : parse_cpus(gpu_host_cpu(), target, diags);
 }
 
+static bool describe_this_machine(og_target *target, og_diags *diags)
+{
+    uint32_t features = og_detect_cpu_features();
+    for (int row = 0; row < OG_COUNT(cpus); row++) {
+        if (!(features & cpus[row].baseline))
+            continue;
+        parse_cpus(cpus[row].name, target, diags);
+        target->variants[0].features = features;
+        return true;
+    }
+    return og_error(diags, OG_NOWHERE,
+                    "this processor lacks AVX2 and FMA (x86-64-v3), which generated code needs; "
+                    "--target x86-64-v3 compiles for another machine");
+}
+
 bool og_parse_target(const char *text, og_target *target, og_diags *diags)
 {
     *target = (og_target){0};
     if (strncmp(text, "cuda", 4) == 0)
         return parse_cuda(text, target, diags);
-    if (strcmp(text, "native") == 0 && !(text = native_cpu()))
-        return og_error(
-            diags, OG_NOWHERE,
-            "this processor lacks AVX2 and FMA (x86-64-v3), which generated code needs; "
-            "--target x86-64-v3 compiles for another machine");
+    if (strcmp(text, "native") == 0)
+        return describe_this_machine(target, diags);
     return parse_cpus(text, target, diags);
 }

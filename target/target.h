@@ -11,7 +11,8 @@ typedef struct og_cpu {
     const char *name;
     og_architecture architecture;
     const char *llvm_cpu, *llvm_features, *llvm_tuning;
-    int level; /* the og_cpu_level that the runtime must find */
+    /* og_cpu_feature bits: the one that any code may use, and all that microkernels may. */
+    uint32_t baseline, features;
     int vector_bytes, vector_registers;
     bool has_mask_registers;
 } og_cpu;
@@ -30,5 +31,8 @@ typedef struct og_target {
 
 /* Reads the value of --target. */
 bool og_parse_target(const char *text, og_target *target, og_diags *diags);
+
+/* `cpu`, for code that uses `features` besides its baseline. */
+og_cpu og_cpu_using(og_arena *arena, const og_cpu *cpu, uint32_t features);
 
 #endif

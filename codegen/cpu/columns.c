@@ -1,25 +1,20 @@
 /* A stage whose lanes each take a row of their own, as when summing a matrix's columns. The totals
  * of a whole block of rows wait on the stack, so that memory is read in the order that it is in. */
-#include "codegen/cpu/cpu.h"
-
-/* How many steps of the last inner loop are taken for each visit to the totals. Each step is a
- * stream of its own, and too many evict each other when they are a power of two apart. Steps
- * that bring in no new memory are limited only for the sake of sums_apart. */
-enum { FEW_STEPS = OG_STREAMS, MANY_STEPS = 16, RESIDENT_STEPS = 128 };
+#include "codegen/cpu/stage.h"
 
 typedef struct {
     og_stage_run *run;
     const og_expr *loop;
     LLVMValueRef begin, end, stride;
-    int count; /* at most */
 } steps;
 
 LLVMValueRef og_column_total(og_task *task, const og_value *kept, LLVMValueRef totals)
 {
     og_unit *unit = task->unit;
-    if (!task->plan->vector)
+    if (!task->schedule->vector)
         return totals;
-    LLVMValueRef row = og_sub(unit, og_emit_index(&task->emitter, task->plan->vector), task->begin);
+    LLVMValueRef row =
+        og_sub(unit, og_emit_index(&task->emitter, task->schedule->vector), task->begin);
     return og_element(unit, og_storage_type(unit, kept->dtype), totals, row);
 }
 
@@ -45,8 +40,7 @@ void og_recall_columns(og_task *task, const og_stage *stage)
 /* Summing a visit's terms apart, and then adding that to the total, makes errors grow slower. */
 static bool sums_apart(const steps *s, const og_value *kept)
 {
-    return s->count >= MANY_STEPS && kept->kind == OG_VALUE_REDUCED && kept->op == OG_ADD &&
-           og_dtype_is(kept->dtype, OG_FLOATING);
+    return s->run->task->schedule->sums_visits_apart && og_is_float_sum(kept);
 }
 
 static void take_steps(og_task *task, void *state)
@@ -57,7 +51,7 @@ static void take_steps(og_task *task, void *state)
     og_emitter *e = &task->emitter;
     og_recall_columns(task, run->stage);
     /* A scatter reads what its earlier steps wrote. */
-    if (task->plan->kernel->kind != OG_KERNEL_SCATTER)
+    if (task->schedule->kernel->kind != OG_KERNEL_SCATTER)
         og_hoist(e, run->stage, s->loop->loops);
     LLVMValueRef *totals = OG_ARRAY(unit->arena, LLVMValueRef, run->kept.count);
     for (int i = 0; i < run->kept.count; i++) {
@@ -95,14 +89,12 @@ static void visit_totals(og_stage_run *run, LLVMValueRef begin, LLVMValueRef end
     (void)state;
     og_task *task = run->task;
     og_unit *unit = task->unit;
-    const og_cpu_plan *plan = task->plan;
-    const og_expr *loop = og_last_loop(plan->kernel->inner);
-    bool is_compact = og_loop_extent(loop)->max <= MANY_STEPS || !plan->vector ||
-                      og_loop_extent(plan->vector)->max <= (int64_t)plan->lanes * plan->interleave;
-    int each = plan->is_resident ? RESIDENT_STEPS : is_compact ? MANY_STEPS : FEW_STEPS;
-    steps s = {run, loop, .end = end, .stride = og_i64(unit, 1), .count = each};
+    const og_cpu_schedule *schedule = task->schedule;
+    const og_expr *loop = og_last_loop(schedule->kernel->inner);
+    int each = schedule->steps_per_visit;
+    steps s = {run, loop, .end = end, .stride = og_i64(unit, 1)};
     og_for visits;
-    if (each == OG_STREAMS && !run->stage->stores.count) { /* so the steps may be in any order */
+    if (run->schedule->streams > 1) {
         LLVMValueRef length = og_add(unit, og_sub(unit, end, begin), og_i64(unit, each - 1));
         s.stride = LLVMBuildUDiv(unit->builder, length, og_i64(unit, each), "");
         visits = og_begin_for(unit, begin, og_add(unit, begin, s.stride), 1);
@@ -111,7 +103,7 @@ static void visit_totals(og_stage_run *run, LLVMValueRef begin, LLVMValueRef end
         s.end = og_least(unit, og_add(unit, visits.counter, visits.step), end);
     }
     s.begin = visits.counter;
-    og_sweep(task, task->begin, task->end, plan->interleave, take_steps, &s);
+    og_emit_sweep(task, run->schedule->sweep, task->begin, task->end, take_steps, &s);
     og_end_for(unit, &visits);
 }
 

@@ -1,38 +1,16 @@
 /* Launches a program's kernels on the runtime's threads. */
 #include "codegen/cpu/cpu.h"
 
-#include "codegen/cpu/product.h"
+#include "codegen/cpu/kernels.h"
 #include "codegen/host/mpi.h"
-
-/* Roughly, for one core. It decides only whether a kernel is worth sharing among threads. */
-enum { INSTRUCTIONS_PER_NANOSECOND = 5 };
+#include "ir/schedule/schedule.h"
 
 typedef struct {
-    LLVMValueRef function;
-    const og_expr *tasks, *nanoseconds;
-    const og_expr *chunks; /* NULL if it is never run in phases */
-    int stages, phases;
-} compiled_kernel;
-
-typedef struct {
-    og_map kernels;
+    int variant;
+    og_map functions; /* by schedule */
     LLVMValueRef closure;
     int closure_words;
 } launcher;
-
-void og_schedule_cpu(og_program *program, const og_target *target)
-{
-    og_pack_products(program, target);
-    og_each (step, program->steps) {
-        if (!step->kernel ||
-            (step->kernel->kind != OG_KERNEL_REDUCE && step->kernel->kind != OG_KERNEL_SCAN))
-            continue;
-        const og_expr *cells =
-            og_plan_kernel(program, step->kernel, &target->variants[0]).scratch_cells;
-        if (cells)
-            step->scratch = og_add_buffer(program, OG_BUFFER_TEMPORARY, "partials", OG_I64, cells);
-    }
-}
 
 static void set_word(og_host *host, int word, LLVMValueRef value)
 {
@@ -65,20 +43,20 @@ static void run_parallel(og_host *host, LLVMValueRef function, LLVMValueRef coun
     og_call_runtime(host->unit, "og_call_parallel", host->unit->void_type, arguments, 5);
 }
 
-static void run_phases(og_host *host, const compiled_kernel *compiled, LLVMValueRef tasks,
-                       LLVMValueRef time)
+static void run_phases(og_host *host, const og_cpu_schedule *schedule, LLVMValueRef function,
+                       LLVMValueRef tasks, LLVMValueRef time)
 {
     og_unit *unit = host->unit;
-    LLVMValueRef chunks = og_host_size(host, compiled->chunks), none = og_i64(unit, 0);
+    int stages = schedule->kernel->stages.count;
+    int count = stages + (schedule->kernel->last.stores.count > 0);
+    LLVMValueRef chunks = og_host_size(host, schedule->chunks), none = og_i64(unit, 0);
     LLVMValueRef is_whole = og_compare(unit, chunks, LLVMIntEQ, og_i64(unit, 1));
     LLVMValueRef first = og_choose(unit, is_whole, og_i64(unit, -1), none);
-    og_for phases = og_begin_for(
-        unit, first, og_choose(unit, is_whole, none, og_i64(unit, compiled->phases)), 1);
+    og_for phases =
+        og_begin_for(unit, first, og_choose(unit, is_whole, none, og_i64(unit, count)), 1);
     set_word(host, OG_WORD_PHASE, phases.counter);
-    LLVMValueRef is_last =
-        og_compare(unit, phases.counter, LLVMIntEQ, og_i64(unit, compiled->stages));
-    run_parallel(host, compiled->function,
-                 og_choose(unit, is_last, tasks, og_mul(unit, tasks, chunks)),
+    LLVMValueRef is_last = og_compare(unit, phases.counter, LLVMIntEQ, og_i64(unit, stages));
+    run_parallel(host, function, og_choose(unit, is_last, tasks, og_mul(unit, tasks, chunks)),
                  og_choose(unit, is_last, none, time));
     og_end_for(unit, &phases);
 }
@@ -86,15 +64,15 @@ static void run_phases(og_host *host, const compiled_kernel *compiled, LLVMValue
 static void launch(og_host *host, const og_step *step)
 {
     launcher *l = host->state;
-    const compiled_kernel *compiled =
-        og_map_find(&l->kernels, (const void *)&step->kernel, sizeof(void *));
+    const og_cpu_schedule *schedule = step->schedule->cpus.items[l->variant];
+    LLVMValueRef function = og_map_find(&l->functions, (const void *)&schedule, sizeof(void *));
     fill_closure(host, step);
-    LLVMValueRef tasks = og_host_size(host, compiled->tasks);
-    LLVMValueRef time = og_host_size(host, compiled->nanoseconds);
-    if (compiled->chunks)
-        run_phases(host, compiled, tasks, time);
+    LLVMValueRef tasks = og_host_size(host, schedule->tasks);
+    LLVMValueRef time = og_host_size(host, schedule->nanoseconds);
+    if (schedule->scratch_cells)
+        run_phases(host, schedule, function, tasks, time);
     else
-        run_parallel(host, compiled->function, tasks, time);
+        run_parallel(host, function, tasks, time);
     og_host_check_fault(host, step->kernel);
 }
 
@@ -123,48 +101,35 @@ static void begin(og_host *host)
     l->closure = og_stack_array(host->unit, host->unit->i64, l->closure_words);
 }
 
-static compiled_kernel compile(og_unit *unit, og_program *program, const og_kernel *kernel,
-                               const og_cpu *cpu)
+static uint32_t features_of(const og_cpu_schedule *schedule)
 {
-    og_exprs *pool = program->graph->exprs;
-    compiled_kernel compiled = {0};
-    int cost = 1, lanes = cpu->vector_bytes / 4;
-    if (kernel->kind == OG_KERNEL_CONTRACT) {
-        compiled.function = og_emit_product(unit, program, kernel, cpu, &compiled.tasks);
-    } else {
-        og_cpu_plan plan = og_plan_kernel(program, kernel, cpu);
-        if (unit->options->unoptimised)
-            plan.interleave = 1;
-        og_expr_list grid = og_grid_of(program->graph, &plan);
-        compiled.function = og_emit_task(unit, program->graph, &plan, cpu);
-        compiled.tasks = og_expr_product(pool, grid.items, grid.count);
-        compiled.chunks = plan.scratch_cells ? plan.chunks : NULL;
-        kernel = plan.kernel;
-        compiled.stages = kernel->stages.count;
-        compiled.phases = compiled.stages + (kernel->last.stores.count > 0);
-        cost = plan.cost;
-        lanes = plan.lanes;
-    }
-    const og_expr *points = og_expr_mul(pool, og_iteration_count(pool, kernel->outer),
-                                        og_iteration_count(pool, kernel->inner));
-    const og_expr *rate = og_int(pool, (int64_t)lanes * INSTRUCTIONS_PER_NANOSECOND);
-    compiled.nanoseconds = og_expr_scale(pool, og_expr_div(pool, points, rate), cost);
-    return compiled;
+    return schedule->product ? schedule->product->microkernel->needs : 0;
 }
 
-LLVMValueRef og_emit_body(og_unit *unit, og_program *program, const og_cpu *cpu)
+static LLVMValueRef emit_kernel(og_unit *unit, og_graph *graph, const og_cpu_schedule *schedule,
+                                const og_cpu *cpu)
+{
+    og_cpu extended = og_cpu_using(unit->arena, cpu, features_of(schedule));
+    og_task task = og_begin_task(unit, graph, schedule, &extended);
+    (schedule->product ? og_emit_product : og_emit_grid)(&task);
+    LLVMBuildRetVoid(unit->builder);
+    return task.function;
+}
+
+LLVMValueRef og_emit_cpu_body(og_unit *unit, og_program *program, int variant, uint32_t *needs)
 {
     static const og_backend backend = {.launch = launch, .call = call, .begin = begin};
-    launcher l = {.kernels.arena = unit->arena, .closure_words = OG_FIRST_SLOT_WORD};
+    const og_cpu *cpu = &unit->options->target.variants[variant];
+    launcher l = {variant, .functions.arena = unit->arena, .closure_words = OG_FIRST_SLOT_WORD};
     og_each (step, program->steps) {
-        const og_kernel *kernel = step->kernel;
-        void **slot =
-            kernel ? og_map_slot(&l.kernels, (const void *)&kernel, sizeof(void *)) : NULL;
-        if (!slot || *slot)
+        if (!step->schedule)
             continue;
-        compiled_kernel *compiled = *slot = OG_NEW(unit->arena, compiled_kernel);
-        *compiled = compile(unit, program, kernel, cpu);
-        int words = OG_FIRST_SLOT_WORD + kernel->slots.count + kernel->symbols.count;
+        const og_cpu_schedule *schedule = step->schedule->cpus.items[variant];
+        void **function = og_map_slot(&l.functions, (const void *)&schedule, sizeof(void *));
+        if (!*function)
+            *function = emit_kernel(unit, program->graph, schedule, cpu);
+        *needs |= features_of(schedule);
+        int words = OG_FIRST_SLOT_WORD + step->kernel->slots.count + step->kernel->symbols.count;
         l.closure_words = words > l.closure_words ? words : l.closure_words;
     }
     return og_emit_host(unit, program, cpu, &backend, &l);

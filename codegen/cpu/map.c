@@ -1,8 +1,8 @@
 /* One task of an elementwise kernel: a block of a row, or a tile if it transposes. */
-#include "codegen/cpu/cpu.h"
+#include "codegen/cpu/kernels.h"
 
 enum {
-    SQUARE = 8, /* the side of the squares that are turned in registers */
+    SQUARE = 8, /* the side of the squares that are transposed in registers */
     /* Each column of a tile is on another page, where no hardware prefetcher would look. */
     COLUMNS_AHEAD = 16,
 };
@@ -29,7 +29,7 @@ static LLVMValueRef in_source(const tile_copy *copy, LLVMValueRef row, LLVMValue
 static LLVMValueRef in_tile(const tile_copy *copy, LLVMValueRef row, LLVMValueRef column)
 {
     og_unit *unit = copy->task->unit;
-    LLVMValueRef width = og_i64(unit, copy->task->plan->block);
+    LLVMValueRef width = og_i64(unit, copy->task->schedule->block);
     return og_element(unit, copy->element, copy->tile,
                       og_add(unit, og_mul(unit, row, width), column));
 }
@@ -58,8 +58,8 @@ static void copy_by_squares(const tile_copy *copy)
     LLVMValueRef side = og_i64(unit, SQUARE);
     og_for columns = og_begin_for(unit, task->begin, task->end, SQUARE);
     LLVMValueRef column = og_least(unit, columns.counter, og_sub(unit, task->end, side));
-    og_for rows = og_begin_for(unit, task->band_begin, task->band_end, SQUARE);
-    copy_square(copy, og_least(unit, rows.counter, og_sub(unit, task->band_end, side)), column);
+    og_for rows = og_begin_for(unit, task->across_begin, task->across_end, SQUARE);
+    copy_square(copy, og_least(unit, rows.counter, og_sub(unit, task->across_end, side)), column);
     og_end_for(unit, &rows);
     og_end_for(unit, &columns);
 }
@@ -69,7 +69,7 @@ static void copy_by_elements(const tile_copy *copy)
     og_task *task = copy->task;
     og_unit *unit = task->unit;
     og_for columns = og_begin_for(unit, task->begin, task->end, 1);
-    og_for rows = og_begin_for(unit, task->band_begin, task->band_end, 1);
+    og_for rows = og_begin_for(unit, task->across_begin, task->across_end, 1);
     LLVMValueRef element =
         og_load(unit, copy->element, in_source(copy, rows.counter, columns.counter));
     og_put(unit, in_tile(copy, rows.counter, columns.counter), element);
@@ -82,18 +82,18 @@ static LLVMValueRef fill_tile(og_task *task, const og_value *load, LLVMValueRef 
 {
     og_unit *unit = task->unit;
     og_emitter *e = &task->emitter;
-    const og_cpu_plan *plan = task->plan;
-    const og_expr *stride = og_expr_stride(e->exprs, load->index, plan->vector);
+    const og_cpu_schedule *schedule = task->schedule;
+    const og_expr *stride = og_expr_stride(e->exprs, load->index, schedule->vector);
     const og_expr *within =
-        og_expr_add(e->exprs, og_expr_mul(e->exprs, stride, plan->vector), plan->across);
+        og_expr_add(e->exprs, og_expr_mul(e->exprs, stride, schedule->vector), schedule->across);
     tile_copy copy = {task, og_storage_type(unit, load->dtype), .stride = og_emit_index(e, stride)};
     copy.source = og_element(unit, copy.element, e->slots[load->slot],
                              og_emit_index(e, og_expr_sub(e->exprs, load->index, within)));
     LLVMValueRef corner =
-        og_add(unit, og_mul(unit, task->band_begin, og_i64(unit, plan->block)), task->begin);
+        og_add(unit, og_mul(unit, task->across_begin, og_i64(unit, schedule->block)), task->begin);
     copy.tile = og_element(unit, copy.element, array, LLVMBuildNeg(unit->builder, corner, ""));
 
-    LLVMValueRef height = og_sub(unit, task->band_end, task->band_begin);
+    LLVMValueRef height = og_sub(unit, task->across_end, task->across_begin);
     LLVMValueRef side = og_least(unit, height, og_sub(unit, task->end, task->begin));
     og_branch branch = og_if(unit, og_compare(unit, side, LLVMIntSGE, og_i64(unit, SQUARE)));
     copy_by_squares(&copy);
@@ -105,23 +105,25 @@ static LLVMValueRef fill_tile(og_task *task, const og_value *load, LLVMValueRef 
 
 static void emit_block(og_task *task)
 {
-    const og_cpu_plan *plan = task->plan;
-    if (plan->vector)
-        og_hoist(&task->emitter, &plan->kernel->last, plan->vector->loops);
-    og_sweep(task, task->begin, task->end, plan->interleave, emit_stores, &plan->kernel->last);
+    const og_cpu_schedule *schedule = task->schedule;
+    if (schedule->vector)
+        og_hoist(&task->emitter, &schedule->kernel->last, schedule->vector->loops);
+    og_emit_sweep(task, schedule->sweep, task->begin, task->end, emit_stores,
+                  &schedule->kernel->last);
 }
 
 void og_emit_map(og_task *task)
 {
-    const og_cpu_plan *plan = task->plan;
-    if (!plan->across) {
+    const og_cpu_schedule *schedule = task->schedule;
+    if (!schedule->across) {
         emit_block(task);
         return;
     }
-    LLVMValueRef *tiles = task->emitter.slots + plan->kernel->slots.count;
-    for (int i = 0; i < plan->locals.count; i++)
-        tiles[i] = fill_tile(task, plan->locals.items[i].source, tiles[i]);
-    og_kernel_loop rows = og_begin_loop(task, plan->across, task->band_begin, task->band_end);
+    LLVMValueRef *tiles = task->emitter.slots + schedule->kernel->slots.count;
+    for (int i = 0; i < schedule->locals.count; i++)
+        tiles[i] = fill_tile(task, schedule->locals.items[i].source, tiles[i]);
+    og_kernel_loop rows =
+        og_begin_loop(task, schedule->across, task->across_begin, task->across_end);
     emit_block(task);
     og_end_loop(task, &rows);
 }

@@ -1,17 +1,7 @@
 /* A stage whose lanes run along the row that it reduces or scans. */
-#include "codegen/cpu/cpu.h"
+#include "codegen/cpu/stage.h"
 
-/* A long f32 sum is formed in runs of this many elements, which are added up in f64. No lane then
- * takes more than 16 f32 steps, so the error does not grow with the length. */
-enum { RUN = 512, LONGEST_PLAIN_SUM = 2048 };
-
-/* In vector instructions. Below this, scanning several registers costs more than it hides. */
-enum { LIGHTEST_INTERLEAVED_SCAN = 24 };
-
-/* In elements. The hardware takes some pages to learn a stream. */
-enum { SHORTEST_STREAM = 4096 };
-
-/* One variable for each of a sweep's widths. */
+/* One variable for each of a sweep's sweep. */
 typedef struct {
     LLVMValueRef wide, narrow;
 } by_width;
@@ -26,24 +16,10 @@ typedef struct {
 
 typedef struct {
     og_stage_run *run;
-    og_widths widths;
+    og_sweep sweep;
     accumulator *accumulators;
     bool in_runs;
 } row;
-
-static bool is_long_sum(const og_task *task, const og_value *kept)
-{
-    return kept->kind == OG_VALUE_REDUCED && kept->op == OG_ADD &&
-           og_dtype_is(kept->dtype, OG_FLOATING) &&
-           og_iteration_count(task->graph->exprs, task->plan->kernel->inner)->max >
-               LONGEST_PLAIN_SUM;
-}
-
-og_dtype og_row_total_dtype(const og_task *task, const og_value *kept)
-{
-    bool scans_in_chunks = kept->kind == OG_VALUE_RUNNING && task->phase && kept->dtype == OG_F32;
-    return is_long_sum(task, kept) || scans_in_chunks ? OG_F64 : kept->dtype;
-}
 
 static LLVMValueRef identity(og_unit *unit, const og_value *reduced, int lanes)
 {
@@ -74,7 +50,7 @@ static accumulator start(row *r, const og_value *reduced)
     og_task *task = r->run->task;
     og_unit *unit = task->unit;
     accumulator a = {.reduced = reduced};
-    int lanes[] = {r->widths.wide, r->widths.narrow};
+    int lanes[] = {r->sweep.wide, r->sweep.narrow};
     LLVMValueRef *partial[] = {&a.partial.wide, &a.partial.narrow};
     LLVMValueRef *unordered[] = {&a.unordered.wide, &a.unordered.narrow};
     for (int i = 0; i < 2; i++) {
@@ -83,8 +59,8 @@ static accumulator start(row *r, const og_value *reduced)
         if (lanes[i] && notes_nans(reduced))
             *unordered[i] = variable_with(unit, no_flags(unit, reduced, lanes[i]));
     }
-    if (is_long_sum(task, reduced)) {
-        int least = r->widths.narrow ? r->widths.narrow : task->plan->lanes;
+    if (task->schedule->run_length && og_is_float_sum(reduced)) {
+        int least = r->sweep.narrow ? r->sweep.narrow : task->schedule->lanes;
         a.runs = variable_with(unit, LLVMConstNull(og_lanes_of(unit->f64, least)));
         r->in_runs = true;
     }
@@ -104,7 +80,7 @@ static void accumulate(og_task *task, void *state)
     row *r = state;
     og_unit *unit = task->unit;
     og_emitter *e = &task->emitter;
-    bool wide = e->lanes == r->widths.wide;
+    bool wide = e->lanes == r->sweep.wide;
     og_emit_prefetches(task, r->run->stage);
     for (int i = 0; i < r->run->kept.count; i++) {
         const accumulator *a = &r->accumulators[i];
@@ -198,7 +174,7 @@ static void scan(og_task *task, void *state)
             picks[lane] = lane < distance ? e->lanes + lane : lane - distance;
         x = og_combine(unit, running, og_shuffle(unit, x, zeros, picks, e->lanes), x);
     }
-    og_dtype wide = og_row_total_dtype(task, running);
+    og_dtype wide = og_total_dtype(task->schedule, running);
     LLVMValueRef before = og_get(unit, run->totals[0]);
     LLVMValueRef added =
         og_emit_cast(unit, og_take_lanes(unit, x, e->lanes - 1, 1, 1), running->dtype, wide);
@@ -208,46 +184,29 @@ static void scan(og_task *task, void *state)
     og_emit_stores(e, run->stage);
 }
 
-/* Whether a stage only waits for one stream of memory. */
-static bool is_starved(const row *r)
-{
-    const og_stage_run *run = r->run;
-    const og_cpu_plan *plan = run->task->plan;
-    og_arena *arena = run->task->unit->arena;
-    if (run->number > 0 || run->stage->stores.count || plan->prefetching || !r->widths.wide ||
-        og_loop_extent(plan->vector)->max < (int64_t)OG_STREAMS * SHORTEST_STREAM ||
-        og_stage_cost(arena, run->stage) > OG_COSTLIEST_STARVED)
-        return false;
-    int streams = 0;
-    og_value_list values = og_stage_values(arena, run->stage);
-    og_each (value, values)
-        streams += (*value)->kind == OG_VALUE_LOAD &&
-                   og_is_stream(run->task->graph->exprs, plan, (*value)->index);
-    return streams == 1;
-}
-
 /* Takes in as much of [begin, end) as makes equal streams, a vector from each in turn. Returns
  * where the rest begins. */
 static LLVMValueRef accumulate_streams(row *r, LLVMValueRef begin, LLVMValueRef end)
 {
     og_task *task = r->run->task;
     og_unit *unit = task->unit;
+    int streams = r->run->schedule->streams, each = task->schedule->run_length / streams;
+    LLVMValueRef shortest = og_i64(unit, task->schedule->shortest_stream);
     LLVMValueRef share =
-        LLVMBuildUDiv(unit->builder, og_sub(unit, end, begin), og_i64(unit, OG_STREAMS), "");
-    LLVMValueRef length =
-        og_choose(unit, og_below(unit, share, og_i64(unit, SHORTEST_STREAM)), og_i64(unit, 0),
-                  og_and(unit, share, og_i64(unit, -RUN / OG_STREAMS)));
-    og_for runs = og_begin_for(unit, begin, og_add(unit, begin, length), RUN / OG_STREAMS);
+        LLVMBuildUDiv(unit->builder, og_sub(unit, end, begin), og_i64(unit, streams), "");
+    LLVMValueRef length = og_choose(unit, og_below(unit, share, shortest), og_i64(unit, 0),
+                                    og_and(unit, share, og_i64(unit, -each)));
+    og_for runs = og_begin_for(unit, begin, og_add(unit, begin, length), each);
     og_for steps =
-        og_begin_for(unit, runs.counter, og_add(unit, runs.counter, runs.step), r->widths.wide);
-    for (int stream = 0; stream < OG_STREAMS; stream++)
+        og_begin_for(unit, runs.counter, og_add(unit, runs.counter, runs.step), r->sweep.wide);
+    for (int stream = 0; stream < streams; stream++)
         og_emit_vector(task,
                        og_add(unit, steps.counter, og_mul(unit, og_i64(unit, stream), length)),
-                       r->widths.wide, accumulate, r);
+                       r->sweep.wide, accumulate, r);
     og_end_for(unit, &steps);
     end_run(r);
     og_end_for(unit, &runs);
-    return og_add(unit, begin, og_mul(unit, length, og_i64(unit, OG_STREAMS)));
+    return og_add(unit, begin, og_mul(unit, length, og_i64(unit, streams)));
 }
 
 static void run_row(og_stage_run *run, LLVMValueRef begin, LLVMValueRef end, void *state)
@@ -255,22 +214,20 @@ static void run_row(og_stage_run *run, LLVMValueRef begin, LLVMValueRef end, voi
     row *r = state;
     og_task *task = run->task;
     og_unit *unit = task->unit;
-    const og_cpu_plan *plan = task->plan;
+    const og_cpu_schedule *schedule = task->schedule;
     og_branch any = og_if(unit, og_compare(unit, begin, LLVMIntSLT, end));
     int scope = og_open_scope(&task->emitter);
-    og_hoist(&task->emitter, run->stage, plan->vector->loops);
-    if (is_starved(r))
+    og_hoist(&task->emitter, run->stage, schedule->vector->loops);
+    if (run->schedule->streams > 1)
         begin = accumulate_streams(r, begin, end);
     if (r->in_runs) {
-        og_for runs = og_begin_for(unit, begin, end, RUN);
+        og_for runs = og_begin_for(unit, begin, end, schedule->run_length);
         LLVMValueRef stop = og_least(unit, og_add(unit, runs.counter, runs.step), end);
-        og_sweep(task, runs.counter, stop, plan->interleave, accumulate, r);
+        og_emit_sweep(task, r->sweep, runs.counter, stop, accumulate, r);
         end_run(r);
         og_end_for(unit, &runs);
     } else {
-        bool is_light_scan = run->running && plan->cost <= LIGHTEST_INTERLEAVED_SCAN;
-        og_sweep(task, begin, end, is_light_scan ? 1 : plan->interleave,
-                 run->running ? scan : accumulate, r);
+        og_emit_sweep(task, r->sweep, begin, end, run->running ? scan : accumulate, r);
     }
     og_close_scope(&task->emitter, scope);
     og_end_if(unit, &any);
@@ -281,9 +238,7 @@ void og_run_along_rows(og_stage_run *run)
     og_task *task = run->task;
     og_unit *unit = task->unit;
     int count = run->stage->reductions.count;
-    task->reducing = count > 0;
-    row r = {run, og_sweep_widths(task, task->plan->interleave),
-             OG_ARRAY(unit->arena, accumulator, count), false};
+    row r = {run, run->schedule->sweep, OG_ARRAY(unit->arena, accumulator, count), false};
     for (int i = 0; i < count; i++)
         r.accumulators[i] = start(&r, run->kept.items[i]);
     og_run_nest(run, run_row, &r);

@@ -1,19 +1,6 @@
 /* A scatter of single elements, such as a histogram. Its updates must be made one at a time, but
  * where each goes and what it brings can be worked out a vector at a time. */
-#include "codegen/cpu/cpu.h"
-
-/* In vector instructions. For less, taking the lanes apart costs more than it saves. */
-enum { WORTH_VECTORS = 9 };
-
-bool og_scatters_by_vectors(og_arena *arena, const og_kernel *kernel)
-{
-    if (kernel->outer.count)
-        return false;
-    const og_stage *stage = &kernel->stages.items[0];
-    const og_expr *place = stage->stores.items[0].index;
-    return place->kind == OG_EXPR_OPAQUE && place->loops &&
-           og_stage_cost(arena, stage) >= WORTH_VECTORS;
-}
+#include "codegen/cpu/kernels.h"
 
 typedef struct {
     og_arena *arena;
@@ -38,7 +25,7 @@ static void find_settled(void *state, const og_value *value)
 static void update_lanes(og_task *task, void *state)
 {
     og_emitter *e = &task->emitter;
-    const og_stage *stage = &task->plan->kernel->stages.items[0];
+    const og_stage *stage = &task->schedule->kernel->stages.items[0];
     const og_value_list *settled = state;
     int lanes = e->lanes;
     og_each (value, *settled)
@@ -55,11 +42,11 @@ static void update_lanes(og_task *task, void *state)
 
 void og_emit_scatter(og_task *task)
 {
-    const og_cpu_plan *plan = task->plan;
-    const og_store *update = &plan->kernel->stages.items[0].stores.items[0];
+    const og_cpu_schedule *schedule = task->schedule;
+    const og_store *update = &schedule->kernel->stages.items[0].stores.items[0];
     search s = {task->unit->arena, update->slot, {0}};
     find_settled(&s, update->index->payload);
     find_settled(&s, update->value);
-    og_sweep(task, og_i64(task->unit, 0), og_extent(task, plan->vector), plan->interleave,
-             update_lanes, &s.found);
+    og_emit_sweep(task, schedule->sweep, og_i64(task->unit, 0), og_extent(task, schedule->vector),
+                  update_lanes, &s.found);
 }

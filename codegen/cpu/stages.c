@@ -3,34 +3,28 @@
  * A chunked kernel is run once for each stage. In phase p a task gathers the earlier stages'
  * results from the scratch buffer, runs its chunk of stage p, leaves its partial results there,
  * and stops. The same code serves for both, so chunking costs little to compile. */
-#include "codegen/cpu/cpu.h"
-
-/* A chunk begins at a multiple of this, as og_sweep requires. */
-enum { CHUNK_UNIT = 128 };
-
-static og_dtype total_dtype(const og_task *task, const og_value *kept)
-{
-    return task->plan->along_rows ? og_row_total_dtype(task, kept) : kept->dtype;
-}
+#include "codegen/cpu/kernels.h"
+#include "codegen/cpu/stage.h"
 
 /* Calls `body` once for a row, or across a block of rows. */
 static void for_rows(og_task *task, og_sweep_fn *body, void *state)
 {
-    if (task->plan->along_rows)
+    if (task->schedule->along_rows)
         body(task, state);
     else
-        og_sweep(task, task->begin, task->end, 1, body, state);
+        og_emit_sweep(task, task->schedule->totals_sweep, task->begin, task->end, body, state);
 }
 
 static LLVMValueRef total_address(og_task *task, const og_stage_run *run, int kept)
 {
-    return task->plan->along_rows ? run->totals[kept]
-                                  : og_column_total(task, run->kept.items[kept], run->totals[kept]);
+    return task->schedule->along_rows
+               ? run->totals[kept]
+               : og_column_total(task, run->kept.items[kept], run->totals[kept]);
 }
 
 static LLVMValueRef load_total(og_task *task, const og_stage_run *run, int kept)
 {
-    og_dtype dtype = total_dtype(task, run->kept.items[kept]);
+    og_dtype dtype = og_total_dtype(task->schedule, run->kept.items[kept]);
     LLVMTypeRef type = og_lanes_of(og_storage_type(task->unit, dtype), task->emitter.lanes);
     return og_from_storage(task->unit, dtype,
                            og_load(task->unit, type, total_address(task, run, kept)));
@@ -38,7 +32,7 @@ static LLVMValueRef load_total(og_task *task, const og_stage_run *run, int kept)
 
 static void store_total(og_task *task, const og_stage_run *run, int kept, LLVMValueRef value)
 {
-    og_dtype dtype = total_dtype(task, run->kept.items[kept]);
+    og_dtype dtype = og_total_dtype(task->schedule, run->kept.items[kept]);
     og_put(task->unit, total_address(task, run, kept), og_to_storage(task->unit, dtype, value));
 }
 
@@ -47,7 +41,7 @@ static void clear_totals(og_task *task, void *state)
     const og_stage_run *run = state;
     for (int i = 0; i < run->kept.count; i++) {
         const og_value *kept = run->kept.items[i];
-        og_scalar identity = og_identity(kept->op, total_dtype(task, kept));
+        og_scalar identity = og_identity(kept->op, og_total_dtype(task->schedule, kept));
         /* Nothing is added to the first element of a scan, which may be -0. */
         if (kept->kind == OG_VALUE_RUNNING && og_dtype_is(identity.dtype, OG_FLOATING))
             identity = og_scalar_from_float(identity.dtype, -0.0);
@@ -60,10 +54,10 @@ static void clear_totals(og_task *task, void *state)
 static const og_expr *row_number(og_task *task)
 {
     og_exprs *pool = task->graph->exprs;
-    const og_cpu_plan *plan = task->plan;
+    const og_cpu_schedule *schedule = task->schedule;
     const og_expr *number = og_int(pool, 0);
-    for (int i = 0; i < plan->rows.count + (plan->vector && !plan->along_rows); i++) {
-        const og_expr *loop = i < plan->rows.count ? plan->rows.items[i] : plan->vector;
+    for (int i = 0; i < schedule->rows.count + (schedule->vector && !schedule->along_rows); i++) {
+        const og_expr *loop = i < schedule->rows.count ? schedule->rows.items[i] : schedule->vector;
         number = og_expr_add(pool, og_expr_mul(pool, number, og_loop_extent(loop)), loop);
     }
     return number;
@@ -74,7 +68,7 @@ static int aim_at_partials(og_task *task, int stage, int kept, LLVMValueRef chun
 {
     og_unit *unit = task->unit;
     og_emitter *e = &task->emitter;
-    const og_kernel *kernel = task->plan->kernel;
+    const og_kernel *kernel = task->schedule->kernel;
     for (int i = 0; i < stage; i++)
         kept += kernel->stages.items[i].reductions.count;
     LLVMValueRef line = og_add(unit, og_mul(unit, og_i64(unit, kept), task->chunks), chunk);
@@ -90,7 +84,7 @@ static og_value partial_in(og_task *task, const og_value *kept, int slot)
 {
     const og_expr *row = row_number(task);
     return (og_value){.kind = OG_VALUE_LOAD,
-                      .dtype = total_dtype(task, kept),
+                      .dtype = og_total_dtype(task->schedule, kept),
                       .slot = slot,
                       .index = row,
                       .loops = row->loops};
@@ -131,42 +125,27 @@ static void gather_partials(og_task *task, void *state)
     og_end_for(unit, &chunks);
 }
 
-void og_run_nest(og_stage_run *run, og_innermost_fn *innermost, void *state)
-{
-    og_task *task = run->task;
-    og_expr_list inner = task->plan->kernel->inner;
-    og_kernel_loop loops[OG_FIRST_INNER];
-    LLVMValueRef begin = run->begin, end = run->end;
-    for (int depth = 0; depth + 1 < inner.count; depth++) {
-        loops[depth] = og_begin_loop(task, inner.items[depth], begin, end);
-        begin = og_i64(task->unit, 0);
-        end = og_extent(task, inner.items[depth + 1]);
-    }
-    innermost(run, begin, end, state);
-    for (int depth = inner.count - 2; depth >= 0; depth--)
-        og_end_loop(task, &loops[depth]);
-}
-
 static void run_loops(og_stage_run *run)
 {
     og_task *task = run->task;
     og_unit *unit = task->unit;
-    const og_expr *first = task->plan->kernel->inner.items[0];
+    const og_expr *first = task->schedule->kernel->inner.items[0];
     int scope = og_open_scope(&task->emitter);
     run->begin = og_i64(unit, 0);
     run->end = og_extent(task, first);
     if (task->phase) {
         og_exprs *pool = task->graph->exprs;
-        const og_expr *length = og_expr_ceil_div(pool, og_loop_extent(first), task->plan->chunks);
+        const og_expr *length =
+            og_expr_ceil_div(pool, og_loop_extent(first), task->schedule->chunks);
         LLVMValueRef step = og_emit_index(&task->emitter, length);
-        if (first == task->plan->vector)
-            step = LLVMBuildAnd(unit->builder, og_add(unit, step, og_i64(unit, CHUNK_UNIT - 1)),
-                                og_i64(unit, -CHUNK_UNIT), "");
+        if (first == task->schedule->vector)
+            step = LLVMBuildAnd(unit->builder, og_add(unit, step, og_i64(unit, OG_CHUNK_UNIT - 1)),
+                                og_i64(unit, -OG_CHUNK_UNIT), "");
         run->begin = og_mul(unit, task->chunk, step);
         run->end = og_least(unit, og_add(unit, run->begin, step), run->end);
     }
     og_branch any = og_if(unit, og_compare(unit, run->begin, LLVMIntSLT, run->end));
-    (task->plan->along_rows ? og_run_along_rows : og_run_across_rows)(run);
+    (task->schedule->along_rows ? og_run_along_rows : og_run_across_rows)(run);
     og_close_scope(&task->emitter, scope);
     og_end_if(unit, &any);
 }
@@ -174,16 +153,21 @@ static void run_loops(og_stage_run *run)
 static og_stage_run prepare_stage(og_task *task, int number)
 {
     og_unit *unit = task->unit;
-    const og_stage *stage = &task->plan->kernel->stages.items[number];
-    og_stage_run run = {task, stage, number, og_running_of(unit->arena, stage),
+    const og_stage *stage = &task->schedule->kernel->stages.items[number];
+    og_stage_run run = {task,
+                        stage,
+                        &task->schedule->stages[number],
+                        number,
+                        og_running_of(unit->arena, stage),
                         .kept = stage->reductions};
     if (run.running)
         OG_PUSH(unit->arena, run.kept, run.running);
     run.totals = OG_ARRAY(unit->arena, LLVMValueRef, run.kept.count);
     for (int i = 0; i < run.kept.count; i++) {
-        LLVMTypeRef type = og_storage_type(unit, total_dtype(task, run.kept.items[i]));
-        run.totals[i] = task->plan->along_rows ? og_variable(unit, type)
-                                               : og_stack_array(unit, type, task->plan->block);
+        LLVMTypeRef type = og_storage_type(unit, og_total_dtype(task->schedule, run.kept.items[i]));
+        run.totals[i] = task->schedule->along_rows
+                            ? og_variable(unit, type)
+                            : og_stack_array(unit, type, task->schedule->block);
     }
     return run;
 }
@@ -194,10 +178,10 @@ static void publish(const og_stage_run *run)
     og_task *task = run->task;
     for (int i = 0; i < run->stage->reductions.count; i++) {
         const og_value *reduced = run->kept.items[i];
-        if (task->plan->along_rows)
+        if (task->schedule->along_rows)
             og_provide(&task->emitter, reduced,
                        og_emit_cast(task->unit, load_total(task, run, i),
-                                    total_dtype(task, reduced), reduced->dtype));
+                                    og_total_dtype(task->schedule, reduced), reduced->dtype));
         else
             og_provide(&task->emitter, &reduced->stage, run->totals[i]);
     }
@@ -205,7 +189,7 @@ static void publish(const og_stage_run *run)
 
 static void emit_last_stage(og_task *task, void *stage)
 {
-    if (!task->plan->along_rows)
+    if (!task->schedule->along_rows)
         og_recall_columns(task, stage);
     og_emit_stores(&task->emitter, stage);
 }
@@ -218,7 +202,7 @@ static LLVMValueRef phase_is(og_task *task, LLVMIntPredicate predicate, int numb
 static void emit_from(og_task *task, int number)
 {
     og_unit *unit = task->unit;
-    og_kernel *kernel = task->plan->kernel;
+    og_kernel *kernel = task->schedule->kernel;
     if (number == kernel->stages.count) {
         if (kernel->last.stores.count)
             for_rows(task, emit_last_stage, &kernel->last);
@@ -262,10 +246,10 @@ void og_emit_stages(og_task *task)
 {
     /* A local is indexed as if it had every row, and has only those of the block. */
     og_unit *unit = task->unit;
-    const og_cpu_plan *plan = task->plan;
-    LLVMValueRef *locals = task->emitter.slots + plan->kernel->slots.count;
-    for (int i = 0; i < plan->locals.count && !plan->along_rows; i++)
-        locals[i] = og_element(unit, og_storage_type(unit, plan->locals.items[i].dtype), locals[i],
-                               LLVMBuildNeg(unit->builder, task->begin, ""));
+    const og_cpu_schedule *schedule = task->schedule;
+    LLVMValueRef *locals = task->emitter.slots + schedule->kernel->slots.count;
+    for (int i = 0; i < schedule->locals.count && !schedule->along_rows; i++)
+        locals[i] = og_element(unit, og_storage_type(unit, schedule->locals.items[i].dtype),
+                               locals[i], LLVMBuildNeg(unit->builder, task->begin, ""));
     emit_from(task, 0);
 }

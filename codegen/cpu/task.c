@@ -1,11 +1,6 @@
-/* What the functions of all CPU kernels share: the closure, the walk over tasks, and the sweep. */
-#include "codegen/cpu/cpu.h"
+#include "codegen/cpu/task.h"
 
-/* Outputs past this size would leave the cache before anything read them, so they are written
- * around it, which also saves fetching the lines that they overwrite. */
-static const int64_t streaming_bytes = 24 << 20;
-/* On AVX-512 servers that has been seen to halve the speed of a kernel as costly as GELU. */
-enum { COSTLIEST_WIDE_STREAM = 16 };
+enum { LINE = 64 };
 
 LLVMValueRef og_closure_word(og_task *task, LLVMTypeRef type, int word)
 {
@@ -18,13 +13,14 @@ LLVMValueRef og_extent(og_task *task, const og_expr *loop)
     return og_emit_index(&task->emitter, og_loop_extent(loop));
 }
 
-og_task og_begin_task(og_unit *unit, og_graph *graph, const og_kernel *kernel, const char *name,
+og_task og_begin_task(og_unit *unit, og_graph *graph, const og_cpu_schedule *schedule,
                       const og_cpu *cpu)
 {
+    const og_kernel *kernel = schedule->kernel;
     LLVMTypeRef parameters[] = {unit->pointer, unit->i64, unit->i64};
     LLVMTypeRef type = LLVMFunctionType(unit->void_type, parameters, 3, false);
-    og_task task = {unit, graph, cpu, .emitter = og_emitter_new(unit, graph->exprs)};
-    task.function = og_begin_function(unit, name, type, cpu);
+    og_task task = {unit, graph, schedule, .emitter = og_emitter_new(unit, graph->exprs)};
+    task.function = og_begin_function(unit, kernel->name, type, cpu);
     task.closure = LLVMGetParam(task.function, 0);
 
     og_emitter *e = &task.emitter;
@@ -60,46 +56,14 @@ void og_end_loop(og_task *task, og_kernel_loop *loop)
     og_end_for(task->unit, &loop->loop);
 }
 
-static bool fills(const og_task *task, int lanes)
-{
-    og_exprs *pool = task->graph->exprs;
-    return og_expr_is(og_expr_mod(pool, og_loop_extent(task->plan->vector), og_int(pool, lanes)),
-                      0);
-}
-
-static og_tail tail_of(const og_task *task)
-{
-    og_tail tail = task->plan->tail;
-    return tail == OG_TAIL_OVERLAPPED && task->reducing ? OG_TAIL_MASKED : tail;
-}
-
-og_widths og_sweep_widths(const og_task *task, int interleave)
-{
-    const og_cpu_plan *plan = task->plan;
-    if (!plan->vector)
-        return (og_widths){.wide = 1};
-    int wide = plan->lanes * interleave, narrow = plan->lanes;
-    while (wide > narrow && (wide > og_loop_extent(plan->vector)->max || wide > plan->block))
-        wide /= 2;
-    if (fills(task, wide))
-        return (og_widths){.wide = wide};
-    if (tail_of(task) == OG_TAIL_SCALAR && !fills(task, narrow))
-        return (og_widths){wide, 1};
-    /* Where masks are emulated, the code for one grows with its lanes. */
-    while (tail_of(task) == OG_TAIL_MASKED && narrow > 8 && !task->cpu->has_mask_registers &&
-           !fills(task, narrow))
-        narrow /= 2;
-    return (og_widths){wide > plan->lanes ? wide : 0, narrow};
-}
-
 static void emit_under(og_task *task, LLVMValueRef first, int lanes, LLVMValueRef mask,
                        og_sweep_fn *body, void *state)
 {
     og_emitter *e = &task->emitter;
     int scope = og_open_scope(e);
-    e->vector = task->plan->vector;
+    e->vector = task->schedule->vector;
     e->lanes = lanes;
-    e->register_lanes = task->plan->lanes;
+    e->register_lanes = task->schedule->lanes;
     e->mask = mask;
     og_provide(e, e->vector, first);
     body(task, state);
@@ -114,15 +78,15 @@ void og_emit_vector(og_task *task, LLVMValueRef first, int lanes, og_sweep_fn *b
     emit_under(task, first, lanes, NULL, body, state);
 }
 
-static void sweep_by(og_task *task, LLVMValueRef begin, LLVMValueRef end, int lanes, bool has_tail,
+static void sweep_by(og_task *task, LLVMValueRef begin, LLVMValueRef end, int lanes, og_tail tail,
                      og_sweep_fn *body, void *state)
 {
     og_unit *unit = task->unit;
     og_for loop = og_begin_for(unit, begin, end, lanes);
     LLVMValueRef first = loop.counter, mask = NULL;
-    if (has_tail && tail_of(task) == OG_TAIL_OVERLAPPED) {
+    if (tail == OG_TAIL_OVERLAPPED) {
         first = og_least(unit, first, og_sub(unit, end, loop.step));
-    } else if (has_tail) {
+    } else if (tail == OG_TAIL_MASKED) {
         LLVMValueRef left = og_least(unit, og_sub(unit, end, first), loop.step);
         mask = og_below(unit, og_lane_numbers(unit->i32, lanes),
                         og_splat(unit, og_resize(unit, left, unit->i32), lanes));
@@ -131,175 +95,51 @@ static void sweep_by(og_task *task, LLVMValueRef begin, LLVMValueRef end, int la
     og_end_for(unit, &loop);
 }
 
-void og_sweep(og_task *task, LLVMValueRef begin, LLVMValueRef end, int interleave,
-              og_sweep_fn *body, void *state)
+void og_emit_sweep(og_task *task, og_sweep sweep, LLVMValueRef begin, LLVMValueRef end,
+                   og_sweep_fn *body, void *state)
 {
     og_unit *unit = task->unit;
-    if (!task->plan->vector) {
+    if (!task->schedule->vector) {
         int scope = og_open_scope(&task->emitter);
         body(task, state);
         og_close_scope(&task->emitter, scope);
         return;
     }
-    og_widths widths = og_sweep_widths(task, interleave);
-    if (widths.wide) {
-        LLVMValueRef rest =
-            widths.narrow ? LLVMBuildAnd(unit->builder, end, og_i64(unit, -widths.wide), "") : end;
-        sweep_by(task, begin, rest, widths.wide, false, body, state);
+    if (sweep.wide) {
+        LLVMValueRef rest = sweep.narrow ? og_and(unit, end, og_i64(unit, -sweep.wide)) : end;
+        sweep_by(task, begin, rest, sweep.wide, OG_TAIL_NONE, body, state);
         begin = rest;
     }
-    if (widths.narrow)
-        sweep_by(task, begin, end, widths.narrow, !fills(task, widths.narrow), body, state);
+    if (sweep.narrow)
+        sweep_by(task, begin, end, sweep.narrow, sweep.tail, body, state);
 }
 
-/* The outputs that are written in full, in order, and not read. */
-static void choose_streams(og_task *task)
+void og_emit_prefetch(og_unit *unit, LLVMValueRef address, og_cache_level level)
+{
+    LLVMValueRef arguments[] = {address, og_integer(unit->i32, 0), og_integer(unit->i32, level),
+                                og_integer(unit->i32, 1)};
+    og_call_intrinsic(unit, "llvm.prefetch", &unit->pointer, 1, arguments, 4);
+}
+
+void og_emit_prefetches(og_task *task, const og_stage *stage)
 {
     og_unit *unit = task->unit;
-    og_exprs *pool = task->graph->exprs;
-    const og_kernel *kernel = task->plan->kernel;
-    const og_stage *stage =
-        og_stage_of(kernel, kernel->stages.count ? kernel->stages.count - 1 : 0);
-    const og_expr *points = og_expr_mul(pool, og_iteration_count(pool, kernel->outer),
-                                        og_iteration_count(pool, kernel->inner));
-    int64_t bytes = 0;
-    og_each (store, stage->stores)
-        bytes += og_dtype_bytes(store->value->dtype);
-    if (!bytes || task->cpu->architecture != OG_X86_64 || kernel->kind == OG_KERNEL_SCATTER ||
-        points->max < streaming_bytes / bytes)
+    og_emitter *e = &task->emitter;
+    if (stage != task->schedule->prefetching || e->mask)
         return;
-    if (task->cpu->vector_bytes == 64 && task->plan->cost > COSTLIEST_WIDE_STREAM)
-        return;
-    LLVMValueRef is_large = og_compare(unit, og_emit_index(&task->emitter, points), LLVMIntSGE,
-                                       og_i64(unit, streaming_bytes / bytes));
-    LLVMValueRef *streaming =
-        OG_ARRAY(unit->arena, LLVMValueRef, kernel->slots.count + OG_MAX_LOCALS + 1);
-    og_each (store, stage->stores)
-        streaming[store->slot] = is_large;
-    og_value_list values = og_kernel_values(unit->arena, kernel);
-    og_each (value, values)
-        if ((*value)->kind == OG_VALUE_LOAD)
-            streaming[(*value)->slot] = NULL;
-    task->emitter.streaming = streaming;
-}
-
-/* Where the walk is in the grid. It is found by division once, and from then on by counting. */
-typedef struct {
-    int rank;
-    LLVMValueRef extents[OG_MAX_LOOPS], counters[OG_MAX_LOOPS];
-} odometer;
-
-static void set_odometer(og_unit *unit, odometer *o, LLVMValueRef position)
-{
-    for (int i = o->rank - 1; i >= 0; i--) {
-        o->counters[i] = og_variable(unit, unit->i64);
-        og_set(unit, o->counters[i],
-               i ? LLVMBuildURem(unit->builder, position, o->extents[i], "") : position);
-        if (i)
-            position = LLVMBuildUDiv(unit->builder, position, o->extents[i], "");
+    og_each (prefetch, task->schedule->prefetches) {
+        int bytes = e->lanes * og_dtype_bytes(prefetch->dtype);
+        if (2 * bytes < LINE)
+            continue;
+        LLVMValueRef base = e->slots[prefetch->slot], index = og_emit_index(e, prefetch->index);
+        /* Lines that are written past the cache must not be brought into it. */
+        LLVMValueRef streams = e->streaming ? e->streaming[prefetch->slot] : NULL;
+        LLVMValueRef address =
+            og_element(unit, og_storage_type(unit, prefetch->dtype), base, index);
+        if (streams)
+            address = og_choose(unit, streams, task->closure, address);
+        for (int offset = 0; offset < bytes; offset += LINE)
+            og_emit_prefetch(unit, og_element(unit, unit->i8, address, og_i64(unit, offset)),
+                             OG_INTO_L1);
     }
-}
-
-static bool is_one(og_unit *unit, LLVMValueRef value)
-{
-    return value == og_i64(unit, 1);
-}
-
-static void advance_odometer(og_unit *unit, const odometer *o, int digit)
-{
-    if (digit < 0)
-        return;
-    if (is_one(unit, o->extents[digit])) {
-        advance_odometer(unit, o, digit - 1);
-        return;
-    }
-    LLVMValueRef next = og_add(unit, og_get(unit, o->counters[digit]), og_i64(unit, 1));
-    og_set(unit, o->counters[digit], next);
-    if (digit == 0)
-        return;
-    og_branch carry = og_if(unit, og_compare(unit, next, LLVMIntEQ, o->extents[digit]));
-    og_set(unit, o->counters[digit], og_i64(unit, 0));
-    advance_odometer(unit, o, digit - 1);
-    og_end_if(unit, &carry);
-}
-
-static LLVMValueRef read_odometer(og_unit *unit, const odometer *o, int digit)
-{
-    return is_one(unit, o->extents[digit]) ? og_i64(unit, 0) : og_get(unit, o->counters[digit]);
-}
-
-static void piece_of(og_task *task, const og_expr *loop, int size, LLVMValueRef number,
-                     LLVMValueRef *begin, LLVMValueRef *end)
-{
-    og_unit *unit = task->unit;
-    *begin = og_mul(unit, number, og_i64(unit, size));
-    *end = og_least(unit, og_add(unit, *begin, og_i64(unit, size)), og_extent(task, loop));
-}
-
-static void enter_task(og_task *task, const odometer *o)
-{
-    og_unit *unit = task->unit;
-    const og_cpu_plan *plan = task->plan;
-    int digit = 0;
-    og_each (row, plan->rows)
-        og_provide(&task->emitter, *row, read_odometer(unit, o, digit++));
-    if (plan->across)
-        piece_of(task, plan->across, plan->band, read_odometer(unit, o, digit++), &task->band_begin,
-                 &task->band_end);
-    if (plan->vector && !plan->along_rows)
-        piece_of(task, plan->vector, plan->block, read_odometer(unit, o, digit++), &task->begin,
-                 &task->end);
-    if (task->phase)
-        task->chunk = read_odometer(unit, o, digit);
-}
-
-LLVMValueRef og_emit_task(og_unit *unit, og_graph *graph, const og_cpu_plan *plan,
-                          const og_cpu *cpu)
-{
-    const og_kernel *kernel = plan->kernel;
-    og_task task = og_begin_task(unit, graph, kernel, kernel->name, cpu);
-    og_emitter *e = &task.emitter;
-    task.plan = plan;
-    for (int i = 0; i < plan->locals.count; i++) {
-        const og_local *local = &plan->locals.items[i];
-        e->slots[kernel->slots.count + i] =
-            og_stack_array(unit, og_storage_type(unit, local->dtype), local->count + plan->lanes);
-    }
-    e->first_padded_slot = kernel->slots.count;
-    e->padded_slots = plan->locals.count;
-    og_note_fields(e, kernel);
-    if (!unit->options->unoptimised)
-        choose_streams(&task);
-    if (kernel->kind == OG_KERNEL_MAP)
-        og_hoist(e, &kernel->last, OG_OUTER_LOOPS);
-
-    odometer o = {0};
-    og_expr_list grid = og_grid_of(graph, plan);
-    og_each (extent, grid)
-        o.extents[o.rank++] = og_emit_index(e, *extent);
-    if (plan->scratch_cells) {
-        task.phase = og_closure_word(&task, unit->i64, OG_WORD_PHASE);
-        task.chunks = og_emit_index(e, plan->chunks);
-        LLVMValueRef is_last =
-            og_compare(unit, task.phase, LLVMIntEQ, og_i64(unit, kernel->stages.count));
-        o.extents[o.rank++] = og_choose(unit, is_last, og_i64(unit, 1), task.chunks);
-    }
-    set_odometer(unit, &o, LLVMGetParam(task.function, 1));
-
-    og_for tasks =
-        og_begin_for(unit, LLVMGetParam(task.function, 1), LLVMGetParam(task.function, 2), 1);
-    enter_task(&task, &o);
-    if (kernel->kind == OG_KERNEL_MAP)
-        og_emit_map(&task);
-    else if (kernel->kind == OG_KERNEL_SCATTER && plan->along_rows)
-        og_emit_scatter(&task);
-    else
-        og_emit_stages(&task);
-    advance_odometer(unit, &o, o.rank - 1);
-    og_end_for(unit, &tasks);
-
-    if (e->streaming)
-        og_call_intrinsic(unit, "llvm.x86.sse.sfence", NULL, 0, NULL, 0);
-    LLVMBuildRetVoid(unit->builder);
-    return task.function;
 }

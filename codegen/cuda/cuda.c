@@ -1,81 +1,63 @@
-/* Chooses a schedule for each of a graph's kernels, and writes the host code that launches them. */
+/* Emits a graph's kernels as PTX, and the host code that launches them. */
 #include "codegen/cuda/cuda.h"
 
 #include "codegen/cuda/launch.h"
 #include "codegen/host/mpi.h"
-#include "codegen/package/interface.h"
+#include "ir/schedule/schedule.h"
 
 #include <string.h>
 
-/* How a step is done. */
-typedef struct plan {
-    const og_blas_product *product; /* tried first, if there is one */
-    og_gpu_variants epilogue;       /* the product's */
-    og_gpu_variants variants;
-} plan;
+typedef struct emitted_step {
+    og_gpu_entries variants, epilogue;
+} emitted_step;
 
 typedef struct cuda_graph {
     og_gpu_module module;
-    og_map plans; /* by kernel, or by step for those that have none */
+    og_map emitted; /* by schedule */
     int replay_kernel;
     LLVMValueRef parameters; /* the host's room for those of one launch */
 } cuda_graph;
 
-static const og_expr *scratch_bytes(og_program *program, const og_kernel *kernel)
-{
-    og_graph *graph = program->graph;
-    const og_expr *bytes = og_int(graph->exprs, 0);
-    if (kernel->kind == OG_KERNEL_SCAN)
-        bytes = og_gpu_scan_scratch(graph, kernel);
-    else if (kernel->stages.count && kernel->kind != OG_KERNEL_SCATTER &&
-             !og_gpu_suits_tiled_product(kernel))
-        bytes = og_gpu_reduce_scratch(graph, kernel);
-    const og_blas_product *product = og_find_blas_product(program, kernel);
-    return product ? og_expr_max(graph->exprs, bytes, product->scratch_bytes) : bytes;
-}
+static const struct {
+    void (*emit)(og_gpu *gpu);
+    const char *suffix; /* of the kernel's name */
+} strategies[] = {
+    [OG_GPU_MAP] = {og_gpu_emit_map, ""},
+    [OG_GPU_TRANSPOSE] = {og_gpu_emit_transpose, "_tiled"},
+    [OG_GPU_REDUCE] = {og_gpu_emit_reduce, ""},
+    [OG_GPU_SCAN] = {og_gpu_emit_scan, ""},
+    [OG_GPU_PRODUCT] = {og_gpu_emit_product, "_tiled"},
+    [OG_GPU_ORDERED_SCATTER] = {og_gpu_emit_ordered_scatter, ""},
+    [OG_GPU_ATOMIC_SCATTER] = {og_gpu_emit_atomic_scatter, "_atomic"},
+    [OG_GPU_TOP_INDICES] = {og_gpu_emit_top_indices, ""},
+};
 
-void og_schedule_cuda(og_program *program, const og_target *target)
+static og_gpu_entries emit_variants(og_gpu_module *module, og_gpu_variants variants)
 {
-    (void)target;
-    og_each (step, program->steps) {
-        const og_expr *bytes =
-            step->kind == OG_STEP_KERNEL ? scratch_bytes(program, step->kernel) : NULL;
-        if (bytes && !og_expr_is(bytes, 0))
-            step->scratch = og_add_buffer(program, OG_BUFFER_TEMPORARY, "partials", OG_U8, bytes);
+    og_gpu_entries entries = {0};
+    og_each (item, variants) {
+        const og_gpu_variant *variant = *item;
+        bool is_held = variant->strategy == OG_GPU_REDUCE && variant->rows.held;
+        og_gpu gpu;
+        og_gpu_begin(&gpu, module, variant);
+        strategies[variant->strategy].emit(&gpu);
+        og_gpu_entry entry =
+            og_gpu_finish(&gpu, is_held ? "_held" : strategies[variant->strategy].suffix);
+        OG_PUSH(module->unit->arena, entries, entry);
     }
+    return entries;
 }
 
-static void emit_kernel(og_gpu_module *module, const og_kernel *kernel, og_gpu_variants *out)
+/* Emits the step's kernels the first time. */
+static const emitted_step *entries_of(cuda_graph *graph, const og_step *step)
 {
-    kernel = og_expand_math(&module->program->values, kernel);
-    if (kernel->kind == OG_KERNEL_SCAN)
-        og_gpu_emit_scan(module, kernel, out);
-    else if (kernel->kind == OG_KERNEL_SCATTER)
-        og_gpu_emit_scatter(module, kernel, out);
-    else if (kernel->stages.count == 0 && !og_gpu_emit_transpose(module, kernel, out))
-        og_gpu_emit_map(module, kernel, out);
-    else if (kernel->stages.count > 0 && !og_gpu_emit_tiled_product(module, kernel, out))
-        og_gpu_emit_reduce(module, kernel, out);
-}
-
-static plan **plan_of(cuda_graph *graph, const og_step *step)
-{
-    const void *key = step->kind == OG_STEP_KERNEL ? (const void *)step->kernel : step;
-    return (plan **)og_map_slot(&graph->plans, (const void *)&key, sizeof key);
-}
-
-static void plan_step(cuda_graph *graph, const og_step *step)
-{
-    og_gpu_module *module = &graph->module;
-    plan *made = *plan_of(graph, step) = OG_NEW(module->unit->arena, plan);
-    if (step->kind == OG_STEP_CALL) {
-        og_gpu_emit_top_indices(module, step, &made->variants);
-        return;
+    void **known = og_map_slot(&graph->emitted, (const void *)&step->schedule, sizeof(void *));
+    if (!*known) {
+        emitted_step *emitted = *known = OG_NEW(graph->module.unit->arena, emitted_step);
+        emitted->variants = emit_variants(&graph->module, step->schedule->gpu->variants);
+        emitted->epilogue = emit_variants(&graph->module, step->schedule->gpu->epilogue);
     }
-    emit_kernel(module, step->kernel, &made->variants);
-    made->product = og_find_blas_product(module->program, step->kernel);
-    if (made->product && made->product->epilogue)
-        emit_kernel(module, made->product->epilogue, &made->epilogue);
+    return *known;
 }
 
 static int emit_replay_kernel(og_gpu_module *module)
@@ -85,13 +67,12 @@ static int emit_replay_kernel(og_gpu_module *module)
         .name = og_format(unit->arena, "%s_count_replay", module->program->graph->name)};
     OG_PUSH(unit->arena, kernel.slots, (og_slot){.dtype = OG_I64, .written = true});
     og_gpu gpu;
-    og_gpu_begin(&gpu, module, (og_gpu_variant){.kernel = &kernel, .lanes = 1});
+    og_gpu_begin(&gpu, module, &(og_gpu_variant){.kernel = &kernel, .lanes = 1});
     LLVMValueRef count = gpu.emitter.slots[0];
     og_branch first = og_if(unit, og_is_zero(unit, gpu.thread));
     og_put(unit, count, og_add(unit, og_load(unit, unit->i64, count), og_i64(unit, 1)));
     og_end_if(unit, &first);
-    og_gpu_finish(&gpu, "", &(og_gpu_variants){0});
-    return gpu.variant->number;
+    return og_gpu_finish(&gpu, "").number;
 }
 
 /* Adds a program's kernels to graph->module. */
@@ -101,11 +82,9 @@ static void emit_kernels(cuda_graph *graph, og_program *program)
     graph->module.exprs = program->graph->exprs;
     bool draws = false;
     og_each (step, program->steps) {
-        bool is_kernel = step->kind == OG_STEP_KERNEL;
-        if ((is_kernel || (step->kind == OG_STEP_CALL && step->node->op == OG_TOP_INDICES)) &&
-            !*plan_of(graph, step))
-            plan_step(graph, step);
-        draws |= is_kernel && step->kernel->draws;
+        if (step->schedule)
+            entries_of(graph, step);
+        draws |= step->kernel && step->kernel->draws;
     }
     graph->replay_kernel = draws ? emit_replay_kernel(&graph->module) : -1;
 }
@@ -117,7 +96,7 @@ static bool begin_module(cuda_graph *graph, og_module *module, const og_codegen_
         .module = {.unit = og_unit_new(module, options, true),
                    .taken.arena = arena,
                    .names.arena = arena},
-        .plans.arena = arena,
+        .emitted.arena = arena,
     };
     return graph->module.unit != NULL;
 }
@@ -144,16 +123,17 @@ static void begin(og_host *host)
 static void launch(og_host *host, const og_step *step)
 {
     cuda_graph *graph = host->state;
-    const plan *how = *plan_of(graph, step);
+    const emitted_step *how = entries_of(graph, step);
+    const og_blas_product *blas = step->schedule->gpu->blas;
     og_branch taken = {0};
-    if (how->product) {
-        taken = og_if(host->unit, og_emit_blas_call(host, step, how->product, graph->parameters));
+    if (blas) {
+        taken = og_if(host->unit, og_emit_blas_call(host, step, blas, graph->parameters));
         if (how->epilogue.count)
             og_emit_launch(host, step, how->epilogue, graph->parameters);
         og_else(host->unit, &taken);
     }
     og_emit_launch(host, step, how->variants, graph->parameters);
-    if (how->product)
+    if (blas)
         og_end_if(host->unit, &taken);
 }
 

@@ -4,11 +4,8 @@
 
 #include "codegen/llvm/unit.h"
 
-/* og_schedule_program for the cuda target. */
-void og_schedule_cuda(og_program *program, const og_target *target);
-
-/* As og_emit_body: the host's side of a graph, and an og_cuda_code with its kernels. NULL after an
- * error. */
+/* As og_emit_cpu_body: the host's side of a graph, and an og_cuda_code with its kernels. NULL after
+ * an error. */
 LLVMValueRef og_emit_cuda_body(og_unit *unit, og_program *program, LLVMValueRef *device_code);
 
 /* Appends the PTX of all the module's graphs. */

@@ -16,7 +16,7 @@ static LLVMValueRef parameter(og_gpu *gpu, og_gpu_parameter wanted, LLVMTypeRef 
 {
     og_unit *unit = gpu->unit;
     for (int i = 0; i < gpu->placeholders.count; i++) {
-        const og_gpu_parameter *known = &gpu->variant->parameters.items[i];
+        const og_gpu_parameter *known = &gpu->entry.parameters.items[i];
         if (known->kind == wanted.kind && known->number == wanted.number &&
             known->size == wanted.size)
             return gpu->placeholders.items[i];
@@ -25,7 +25,7 @@ static LLVMValueRef parameter(og_gpu *gpu, og_gpu_parameter wanted, LLVMTypeRef 
     LLVMPositionBuilderAtEnd(unit->builder, LLVMGetEntryBasicBlock(gpu->draft));
     LLVMValueRef placeholder = LLVMBuildFreeze(unit->builder, LLVMGetPoison(type), "");
     LLVMPositionBuilderAtEnd(unit->builder, here);
-    OG_PUSH(unit->arena, gpu->variant->parameters, wanted);
+    OG_PUSH(unit->arena, gpu->entry.parameters, wanted);
     OG_PUSH(unit->arena, gpu->placeholders, placeholder);
     return placeholder;
 }
@@ -51,15 +51,6 @@ LLVMValueRef og_gpu_scratch(og_gpu *gpu)
 static LLVMValueRef word(og_gpu *gpu, og_cuda_word number, LLVMTypeRef type)
 {
     return parameter(gpu, (og_gpu_parameter){OG_GPU_WORD, (int)number, NULL}, type);
-}
-
-const og_expr *og_gpu_name(og_gpu *gpu, const og_expr *value)
-{
-    if (og_expr_is_constant(value) || value->kind == OG_EXPR_SYMBOL)
-        return value;
-    const og_expr *symbol = og_expr_symbol(gpu->exprs, "geometry", value->min, value->max);
-    OG_PUSH(gpu->unit->arena, gpu->variant->definitions, (og_gpu_definition){symbol, value});
-    return symbol;
 }
 
 /* See og_cuda_multiplier. */
@@ -147,24 +138,24 @@ static void define_inputs(og_gpu *gpu)
     }
 }
 
-void og_gpu_begin(og_gpu *gpu, og_gpu_module *module, og_gpu_variant variant)
+void og_gpu_begin(og_gpu *gpu, og_gpu_module *module, const og_gpu_variant *variant)
 {
     og_unit *unit = module->unit;
     *gpu = (og_gpu){
         .module = module,
         .unit = unit,
         .exprs = module->exprs,
-        .variant = og_copy(unit->arena, &variant, 1, sizeof variant),
+        .variant = variant,
+        .entry.variant = variant,
         .emitter = og_emitter_new(unit, module->exprs),
-        .draft = og_begin_function(unit, variant.kernel->name,
+        .draft = og_begin_function(unit, variant->kernel->name,
                                    LLVMFunctionType(unit->void_type, NULL, 0, false), NULL),
     };
-    gpu->variant->phases = og_int(gpu->exprs, 1);
     og_emitter *emitter = &gpu->emitter;
-    emitter->index_type = variant.narrow ? unit->i32 : unit->i64;
-    emitter->alignment = variant.lanes > 1 ? OG_GPU_ACCESS_BYTES : 0;
-    emitter->vector = variant.vector;
-    emitter->lanes = variant.lanes;
+    emitter->index_type = variant->narrow ? unit->i32 : unit->i64;
+    emitter->alignment = variant->lanes > 1 ? OG_GPU_ACCESS_BYTES : 0;
+    emitter->vector = variant->vector;
+    emitter->lanes = variant->lanes;
     emitter->divide = divide_index;
     emitter->state = gpu;
     LLVMPositionBuilderAtEnd(unit->builder, og_new_block(unit, "start"));
@@ -182,10 +173,10 @@ static void drop_unused_parameters(og_gpu *gpu)
             LLVMInstructionEraseFromParent(placeholder);
             continue;
         }
-        gpu->variant->parameters.items[kept] = gpu->variant->parameters.items[i];
+        gpu->entry.parameters.items[kept] = gpu->entry.parameters.items[i];
         gpu->placeholders.items[kept++] = placeholder;
     }
-    gpu->placeholders.count = gpu->variant->parameters.count = kept;
+    gpu->placeholders.count = gpu->entry.parameters.count = kept;
 }
 
 /* A number is in the low bytes of its 8-byte parameter. */
@@ -213,7 +204,7 @@ static LLVMValueRef declare_kernel(og_gpu *gpu, const char *name)
     /* A buffer that is only read may then come through the read-only cache. One that is written
      * gets no such promise, which would let its accesses cross a barrier. */
     for (int i = 0; i < count; i++) {
-        og_gpu_parameter given = gpu->variant->parameters.items[i];
+        og_gpu_parameter given = gpu->entry.parameters.items[i];
         if (given.kind == OG_GPU_SLOT && types[i] == unit->pointer &&
             given.number < gpu->variant->kernel->slots.count &&
             !gpu->variant->kernel->slots.items[given.number].written) {
@@ -237,17 +228,17 @@ static void size_shared_memory(og_gpu *gpu, const char *name)
     LLVMDeleteGlobal(gpu->shared);
 }
 
-void og_gpu_finish(og_gpu *gpu, const char *suffix, og_gpu_variants *out)
+og_gpu_entry og_gpu_finish(og_gpu *gpu, const char *suffix)
 {
     og_unit *unit = gpu->unit;
     og_gpu_module *module = gpu->module;
-    og_gpu_variant *variant = gpu->variant;
+    const og_gpu_variant *variant = gpu->variant;
     LLVMBuildRetVoid(unit->builder);
     drop_unused_parameters(gpu);
-    if (variant->parameters.count > OG_CUDA_MOST_PARAMETERS)
+    if (gpu->entry.parameters.count > OG_CUDA_MOST_PARAMETERS)
         og_error(unit->diags, module->program->graph->span,
                  "the kernel %s needs %d parameters, and a GPU takes at most %d",
-                 variant->kernel->name, variant->parameters.count, OG_CUDA_MOST_PARAMETERS);
+                 variant->kernel->name, gpu->entry.parameters.count, OG_CUDA_MOST_PARAMETERS);
 
     const char *name = og_parameter_name(
         &module->taken, og_format(unit->arena, "%s%s_x%d_i%d", variant->kernel->name, suffix,
@@ -272,47 +263,14 @@ void og_gpu_finish(og_gpu *gpu, const char *suffix, og_gpu_variants *out)
     if (gpu->shared)
         size_shared_memory(gpu, name);
 
-    variant->number = module->kernel_count++;
+    gpu->entry.number = module->kernel_count++;
     og_append_bytes(&module->names, name, strlen(name) + 1);
-    OG_PUSH(unit->arena, *out, variant);
-}
-
-og_gpu_power og_gpu_threads_for(og_gpu *gpu, const og_expr *items, int64_t each)
-{
-    og_exprs *pool = gpu->exprs;
-    og_gpu_power power = {og_int(pool, 1), og_int(pool, 0)};
-    for (int64_t threads = 1; threads < OG_BLOCK; threads *= 2) {
-        const og_expr *too_few = og_expr_less(pool, og_int(pool, threads * each), items);
-        power.value = og_expr_add(pool, power.value, og_expr_scale(pool, too_few, threads));
-        power.log = og_expr_add(pool, power.log, too_few);
-    }
-    power.value = og_gpu_name(gpu, power.value);
-    power.log = og_gpu_name(gpu, power.log);
-    return power;
+    return gpu->entry;
 }
 
 static bool starts_late(const og_gpu *gpu, const og_expr *loop)
 {
     return gpu->variant->first && loop == og_last_loop(gpu->variant->kernel->outer);
-}
-
-og_gpu_range og_gpu_range_of(og_gpu *gpu, og_expr_list loops)
-{
-    og_exprs *pool = gpu->exprs;
-    const og_gpu_variant *variant = gpu->variant;
-    og_gpu_range range = {loops, OG_ARRAY(gpu->unit->arena, const og_expr *, loops.count),
-                          og_int(pool, 1)};
-    for (int i = 0; i < loops.count; i++) {
-        const og_expr *extent = og_loop_extent(loops.items[i]);
-        if (loops.items[i] == variant->vector)
-            extent = og_expr_div(pool, extent, og_int(pool, variant->lanes));
-        else if (starts_late(gpu, loops.items[i]))
-            extent = og_expr_sub(pool, extent, variant->first);
-        range.extents[i] = og_gpu_name(gpu, extent);
-        range.items = og_expr_mul(pool, range.items, range.extents[i]);
-    }
-    range.items = og_gpu_name(gpu, range.items);
-    return range;
 }
 
 void og_gpu_note(og_gpu *gpu, og_gpu_point *point, const void *what, LLVMValueRef value)

@@ -83,7 +83,7 @@ static LLVMValueRef fits_32_bits(launcher *l, const og_kernel *kernel)
 {
     og_unit *unit = l->unit;
     l->greatest = og_real(unit->f64, 0);
-    og_expr_list magnitudes = og_gpu_magnitudes(l->host->program->graph, kernel);
+    og_expr_list magnitudes = og_magnitudes(l->host->program->graph, kernel);
     og_each (magnitude, magnitudes)
         bound(l, *magnitude);
     return LLVMBuildFCmp(unit->builder, LLVMRealOLT, l->greatest,
@@ -95,7 +95,7 @@ static LLVMValueRef is_aligned(launcher *l, const og_gpu_variant *variant)
 {
     og_unit *unit = l->unit;
     LLVMValueRef bits = og_i64(unit, 0);
-    og_gpu_access_list accesses = og_gpu_accesses(unit->arena, variant->kernel);
+    og_access_list accesses = og_accesses(unit->arena, variant->kernel);
     og_each (access, accesses) {
         og_buffer_kind kind = access->slot < l->step->buffers.count
                                   ? l->step->buffers.items[access->slot]->kind
@@ -148,8 +148,9 @@ static void put_word(launcher *l, size_t position, LLVMValueRef value)
            value);
 }
 
-static void launch(launcher *l, const og_gpu_variant *variant, LLVMValueRef first)
+static void launch(launcher *l, const og_gpu_entry *entry, LLVMValueRef first)
 {
+    const og_gpu_variant *variant = entry->variant;
     og_unit *unit = l->unit;
     og_emitter *emitter = &l->host->emitter;
     int scope = og_open_scope(emitter);
@@ -162,11 +163,11 @@ static void launch(launcher *l, const og_gpu_variant *variant, LLVMValueRef firs
     }
     og_each (definition, variant->definitions)
         og_provide(emitter, definition->symbol, og_host_size(l->host, definition->value));
-    for (int i = 0; i < variant->parameters.count; i++)
-        put_word(l, (size_t)i, parameter_value(l, variant, variant->parameters.items[i]));
-    LLVMValueRef arguments[] = {l->host->call, og_integer(unit->i32, variant->number),
+    for (int i = 0; i < entry->parameters.count; i++)
+        put_word(l, (size_t)i, parameter_value(l, variant, entry->parameters.items[i]));
+    LLVMValueRef arguments[] = {l->host->call, og_integer(unit->i32, entry->number),
                                 og_host_size(l->host, variant->blocks), l->parameters,
-                                og_integer(unit->i32, variant->parameters.count)};
+                                og_integer(unit->i32, entry->parameters.count)};
     og_host_try(l->host,
                 og_call_runtime(unit, "og_cuda_launch", unit->i32, arguments, OG_COUNT(arguments)));
     if (variant->phase)
@@ -176,9 +177,10 @@ static void launch(launcher *l, const og_gpu_variant *variant, LLVMValueRef firs
 
 /* Launches a variant if it applies. Then it goes to `done`, unless it has left some of its vector
  * loop, in which case it sets `first` to where that begins. */
-static void try_variant(launcher *l, const og_gpu_variant *variant, LLVMValueRef narrow,
+static void try_variant(launcher *l, const og_gpu_entry *entry, LLVMValueRef narrow,
                         LLVMValueRef first, LLVMBasicBlockRef done)
 {
+    const og_gpu_variant *variant = entry->variant;
     og_unit *unit = l->unit;
     LLVMValueRef applies =
         LLVMBuildIsNotNull(unit->builder, og_host_size(l->host, variant->condition), "");
@@ -191,7 +193,7 @@ static void try_variant(launcher *l, const og_gpu_variant *variant, LLVMValueRef
             extent = og_host_size(l->host, og_loop_extent(variant->vector));
     }
     og_branch chosen = og_if(unit, applies);
-    launch(l, variant, NULL);
+    launch(l, entry, NULL);
     if (extent)
         og_set(unit, first, og_and(unit, extent, og_i64(unit, -variant->lanes)));
     else
@@ -199,27 +201,30 @@ static void try_variant(launcher *l, const og_gpu_variant *variant, LLVMValueRef
     og_end_if(unit, &chosen);
 }
 
-void og_emit_launch(og_host *host, const og_step *step, og_gpu_variants variants,
+void og_emit_launch(og_host *host, const og_step *step, og_gpu_entries entries,
                     LLVMValueRef parameters)
 {
     og_unit *unit = host->unit;
     launcher l = {host, unit, step, parameters, {.arena = unit->arena}, NULL};
-    const og_gpu_variant *last = variants.items[variants.count - 1];
-    if (variants.count == 1) {
+    const og_gpu_entry *last = &entries.items[entries.count - 1];
+    if (entries.count == 1) {
         launch(&l, last, NULL);
         return;
     }
     int scope = og_open_scope(&host->emitter);
-    LLVMValueRef narrow = fits_32_bits(&l, last->kernel), first = og_variable(unit, unit->i64);
+    LLVMValueRef narrow = fits_32_bits(&l, last->variant->kernel),
+                 first = og_variable(unit, unit->i64);
     LLVMBasicBlockRef done = og_new_block(unit, "launched");
     og_set(unit, first, og_i64(unit, 0));
-    for (int i = 0; i < variants.count - 1; i++)
-        try_variant(&l, variants.items[i], narrow, first, done);
+    for (int i = 0; i < entries.count - 1; i++)
+        try_variant(&l, &entries.items[i], narrow, first, done);
     launch(&l, last, og_get(unit, first));
     LLVMBuildBr(unit->builder, done);
     LLVMPositionBuilderAtEnd(unit->builder, done);
     og_close_scope(&host->emitter, scope);
 }
+
+_Static_assert((int)OG_BLAS_AXES == OG_CUDA_AXES, "a product's axes are passed on by position");
 
 #define WORD_OF(member) (offsetof(og_cuda_product, member) / sizeof(int64_t))
 

@@ -2,11 +2,11 @@
 #ifndef OG_CODEGEN_CUDA_LAUNCH_H
 #define OG_CODEGEN_CUDA_LAUNCH_H
 
-#include "codegen/cuda/blas.h"
+#include "codegen/cuda/kernel.h"
 #include "codegen/host/host.h"
 
 /* `parameters` has room for OG_CUDA_MOST_PARAMETERS. */
-void og_emit_launch(og_host *host, const og_step *step, og_gpu_variants variants,
+void og_emit_launch(og_host *host, const og_step *step, og_gpu_entries entries,
                     LLVMValueRef parameters);
 
 /* Offers a product to cuBLAS. Gives an i1: whether that took it. */

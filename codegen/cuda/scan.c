@@ -3,33 +3,8 @@
 
 #include "codegen/llvm/compat.h"
 
-enum {
-    /* With this many columns, a thread for each fills the GPU and reads them side by side. */
-    MANY_COLUMNS = 4096,
-    SHORTEST_PART = 8192,
-    MOST_PARTS = 256,
-    PARTIAL_BYTES = 8,
-};
-
-/* A long row is split into parts. Phase 0 sums each, and phase 1 starts each from those before. */
-static const og_expr *count_parts(og_exprs *pool, const og_kernel *kernel)
-{
-    const og_expr *by_length =
-        og_expr_div(pool, og_iteration_count(pool, kernel->inner), og_int(pool, SHORTEST_PART));
-    const og_expr *by_rows =
-        og_expr_div(pool, og_int(pool, MOST_PARTS), og_iteration_count(pool, kernel->outer));
-    return og_expr_max(pool, og_expr_min(pool, by_length, by_rows), og_int(pool, 1));
-}
-
-const og_expr *og_gpu_scan_scratch(og_graph *graph, const og_kernel *kernel)
-{
-    og_exprs *pool = graph->exprs;
-    return og_expr_scale(pool, og_expr_less(pool, og_int(pool, 1), count_parts(pool, kernel)),
-                         MOST_PARTS * PARTIAL_BYTES);
-}
-
 typedef struct scanner {
-    og_gpu gpu;
+    og_gpu *gpu;
     const og_value *running;
     og_value sum; /* describes the addition, for og_combine */
     LLVMTypeRef type;
@@ -39,19 +14,19 @@ typedef struct scanner {
 /* Adding -0 changes no number, where +0 would change a first element of -0. */
 static LLVMValueRef nothing(const scanner *s)
 {
-    return og_emit_scalar(s->gpu.unit, og_scalar_from_float(s->sum.dtype, -0.0));
+    return og_emit_scalar(s->gpu->unit, og_scalar_from_float(s->sum.dtype, -0.0));
 }
 
 static LLVMValueRef add_if(scanner *s, LLVMValueRef wanted, LLVMValueRef earlier, LLVMValueRef own)
 {
-    return og_choose(s->gpu.unit, wanted, og_combine(s->gpu.unit, &s->sum, earlier, own), own);
+    return og_choose(s->gpu->unit, wanted, og_combine(s->gpu->unit, &s->sum, earlier, own), own);
 }
 
 /* Adds to each thread's sum those of the earlier warps of its group, and gives the group's total.
  */
 static LLVMValueRef scan_warps(scanner *s, LLVMValueRef sum)
 {
-    og_gpu *gpu = &s->gpu;
+    og_gpu *gpu = s->gpu;
     og_unit *unit = gpu->unit;
     og_put(unit, og_gpu_shared(gpu, s->type, 0, OG_BLOCK, gpu->thread), og_get(unit, sum));
     og_block_barrier(unit);
@@ -73,7 +48,7 @@ static LLVMValueRef scan_warps(scanner *s, LLVMValueRef sum)
 /* Turns each member's `sum` into the running sum, and moves the carry past the group. */
 static void scan_group(scanner *s, LLVMValueRef sum)
 {
-    og_gpu *gpu = &s->gpu;
+    og_gpu *gpu = s->gpu;
     og_unit *unit = gpu->unit;
     LLVMValueRef place = og_and(unit, s->member, og_gpu_int(gpu, OG_WARP - 1));
     for (int step = 1; step < OG_WARP; step *= 2) {
@@ -101,7 +76,7 @@ static void scan_group(scanner *s, LLVMValueRef sum)
 static void scan_items(scanner *s, const og_gpu_range *inner, LLVMValueRef begin, LLVMValueRef end,
                        LLVMValueRef row_is_live, LLVMValueRef storing)
 {
-    og_gpu *gpu = &s->gpu;
+    og_gpu *gpu = s->gpu;
     og_unit *unit = gpu->unit;
     og_for loop = og_begin_for(unit, begin, end, 1);
     loop.step = s->group_size;
@@ -125,13 +100,13 @@ static void scan_items(scanner *s, const og_gpu_range *inner, LLVMValueRef begin
 
 static LLVMValueRef partial_address(scanner *s, LLVMValueRef block)
 {
-    return og_element(s->gpu.unit, s->gpu.unit->i64, og_gpu_scratch(&s->gpu), block);
+    return og_element(s->gpu->unit, s->gpu->unit->i64, og_gpu_scratch(s->gpu), block);
 }
 
 /* A split row has whole blocks to itself, so the parts before this one are the blocks before it. */
 static void carry_earlier_parts(scanner *s, LLVMValueRef part)
 {
-    og_gpu *gpu = &s->gpu;
+    og_gpu *gpu = s->gpu;
     og_unit *unit = gpu->unit;
     og_for blocks = og_begin_for(unit, og_sub(unit, gpu->block, part), gpu->block, 1);
     LLVMValueRef theirs = og_load(unit, s->type, partial_address(s, blocks.counter));
@@ -142,12 +117,10 @@ static void carry_earlier_parts(scanner *s, LLVMValueRef part)
 static void scan_parts(scanner *s, const og_gpu_range *inner, const og_expr *parts,
                        LLVMValueRef part, LLVMValueRef row_is_live)
 {
-    og_gpu *gpu = &s->gpu;
+    og_gpu *gpu = s->gpu;
     og_unit *unit = gpu->unit;
     og_exprs *pool = gpu->exprs;
-    og_gpu_variant *variant = gpu->variant;
-    variant->phase = og_expr_symbol(pool, "phase", 0, 1);
-    variant->phases = og_expr_min(pool, count_parts(pool, variant->kernel), og_int(pool, 2));
+    const og_gpu_variant *variant = gpu->variant;
     LLVMValueRef storing = og_is_zero(
         unit, og_gpu_size(gpu, og_expr_sub(pool, og_expr_offset(pool, variant->phases, -1),
                                            variant->phase)));
@@ -167,43 +140,30 @@ static void scan_parts(scanner *s, const og_gpu_range *inner, const og_expr *par
     og_end_if(unit, &branch);
 }
 
-void og_gpu_emit_scan(og_gpu_module *module, const og_kernel *kernel, og_gpu_variants *out)
+void og_gpu_emit_scan(og_gpu *gpu)
 {
-    og_graph *graph = module->program->graph;
-    og_exprs *pool = module->exprs;
-    og_unit *unit = module->unit;
-    scanner s = {.running = og_running_of(unit->arena, kernel->stages.items)};
+    og_unit *unit = gpu->unit;
+    const og_gpu_variant *variant = gpu->variant;
+    scanner s = {gpu, .running = og_running_of(unit->arena, variant->kernel->stages.items)};
     s.sum = (og_value){.op = OG_ADD, .dtype = s.running->dtype};
     s.type = og_register_type(unit, s.sum.dtype);
-    og_gpu *gpu = &s.gpu;
-    og_gpu_begin(gpu, module, og_gpu_general_variant(graph, kernel));
-    og_gpu_range outer = og_gpu_range_of(gpu, kernel->outer),
-                 inner = og_gpu_range_of(gpu, kernel->inner);
-
-    const og_expr *shared_items = inner.items;
-    if (og_gpu_reads_columns(graph, kernel))
-        shared_items = og_expr_mul(pool, shared_items,
-                                   og_expr_less(pool, outer.items, og_int(pool, MANY_COLUMNS)));
-    og_gpu_power group = og_gpu_threads_for(gpu, og_gpu_name(gpu, shared_items), 1);
-    const og_expr *groups =
-        og_gpu_name(gpu, og_expr_div(pool, og_int(pool, OG_BLOCK), group.value));
-    const og_expr *parts = og_gpu_name(gpu, count_parts(pool, kernel));
-    gpu->variant->blocks = og_expr_mul(pool, og_expr_ceil_div(pool, outer.items, groups), parts);
+    const og_gpu_range *inner = &variant->inner;
+    og_gpu_power group = variant->rows.group;
+    const og_expr *parts = variant->rows.parts;
 
     LLVMValueRef part, row_block = og_gpu_divide(gpu, gpu->block, parts, &part);
-    LLVMValueRef first_row = og_mul(unit, row_block, og_gpu_size(gpu, groups));
+    LLVMValueRef first_row = og_mul(unit, row_block, og_gpu_size(gpu, variant->rows.groups));
     LLVMValueRef row =
         og_add(unit, first_row, og_shift_right(unit, gpu->thread, og_gpu_size(gpu, group.log)));
-    og_gpu_point place = og_gpu_locate(gpu, &outer, row);
+    og_gpu_point place = og_gpu_locate(gpu, &variant->outer, row);
     og_gpu_enter(gpu, &place);
     s.group_size = og_gpu_size(gpu, group.value);
     s.member = og_and(unit, gpu->thread, og_sub(unit, s.group_size, og_gpu_int(gpu, 1)));
     s.carry = og_variable(unit, s.type);
     og_set(unit, s.carry, nothing(&s));
-    if (parts->max > 1)
-        scan_parts(&s, &inner, parts, part, place.live);
+    if (variant->phase)
+        scan_parts(&s, inner, parts, part, place.live);
     else
-        scan_items(&s, &inner, og_gpu_int(gpu, 0), og_gpu_size(gpu, inner.items), place.live,
+        scan_items(&s, inner, og_gpu_int(gpu, 0), og_gpu_size(gpu, inner->items), place.live,
                    og_integer(unit->i1, true));
-    og_gpu_finish(gpu, "", out);
 }

@@ -54,38 +54,22 @@ static candidate find_next(og_gpu *gpu, LLVMValueRef keys, LLVMValueRef length, 
                                            position, everyone)};
 }
 
-/* A block for each row, and a pass over the row for each of the k. */
-void og_gpu_emit_top_indices(og_gpu_module *module, const og_step *step, og_gpu_variants *out)
+void og_gpu_emit_top_indices(og_gpu *gpu)
 {
-    og_unit *unit = module->unit;
-    og_shape from = step->buffers.items[0]->shape, to = step->buffers.items[1]->shape;
-    og_kernel *kernel = OG_NEW(unit->arena, og_kernel);
-    kernel->name = og_format(unit->arena, "%s_top_indices", module->program->graph->name);
-    OG_PUSH(unit->arena, kernel->slots, (og_slot){.dtype = OG_U64});
-    OG_PUSH(unit->arena, kernel->slots, (og_slot){.dtype = OG_I64, .written = true});
-    og_gpu gpu;
-    og_gpu_begin(
-        &gpu, module,
-        (og_gpu_variant){.kernel = kernel, .condition = og_int(module->exprs, 1), .lanes = 1});
-    const og_expr *wanted = to.extents[to.rank - 1];
-    gpu.variant->blocks =
-        og_expr_mul(gpu.exprs, og_element_count(gpu.exprs, (og_shape){to.rank - 1, to.extents}),
-                    og_expr_less(gpu.exprs, og_int(gpu.exprs, 0), wanted));
-
-    LLVMValueRef length = og_gpu_size(&gpu, from.extents[from.rank - 1]),
-                 k = og_gpu_size(&gpu, wanted);
+    og_unit *unit = gpu->unit;
+    LLVMValueRef length = og_gpu_size(gpu, gpu->variant->top.length);
+    LLVMValueRef k = og_gpu_size(gpu, gpu->variant->top.count);
     LLVMValueRef keys =
-        og_element(unit, unit->i64, gpu.emitter.slots[0], og_mul(unit, gpu.block, length));
+        og_element(unit, unit->i64, gpu->emitter.slots[0], og_mul(unit, gpu->block, length));
     LLVMValueRef indices =
-        og_element(unit, unit->i64, gpu.emitter.slots[1], og_mul(unit, gpu.block, k));
+        og_element(unit, unit->i64, gpu->emitter.slots[1], og_mul(unit, gpu->block, k));
     candidate previous = new_candidate(unit, -1, -1);
     og_for ranks = og_begin_for(unit, og_i64(unit, 0), k, 1);
-    candidate next = find_next(&gpu, keys, length, get_candidate(unit, previous));
+    candidate next = find_next(gpu, keys, length, get_candidate(unit, previous));
     og_set(unit, previous.key, next.key);
     og_set(unit, previous.position, next.position);
-    og_branch leader = og_if(unit, og_is_zero(unit, gpu.thread));
+    og_branch leader = og_if(unit, og_is_zero(unit, gpu->thread));
     og_put(unit, og_element(unit, unit->i64, indices, ranks.counter), next.position);
     og_end_if(unit, &leader);
     og_end_for(unit, &ranks);
-    og_gpu_finish(&gpu, "", out);
 }

@@ -1,6 +1,5 @@
 #include "codegen/host/mpi.h"
 
-#include "codegen/package/interface.h"
 #include "codegen/values/emitter.h"
 #include "ir/sharding/exchange.h"
 #include "runtime/mpi_abi.h"

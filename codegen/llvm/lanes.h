@@ -3,8 +3,7 @@
 #define OG_CODEGEN_LLVM_LANES_H
 
 #include "codegen/llvm/unit.h"
-
-enum { OG_MAX_LANES = 512 };
+#include "ir/schedule/cpu.h"
 
 int og_lane_count(LLVMTypeRef type);
 LLVMTypeRef og_lane_type(LLVMTypeRef type);

@@ -1,6 +1,7 @@
 #include "codegen/llvm/unit.h"
 
 #include "codegen/llvm/debug.h"
+#include "runtime/abi.h"
 
 #include <assert.h>
 #include <llvm-c/Analysis.h>
@@ -231,4 +232,23 @@ LLVMValueRef og_string_constant(og_unit *unit, const char *text)
     LLVMSetUnnamedAddress(global, LLVMGlobalUnnamedAddr);
     LLVMSetAlignment(global, 1);
     return global;
+}
+
+LLVMValueRef og_define_constant(og_unit *unit, const char *name, LLVMValueRef value,
+                                LLVMLinkage linkage)
+{
+    LLVMValueRef global = LLVMAddGlobal(unit->module, LLVMTypeOf(value), name);
+    LLVMSetInitializer(global, value);
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetLinkage(global, linkage);
+    return global;
+}
+
+LLVMValueRef og_define_state(og_unit *unit, const char *name)
+{
+    LLVMTypeRef type = LLVMArrayType2(unit->i64, OG_STATE_BYTES / 8);
+    LLVMValueRef state = LLVMAddGlobal(unit->module, type, name);
+    LLVMSetInitializer(state, LLVMConstNull(type));
+    LLVMSetLinkage(state, LLVMInternalLinkage);
+    return state;
 }

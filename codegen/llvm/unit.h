@@ -45,10 +45,9 @@ LLVMValueRef og_call_intrinsic(og_unit *unit, const char *name, LLVMTypeRef *typ
 /* A private, terminated string. */
 LLVMValueRef og_string_constant(og_unit *unit, const char *text);
 
-/* Emits a graph's kernels and the function that runs them: an og_body_fn (runtime/abi.h). */
-LLVMValueRef og_emit_body(og_unit *unit, og_program *program, const og_cpu *cpu);
-
-/* Emits every graph's bodies, its public functions, and the descriptor. */
-bool og_emit_interface(og_unit *unit, og_module *module);
+LLVMValueRef og_define_constant(og_unit *unit, const char *name, LLVMValueRef value,
+                                LLVMLinkage linkage);
+/* OG_STATE_BYTES of zeros, for the runtime to write. */
+LLVMValueRef og_define_state(og_unit *unit, const char *name);
 
 #endif

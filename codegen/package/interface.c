@@ -2,6 +2,7 @@
  * og_call_graph, with a constant og_graph_code (runtime/abi.h) that describes the graph. */
 #include "codegen/package/interface.h"
 
+#include "codegen/cpu/cpu.h"
 #include "codegen/cuda/cuda.h"
 #include "codegen/package/names.h"
 #include "codegen/package/signature.h"
@@ -34,16 +35,6 @@ static LLVMValueRef or_null(const og_unit *unit, LLVMValueRef pointer)
 #define RECORD(unit, ...)                                                    \
     LLVMConstStructInContext((unit)->context, (LLVMValueRef[]){__VA_ARGS__}, \
                              OG_COUNT(((LLVMValueRef[]){__VA_ARGS__})), false)
-
-LLVMValueRef og_define_constant(og_unit *unit, const char *name, LLVMValueRef value,
-                                LLVMLinkage linkage)
-{
-    LLVMValueRef global = LLVMAddGlobal(unit->module, LLVMTypeOf(value), name);
-    LLVMSetInitializer(global, value);
-    LLVMSetGlobalConstant(global, true);
-    LLVMSetLinkage(global, linkage);
-    return global;
-}
 
 /* NULL, in the generated code, for an empty one. */
 static LLVMValueRef define_array(og_unit *unit, LLVMValueRef *items, int count)
@@ -253,15 +244,6 @@ typedef struct shared_parts {
     int64_t weight_offset; /* of the next graph */
 } shared_parts;
 
-LLVMValueRef og_define_state(og_unit *unit, const char *name)
-{
-    LLVMTypeRef type = LLVMArrayType2(unit->i64, OG_STATE_BYTES / 8);
-    LLVMValueRef state = LLVMAddGlobal(unit->module, type, name);
-    LLVMSetInitializer(state, LLVMConstNull(type));
-    LLVMSetLinkage(state, LLVMInternalLinkage);
-    return state;
-}
-
 /* Defines face->code. It has stood for an address so far, since its type was not yet known. */
 static LLVMValueRef emit_code(interface *face, shared_parts *shared)
 {
@@ -271,9 +253,12 @@ static LLVMValueRef emit_code(interface *face, shared_parts *shared)
     LLVMValueRef descriptor = describe_graph(face);
     LLVMValueRef combined = emit_combined_extents(face);
     LLVMValueRef bodies[OG_MAX_VARIANTS] = {0}, device_code = NULL;
-    for (int i = 0; i < target->variant_count; i++)
+    uint32_t needs[OG_MAX_VARIANTS] = {0};
+    for (int i = 0; i < target->variant_count; i++) {
+        needs[i] = target->variants[i].baseline;
         bodies[i] = target->cuda ? og_emit_cuda_body(unit, program, &device_code)
-                                 : og_emit_body(unit, program, &target->variants[i]);
+                                 : og_emit_cpu_body(unit, program, i, &needs[i]);
+    }
     if (!bodies[0])
         return NULL;
 
@@ -281,8 +266,8 @@ static LLVMValueRef emit_code(interface *face, shared_parts *shared)
     LLVMValueRef ranks = face->graph->rank ? import(unit, "og_mpi_around") : NULL;
     LLVMValueRef device = target->cuda ? import(unit, "og_cuda_around") : NULL;
     LLVMValueRef value = RECORD(
-        unit, descriptor, bodies[0], or_null(unit, bodies[1]), i32(unit, target->variants[0].level),
-        i32(unit, target->variants[1].level), or_null(unit, combined),
+        unit, descriptor, bodies[0], or_null(unit, bodies[1]), i32(unit, needs[0]),
+        i32(unit, needs[1]), or_null(unit, combined),
         or_null(unit, weight_bytes ? shared->weights : NULL), or_null(unit, shared->weights_state),
         og_i64(unit, shared->weight_offset), og_i64(unit, weight_bytes), or_null(unit, ranks),
         or_null(unit, device), or_null(unit, device_code));

@@ -1,12 +1,10 @@
-/* Globals of the kinds that the runtime is given. og_emit_interface is in unit.h. */
+/* What a library exports. */
 #ifndef OG_CODEGEN_PACKAGE_INTERFACE_H
 #define OG_CODEGEN_PACKAGE_INTERFACE_H
 
 #include "codegen/llvm/unit.h"
 
-LLVMValueRef og_define_constant(og_unit *unit, const char *name, LLVMValueRef value,
-                                LLVMLinkage linkage);
-/* OG_STATE_BYTES of zeros, for the runtime to write. */
-LLVMValueRef og_define_state(og_unit *unit, const char *name);
+/* Emits every graph's bodies, its public functions, and the descriptor. */
+bool og_emit_interface(og_unit *unit, og_module *module);
 
 #endif

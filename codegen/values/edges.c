@@ -10,7 +10,7 @@ typedef struct {
     og_emitter *emitter;
     og_expr_list margins; /* none may be negative */
     bool failed;
-} straightener;
+} lineariser;
 
 /* Whether it is so far from overflowing that a few such can be added. */
 static bool has_room(const og_expr *index)
@@ -26,23 +26,23 @@ static int64_t in_the_middle(void *state, const og_expr *leaf)
     return og_expr_estimate(leaf->lhs, OG_TYPICAL_EXTENT) / 2;
 }
 
-static int64_t likely_value(straightener *s, const og_expr *expr)
+static int64_t likely_value(lineariser *s, const og_expr *expr)
 {
     int64_t value;
     s->failed |= !og_expr_evaluate(expr, in_the_middle, NULL, &value);
     return value;
 }
 
-static void assume_at_most(straightener *s, const og_expr *a, const og_expr *b)
+static void assume_at_most(lineariser *s, const og_expr *a, const og_expr *b)
 {
     OG_PUSH(s->emitter->unit->arena, s->margins, og_expr_sub(s->emitter->exprs, b, a));
 }
 
-static const og_expr *straighten(straightener *s, const og_expr *expr);
+static const og_expr *linearise(lineariser *s, const og_expr *expr);
 
 /* A division that usually gives one quotient, because its dividend seldom passes the divisor. */
-static const og_expr *straighten_division(straightener *s, const og_expr *expr, const og_expr *a,
-                                          const og_expr *b)
+static const og_expr *linearise_division(lineariser *s, const og_expr *expr, const og_expr *a,
+                                         const og_expr *b)
 {
     og_exprs *pool = s->emitter->exprs;
     int64_t quotient = likely_value(s, og_expr_div(pool, a, b));
@@ -56,8 +56,8 @@ static const og_expr *straighten_division(straightener *s, const og_expr *expr, 
     return expr->kind == OG_EXPR_MOD ? remainder : og_int(pool, quotient);
 }
 
-static const og_expr *straighten_choice(straightener *s, const og_expr *expr, const og_expr *a,
-                                        const og_expr *b)
+static const og_expr *linearise_choice(lineariser *s, const og_expr *expr, const og_expr *a,
+                                       const og_expr *b)
 {
     og_exprs *pool = s->emitter->exprs;
     bool is_less = likely_value(s, a) < likely_value(s, b);
@@ -70,7 +70,7 @@ static const og_expr *straighten_choice(straightener *s, const og_expr *expr, co
     return is_less == (expr->kind == OG_EXPR_MIN) ? a : b;
 }
 
-static const og_expr *straighten(straightener *s, const og_expr *expr)
+static const og_expr *linearise(lineariser *s, const og_expr *expr)
 {
     og_exprs *pool = s->emitter->exprs;
     if (s->failed || !og_varies(s->emitter, expr->loops) || expr->kind == OG_EXPR_LOOP)
@@ -82,25 +82,25 @@ static const og_expr *straighten(straightener *s, const og_expr *expr)
         const og_expr *sum = og_int(pool, expr->constant);
         for (int i = 0; i < expr->term_count; i++)
             sum = og_expr_add(pool, sum,
-                              og_expr_scale(pool, straighten(s, expr->terms[i].factor),
+                              og_expr_scale(pool, linearise(s, expr->terms[i].factor),
                                             expr->terms[i].coefficient));
         return sum;
     }
-    const og_expr *a = straighten(s, expr->lhs), *b = straighten(s, expr->rhs);
+    const og_expr *a = linearise(s, expr->lhs), *b = linearise(s, expr->rhs);
     if (expr->kind == OG_EXPR_PRODUCT)
         return og_expr_mul(pool, a, b);
     s->failed |= !has_room(a) || !has_room(b);
     if (expr->kind == OG_EXPR_DIV || expr->kind == OG_EXPR_MOD)
-        return straighten_division(s, expr, a, b);
-    return straighten_choice(s, expr, a, b);
+        return linearise_division(s, expr, a, b);
+    return linearise_choice(s, expr, a, b);
 }
 
-const og_expr *og_straighten(og_emitter *e, const og_expr *index, LLVMValueRef *holds)
+const og_expr *og_linearise(og_emitter *e, const og_expr *index, LLVMValueRef *holds)
 {
     og_unit *unit = e->unit;
-    straightener s = {e, .failed = index->weight > HEAVIEST};
+    lineariser s = {e, .failed = index->weight > HEAVIEST};
     og_exprs_take_overflow(e->exprs);
-    const og_expr *straight = straighten(&s, index);
+    const og_expr *linear = linearise(&s, index);
     og_each (margin, s.margins) {
         int64_t slope = og_slope(e, *margin);
         s.failed |= slope == OG_IRREGULAR;
@@ -108,12 +108,12 @@ const og_expr *og_straighten(og_emitter *e, const og_expr *index, LLVMValueRef *
             *margin = og_expr_offset(e->exprs, *margin, slope * (e->lanes - 1));
     }
     if (og_exprs_take_overflow(e->exprs) || s.failed || !s.margins.count ||
-        og_slope(e, straight) != 1)
+        og_slope(e, linear) != 1)
         return NULL;
     LLVMValueRef signs = og_integer(e->index_type, 0);
     og_each (margin, s.margins)
         if ((*margin)->min < 0)
             signs = LLVMBuildOr(unit->builder, signs, og_emit_index(e, *margin), "");
     *holds = og_compare(unit, signs, LLVMIntSGE, og_integer(e->index_type, 0));
-    return straight;
+    return linear;
 }

@@ -70,13 +70,6 @@ static LLVMValueRef index_as(og_emitter *e, const og_expr *index, LLVMTypeRef ty
 }
 
 /* Vector units are twice as fast at i32 as at i64, and AVX2 cannot convert i64 at all. */
-bool og_is_narrow_index(const og_value *value)
-{
-    if (value->kind == OG_VALUE_CONSTANT && value->dtype == OG_I64)
-        return (int64_t)value->bits == (int32_t)value->bits;
-    return value->kind == OG_VALUE_INDEX && value->dtype == OG_I64 && og_fits_32_bits(value->index);
-}
-
 static LLVMValueRef emit_narrow(og_emitter *e, const og_value *user, const og_value *part)
 {
     LLVMValueRef narrow = part->kind == OG_VALUE_INDEX

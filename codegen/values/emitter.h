@@ -8,12 +8,7 @@
 
 #include "codegen/llvm/flow.h"
 #include "codegen/llvm/lanes.h"
-
-/* Up to this stride, a CPU accesses whole vectors and shuffles them. */
-enum { OG_LONGEST_SHORT_STRIDE = 8 };
-
-/* Stands for a size that is not known yet, when a schedule is chosen. */
-enum { OG_TYPICAL_EXTENT = 256 };
+#include "ir/kernel/access.h"
 
 typedef struct og_emitter og_emitter;
 
@@ -85,12 +80,9 @@ bool og_varies(const og_emitter *emitter, og_loop_set loops);
 LLVMValueRef og_emit_index(og_emitter *emitter, const og_expr *index);
 /* An index in every lane, as integers of `type`. */
 LLVMValueRef og_emit_index_lanes(og_emitter *emitter, const og_expr *index, LLVMTypeRef type);
-bool og_fits_32_bits(const og_expr *index);
 /* How much an index grows from each lane to the next, or OG_IRREGULAR if that is not a constant. */
 enum { OG_IRREGULAR = INT32_MAX };
 int64_t og_slope(const og_emitter *emitter, const og_expr *index);
-/* Whether an i64 is a position or a constant that fits in an i32. */
-bool og_is_narrow_index(const og_value *value);
 
 /* A scalar if the value is the same in every lane, else a vector. Math must have been expanded. */
 LLVMValueRef og_emit_value(og_emitter *emitter, const og_value *value);

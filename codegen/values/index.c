@@ -10,11 +10,6 @@ typedef struct {
     LLVMTypeRef type;
 } form;
 
-bool og_fits_32_bits(const og_expr *index)
-{
-    return index->min >= INT32_MIN && index->max <= INT32_MAX;
-}
-
 int64_t og_slope(const og_emitter *e, const og_expr *index)
 {
     if (!og_varies(e, index->loops))

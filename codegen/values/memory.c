@@ -6,10 +6,10 @@
 
 enum { STREAM_ALIGNMENT = 16 }; /* which is all that malloc promises */
 
-static og_access describe(og_emitter *e, og_dtype dtype, int slot, const og_expr *index)
+static og_lane_access describe(og_emitter *e, og_dtype dtype, int slot, const og_expr *index)
 {
     LLVMTypeRef lane = og_storage_type(e->unit, dtype);
-    return (og_access){e, lane, og_lanes_of(lane, e->lanes), slot, index, og_slope(e, index)};
+    return (og_lane_access){e, lane, og_lanes_of(lane, e->lanes), slot, index, og_slope(e, index)};
 }
 
 /* The terms of an index that change with `loops`. */
@@ -27,7 +27,7 @@ static const og_expr *terms_in(og_exprs *pool, const og_expr *index, og_loop_set
 }
 
 /* The address of the index less `part`. */
-static LLVMValueRef base_for(const og_access *a, const og_expr *part)
+static LLVMValueRef base_for(const og_lane_access *a, const og_expr *part)
 {
     og_emitter *e = a->emitter;
     return og_element(e->unit, a->lane, e->slots[a->slot],
@@ -35,7 +35,7 @@ static LLVMValueRef base_for(const og_access *a, const og_expr *part)
 }
 
 /* In two steps, so that accesses can share the offset that moves and each keep its base. */
-LLVMValueRef og_first_address(const og_access *a, int64_t offset)
+LLVMValueRef og_first_address(const og_lane_access *a, int64_t offset)
 {
     og_emitter *e = a->emitter;
     const og_expr *moving =
@@ -45,7 +45,7 @@ LLVMValueRef og_first_address(const og_access *a, int64_t offset)
     return offset ? og_element(e->unit, a->lane, first, og_i64(e->unit, offset)) : first;
 }
 
-LLVMValueRef og_lane_offsets(const og_access *a, LLVMValueRef *base)
+LLVMValueRef og_lane_offsets(const og_lane_access *a, LLVMValueRef *base)
 {
     og_emitter *e = a->emitter;
     const og_expr *offsets = terms_in(e->exprs, a->index, e->vector->loops);
@@ -53,7 +53,7 @@ LLVMValueRef og_lane_offsets(const og_access *a, LLVMValueRef *base)
     return og_emit_index_lanes(e, offsets, og_fits_32_bits(offsets) ? e->unit->i32 : e->index_type);
 }
 
-static LLVMValueRef addresses_of(const og_access *a)
+static LLVMValueRef addresses_of(const og_lane_access *a)
 {
     LLVMValueRef base, offsets = og_lane_offsets(a, &base);
     return og_element(a->emitter->unit, a->lane, base, offsets);
@@ -69,7 +69,7 @@ static LLVMValueRef reversed(const og_emitter *e, LLVMValueRef vector)
     return og_take_lanes(e->unit, vector, e->lanes - 1, -1, e->lanes);
 }
 
-static LLVMValueRef aligned(const og_access *a, LLVMValueRef instruction)
+static LLVMValueRef aligned(const og_lane_access *a, LLVMValueRef instruction)
 {
     int bytes = og_lane_bytes(a->type) * a->emitter->lanes, promised = a->emitter->alignment;
     if (promised && a->stride == 1)
@@ -78,7 +78,7 @@ static LLVMValueRef aligned(const og_access *a, LLVMValueRef instruction)
 }
 
 /* Shuffles go a register at a time: LLVM makes a poor job of wider ones. */
-static int shuffle_lanes(const og_access *a)
+static int shuffle_lanes(const og_lane_access *a)
 {
     const og_emitter *e = a->emitter;
     int least = 16 / og_lane_bytes(a->lane),
@@ -86,7 +86,7 @@ static int shuffle_lanes(const og_access *a)
     return lanes < e->lanes ? lanes : e->lanes;
 }
 
-static bool is_short_stride(const og_access *a)
+static bool is_short_stride(const og_lane_access *a)
 {
     const og_emitter *e = a->emitter;
     return a->stride >= 2 && a->stride <= OG_LONGEST_SHORT_STRIDE && e->register_lanes &&
@@ -96,7 +96,7 @@ static bool is_short_stride(const og_access *a)
 /* Loads whole vectors over the span of some lanes and picks from them. The last is drawn back so
  * as to end where the span does. A mask is spread out to cover only the elements that are picked.
  */
-static LLVMValueRef load_span(const og_access *a, int first, int lanes, LLVMValueRef mask)
+static LLVMValueRef load_span(const og_lane_access *a, int first, int lanes, LLVMValueRef mask)
 {
     og_unit *unit = a->emitter->unit;
     LLVMTypeRef type = og_lanes_of(a->lane, lanes);
@@ -119,7 +119,7 @@ static LLVMValueRef load_span(const og_access *a, int first, int lanes, LLVMValu
     return og_shuffle(unit, og_join_lanes(unit, pieces, count), NULL, picks, lanes);
 }
 
-static LLVMValueRef load_short_stride(const og_access *a, LLVMValueRef mask)
+static LLVMValueRef load_short_stride(const og_lane_access *a, LLVMValueRef mask)
 {
     LLVMValueRef parts[OG_MAX_LANES];
     int lanes = shuffle_lanes(a), count = a->emitter->lanes / lanes;
@@ -128,7 +128,7 @@ static LLVMValueRef load_short_stride(const og_access *a, LLVMValueRef mask)
     return og_join_lanes(a->emitter->unit, parts, count);
 }
 
-static bool has_masked_instruction(const og_access *a)
+static bool has_masked_instruction(const og_lane_access *a)
 {
     const og_emitter *e = a->emitter;
     bool is_dense = a->stride == 1 || a->stride == -1 || (a->stride == 2 && is_short_stride(a));
@@ -138,11 +138,11 @@ static bool has_masked_instruction(const og_access *a)
 
 bool og_masks_cheaply(og_emitter *e, const og_value *load)
 {
-    og_access a = describe(e, load->dtype, load->slot, load->index);
+    og_lane_access a = describe(e, load->dtype, load->slot, load->index);
     return has_masked_instruction(&a) && !load->index->has_opaque;
 }
 
-static LLVMValueRef load_lanes(const og_access *a, LLVMValueRef mask)
+static LLVMValueRef load_lanes(const og_lane_access *a, LLVMValueRef mask)
 {
     og_emitter *e = a->emitter;
     og_unit *unit = e->unit;
@@ -165,10 +165,11 @@ static LLVMValueRef mask_is_full(og_emitter *e)
     return LLVMBuildNot(builder, og_any_lane(e->unit, LLVMBuildNot(builder, e->mask, "")), "");
 }
 
-static LLVMValueRef load_vector(const og_access *a);
+static LLVMValueRef load_vector(const og_lane_access *a);
 
 /* `likely` if the condition holds, with no mask if that is what it says; else `a`. */
-static LLVMValueRef load_either(const og_access *a, LLVMValueRef condition, const og_access *likely)
+static LLVMValueRef load_either(const og_lane_access *a, LLVMValueRef condition,
+                                const og_lane_access *likely)
 {
     og_emitter *e = a->emitter;
     og_unit *unit = e->unit;
@@ -184,16 +185,16 @@ static LLVMValueRef load_either(const og_access *a, LLVMValueRef condition, cons
     return og_get(unit, loaded);
 }
 
-static LLVMValueRef load_vector(const og_access *a)
+static LLVMValueRef load_vector(const og_lane_access *a)
 {
     og_emitter *e = a->emitter;
     if (a->stride == OG_IRREGULAR && e->register_lanes) {
         LLVMValueRef holds;
-        og_access straight = *a;
-        straight.index = og_straighten(e, a->index, &holds);
-        straight.stride = 1;
-        if (straight.index)
-            return load_either(a, holds, &straight);
+        og_lane_access linear = *a;
+        linear.index = og_linearise(e, a->index, &holds);
+        linear.stride = 1;
+        if (linear.index)
+            return load_either(a, holds, &linear);
     }
     if (e->mask && e->masks_are_slow && !has_masked_instruction(a))
         return load_either(a, mask_is_full(e), a);
@@ -214,7 +215,7 @@ static void emit_picks(og_emitter *e, const og_expr *index)
 LLVMValueRef og_emit_load(og_emitter *e, const og_value *load)
 {
     emit_picks(e, load->index);
-    og_access a = describe(e, load->dtype, load->slot, load->index);
+    og_lane_access a = describe(e, load->dtype, load->slot, load->index);
     LLVMValueRef field = og_load_record(&a);
     LLVMValueRef stored = field      ? field
                           : a.stride ? load_vector(&a)
@@ -223,8 +224,8 @@ LLVMValueRef og_emit_load(og_emitter *e, const og_value *load)
     return og_from_storage(e->unit, load->dtype, stored);
 }
 
-static void store_end_to_end(const og_access *a, LLVMValueRef address, const LLVMValueRef *vectors,
-                             int count, bool streams)
+static void store_end_to_end(const og_lane_access *a, LLVMValueRef address,
+                             const LLVMValueRef *vectors, int count, bool streams)
 {
     og_unit *unit = a->emitter->unit;
     const char *hint = "nontemporal";
@@ -242,7 +243,7 @@ static void store_end_to_end(const og_access *a, LLVMValueRef address, const LLV
     }
 }
 
-void og_store_whole(const og_access *a, const LLVMValueRef *vectors, int count)
+void og_store_whole(const og_lane_access *a, const LLVMValueRef *vectors, int count)
 {
     og_emitter *e = a->emitter;
     og_unit *unit = e->unit;
@@ -264,13 +265,13 @@ void og_store_whole(const og_access *a, const LLVMValueRef *vectors, int count)
     og_end_if(unit, &branch);
 }
 
-static bool is_padded(const og_access *a)
+static bool is_padded(const og_lane_access *a)
 {
     const og_emitter *e = a->emitter;
     return a->slot >= e->first_padded_slot && a->slot < e->first_padded_slot + e->padded_slots;
 }
 
-static void store_lanes(const og_access *a, LLVMValueRef value, LLVMValueRef mask)
+static void store_lanes(const og_lane_access *a, LLVMValueRef value, LLVMValueRef mask)
 {
     og_emitter *e = a->emitter;
     if (e->lanes == 1)
@@ -292,7 +293,7 @@ bool og_stores_neighbour(og_emitter *e, const og_stage *stage, int first, int di
 
 /* Whether the stores from `first` on fill the gaps between its lanes, as when a short axis has
  * been unrolled. Longer records are cheaper to transpose, and tiny ones to pack. */
-static bool interleave(const og_access *a, const og_stage *stage, int first)
+static bool interleave(const og_lane_access *a, const og_stage *stage, int first)
 {
     int bytes = og_lane_bytes(a->lane);
     if (!is_short_stride(a) || (bytes >= 4 ? a->stride > 4 : 4 % (a->stride * bytes) == 0))
@@ -303,7 +304,7 @@ static bool interleave(const og_access *a, const og_stage *stage, int first)
     return true;
 }
 
-static void store_interleaved(const og_access *a, const LLVMValueRef *values)
+static void store_interleaved(const og_lane_access *a, const LLVMValueRef *values)
 {
     og_unit *unit = a->emitter->unit;
     int lanes = shuffle_lanes(a), count = (int)a->stride, made = 0;
@@ -325,7 +326,7 @@ static void store_all(og_emitter *e, const og_stage *stage, const LLVMValueRef *
     int scope = og_open_scope(e);
     for (int i = 0, made; i < stage->stores.count; i += made) {
         const og_store *store = &stage->stores.items[i];
-        og_access a = describe(e, store->value->dtype, store->slot, store->index);
+        og_lane_access a = describe(e, store->value->dtype, store->slot, store->index);
         if (!mask && interleave(&a, stage, i)) {
             store_interleaved(&a, values + i);
             made = (int)a.stride;

@@ -27,14 +27,14 @@ void og_note_fields(og_emitter *e, const og_kernel *kernel)
     }
 }
 
-static const og_value *field_at(const og_access *a, int offset)
+static const og_value *field_at(const og_lane_access *a, int offset)
 {
     field_key key = {a->slot, og_expr_offset(a->emitter->exprs, a->index, offset)->id};
     return og_map_find(&a->emitter->fields, &key, sizeof key);
 }
 
 /* The elements in a section; 0 if this access is better made in another way. */
-static int section_lanes(const og_access *a)
+static int section_lanes(const og_lane_access *a)
 {
     const og_emitter *e = a->emitter;
     int side = SECTION_BYTES / og_lane_bytes(a->lane);
@@ -62,12 +62,12 @@ static void transpose_sections(og_unit *unit, LLVMValueRef *rows, int side)
 }
 
 typedef struct {
-    const og_access *access;
+    const og_lane_access *access;
     int side, lanes;            /* of a section, and of a register */
     LLVMValueRef base, offsets; /* if the stride is irregular */
 } records;
 
-static records find_records(const og_access *a, int side)
+static records find_records(const og_lane_access *a, int side)
 {
     const og_emitter *e = a->emitter;
     records r = {a, side, .lanes = e->register_lanes < e->lanes ? e->register_lanes : e->lanes};
@@ -78,7 +78,7 @@ static records find_records(const og_access *a, int side)
 
 static LLVMValueRef field_address(const records *r, int lane, int field)
 {
-    const og_access *a = r->access;
+    const og_lane_access *a = r->access;
     og_unit *unit = a->emitter->unit;
     if (!r->offsets)
         return og_first_address(a, lane * a->stride + field);
@@ -90,7 +90,7 @@ static LLVMValueRef field_address(const records *r, int lane, int field)
 /* Loads `count` fields from `first` on, for the register whose lanes begin at `lane`. */
 static void load_register(const records *r, int lane, int first, int count, LLVMValueRef *fields)
 {
-    const og_access *a = r->access;
+    const og_lane_access *a = r->access;
     og_unit *unit = a->emitter->unit;
     int side = r->side, sections = r->lanes / side;
     int picks[MOST_FIELDS] = {0};
@@ -110,7 +110,7 @@ static void load_register(const records *r, int lane, int first, int count, LLVM
 
 /* Small records that lie end to end, such as pixels, are integers to be taken apart by shifts.
  * Returns that type, or NULL. */
-static LLVMTypeRef packed_type(const og_access *a)
+static LLVMTypeRef packed_type(const og_lane_access *a)
 {
     const og_emitter *e = a->emitter;
     int64_t bytes = a->stride * og_lane_bytes(a->lane);
@@ -119,12 +119,12 @@ static LLVMTypeRef packed_type(const og_access *a)
     return og_lanes_of(LLVMIntTypeInContext(e->unit->context, 8 * bytes), e->lanes);
 }
 
-static LLVMValueRef field_shift(const og_access *a, int field)
+static LLVMValueRef field_shift(const og_lane_access *a, int field)
 {
     return og_integer(packed_type(a), (int64_t)field * 8 * og_lane_bytes(a->lane));
 }
 
-static LLVMValueRef load_packed(const og_access *a, int field)
+static LLVMValueRef load_packed(const og_lane_access *a, int field)
 {
     og_unit *unit = a->emitter->unit;
     LLVMValueRef whole = og_load(unit, packed_type(a), og_first_address(a, -field));
@@ -132,7 +132,7 @@ static LLVMValueRef load_packed(const og_access *a, int field)
     return LLVMBuildTrunc(unit->builder, shifted, a->type, "");
 }
 
-static void store_packed(const og_access *a, const LLVMValueRef *values)
+static void store_packed(const og_lane_access *a, const LLVMValueRef *values)
 {
     LLVMBuilderRef builder = a->emitter->unit->builder;
     LLVMValueRef whole = LLVMBuildZExt(builder, values[0], packed_type(a), "");
@@ -144,7 +144,7 @@ static void store_packed(const og_access *a, const LLVMValueRef *values)
     og_store_whole(a, &whole, 1);
 }
 
-LLVMValueRef og_load_record(const og_access *a)
+LLVMValueRef og_load_record(const og_lane_access *a)
 {
     og_emitter *e = a->emitter;
     int side = section_lanes(a), before = 0, after = 0;
@@ -185,7 +185,7 @@ LLVMValueRef og_load_record(const og_access *a)
 static void store_register(const records *r, int lane, int first, int count,
                            const LLVMValueRef *values)
 {
-    const og_access *a = r->access;
+    const og_lane_access *a = r->access;
     og_unit *unit = a->emitter->unit;
     int side = r->side, lanes = r->lanes;
     LLVMValueRef rows[MOST_FIELDS] = {0};
@@ -197,7 +197,7 @@ static void store_register(const records *r, int lane, int first, int count,
                og_take_lanes(unit, rows[i % side], i / side * side, 1, count));
 }
 
-int og_store_records(const og_access *a, const og_stage *stage, int first,
+int og_store_records(const og_lane_access *a, const og_stage *stage, int first,
                      const LLVMValueRef *values)
 {
     og_emitter *e = a->emitter;

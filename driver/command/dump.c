@@ -2,7 +2,7 @@
 #include "driver/command/command.h"
 
 #include "ir/graph/print.h"
-#include "ir/program/program.h"
+#include "ir/schedule/schedule.h"
 #include "tensorio/output.h"
 
 #include <string.h>
@@ -30,6 +30,12 @@ static void print_kernels(og_text *out, const og_module *module)
         og_print_program(out, (*graph)->program);
 }
 
+static void print_schedules(og_text *out, const og_module *module)
+{
+    og_each (graph, module->graphs)
+        og_print_schedules(out, (*graph)->program);
+}
+
 typedef struct form {
     const char *name;
     og_pass earliest, usual;
@@ -40,6 +46,7 @@ typedef struct form {
 static const form forms[] = {
     {"og", OG_PASS_INFER, OG_PASS_FOLD, .print = og_print_module},
     {"kernels", OG_PASS_FUSE, OG_PASS_PLAN, .print = print_kernels},
+    {"schedule", OG_PASS_SCHEDULE, OG_PASS_SCHEDULE, .print = print_schedules},
     {"dot", OG_PASS_INFER, OG_PASS_FUSE, .print = og_print_dot},
     {"llvm", OG_PASS_PLAN, OG_PASS_PLAN, .code = OG_CODE_LLVM},
     {"asm", OG_PASS_PLAN, OG_PASS_PLAN, .code = OG_CODE_ASM},
@@ -65,7 +72,7 @@ static int choose(og_invocation *invocation, og_option option)
 /* With no form asked for, a pass is shown in the one where its work can be seen. */
 static bool dump_after(og_compilation *compilation, og_pass pass, const form *asked, og_text *out)
 {
-    const form *shown = asked ? asked : &forms[pass >= OG_PASS_FUSE];
+    const form *shown = asked ? asked : &forms[(pass >= OG_PASS_FUSE) + (pass == OG_PASS_SCHEDULE)];
     if (!og_compile_through(compilation, pass))
         return false;
     if (!shown->print)

@@ -37,8 +37,9 @@ const og_command og_commands[] = {
     {"dump", og_dump_command, .takes_file = true,
      .options = OG_TAKES_COMPILING | OG_TAKES(OUTPUT) | OG_TAKES(AFTER) | OG_TAKES(EMIT),
      .usage = "FILE [--after PASS] [--emit FORM]", .summary = "Print the IR, or generated code",
-     .description = "Prints FILE as the compiler sees it: by default in the language, after "
-                    "fold, and as kernels after fuse or plan."},
+     .description =
+         "Prints FILE as the compiler sees it: by default in the language, after "
+         "fold; as kernels after fuse or plan; and with their schedules after schedule."},
     {"explain", og_explain_command, .takes_file = true, .most_operands = -1,
      .options = OG_TAKES_COMPILING | OG_TAKES(OUTPUT) | OG_TAKES(JSON),
      .usage = "FILE [SIZE=VALUE]... [-o report.html]",

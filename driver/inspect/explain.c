@@ -2,6 +2,7 @@
 #include "driver/inspect/explain.h"
 
 #include "ir/graph/print.h"
+#include "ir/schedule/schedule.h"
 #include "tensorio/output.h"
 
 static void record_pass(og_explanation *explanation, og_pass pass)
@@ -9,6 +10,8 @@ static void record_pass(og_explanation *explanation, og_pass pass)
     og_text text = {.arena = explanation->graph->arena};
     if (pass < OG_PASS_FUSE)
         og_print_graph(&text, explanation->graph);
+    else if (pass == OG_PASS_SCHEDULE)
+        og_print_schedules(&text, explanation->graph->program);
     else
         og_print_program(&text, explanation->graph->program);
     explanation->after[pass] = text.chars;

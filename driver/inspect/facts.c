@@ -1,6 +1,7 @@
 /* What the passes did to one graph, as JSON. */
 #include "driver/inspect/explain.h"
 
+#include "ir/schedule/schedule.h"
 #include "ir/sharding/exchange.h"
 
 #include <stdlib.h>
@@ -168,6 +169,17 @@ static json_t *condition_of(const gatherer *g, const og_step *step)
     return text(g, condition.chars);
 }
 
+/* Its lines, as `dump` prints them. */
+static json_t *schedule_of(const gatherer *g, const og_step *step)
+{
+    og_text printed = {.arena = g->arena};
+    og_print_schedule(&printed, step);
+    json_t *lines = og_json(g->arena, "[]");
+    for (const char *line = printed.chars; line && *line; line = strchr(line, '\n') + 1)
+        og_json_push(g->arena, lines, og_json_bytes(g->arena, line + 2, strcspn(line + 2, "\n")));
+    return lines;
+}
+
 static json_t *describe_step(const gatherer *g, const og_step *step, int number)
 {
     json_t *reads = og_json(g->arena, "[]"), *writes = og_json(g->arena, "[]");
@@ -182,13 +194,14 @@ static json_t *describe_step(const gatherer *g, const og_step *step, int number)
     const og_kernel *kernel = step->kernel ? step->kernel : &(og_kernel){0};
     og_work work = og_step_work(g->sizes, step);
     /* clang-format off */
-    return og_json(g->arena, "{si sO ss sO sO sO sO sO sO sO sO sO sO sO}",
+    return og_json(g->arena, "{si sO ss sO sO sO sO sO sO sO sO sO sO sO sO}",
                    "step", number,
                    "name", text(g, og_step_name(step)),
                    "kind", kind_of(g, step),
                    "condition", condition_of(g, step),
                    "outer_loops", extents_of(g, kernel->outer),
                    "inner_loops", extents_of(g, kernel->inner),
+                   "schedule", schedule_of(g, step),
                    "sources", og_step_sources(g->sizes, step),
                    "ops", count_ops(g, step),
                    "reads", reads,

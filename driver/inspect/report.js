@@ -331,6 +331,7 @@ function placeTranslator(kernel) {
 
 function listingRows(kernel) {
   if (state.form === "loops") return kernel.loops.trimEnd().split("\n").map((line) => make("div", {}, line));
+  if (state.form === "schedule") return kernel.schedule.map((line) => make("div", {}, line));
   const translate = placeTranslator(kernel);
   const code = Object.hasOwn(data.code, kernel.name) ? data.code[kernel.name] : [];
   return code.map(([text, file, line]) => {

@@ -84,6 +84,8 @@ static void write_kernel(og_text *out, const json_t *kernel)
     if (strcmp(operations, "0") != 0)
         og_append(out, "     does    %s operations, %s of them flops\n", operations,
                   amount(out, kernel, "flops", ""));
+    og_json_each (item, kernel, "schedule")
+        og_append(out, "     %s\n", og_shown(out->arena, item));
 }
 
 static void write_unfused(og_text *out, const json_t *graph)

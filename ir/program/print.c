@@ -131,7 +131,7 @@ void og_print_kernel(og_text *out, const og_step *step)
     print_stage(&p, &kernel->last);
 }
 
-static void print_step(og_text *out, const og_step *step)
+void og_print_step(og_text *out, const og_step *step)
 {
     printer p = {out, step, {.arena = out->arena}, 0};
     switch (step->kind) {
@@ -149,7 +149,7 @@ static void print_step(og_text *out, const og_step *step)
     }
 }
 
-void og_print_program(og_text *out, const og_program *program)
+void og_print_buffers(og_text *out, const og_program *program)
 {
     static const char *const kinds[] = {"input", "output", "weight", "temporary"};
     printer p = {out, NULL, {.arena = out->arena}, 0};
@@ -162,6 +162,11 @@ void og_print_program(og_text *out, const og_program *program)
             og_append(out, " at %s", index_text(&p, buffer->offset));
         og_append(out, "\n");
     }
+}
+
+void og_print_program(og_text *out, const og_program *program)
+{
+    og_print_buffers(out, program);
     og_each (step, program->steps)
-        print_step(out, step);
+        og_print_step(out, step);
 }

@@ -71,15 +71,17 @@ typedef struct og_program {
 /* Buffers in the workspace and in the weights begin at multiples of this. */
 enum { OG_BUFFER_ALIGNMENT = 64 };
 
-/* A flat buffer of `count` elements, for a back end's schedule. */
+/* A flat buffer of `count` elements, for a schedule. */
 og_buffer *og_add_buffer(og_program *program, og_buffer_kind kind, const char *name, og_dtype dtype,
                          const og_expr *count);
 
 /* False, with an error, if a pass has left the program unsound. */
 bool og_verify_program(const og_program *program, og_diags *diags);
 
-/* The `kernels` form of a dump. */
+/* The `kernels` form of a dump, and its parts. */
 void og_print_program(og_text *out, const og_program *program);
+void og_print_buffers(og_text *out, const og_program *program);
+void og_print_step(og_text *out, const og_step *step);
 void og_print_kernel(og_text *out, const og_step *step);
 
 #endif

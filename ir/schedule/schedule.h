@@ -5,15 +5,18 @@
 #define OG_IR_SCHEDULE_SCHEDULE_H
 
 #include "ir/program/program.h"
+#include "ir/schedule/cpu.h"
+#include "ir/schedule/gpu.h"
 
 /* Steps that share a kernel share its schedule. It is for CPUs or for a GPU, never both. */
 typedef struct og_schedule {
-    OG_LIST(const struct og_cpu_schedule *) cpus; /* one for each of the target's variants */
-    const struct og_gpu_schedule *gpu;
+    OG_LIST(const og_cpu_schedule *) cpus; /* one for each of the target's variants */
+    const og_gpu_schedule *gpu;
 } og_schedule;
 
-/* A step's schedule, as lines of `name: decision` after `indent` spaces. */
-void og_print_schedule(og_text *out, const og_step *step, int indent);
+/* A step's schedule, if it has one: a heading for each variant, and under it a line of
+ * `name: decision` for each decision. Every line is indented. */
+void og_print_schedule(og_text *out, const og_step *step);
 /* The `schedule` form of a dump. */
 void og_print_schedules(og_text *out, const og_program *program);
 

@@ -197,7 +197,7 @@ static void lay_out_workspace(planner *p)
     }
 }
 
-/* A back end may have replaced a weight with one of another layout. */
+/* A schedule may have replaced a weight with one of another layout. */
 static void drop_unused_buffers(og_program *program)
 {
     int kept = 0;
@@ -214,8 +214,7 @@ bool og_plan_memory(og_graph *graph, const og_pass_options *options)
 {
     og_program *program = graph->program;
     og_exprs *pool = graph->exprs;
-    if (options->schedule)
-        options->schedule(program, options->target);
+    (void)options;
     find_lifetimes(program);
     drop_unused_buffers(program);
     (void)og_exprs_take_overflow(pool);

@@ -1,29 +1,13 @@
 /* What a kernel's loads and stores allow: how many lanes, and how wide an index. */
-#include "codegen/cuda/kernel.h"
+#include "passes/schedule/gpu/gpu.h"
 
 /* Past this many instructions in all its lanes, a thread's registers would run out. */
 enum { MOST_VECTOR_COST = 4000 };
 
-og_gpu_access_list og_gpu_accesses(og_arena *arena, const og_kernel *kernel)
-{
-    og_gpu_access_list accesses = {0};
-    og_value_list values = og_kernel_values(arena, kernel);
-    og_each (item, values) {
-        const og_value *load = *item;
-        if (load->kind == OG_VALUE_LOAD)
-            OG_PUSH(arena, accesses, (og_gpu_access){load->slot, load->dtype, load->index, load});
-    }
-    for (int i = 0; i <= kernel->stages.count; i++)
-        og_each (store, og_stage_of(kernel, i)->stores)
-            OG_PUSH(arena, accesses,
-                    (og_gpu_access){store->slot, store->value->dtype, store->index, NULL});
-    return accesses;
-}
-
 bool og_gpu_reads_columns(og_graph *graph, const og_kernel *kernel)
 {
     int votes = 0;
-    og_gpu_access_list accesses = og_gpu_accesses(graph->arena, kernel);
+    og_access_list accesses = og_accesses(graph->arena, kernel);
     og_each (access, accesses)
         if ((access->index->loops & OG_INNER_LOOPS) && (access->index->loops & OG_OUTER_LOOPS))
             votes += og_is_consecutive(graph->exprs, access->index, og_last_loop(kernel->outer)) -
@@ -66,7 +50,7 @@ static const og_expr *when_multiple(og_exprs *pool, const og_expr *expr, int lan
 }
 
 /* A GPU has no gathers and no masks, so lanes pay only where every access takes them all. */
-static int count_lanes(og_graph *graph, const og_kernel *kernel, og_gpu_access_list accesses,
+static int count_lanes(og_graph *graph, const og_kernel *kernel, og_access_list accesses,
                        const og_expr *loop)
 {
     int widest = 1;
@@ -92,18 +76,6 @@ static int count_lanes(og_graph *graph, const og_kernel *kernel, og_gpu_access_l
     return lanes;
 }
 
-og_expr_list og_gpu_magnitudes(og_graph *graph, const og_kernel *kernel)
-{
-    og_expr_list magnitudes = og_kernel_indices(graph->arena, kernel);
-    og_expr_list nests[] = {kernel->outer, kernel->inner};
-    for (int i = 0; i < OG_COUNT(nests); i++) {
-        OG_PUSH(graph->arena, magnitudes, og_iteration_count(graph->exprs, nests[i]));
-        og_each (loop, nests[i])
-            OG_PUSH(graph->arena, magnitudes, og_loop_extent(*loop));
-    }
-    return magnitudes;
-}
-
 static void note_wide(void *wide, const og_expr *part)
 {
     *(bool *)wide |= part->min <= -OG_NARROW_LIMIT || part->max >= OG_NARROW_LIMIT;
@@ -112,7 +84,7 @@ static void note_wide(void *wide, const og_expr *part)
 static bool is_always_narrow(og_graph *graph, const og_kernel *kernel)
 {
     bool wide = false;
-    og_expr_list magnitudes = og_gpu_magnitudes(graph, kernel);
+    og_expr_list magnitudes = og_magnitudes(graph, kernel);
     og_each (magnitude, magnitudes)
         og_expr_walk(*magnitude, note_wide, &wide);
     return !wide;
@@ -132,7 +104,7 @@ og_gpu_variant og_gpu_fast_variant(og_graph *graph, const og_kernel *kernel, con
     og_exprs *pool = graph->exprs;
     og_gpu_variant variant = og_gpu_general_variant(graph, kernel);
     variant.narrow |= kernel->symbols.count > 0;
-    og_gpu_access_list accesses = og_gpu_accesses(graph->arena, kernel);
+    og_access_list accesses = og_accesses(graph->arena, kernel);
     for (int lanes = loop ? count_lanes(graph, kernel, accesses, loop) : 1; lanes > 1; lanes /= 2) {
         const og_expr *whole = when_multiple(pool, og_loop_extent(loop), lanes);
         const og_expr *condition = leaves_rest ? og_int(pool, 1) : whole;
@@ -156,14 +128,4 @@ bool og_gpu_always_applies(og_graph *graph, const og_gpu_variant *variant)
 {
     return variant->lanes == 1 && variant->condition->min > 0 &&
            (!variant->narrow || is_always_narrow(graph, variant->kernel));
-}
-
-og_value_list og_gpu_plain_loads(og_arena *arena, const og_stage *stage, og_loop_set loops)
-{
-    og_value_list values = og_unguarded_values(arena, stage), loads = {0};
-    og_each (value, values)
-        if ((*value)->kind == OG_VALUE_LOAD && ((*value)->loops & loops) &&
-            !(*value)->index->has_opaque)
-            OG_PUSH(arena, loads, *value);
-    return loads;
 }

@@ -1,6 +1,6 @@
-/* Prepares contractions for codegen/cpu/product.c. A panel holds some columns of the right factor,
- * row after row, so that a tile reads it from beginning to end. */
-#include "codegen/cpu/product.h"
+#include "passes/schedule/cpu/pack.h"
+
+#include "target/microkernels.h"
 
 enum {
     PANEL_LOOP = OG_FIRST_INNER - 2,
@@ -11,73 +11,59 @@ enum {
     LARGEST_WIDE_PANEL = 512 * 1024, /* bytes; past that, half the width keeps it in L2 */
 };
 
-int og_tile_width(const og_cpu *cpu, og_dtype dtype)
+static og_panels by_last_loop(og_graph *graph, const og_kernel *kernel, const og_contraction *c)
 {
-    return cpu->vector_registers / 8 * cpu->vector_bytes / og_dtype_bytes(dtype);
+    og_panels panels = {.columns = og_last_loop(kernel->outer)};
+    og_each (loop, kernel->outer)
+        if (*loop != panels.columns && (c->right.value->loops & (*loop)->loops))
+            OG_PUSH(graph->arena, panels.batch, *loop);
+    return panels;
 }
 
-static void sort_loops(og_graph *graph, const og_kernel *kernel, og_product *p)
+bool og_choose_panels(og_graph *graph, const og_kernel *kernel, const og_contraction *c,
+                      const og_target *target, og_panels *panels)
 {
-    for (int i = 0; i + 1 < kernel->outer.count; i++) {
-        const og_expr *loop = kernel->outer.items[i];
-        og_expr_list *loops = p->right->loops & loop->loops ? &p->batch : &p->rows;
-        OG_PUSH(graph->arena, *loops, loop);
-    }
-}
-
-bool og_match_product(og_graph *graph, const og_kernel *kernel, const og_target *target,
-                      og_product *p)
-{
-    if (kernel->kind != OG_KERNEL_CONTRACT || !kernel->outer.count)
+    const og_cpu *best = &target->variants[0];
+    const og_microkernel *microkernel = og_find_microkernel(best, c);
+    if (!microkernel || !c->n.count || og_last_loop(c->n) != og_last_loop(kernel->outer))
         return false;
-    *p = (og_product){.sum = kernel->stages.items[0].reductions.items[0],
-                      .columns = og_last_loop(kernel->outer)};
-    const og_value *const *factors = p->sum->operands[0]->operands;
-    bool swapped = factors[0]->loops & p->columns->loops;
-    p->left = factors[swapped];
-    p->right = factors[!swapped];
-    const og_expr *width = og_loop_extent(p->columns);
-    if (!og_dtype_is(p->sum->dtype, OG_FLOATING) || (p->left->loops & p->columns->loops) ||
-        !(p->right->loops & p->columns->loops) || width->max < FEWEST_COLUMNS)
-        return false;
-    sort_loops(graph, kernel, p);
-    const og_cpu *widest = &target->variants[0];
-    p->panel_width = og_tile_width(widest, p->sum->dtype);
-    int64_t row_bytes = (int64_t)p->panel_width * og_dtype_bytes(p->sum->dtype);
+    *panels = by_last_loop(graph, kernel, c);
+    const og_expr *columns = og_loop_extent(panels->columns);
+    int width = microkernel->nr, bytes = og_dtype_bytes(microkernel->right);
+    int64_t row_bytes = (int64_t)width * bytes;
     if (row_bytes > 128 &&
-        og_iteration_count(graph->exprs, kernel->inner)->min > LARGEST_WIDE_PANEL / row_bytes)
-        p->panel_width /= 2;
-    while (p->panel_width / 2 >= width->max &&
-           p->panel_width * og_dtype_bytes(p->sum->dtype) > widest->vector_bytes)
-        p->panel_width /= 2;
-    const og_expr *lanes = og_int(graph->exprs, p->panel_width);
-    p->panel = og_expr_loop(graph->exprs, PANEL_LOOP, og_expr_ceil_div(graph->exprs, width, lanes));
-    p->lane = og_expr_loop(graph->exprs, LANE_LOOP, lanes);
-    return true;
+        og_iteration_count(graph->exprs, c->k)->min > LARGEST_WIDE_PANEL / row_bytes)
+        width /= 2;
+    while (width / 2 >= columns->max &&
+           width * og_dtype_bytes(microkernel->sum) > best->vector_bytes)
+        width /= 2;
+    const og_expr *lanes = og_int(graph->exprs, width);
+    panels->width = width;
+    panels->panel =
+        og_expr_loop(graph->exprs, PANEL_LOOP, og_expr_ceil_div(graph->exprs, columns, lanes));
+    panels->lane = og_expr_loop(graph->exprs, LANE_LOOP, lanes);
+    return columns->max >= FEWEST_COLUMNS;
 }
 
 /* A contraction such as a depthwise convolution has the columns in both factors, so tiles would
  * not help. But a factor that many rows read across its grain is worth laying out, as one panel. */
-static bool match_columnwise(og_graph *graph, const og_kernel *kernel, og_product *p)
+static bool choose_one_panel(og_graph *graph, const og_kernel *kernel, const og_contraction *c,
+                             og_panels *panels)
 {
-    if (kernel->outer.count < 2)
+    const og_value *left = c->left.value, *right = c->right.value;
+    const og_expr *columns = og_last_loop(kernel->outer);
+    if (!c->m.count || columns != og_last_loop(c->batch) || left->kind != OG_VALUE_LOAD ||
+        right->kind != OG_VALUE_LOAD)
         return false;
-    *p = (og_product){.sum = kernel->stages.items[0].reductions.items[0],
-                      .columns = og_last_loop(kernel->outer)};
-    const og_value *const *factors = p->sum->operands[0]->operands;
-    const og_expr *width = og_loop_extent(p->columns);
-    bool swapped = !(factors[0]->loops & ~factors[1]->loops);
-    p->left = factors[swapped];
-    p->right = factors[!swapped];
-    if (p->left->kind != OG_VALUE_LOAD || p->right->kind != OG_VALUE_LOAD ||
-        !og_expr_is_constant(width) || width->max < FEWEST_COLUMNS || width->max > INT32_MAX ||
-        !(p->right->loops & p->columns->loops))
+    const og_expr *width = og_loop_extent(columns);
+    if (!og_expr_is_constant(width) || width->max < FEWEST_COLUMNS || width->max > INT32_MAX ||
+        !og_is_consecutive(graph->exprs, left->index, columns) ||
+        og_is_consecutive(graph->exprs, right->index, columns))
         return false;
-    sort_loops(graph, kernel, p);
-    p->panel_width = (int)width->constant;
-    p->lane = og_expr_loop(graph->exprs, LANE_LOOP, width);
-    return p->rows.count && og_is_consecutive(graph->exprs, p->left->index, p->columns) &&
-           !og_is_consecutive(graph->exprs, p->right->index, p->columns);
+    *panels = by_last_loop(graph, kernel, c);
+    panels->width = (int)width->constant;
+    panels->lane = og_expr_loop(graph->exprs, LANE_LOOP, width);
+    return true;
 }
 
 static const og_expr *descend(og_exprs *pool, const og_expr *position, const og_expr *extent,
@@ -92,12 +78,12 @@ static const og_expr *packed_position(const og_packing *p, const og_expr *panel,
 {
     og_exprs *pool = p->program->graph->exprs;
     const og_expr *position = og_int(pool, 0);
-    og_each (loop, p->product.batch)
+    og_each (loop, p->panels.batch)
         position = descend(pool, position, og_loop_extent(*loop), *loop);
-    position = descend(pool, position, p->panels, panel);
+    position = descend(pool, position, p->panel_count, panel);
     og_each (loop, p->kernel->inner)
         position = descend(pool, position, og_loop_extent(*loop), *loop);
-    return descend(pool, position, og_int(pool, p->product.panel_width), lane);
+    return descend(pool, position, og_int(pool, p->panels.width), lane);
 }
 
 static const og_expr *add_loop(og_graph *graph, og_kernel *kernel, const og_expr *extent)
@@ -128,14 +114,14 @@ static og_kernel *packing_kernel(const og_packing *p, const og_expr *first, cons
         .faults = p->kernel->faults,
     };
     og_substitution s = {0};
-    og_each (loop, p->product.batch)
+    og_each (loop, p->panels.batch)
         s.by[(*loop)->number] = add_loop(graph, pack, og_loop_extent(*loop));
     const og_expr *panel = og_expr_add(pool, first, add_loop(graph, pack, count));
     og_each (loop, p->kernel->inner)
         s.by[(*loop)->number] = add_loop(graph, pack, og_loop_extent(*loop));
-    const og_expr *lane = add_loop(graph, pack, og_loop_extent(p->product.lane));
+    const og_expr *lane = add_loop(graph, pack, og_loop_extent(p->panels.lane));
     const og_expr *column = descend(pool, panel, og_loop_extent(lane), lane);
-    s.by[p->product.columns->number] = column;
+    s.by[p->panels.columns->number] = column;
 
     og_rewriter rewriter = og_substituting(values, &s);
     const og_value *value = og_rewrite_value(&rewriter, p->packed);
@@ -143,7 +129,7 @@ static og_kernel *packing_kernel(const og_packing *p, const og_expr *first, cons
         value = og_value_guarded(
             values,
             og_value_index(values, OG_BOOL,
-                           og_expr_less(pool, column, og_loop_extent(p->product.columns))),
+                           og_expr_less(pool, column, og_loop_extent(p->panels.columns))),
             value, og_value_constant(values, (og_scalar){value->dtype, 0}));
     const og_expr *panel_size = packed_position(p, og_int(pool, 1), og_int(pool, 0));
     const og_expr *start = packed_position(p, og_int(pool, 0), og_int(pool, 0));
@@ -158,23 +144,24 @@ static void prepare(og_packing *p)
     og_graph *graph = p->program->graph;
     og_exprs *pool = graph->exprs;
     og_values *values = &p->program->values;
-    const og_product *product = &p->product;
-    const og_expr *width = og_loop_extent(product->lane),
-                  *columns = og_loop_extent(product->columns);
-    p->panels = og_expr_ceil_div(pool, columns, width);
-    p->size =
-        og_expr_mul(pool, og_expr_mul(pool, og_iteration_count(pool, product->batch), p->panels),
-                    og_expr_mul(pool, og_iteration_count(pool, p->kernel->inner), width));
+    const og_contraction *c = &p->contraction;
+    p->packed = c->right.element;
+    const og_expr *width = og_loop_extent(p->panels.lane),
+                  *columns = og_loop_extent(p->panels.columns);
+    p->panel_count = og_expr_ceil_div(pool, columns, width);
+    p->size = og_expr_mul(
+        pool, og_expr_mul(pool, og_iteration_count(pool, p->panels.batch), p->panel_count),
+        og_expr_mul(pool, og_iteration_count(pool, p->kernel->inner), width));
 
-    const og_expr *position = packed_position(p, og_expr_div(pool, product->columns, width),
-                                              og_expr_mod(pool, product->columns, width));
+    const og_expr *position = packed_position(p, og_expr_div(pool, p->panels.columns, width),
+                                              og_expr_mod(pool, p->panels.columns, width));
     const og_value *right =
         og_value_load(values, p->packed->dtype, p->kernel->slots.count, position);
-    og_value sum = *product->sum;
-    sum.operands[0] = og_value_apply(values, OG_MUL, product->left,
+    og_value sum = *c->sum;
+    sum.operands[0] = og_value_apply(values, OG_MUL, c->left.value,
                                      og_value_cast(values, right, sum.dtype), NULL);
     og_rewriter rewriter = {.values = values};
-    og_rewrite_as(&rewriter, product->sum, og_intern_value(values, sum));
+    og_rewrite_as(&rewriter, c->sum, og_intern_value(values, sum));
     p->multiply = og_merge_inner_loops(values, og_rewrite_kernel(&rewriter, p->kernel));
     OG_PUSH(graph->arena, p->multiply->slots, (og_slot){.dtype = p->packed->dtype});
 
@@ -246,11 +233,11 @@ static void add_step(og_program *program, og_map *made, const og_kernel *kernel,
 
 static bool is_panel_already(og_exprs *pool, const og_packing *p)
 {
-    const og_expr *width = og_loop_extent(p->product.columns);
+    const og_expr *width = og_loop_extent(p->panels.columns);
     if (p->packed->kind != OG_VALUE_LOAD || !og_expr_is_constant(width) ||
-        width->constant > WIDEST_UNPACKED || width->constant % p->product.panel_width)
+        width->constant > WIDEST_UNPACKED || width->constant % p->panels.width)
         return false;
-    return og_is_consecutive(pool, p->packed->index, p->product.columns);
+    return og_is_consecutive(pool, p->packed->index, p->panels.columns);
 }
 
 typedef struct {
@@ -276,25 +263,32 @@ static og_buffer *packed_weight(packer *k, const og_packing *p, const og_step *s
     return *slot;
 }
 
-static og_packing *packing_for(packer *k, const og_kernel *kernel)
+static void choose_packing(og_packing *p, const og_target *target)
 {
-    og_graph *graph = k->program->graph;
-    void **slot = og_map_slot(&k->packings, (const void *)&kernel, sizeof(void *));
-    if (!*slot) {
-        og_packing *p = *slot = OG_NEW(graph->arena, og_packing);
-        *p = (og_packing){k->program, .kernel = kernel};
-        if (og_match_product(graph, kernel, k->target, &p->product)) {
-            const og_value *right = p->product.right;
-            bool widens = right->kind == OG_VALUE_APPLY && right->op == OG_CAST &&
-                          right->operands[0]->kind == OG_VALUE_LOAD &&
-                          og_compute_dtype(right->operands[0]->dtype) == right->dtype;
-            p->packed = widens ? right->operands[0] : right;
-            prepare(p);
-        } else if (match_columnwise(graph, kernel, &p->product)) {
-            p->packed = p->product.right;
+    og_graph *graph = p->program->graph;
+    if (!og_find_contraction(graph->arena, p->kernel, &p->contraction))
+        return;
+    if (og_choose_panels(graph, p->kernel, &p->contraction, target, &p->panels)) {
+        prepare(p);
+        return;
+    }
+    for (int tries = 0; tries < 2; tries++) {
+        if (choose_one_panel(graph, p->kernel, &p->contraction, &p->panels)) {
             prepare(p);
             p->multiply->kind = OG_KERNEL_REDUCE;
+            return;
         }
+        p->contraction = og_swap_factors(graph->arena, p->kernel, &p->contraction);
+    }
+}
+
+static og_packing *packing_for(packer *k, const og_kernel *kernel)
+{
+    void **slot = og_map_slot(&k->packings, (const void *)&kernel, sizeof(void *));
+    if (!*slot) {
+        og_packing *p = *slot = OG_NEW(k->program->graph->arena, og_packing);
+        *p = (og_packing){k->program, .kernel = kernel};
+        choose_packing(p, k->target);
     }
     return *slot;
 }
@@ -315,7 +309,7 @@ static void pack_when_it_pays(packer *k, const og_packing *p, og_step step)
 {
     og_program *program = k->program;
     og_exprs *pool = program->graph->exprs;
-    const og_expr *rows = og_iteration_count(pool, p->product.rows);
+    const og_expr *rows = og_iteration_count(pool, p->contraction.m);
     const og_expr *pays = og_expr_less(pool, og_int(pool, MOST_ROWS_UNPACKED), rows);
     bool is_known = og_expr_is_constant(pays);
     if (!og_expr_is(pays, 1)) {

@@ -1,6 +1,6 @@
 /* Gives a kernel buffers on the stack: for tiles that it transposes, and for values that it keeps.
  */
-#include "codegen/cpu/cpu.h"
+#include "passes/schedule/cpu/cpu.h"
 
 enum {
     WIDEST_TILE = 128,
@@ -9,10 +9,10 @@ enum {
     MOST_KEPT = 4096,   /* elements of one value, on the stack */
 };
 
-static int add_local(og_arena *arena, og_cpu_plan *plan, og_local local)
+static int add_local(og_arena *arena, og_cpu_schedule *schedule, og_local local)
 {
-    OG_PUSH(arena, plan->locals, local);
-    return plan->kernel->slots.count + plan->locals.count - 1;
+    OG_PUSH(arena, schedule->locals, local);
+    return schedule->kernel->slots.count + schedule->locals.count - 1;
 }
 
 static bool is_transposed(og_exprs *pool, const og_value *load, const og_expr *vector,
@@ -26,36 +26,40 @@ static bool is_transposed(og_exprs *pool, const og_value *load, const og_expr *v
 }
 
 /* A load that runs along another loop than the stores do is copied to the stack a tile at a time,
- * turned so that the kernel can read it in whole vectors. */
-void og_tile_transposes(og_values *values, og_cpu_plan *plan)
+ * transposed so that the kernel can read it in whole vectors. */
+void og_tile_transposes(og_values *values, og_cpu_schedule *schedule)
 {
     og_arena *arena = values->graph->arena;
     og_exprs *pool = values->graph->exprs;
-    og_value_list loads = og_unguarded_values(arena, &plan->kernel->last), turned = {0};
+    og_value_list loads = og_unguarded_values(arena, &schedule->kernel->last), transposed = {0};
     int bytes = 0, side = WIDEST_TILE;
-    og_each (loop, plan->kernel->outer) {
-        if (plan->across || og_loop_extent(*loop)->max < 8 || og_loop_extent(plan->vector)->max < 8)
+    og_each (loop, schedule->kernel->outer) {
+        if (schedule->across || og_loop_extent(*loop)->max < 8 ||
+            og_loop_extent(schedule->vector)->max < 8)
             continue;
         og_each (load, loads) {
-            if (turned.count == OG_MAX_LOCALS || !is_transposed(pool, *load, plan->vector, *loop))
+            if (transposed.count == OG_MAX_LOCALS ||
+                !is_transposed(pool, *load, schedule->vector, *loop))
                 continue;
-            OG_PUSH(arena, turned, *load);
+            OG_PUSH(arena, transposed, *load);
             bytes += og_dtype_bytes((*load)->dtype);
-            plan->across = *loop;
+            schedule->across = *loop;
         }
     }
-    if (!plan->across)
+    if (!schedule->across)
         return;
     while (side * side * bytes > TILE_BYTES)
         side /= 2;
-    plan->band = plan->block = side;
-    const og_expr *index = og_expr_add(pool, og_expr_scale(pool, plan->across, side), plan->vector);
+    schedule->tile_height = schedule->block = side;
+    const og_expr *index =
+        og_expr_add(pool, og_expr_scale(pool, schedule->across, side), schedule->vector);
     og_rewriter rewriter = {.values = values};
-    og_each (load, turned) {
-        int slot = add_local(arena, plan, (og_local){(*load)->dtype, (int64_t)side * side, *load});
+    og_each (load, transposed) {
+        int slot =
+            add_local(arena, schedule, (og_local){(*load)->dtype, (int64_t)side * side, *load});
         og_rewrite_as(&rewriter, *load, og_value_load(values, (*load)->dtype, slot, index));
     }
-    plan->kernel = og_rewrite_kernel(&rewriter, plan->kernel);
+    schedule->kernel = og_rewrite_kernel(&rewriter, schedule->kernel);
 }
 
 /* What it costs to compute a value again for each point. */
@@ -80,21 +84,23 @@ static bool is_loaded(og_arena *arena, const og_kernel *kernel, int slot)
 
 /* Somewhere for a row of `value` to wait: the stack, or an output that the last stage overwrites.
  */
-static bool find_room(og_values *values, og_cpu_plan *plan, const og_value *value, og_store *room)
+static bool find_room(og_values *values, og_cpu_schedule *schedule, const og_value *value,
+                      og_store *room)
 {
     og_arena *arena = values->graph->arena;
     og_exprs *pool = values->graph->exprs;
-    const og_kernel *kernel = plan->kernel;
+    const og_kernel *kernel = schedule->kernel;
     const og_expr *length = og_iteration_count(pool, kernel->inner);
-    int rows = plan->vector && !plan->along_rows ? plan->block : 1;
+    int rows = schedule->vector && !schedule->along_rows ? schedule->block : 1;
     *room = (og_store){.index = og_int(pool, 0), .value = value};
-    if (length->max <= MOST_KEPT / rows && plan->locals.count < OG_MAX_LOCALS) {
+    if (length->max <= MOST_KEPT / rows && schedule->locals.count < OG_MAX_LOCALS) {
         og_each (loop, kernel->inner)
             room->index =
                 og_expr_add(pool, og_expr_mul(pool, room->index, og_loop_extent(*loop)), *loop);
         if (rows > 1)
-            room->index = og_expr_add(pool, og_expr_scale(pool, room->index, rows), plan->vector);
-        room->slot = add_local(arena, plan, (og_local){value->dtype, length->max * rows, NULL});
+            room->index =
+                og_expr_add(pool, og_expr_scale(pool, room->index, rows), schedule->vector);
+        room->slot = add_local(arena, schedule, (og_local){value->dtype, length->max * rows, NULL});
         return true;
     }
     og_each (store, kernel->stages.items[kernel->stages.count - 1].stores) {
@@ -129,24 +135,24 @@ static const og_value *costliest_repeat(og_arena *arena, const og_stage *earlier
 }
 
 /* Softmax would take each exponential twice: once to sum it, and once to store it. */
-void og_keep_between_stages(og_values *values, og_cpu_plan *plan)
+void og_keep_between_stages(og_values *values, og_cpu_schedule *schedule)
 {
     og_arena *arena = values->graph->arena;
-    for (int number = 0; number + 1 < plan->kernel->stages.count; number++) {
-        og_kernel *kernel = plan->kernel;
+    for (int number = 0; number + 1 < schedule->kernel->stages.count; number++) {
+        og_kernel *kernel = schedule->kernel;
         og_stage *stages = kernel->stages.items;
         const og_value *value = costliest_repeat(arena, &stages[number], &stages[number + 1]);
         og_store room;
-        if (!value || !find_room(values, plan, value, &room))
+        if (!value || !find_room(values, schedule, value, &room))
             continue;
         og_rewriter rewriter = {.values = values};
         for (int done = 0; done <= number; done++)
             og_each (reduced, stages[done].reductions)
                 og_rewrite_as(&rewriter, *reduced, *reduced);
         og_rewrite_as(&rewriter, value, og_value_load(values, value->dtype, room.slot, room.index));
-        plan->kernel = og_rewrite_kernel(&rewriter, kernel);
+        schedule->kernel = og_rewrite_kernel(&rewriter, kernel);
         for (int done = 0; done <= number; done++)
-            plan->kernel->stages.items[done] = stages[done];
-        OG_PUSH(arena, plan->kernel->stages.items[number].stores, room);
+            schedule->kernel->stages.items[done] = stages[done];
+        OG_PUSH(arena, schedule->kernel->stages.items[number].stores, room);
     }
 }

@@ -1,13 +1,13 @@
 /* Writes short loops out. Lanes along an axis of pairs, pixels or a dozen classes would stand idle,
  * so they go along a longer one, and each does a whole row of the short one. */
-#include "codegen/cpu/cpu.h"
+#include "passes/schedule/cpu/cpu.h"
 
 enum {
     SHORT = 4,        /* worth writing out whatever its accesses are like */
     LONGEST_ROW = 16, /* of a reduction: past that, it fills enough of its vectors */
     MOST_COPIES = 32, /* of a window, which overlaps the next; or of several loops together */
-    FEWEST_ROWS_ABREAST = 16,
-    SHORTEST_ROW_ABREAST = 256,
+    FEWEST_ROWS_JAMMED = 16,
+    SHORTEST_ROW_JAMMED = 256,
     /* In vector instructions: */
     LIGHT = 20,
     LARGEST_UNROLLED = 600,
@@ -301,27 +301,30 @@ static void sort_stores(og_exprs *pool, og_stage *stage)
 }
 
 /* Copies share whatever does not change between them, so the cost shows only once they are made. */
-static bool adopt_if_small(og_graph *graph, og_cpu_plan *plan, og_kernel *unrolled, int copies)
+static bool adopt_if_small(og_graph *graph, og_cpu_schedule *schedule, og_kernel *unrolled,
+                           int copies)
 {
     if (kernel_cost(graph->arena, unrolled) > LARGEST_UNROLLED)
         return false;
     og_each (stage, unrolled->stages)
         sort_stores(graph->exprs, stage);
     sort_stores(graph->exprs, &unrolled->last);
-    plan->kernel = unrolled;
-    plan->copies *= copies;
+    schedule->kernel = unrolled;
+    schedule->copies *= copies;
     return true;
 }
 
-void og_unroll_short_loops(og_values *values, og_cpu_plan *plan)
+void og_unroll_short_loops(og_values *values, og_cpu_schedule *schedule)
 {
     og_graph *graph = values->graph;
-    int points = short_nest(graph, plan->kernel), room = MOST_COPIES;
+    int points = short_nest(graph, schedule->kernel), room = MOST_COPIES;
     if (points)
-        adopt_if_small(graph, plan, unroll_inner_loops(values, plan->kernel, points), points);
-    for (const og_expr *loop; (loop = short_outer_loop(graph, plan->kernel, room));) {
+        adopt_if_small(graph, schedule, unroll_inner_loops(values, schedule->kernel, points),
+                       points);
+    for (const og_expr *loop; (loop = short_outer_loop(graph, schedule->kernel, room));) {
         int count = (int)og_loop_extent(loop)->constant;
-        if (!adopt_if_small(graph, plan, unroll_outer_loop(values, plan->kernel, loop), count))
+        if (!adopt_if_small(graph, schedule, unroll_outer_loop(values, schedule->kernel, loop),
+                            count))
             return;
         room /= count;
     }
@@ -332,9 +335,9 @@ static bool reads_one_matrix(og_graph *graph, const og_kernel *kernel)
 {
     const og_expr *rows = og_last_loop(kernel->outer), *row = og_last_loop(kernel->inner);
     if (kernel->kind != OG_KERNEL_REDUCE || !rows || !row || kernel->stages.count > 1 ||
-        kernel->stages.items[0].stores.count || og_loop_extent(rows)->max < FEWEST_ROWS_ABREAST ||
-        og_loop_extent(row)->max < SHORTEST_ROW_ABREAST ||
-        og_stage_cost(graph->arena, kernel->stages.items) > OG_COSTLIEST_STARVED)
+        kernel->stages.items[0].stores.count || og_loop_extent(rows)->max < FEWEST_ROWS_JAMMED ||
+        og_loop_extent(row)->max < SHORTEST_ROW_JAMMED ||
+        og_stage_cost(graph->arena, kernel->stages.items) > OG_COSTLIEST_MEMORY_BOUND)
         return false;
     int matrices = 0;
     og_value_list values = og_kernel_values(graph->arena, kernel);
@@ -351,20 +354,20 @@ static bool reads_one_matrix(og_graph *graph, const og_kernel *kernel)
     return matrices == 1;
 }
 
-void og_take_rows_abreast(og_values *values, og_cpu_plan *plan)
+void og_unroll_and_jam_rows(og_values *values, og_cpu_schedule *schedule)
 {
     og_graph *graph = values->graph;
     og_exprs *pool = graph->exprs;
-    if (!reads_one_matrix(graph, plan->kernel))
+    if (!reads_one_matrix(graph, schedule->kernel))
         return;
-    const og_expr *rows = og_last_loop(plan->kernel->outer), *extent = og_loop_extent(rows);
+    const og_expr *rows = og_last_loop(schedule->kernel->outer), *extent = og_loop_extent(rows);
     const og_expr *share = og_expr_ceil_div(pool, extent, og_int(pool, OG_STREAMS));
     const og_expr *loop = og_expr_loop(pool, rows->number, share), *places[OG_STREAMS] = {loop};
     for (int i = 1; i < OG_STREAMS; i++) { /* one that would be past the end repeats the first */
         const og_expr *place = og_expr_add(pool, loop, og_expr_scale(pool, share, i));
         places[i] = og_expr_select(pool, og_expr_less(pool, place, extent), place, loop);
     }
-    plan->kernel = copy_body(values, plan->kernel, rows, places, OG_STREAMS);
-    OG_PUSH(graph->arena, plan->kernel->outer, loop);
-    plan->copies *= OG_STREAMS;
+    schedule->kernel = copy_body(values, schedule->kernel, rows, places, OG_STREAMS);
+    OG_PUSH(graph->arena, schedule->kernel->outer, loop);
+    schedule->copies *= OG_STREAMS;
 }

@@ -1,5 +1,5 @@
 /* Vector units are slow at 64-bit integers, which positions and counts are, and few need to be. */
-#include "codegen/cpu/cpu.h"
+#include "passes/schedule/cpu/cpu.h"
 
 /* The i32 that an i64 is known to equal, or NULL. */
 static const og_value *narrowed(og_values *values, const og_value *x)
@@ -27,14 +27,14 @@ static const og_value *choose_narrow(void *state, const og_value *value)
     return og_value_cast(values, og_intern_value(values, narrow), OG_I64);
 }
 
-void og_narrow_choices(og_values *values, og_cpu_plan *plan)
+void og_narrow_choices(og_values *values, og_cpu_schedule *schedule)
 {
     /* The extreme of nothing depends on the dtype. */
-    if (og_iteration_count(values->graph->exprs, plan->kernel->inner)->min < 1)
+    if (og_iteration_count(values->graph->exprs, schedule->kernel->inner)->min < 1)
         return;
     og_rewriter rewriter = {.values = values, .value = choose_narrow, .state = values};
-    plan->kernel = og_rewrite_kernel(&rewriter, plan->kernel);
-    og_each (stage, plan->kernel->stages)
+    schedule->kernel = og_rewrite_kernel(&rewriter, schedule->kernel);
+    og_each (stage, schedule->kernel->stages)
         og_each (reduced, stage->reductions)
             if ((*reduced)->kind != OG_VALUE_REDUCED)
                 *reduced = (*reduced)->operands[0];
@@ -86,8 +86,8 @@ static const og_value *convert_small_i64(void *state, const og_value *cast)
 }
 
 /* AVX2 converts between i64 and floats one lane at a time, but few integers need that. */
-void og_convert_small_integers(og_values *values, og_cpu_plan *plan)
+void og_convert_small_integers(og_values *values, og_cpu_schedule *schedule)
 {
     og_rewriter rewriter = {.values = values, .value = convert_small_i64, .state = values};
-    plan->kernel = og_rewrite_kernel(&rewriter, plan->kernel);
+    schedule->kernel = og_rewrite_kernel(&rewriter, schedule->kernel);
 }

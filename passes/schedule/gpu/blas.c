@@ -1,4 +1,5 @@
-#include "codegen/cuda/blas.h"
+/* Recognises the contractions that cuBLAS can do. */
+#include "passes/schedule/gpu/gpu.h"
 
 /* Loops that both operands take as one. */
 typedef struct run {
@@ -7,16 +8,10 @@ typedef struct run {
 
 typedef OG_LIST(run) run_list;
 
-/* The load that a factor is, or that it widens from f16 or bf16; else NULL. */
-static const og_value *load_of(const og_value *factor)
+static bool is_matrix(const og_value *element)
 {
-    if (factor->kind == OG_VALUE_APPLY && factor->op == OG_CAST && factor->dtype == OG_F32 &&
-        og_compute_dtype(factor->operands[0]->dtype) == OG_F32)
-        factor = factor->operands[0];
-    return factor->kind == OG_VALUE_LOAD && og_dtype_is(factor->dtype, OG_FLOATING) &&
-                   !factor->index->has_opaque
-               ? factor
-               : NULL;
+    return element->kind == OG_VALUE_LOAD && og_dtype_is(element->dtype, OG_FLOATING) &&
+           !element->index->has_opaque;
 }
 
 /* False if an index is not linear in the loops. Takes their terms out of `offsets`. */
@@ -56,24 +51,23 @@ static int last_own_run(run_list runs, int which)
     return i;
 }
 
-/* Gives each axis its run, and says which operand is `b`: the one with the later loop, since the
- * result runs along its columns. -1 if the runs do not fit. */
-static int assign_axes(og_exprs *pool, run_list outer, run_list inner, run axes[OG_CUDA_AXES])
+/* Gives each axis its run. False if they do not fit. */
+static bool assign_axes(og_exprs *pool, run_list outer, run_list inner, run axes[OG_BLAS_AXES])
 {
     const og_expr *zero = og_int(pool, 0);
-    for (int axis = 0; axis < OG_CUDA_AXES; axis++)
+    for (int axis = 0; axis < OG_BLAS_AXES; axis++)
         axes[axis] = (run){og_int(pool, 1), zero, {zero, zero}};
-    int own[] = {last_own_run(outer, 0), last_own_run(outer, 1)}, b = own[1] > own[0];
-    if (inner.count != 1 || own[b] < 0)
-        return -1;
-    axes[OG_CUDA_DEPTH] = inner.items[0];
-    for (int i = outer.count - 1, spare = OG_CUDA_BATCH; i >= 0; i--) {
-        int axis = i == own[b] ? OG_CUDA_COLUMN : i == own[!b] ? OG_CUDA_ROW : spare--;
+    int row = last_own_run(outer, 0), column = last_own_run(outer, 1);
+    if (inner.count != 1 || column < 0)
+        return false;
+    axes[OG_BLAS_DEPTH] = inner.items[0];
+    for (int i = outer.count - 1, spare = OG_BLAS_BATCH; i >= 0; i--) {
+        int axis = i == column ? OG_BLAS_COLUMN : i == row ? OG_BLAS_ROW : spare--;
         if (axis < 0)
-            return -1;
+            return false;
         axes[axis] = outer.items[i];
     }
-    return b;
+    return true;
 }
 
 static const og_value *replace_sum(void *load, const og_value *value)
@@ -87,7 +81,7 @@ static void place_result(og_program *program, const og_kernel *kernel, const run
     og_exprs *pool = program->graph->exprs;
     const og_value *sum = kernel->stages.items->reductions.items[0];
     const og_expr *position = og_int(pool, 0);
-    for (int axis = 0; axis <= OG_CUDA_COLUMN; axis++)
+    for (int axis = 0; axis <= OG_BLAS_COLUMN; axis++)
         position =
             og_expr_add(pool, og_expr_mul(pool, position, axes[axis].extent), axes[axis].position);
     const og_store *store = kernel->last.stores.items;
@@ -114,31 +108,29 @@ static void place_result(og_program *program, const og_kernel *kernel, const run
 const og_blas_product *og_find_blas_product(og_program *program, const og_kernel *kernel)
 {
     og_graph *graph = program->graph;
-    const og_value *multiplication = og_gpu_product_of(kernel);
-    if (!multiplication)
+    og_contraction contraction;
+    if (!og_find_contraction(graph->arena, kernel, &contraction))
         return NULL;
-    const og_value *loads[] = {load_of(multiplication->operands[0]),
-                               load_of(multiplication->operands[1])};
-    if (!loads[0] || !loads[1] || loads[0]->dtype != loads[1]->dtype)
+    const og_value *loads[] = {contraction.left.element, contraction.right.element};
+    if (!is_matrix(loads[0]) || !is_matrix(loads[1]) || loads[0]->dtype != loads[1]->dtype)
         return NULL;
     const og_expr *offsets[] = {loads[0]->index, loads[1]->index};
     run_list outer = {0}, inner = {0};
-    run axes[OG_CUDA_AXES];
+    run axes[OG_BLAS_AXES];
     if (!find_runs(graph, kernel->outer, offsets, &outer) ||
         !find_runs(graph, kernel->inner, offsets, &inner))
         return NULL;
-    int b = assign_axes(graph->exprs, outer, inner, axes);
-    if (b < 0 || offsets[0]->loops || offsets[1]->loops)
+    if (!assign_axes(graph->exprs, outer, inner, axes) || offsets[0]->loops || offsets[1]->loops)
         return NULL;
 
     og_blas_product *product = OG_NEW(graph->arena, og_blas_product);
     product->dtype = loads[0]->dtype;
-    product->a = (og_blas_operand){loads[!b]->slot, offsets[!b], {0}};
-    product->b = (og_blas_operand){loads[b]->slot, offsets[b], {0}};
-    for (int axis = 0; axis < OG_CUDA_AXES; axis++) {
+    product->a = (og_blas_operand){loads[0]->slot, offsets[0], {0}};
+    product->b = (og_blas_operand){loads[1]->slot, offsets[1], {0}};
+    for (int axis = 0; axis < OG_BLAS_AXES; axis++) {
         product->extents[axis] = axes[axis].extent;
-        product->a.strides[axis] = axes[axis].strides[!b];
-        product->b.strides[axis] = axes[axis].strides[b];
+        product->a.strides[axis] = axes[axis].strides[0];
+        product->b.strides[axis] = axes[axis].strides[1];
     }
     place_result(program, kernel, axes, product);
     return product;

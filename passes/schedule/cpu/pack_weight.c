@@ -1,5 +1,5 @@
 /* Lays a weight out in panels, at compile time. */
-#include "codegen/cpu/product.h"
+#include "passes/schedule/cpu/pack.h"
 
 #include <string.h>
 
@@ -11,8 +11,8 @@ typedef struct {
 static bool axes_in_weight(const og_packing *p, axis *axes, int *count, int64_t *start)
 {
     og_exprs *pool = p->program->graph->exprs;
-    const og_expr *rest = p->packed->index, *columns = p->product.columns;
-    og_expr_list lists[] = {p->product.batch, p->kernel->inner, {&columns, 1, 1}};
+    const og_expr *rest = p->packed->index, *columns = p->panels.columns;
+    og_expr_list lists[] = {p->panels.batch, p->kernel->inner, {&columns, 1, 1}};
     *count = 0;
     for (int i = 0; i < OG_COUNT(lists); i++) {
         og_each (loop, lists[i]) {
@@ -54,12 +54,12 @@ const og_tensor *og_pack_weight(const og_packing *p, const og_tensor *weight)
 {
     og_graph *graph = p->program->graph;
     axis axes[OG_MAX_LOOPS];
-    int count, batch_axes = p->product.batch.count;
+    int count, batch_axes = p->panels.batch.count;
     int64_t start;
     if (!axes_in_weight(p, axes, &count, &start))
         return NULL;
-    int64_t bytes = og_dtype_bytes(weight->dtype), width = p->product.panel_width;
-    int64_t batches = og_iteration_count(graph->exprs, p->product.batch)->constant;
+    int64_t bytes = og_dtype_bytes(weight->dtype), width = p->panels.width;
+    int64_t batches = og_iteration_count(graph->exprs, p->panels.batch)->constant;
     int64_t depth = og_iteration_count(graph->exprs, p->kernel->inner)->constant;
     axis columns = axes[count - 1];
     char *to = og_alloc(graph->arena, p->size->constant, bytes);

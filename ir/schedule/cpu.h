@@ -1,0 +1,133 @@
+/* How a kernel runs on one kind of CPU. It is cut into tasks, which the runtime shares among
+ * threads. The cut depends on sizes alone, never on the number of threads, so every sum is formed
+ * in one order. */
+#ifndef OG_IR_SCHEDULE_CPU_H
+#define OG_IR_SCHEDULE_CPU_H
+
+#include "ir/kernel/contraction.h"
+#include "ir/schedule/microkernel.h"
+
+enum {
+    OG_MAX_LANES = 512,
+    OG_LONGEST_SHORT_STRIDE = 8, /* up to this, whole vectors are accessed and shuffled */
+    OG_MAX_LOCALS = 4,
+    OG_CHUNK_UNIT = 128, /* a chunk of the vector loop begins at a multiple of this */
+    OG_MOST_TILES_ACROSS = 2,
+};
+
+/* A buffer of a task's own. Its slot follows the kernel's. */
+typedef struct og_local {
+    og_dtype dtype;
+    int64_t count;
+    const og_value *source; /* for a transposed tile, the load that fills it */
+} og_local;
+
+typedef struct og_prefetch {
+    int slot;
+    og_dtype dtype;
+    const og_expr *index;
+} og_prefetch;
+
+/* How the elements that are left after the last whole vector are done. */
+typedef enum og_tail {
+    OG_TAIL_NONE,
+    OG_TAIL_MASKED,
+    OG_TAIL_SCALAR,
+    OG_TAIL_OVERLAPPED, /* by a whole vector that ends where they do */
+} og_tail;
+
+/* One pass along the vector loop: `wide` lanes at a time, and then `narrow`. A width is 0 if its
+ * loop is never needed. */
+typedef struct og_sweep {
+    int wide, narrow;
+    og_tail tail;
+} og_sweep;
+
+typedef struct og_cpu_stage {
+    og_sweep sweep;
+    /* Unless 1, the loop that the stage reduces is read as this many streams, far apart. */
+    int streams;
+} og_cpu_stage;
+
+/* Sums that are in registers together: `rows` rows, of `across` times nr columns. */
+typedef struct og_register_tile {
+    int rows, across;
+} og_register_tile;
+
+/* The right factor of a contraction, cut into panels of `width` columns. */
+typedef struct og_panels {
+    const og_expr *columns; /* the last outer loop */
+    og_expr_list batch;     /* the other outer loops that the factor changes with */
+    int width;
+    const og_expr *panel, *lane; /* loops such that a column is panel * width + lane */
+} og_panels;
+
+/* A task multiplies `task_rows` rows by a block of columns, mr rows at a time. Those stay in L1
+ * while the block, which stays in L2 from task to task, streams past them. The tasks go by batch,
+ * then by pass, then by block, then by the rows within the pass. */
+typedef struct og_cpu_product {
+    og_contraction contraction;
+    const og_microkernel *microkernel;
+    og_panels panels;
+    const og_value *right;      /* by panel and lane */
+    const og_value *prefetched; /* the load in it, if the next block is fetched ahead; else NULL */
+    int nr;                     /* the microkernel's, or less if the panels are narrower */
+    OG_LIST(og_register_tile) tiles; /* the first that has enough rows is used, or else the last */
+    int unroll;                      /* of the last inner loop */
+    int task_rows, pass_rows;
+    const og_expr *block_width, *passes, *blocks, *row_tasks;
+} og_cpu_product;
+
+/* But for a product's, the tasks are a grid: one for each point of `rows`, each `tile_height` of
+ * `across`, each `block` of `vector` if that is an outer loop, and each chunk. */
+typedef struct og_cpu_schedule {
+    const char *cpu;
+    og_kernel *kernel; /* rewritten to suit, with its math expanded */
+    const og_expr *tasks;
+    const og_expr *nanoseconds; /* roughly, on one core: says whether threads are worth waking */
+
+    og_expr_list rows;
+    const og_expr *vector; /* NULL for scalar code */
+    bool along_rows;       /* `vector` is the last inner loop */
+    const og_expr *across; /* the other axis of transposed tiles, or NULL */
+    int tile_height, block;
+
+    int copies;     /* of the original kernel's body, made by unrolling */
+    int lanes;      /* in one register */
+    int interleave; /* registers in one iteration */
+    int cost;       /* vector instructions for each point of the loops */
+    og_sweep sweep; /* of a map, of a scatter's updates, or of a product's epilogue */
+
+    og_cpu_stage *stages; /* one for each of the kernel's */
+    /* With the lanes along a row. Unless 0, a float sum is formed in runs of this many elements,
+     * which are added up in f64; and a stream is no shorter than this. */
+    int run_length, shortest_stream;
+    /* With the lanes across rows, a block's totals wait in memory. Each visit to them takes this
+     * many steps of the last inner loop, whose terms may be summed before they are added. */
+    og_sweep totals_sweep;
+    int steps_per_visit;
+    bool sums_visits_apart;
+
+    /* When there are too few tasks to go round, the first inner loop is cut into this many chunks,
+     * and each stage is a phase of its own that leaves partial results in the scratch buffer. */
+    const og_expr *chunks;
+    const og_expr *scratch_cells; /* of 8 bytes; NULL if there is never more than one chunk */
+
+    OG_LIST(og_local) locals;
+    OG_LIST(og_prefetch) prefetches;
+    const og_stage *prefetching; /* the stage that makes them */
+    /* Unless 0, a kernel with this many points writes these slots around the cache. */
+    int64_t nontemporal_from;
+    OG_LIST(int) nontemporal_slots;
+
+    const og_cpu_product *product; /* NULL but for a contraction */
+} og_cpu_schedule;
+
+/* The grid's extents, without the chunks. */
+og_expr_list og_grid_of(og_graph *graph, const og_cpu_schedule *schedule);
+
+bool og_is_float_sum(const og_value *value);
+/* What a reduction or a running sum is kept in, until its stage ends. */
+og_dtype og_total_dtype(const og_cpu_schedule *schedule, const og_value *total);
+
+#endif

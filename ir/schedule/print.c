@@ -1,0 +1,214 @@
+/* Says what a schedule has decided. */
+#include "ir/schedule/schedule.h"
+
+#include <inttypes.h>
+
+typedef struct {
+    og_text *out;
+    const og_step *step;
+} printer;
+
+#define SAY(p, name, format, ...) og_append((p)->out, "    " name ": " format "\n", __VA_ARGS__)
+
+static const char *text_of(const printer *p, const og_expr *expr)
+{
+    og_text text = {.arena = p->out->arena};
+    og_print_expr(&text, expr);
+    return text.chars;
+}
+
+static const char *loops_text(const printer *p, og_expr_list loops)
+{
+    og_text text = {.arena = p->out->arena};
+    og_each (loop, loops)
+        og_append(&text, "%s%s < %s", loop == loops.items ? "" : ", ", text_of(p, *loop),
+                  text_of(p, og_loop_extent(*loop)));
+    return loops.count ? text.chars : "none";
+}
+
+static const char *buffer_name(const printer *p, int slot)
+{
+    return p->step->buffers.items[slot]->name;
+}
+
+static const char *sweep_text(const printer *p, og_sweep sweep)
+{
+    static const char *const tails[] = {"", ", and a masked tail", "", ", and an overlapped tail"};
+    if (sweep.wide && sweep.narrow)
+        return og_format(p->out->arena, "%d at a time, then %d%s", sweep.wide, sweep.narrow,
+                         tails[sweep.tail]);
+    return og_format(p->out->arena, "%d at a time%s", sweep.wide + sweep.narrow, tails[sweep.tail]);
+}
+
+static void print_contraction(const printer *p, const og_contraction *c)
+{
+    SAY(p, "contraction", "%s by %s into %s", og_dtype_name(c->left.element->dtype),
+        og_dtype_name(c->right.element->dtype), og_dtype_name(c->sum->dtype));
+    if (c->batch.count)
+        SAY(p, "batch", "%s", loops_text(p, c->batch));
+    SAY(p, "m", "%s", loops_text(p, c->m));
+    SAY(p, "n", "%s", loops_text(p, c->n));
+    SAY(p, "k", "%s", loops_text(p, c->k));
+}
+
+static void print_product(const printer *p, const og_cpu_schedule *schedule)
+{
+    const og_cpu_product *product = schedule->product;
+    const og_microkernel *microkernel = product->microkernel;
+    print_contraction(p, &product->contraction);
+    SAY(p, "microkernel", "%s, mr %d, nr %d, kr %d", microkernel->name, microkernel->mr,
+        microkernel->nr, microkernel->kr);
+    SAY(p, "panels", "%s, %d columns wide%s",
+        buffer_name(p, product->contraction.right.element->slot), product->panels.width,
+        product->prefetched ? ", prefetched" : "");
+    og_text tiles = {.arena = p->out->arena};
+    og_each (tile, product->tiles)
+        og_append(&tiles, "%s%dx%d", tiles.length ? ", " : "", tile->rows,
+                  tile->across * product->nr);
+    SAY(p, "register tiles", "%s, with k unrolled by %d", tiles.chars, product->unroll);
+    SAY(p, "task", "%d rows by %s columns, in passes of %d rows", product->task_rows,
+        text_of(p, product->block_width), product->pass_rows);
+    SAY(p, "epilogue", "%s", sweep_text(p, schedule->sweep));
+}
+
+static void print_stages(const printer *p, const og_cpu_schedule *schedule)
+{
+    const og_kernel *kernel = schedule->kernel;
+    SAY(p, "inner loops", "%s", loops_text(p, kernel->inner));
+    for (int i = 0; i < kernel->stages.count; i++) {
+        const og_cpu_stage *stage = &schedule->stages[i];
+        og_append(p->out, "    stage %d: %s", i, sweep_text(p, stage->sweep));
+        if (stage->streams > 1)
+            og_append(p->out, ", along %d streams", stage->streams);
+        og_append(p->out, "\n");
+    }
+    if (schedule->run_length)
+        SAY(p, "float sums", "in runs of %d, added up in f64", schedule->run_length);
+    if (schedule->steps_per_visit)
+        SAY(p, "totals", "visited every %d steps", schedule->steps_per_visit);
+    if (schedule->scratch_cells) {
+        SAY(p, "chunks", "%s", text_of(p, schedule->chunks));
+        SAY(p, "scratch", "%s cells", text_of(p, schedule->scratch_cells));
+    }
+}
+
+static void print_grid(const printer *p, const og_cpu_schedule *schedule)
+{
+    if (schedule->copies > 1)
+        SAY(p, "unrolled", "%d copies of the body", schedule->copies);
+    SAY(p, "outer loops", "%s", loops_text(p, schedule->kernel->outer));
+    if (schedule->vector)
+        SAY(p, "lanes", "%d along %s", schedule->lanes, text_of(p, schedule->vector));
+    if (schedule->across)
+        SAY(p, "task", "a tile, %d of %s by %d of %s", schedule->tile_height,
+            text_of(p, schedule->across), schedule->block, text_of(p, schedule->vector));
+    else if (schedule->vector && !schedule->along_rows)
+        SAY(p, "task", "%d of %s", schedule->block, text_of(p, schedule->vector));
+    if (schedule->stages)
+        print_stages(p, schedule);
+    else
+        SAY(p, "sweep", "%s", sweep_text(p, schedule->sweep));
+}
+
+static void print_cpu(const printer *p, const og_cpu_schedule *schedule)
+{
+    og_append(p->out, "  schedule for %s:\n", schedule->cpu);
+    SAY(p, "tasks", "%s", text_of(p, schedule->tasks));
+    (schedule->product ? print_product : print_grid)(p, schedule);
+    og_each (local, schedule->locals)
+        SAY(p, "local", "%s[%" PRId64 "], %s%s", og_dtype_name(local->dtype), local->count,
+            local->source ? "transposed from " : "kept between stages",
+            local->source ? buffer_name(p, local->source->slot) : "");
+    og_each (prefetch, schedule->prefetches)
+        SAY(p, "prefetch", "%s, in stage %d", buffer_name(p, prefetch->slot),
+            (int)(schedule->prefetching - schedule->kernel->stages.items));
+    og_each (slot, schedule->nontemporal_slots)
+        SAY(p, "non-temporal", "%s, from %" PRId64 " elements", buffer_name(p, *slot),
+            schedule->nontemporal_from);
+}
+
+static void print_strategy(const printer *p, const og_gpu_variant *variant)
+{
+    if (variant->strategy == OG_GPU_TRANSPOSE) {
+        og_each (load, variant->transpose.loads)
+            SAY(p, "tile", "%s, read along %s", buffer_name(p, (*load)->slot),
+                text_of(p, variant->transpose.across));
+    } else if (variant->strategy == OG_GPU_PRODUCT) {
+        const og_gpu_product *product = &variant->product;
+        print_contraction(p, &product->contraction);
+        SAY(p, "tile", "%dx%d, %d deep, with %dx%d for each thread", product->tile, product->tile,
+            product->depth, product->square, product->square);
+    } else if (variant->strategy == OG_GPU_REDUCE || variant->strategy == OG_GPU_SCAN) {
+        const og_gpu_rows *rows = &variant->rows;
+        SAY(p, "threads for a row", "%s%s%s", text_of(p, rows->group.value),
+            rows->columns ? ", interleaved with other rows'" : "",
+            rows->held ? ", which hold it in registers" : "");
+        SAY(p, "parts of a row", "%s", text_of(p, rows->parts));
+    }
+}
+
+static void print_variant(const printer *p, const char *role, const og_gpu_variant *variant)
+{
+    static const char *const strategies[] = {
+        [OG_GPU_MAP] = "map",
+        [OG_GPU_TRANSPOSE] = "transpose",
+        [OG_GPU_REDUCE] = "reduction",
+        [OG_GPU_SCAN] = "scan",
+        [OG_GPU_PRODUCT] = "tiled product",
+        [OG_GPU_ORDERED_SCATTER] = "ordered scatter",
+        [OG_GPU_ATOMIC_SCATTER] = "atomic scatter",
+        [OG_GPU_TOP_INDICES] = "top indices",
+    };
+    og_append(p->out, "  schedule for cuda, %s%s with %d-bit indices:\n", role,
+              strategies[variant->strategy], variant->narrow ? 32 : 64);
+    if (!og_expr_is_constant(variant->condition))
+        SAY(p, "if", "%s", text_of(p, variant->condition));
+    if (variant->vector)
+        SAY(p, "lanes", "%d along %s%s", variant->lanes, text_of(p, variant->vector),
+            variant->leaves_rest ? ", leaving the rest to the last variant" : "");
+    og_each (definition, variant->definitions)
+        SAY(p, "let", "%s = %s", text_of(p, definition->symbol), text_of(p, definition->value));
+    if (variant->phase)
+        SAY(p, "phases", "%s", text_of(p, variant->phases));
+    SAY(p, "blocks", "%s", text_of(p, variant->blocks));
+    if (variant->items_per_thread > 1)
+        SAY(p, "items for each thread", "%d", variant->items_per_thread);
+    print_strategy(p, variant);
+}
+
+static void print_gpu(const printer *p, const og_gpu_schedule *schedule)
+{
+    const og_blas_product *blas = schedule->blas;
+    if (blas) {
+        og_append(p->out, "  schedule for cuda, cuBLAS if it is there:\n");
+        SAY(p, "product", "%s by %s", buffer_name(p, blas->a.slot), buffer_name(p, blas->b.slot));
+        SAY(p, "sizes", "m %s, n %s, k %s", text_of(p, blas->extents[OG_BLAS_ROW]),
+            text_of(p, blas->extents[OG_BLAS_COLUMN]), text_of(p, blas->extents[OG_BLAS_DEPTH]));
+    }
+    og_each (variant, schedule->epilogue)
+        print_variant(p, "then its epilogue's ", *variant);
+    og_each (variant, schedule->variants)
+        print_variant(p, "", *variant);
+    if (p->step->scratch)
+        SAY(p, "scratch", "%s bytes", text_of(p, schedule->scratch_bytes));
+}
+
+void og_print_schedule(og_text *out, const og_step *step)
+{
+    printer p = {out, step};
+    if (!step->schedule)
+        return;
+    og_each (cpu, step->schedule->cpus)
+        print_cpu(&p, *cpu);
+    if (step->schedule->gpu)
+        print_gpu(&p, step->schedule->gpu);
+}
+
+void og_print_schedules(og_text *out, const og_program *program)
+{
+    og_print_buffers(out, program);
+    og_each (step, program->steps) {
+        og_print_step(out, step);
+        og_print_schedule(out, step);
+    }
+}

@@ -1,0 +1,157 @@
+/* Checks what code generation takes for granted of a schedule. Each check returns the first fault
+ * that it finds, or NULL. */
+#include "ir/kernel/access.h"
+#include "ir/schedule/schedule.h"
+
+static bool is_power_of_two(int number)
+{
+    return number > 0 && !(number & (number - 1));
+}
+
+static og_loop_set set_of(og_expr_list loops)
+{
+    og_loop_set set = 0;
+    og_each (loop, loops)
+        set |= (*loop)->loops;
+    return set;
+}
+
+static og_loop_set set_with(const og_expr *loop)
+{
+    return loop ? loop->loops : 0;
+}
+
+static const char *check_sweep(og_exprs *pool, const og_cpu_schedule *schedule, og_sweep sweep)
+{
+    int least = sweep.narrow ? sweep.narrow : sweep.wide, most = sweep.wide ? sweep.wide : least;
+    if (!is_power_of_two(least) || !is_power_of_two(most) || least > most || most > OG_MAX_LANES)
+        return "has a sweep of an impossible width";
+    if (!schedule->vector)
+        return most == 1 ? NULL : "has lanes, and no loop for them";
+    if (!schedule->along_rows && schedule->block % most)
+        return "has blocks that are not whole vectors";
+    const og_expr *rest = og_expr_mod(pool, og_loop_extent(schedule->vector), og_int(pool, least));
+    bool has_tail = sweep.tail == OG_TAIL_MASKED || sweep.tail == OG_TAIL_OVERLAPPED;
+    return has_tail || og_expr_is(rest, 0) ? NULL : "leaves the end of its vector loop undone";
+}
+
+static const char *check_stages(og_exprs *pool, const og_cpu_schedule *schedule)
+{
+    const og_kernel *kernel = schedule->kernel;
+    if (kernel->stages.count && !schedule->stages)
+        return "has no schedule for its stages";
+    for (int i = 0; i < kernel->stages.count; i++) {
+        const og_cpu_stage *stage = &schedule->stages[i];
+        const char *fault = check_sweep(pool, schedule, stage->sweep);
+        if (fault)
+            return fault;
+        if (stage->sweep.tail == OG_TAIL_OVERLAPPED && kernel->stages.items[i].reductions.count)
+            return "reduces some elements twice";
+        if (stage->streams > 1 && kernel->stages.items[i].stores.count)
+            return "stores out of order";
+    }
+    return NULL;
+}
+
+static const char *check_grid(og_graph *graph, const og_cpu_schedule *schedule)
+{
+    const og_kernel *kernel = schedule->kernel;
+    if (schedule->along_rows && schedule->vector != og_last_loop(kernel->inner))
+        return "has its lanes along an inner loop that is not the last";
+    og_loop_set cut = set_with(schedule->across) | (set_with(schedule->vector) & OG_OUTER_LOOPS);
+    if ((set_of(schedule->rows) ^ cut) != set_of(kernel->outer))
+        return "does not run each outer loop once";
+    og_expr_list grid = og_grid_of(graph, schedule);
+    if (schedule->tasks != og_expr_product(graph->exprs, grid.items, grid.count))
+        return "has not one task for each point of its grid";
+    if (schedule->locals.count > OG_MAX_LOCALS)
+        return "has too many locals";
+    og_access_list accesses = og_accesses(graph->arena, kernel);
+    og_each (access, accesses)
+        if (access->slot >= kernel->slots.count + schedule->locals.count)
+            return "uses a local that it lacks";
+    return check_stages(graph->exprs, schedule);
+}
+
+static const char *check_product(const og_cpu_schedule *schedule)
+{
+    const og_cpu_product *p = schedule->product;
+    int mr = p->microkernel->mr;
+    if (p->microkernel->sum != p->contraction.sum->dtype)
+        return "has a microkernel for another dtype";
+    if (p->contraction.right.element->kind != OG_VALUE_LOAD)
+        return "has a right factor that is not in panels";
+    if (mr > OG_LARGEST_MR || p->panels.width % p->nr || p->task_rows % mr ||
+        p->pass_rows % p->task_rows || schedule->block % p->panels.width)
+        return "has tiles, tasks and passes that do not fit in one another";
+    og_each (tile, p->tiles)
+        if (tile->rows > mr || tile->across > OG_MOST_TILES_ACROSS)
+            return "has a tile that is larger than its microkernel";
+    return p->tiles.count ? NULL : "has no tiles";
+}
+
+static const char *check_cpu(og_graph *graph, const og_step *step, const og_cpu_schedule *schedule)
+{
+    if ((schedule->kernel->kind == OG_KERNEL_CONTRACT) != (schedule->product != NULL))
+        return "has the schedule of another kind of kernel";
+    if (schedule->scratch_cells != (step->scratch ? step->scratch->shape.extents[0] : NULL))
+        return "has other scratch than it needs";
+    const char *fault = check_sweep(graph->exprs, schedule, schedule->sweep);
+    return fault               ? fault
+           : schedule->product ? check_product(schedule)
+                               : check_grid(graph, schedule);
+}
+
+static const char *check_variant(const og_step *step, const og_gpu_variant *variant)
+{
+    if (!variant->blocks || variant->blocks->loops)
+        return "has no grid that the host can work out";
+    if (!is_power_of_two(variant->lanes) || (variant->lanes > 1) != (variant->vector != NULL))
+        return "has an impossible number of lanes";
+    if (variant->items_per_thread < 1 || variant->items_per_thread > OG_GPU_MOST_ITEMS)
+        return "gives a thread an impossible number of items";
+    if (variant->phases->max > 1 && !step->scratch)
+        return "has phases, and no scratch";
+    int side =
+        variant->strategy == OG_GPU_PRODUCT ? variant->product.tile / variant->product.square : 0;
+    return !side || side * side == OG_BLOCK ? NULL : "has a tile that its threads do not cover";
+}
+
+static const char *check_variants(const og_step *step, og_gpu_variants variants)
+{
+    og_each (variant, variants) {
+        const char *fault = check_variant(step, *variant);
+        if (fault)
+            return fault;
+    }
+    const og_gpu_variant *last = variants.count ? variants.items[variants.count - 1] : NULL;
+    return last && last->condition->min > 0 && last->lanes == 1
+               ? NULL
+               : "has no variant that always applies";
+}
+
+static const char *check_step(og_graph *graph, const og_step *step)
+{
+    const og_schedule *schedule = step->schedule;
+    if (!schedule)
+        return step->kind == OG_STEP_KERNEL ? "has no schedule" : NULL;
+    const char *fault = NULL;
+    og_each (cpu, schedule->cpus)
+        fault = fault ? fault : check_cpu(graph, step, *cpu);
+    if (schedule->gpu)
+        fault = check_variants(step, schedule->gpu->variants);
+    if (!fault && schedule->gpu && schedule->gpu->blas && schedule->gpu->blas->epilogue)
+        fault = check_variants(step, schedule->gpu->epilogue);
+    return fault;
+}
+
+bool og_verify_schedules(const og_program *program, og_diags *diags)
+{
+    og_graph *graph = program->graph;
+    for (int i = 0; i < program->steps.count; i++) {
+        const char *fault = check_step(graph, &program->steps.items[i]);
+        if (fault)
+            return og_error(diags, graph->span, "step %d of '%s' %s", i, graph->name, fault);
+    }
+    return true;
+}

@@ -1,0 +1,65 @@
+#include "passes/schedule/cpu/cpu.h"
+
+/* Roughly, for one core. */
+enum { INSTRUCTIONS_PER_NANOSECOND = 5 };
+
+static void schedule_loops(const og_cpu_scheduler *scheduler, og_cpu_schedule *schedule)
+{
+    og_graph *graph = scheduler->program->graph;
+    og_values *values = &scheduler->program->values;
+    const og_cpu *cpu = scheduler->cpu;
+    og_unroll_short_loops(values, schedule);
+    og_unroll_and_jam_rows(values, schedule);
+    og_narrow_choices(values, schedule);
+    og_kernel_kind kind = schedule->kernel->kind;
+    for (int i = 0; i < schedule->kernel->stages.count + !schedule->kernel->stages.count; i++)
+        schedule->cost += og_stage_cost(graph->arena, og_stage_of(schedule->kernel, i));
+
+    og_choose_vector_loop(values, schedule);
+    if (kind == OG_KERNEL_REDUCE)
+        og_keep_between_stages(values, schedule);
+    if (kind == OG_KERNEL_REDUCE || kind == OG_KERNEL_SCAN)
+        og_choose_chunks(values, schedule);
+    og_expr_list grid = og_grid_of(graph, schedule);
+    schedule->tasks = og_expr_product(graph->exprs, grid.items, grid.count);
+
+    og_choose_lanes(graph, schedule, cpu);
+    if (!scheduler->optimise)
+        schedule->interleave = 1;
+    og_tail tail = og_choose_tail(graph, schedule);
+    schedule->sweep = og_choose_sweep(graph->exprs, schedule, cpu, schedule->interleave, tail);
+
+    schedule->kernel = og_expand_math(values, schedule->kernel);
+    if (schedule->vector && cpu->architecture == OG_X86_64 && !cpu->has_mask_registers)
+        og_convert_small_integers(values, schedule);
+    og_choose_prefetches(graph, schedule);
+    if (scheduler->optimise)
+        og_choose_nontemporal_stores(graph, schedule, cpu);
+    og_schedule_stages(graph, schedule, cpu, tail);
+}
+
+static const og_expr *estimate_time(og_exprs *pool, const og_kernel *kernel, int lanes, int cost)
+{
+    const og_expr *points = og_expr_mul(pool, og_iteration_count(pool, kernel->outer),
+                                        og_iteration_count(pool, kernel->inner));
+    const og_expr *rate = og_int(pool, (int64_t)lanes * INSTRUCTIONS_PER_NANOSECOND);
+    return og_expr_scale(pool, og_expr_div(pool, points, rate), cost);
+}
+
+const og_cpu_schedule *og_schedule_for_cpu(const og_cpu_scheduler *scheduler,
+                                           const og_kernel *kernel)
+{
+    og_graph *graph = scheduler->program->graph;
+    og_cpu_schedule *schedule = OG_NEW(graph->arena, og_cpu_schedule);
+    *schedule = (og_cpu_schedule){
+        .cpu = scheduler->cpu->name,
+        .kernel = og_rewrite_kernel(&(og_rewriter){.values = &scheduler->program->values}, kernel),
+        .copies = 1,
+        .chunks = og_int(graph->exprs, 1),
+    };
+    (kernel->kind == OG_KERNEL_CONTRACT ? og_schedule_product : schedule_loops)(scheduler,
+                                                                                schedule);
+    schedule->nanoseconds =
+        estimate_time(graph->exprs, schedule->kernel, schedule->lanes, schedule->cost);
+    return schedule;
+}

@@ -1,0 +1,135 @@
+/* Chooses how wide a kernel's vectors are, and what it does with the elements left over. */
+#include "passes/schedule/cpu/cpu.h"
+
+static int widest_element(og_arena *arena, const og_kernel *kernel, const og_expr *vector)
+{
+    int widest = 1;
+    og_value_list values = og_kernel_values(arena, kernel);
+    og_each (item, values) {
+        const og_value *value = *item;
+        bool is_data = value->kind == OG_VALUE_LOAD || og_dtype_is(value->dtype, OG_FLOATING) ||
+                       (value->kind == OG_VALUE_APPLY && value->dtype != OG_BOOL);
+        int bytes = is_data ? og_dtype_bytes(value->dtype) : value->kind == OG_VALUE_INDEX ? 4 : 1;
+        if ((value->loops & vector->loops) && bytes > widest)
+            widest = bytes;
+    }
+    for (int i = 0; i <= kernel->stages.count; i++)
+        og_each (store, og_stage_of(kernel, i)->stores)
+            if (og_dtype_bytes(store->value->dtype) > widest)
+                widest = og_dtype_bytes(store->value->dtype);
+    return widest;
+}
+
+static bool scatters_lanes(const og_cpu_schedule *schedule)
+{
+    return schedule->kernel->kind == OG_KERNEL_SCATTER && schedule->along_rows;
+}
+
+static bool has_irregular_index(og_graph *graph, const og_cpu_schedule *schedule)
+{
+    og_value_list values = og_kernel_values(graph->arena, schedule->kernel);
+    og_each (value, values)
+        if ((*value)->kind == OG_VALUE_LOAD &&
+            !og_expr_stride(graph->exprs, (*value)->index, schedule->vector))
+            return true;
+    return false;
+}
+
+/* Independent registers hide the latency of a long chain, until they no longer fit. */
+void og_choose_lanes(og_graph *graph, og_cpu_schedule *schedule, const og_cpu *cpu)
+{
+    schedule->lanes = schedule->interleave = 1;
+    if (!schedule->vector)
+        return;
+    int cost = 0;
+    for (int i = 0; i <= schedule->kernel->stages.count; i++) {
+        int stage = og_stage_cost(graph->arena, og_stage_of(schedule->kernel, i));
+        cost = stage > cost ? stage : cost;
+    }
+    schedule->lanes =
+        cpu->vector_bytes / widest_element(graph->arena, schedule->kernel, schedule->vector);
+    schedule->interleave = cost <= 400 ? 4 : 2;
+    /* Copies are independent already. Code that goes lane by lane is long, and slow at edges. */
+    bool is_wide =
+        schedule->copies > (schedule->kernel->kind == OG_KERNEL_MAP && cost <= 40 ? 4 : 2);
+    if (is_wide || scatters_lanes(schedule) || has_irregular_index(graph, schedule))
+        schedule->interleave = is_wide && cost > 100 ? 1 : 2;
+    while (schedule->interleave > 1 &&
+           schedule->lanes * schedule->interleave > OG_MAX_LANES / OG_LONGEST_SHORT_STRIDE)
+        schedule->interleave /= 2;
+    while (schedule->lanes > 2 && schedule->lanes / 2 >= og_loop_extent(schedule->vector)->max)
+        schedule->lanes /= 2;
+}
+
+/* Doing an element twice is harmless unless that reads what the first time wrote. A vector of
+ * random numbers must begin where one of Philox's blocks does. */
+static bool may_overlap(og_graph *graph, const og_cpu_schedule *schedule)
+{
+    const og_kernel *kernel = schedule->kernel;
+    const og_expr *extent = og_loop_extent(schedule->vector);
+    int64_t last_piece =
+        schedule->along_rows ? extent->constant : (extent->constant - 1) % schedule->block + 1;
+    if (schedule->across || schedule->scratch_cells || !og_expr_is_constant(extent) ||
+        last_piece < schedule->lanes)
+        return false;
+    og_value_list values = og_kernel_values(graph->arena, kernel);
+    og_each (item, values) {
+        const og_value *value = *item;
+        bool is_loaded = value->kind == OG_VALUE_LOAD && value->slot < kernel->slots.count;
+        if (is_loaded ? kernel->slots.items[value->slot].written : value->op == OG_RANDOM)
+            return false;
+    }
+    return true;
+}
+
+static bool has_records(og_graph *graph, const og_cpu_schedule *schedule)
+{
+    og_expr_list indices = og_kernel_indices(graph->arena, schedule->kernel);
+    og_each (index, indices) {
+        const og_expr *stride = og_expr_stride(graph->exprs, *index, schedule->vector);
+        if (schedule->copies > 1 && (!stride || stride->max > 2))
+            return true;
+    }
+    return false;
+}
+
+/* Masks are slow for stores on some CPUs, and for strides on all. */
+og_tail og_choose_tail(og_graph *graph, const og_cpu_schedule *schedule)
+{
+    og_kernel_kind kind = schedule->kernel->kind;
+    if (!schedule->vector || kind == OG_KERNEL_SCAN ||
+        (kind != OG_KERNEL_MAP && !schedule->along_rows))
+        return OG_TAIL_MASKED;
+    if (kind == OG_KERNEL_MAP && may_overlap(graph, schedule))
+        return OG_TAIL_OVERLAPPED;
+    if (kind == OG_KERNEL_SCATTER || has_records(graph, schedule))
+        return OG_TAIL_SCALAR;
+    return kind == OG_KERNEL_REDUCE && may_overlap(graph, schedule) ? OG_TAIL_OVERLAPPED
+                                                                    : OG_TAIL_MASKED;
+}
+
+static bool fills(og_exprs *pool, const og_cpu_schedule *schedule, int lanes)
+{
+    return og_expr_is(og_expr_mod(pool, og_loop_extent(schedule->vector), og_int(pool, lanes)), 0);
+}
+
+og_sweep og_choose_sweep(og_exprs *pool, const og_cpu_schedule *schedule, const og_cpu *cpu,
+                         int interleave, og_tail tail)
+{
+    if (!schedule->vector)
+        return (og_sweep){.wide = 1};
+    int wide = schedule->lanes * interleave, narrow = schedule->lanes;
+    while (wide > narrow &&
+           (wide > og_loop_extent(schedule->vector)->max || wide > schedule->block))
+        wide /= 2;
+    if (fills(pool, schedule, wide))
+        return (og_sweep){.wide = wide};
+    if (tail == OG_TAIL_SCALAR && !fills(pool, schedule, narrow))
+        return (og_sweep){wide, 1, tail};
+    /* Where masks are emulated, the code for one grows with its lanes. */
+    while (tail == OG_TAIL_MASKED && narrow > 8 && !cpu->has_mask_registers &&
+           !fills(pool, schedule, narrow))
+        narrow /= 2;
+    return (og_sweep){wide > schedule->lanes ? wide : 0, narrow,
+                      fills(pool, schedule, narrow) ? OG_TAIL_NONE : tail};
+}

@@ -1,0 +1,58 @@
+#include "passes/schedule/gpu/gpu.h"
+
+static og_gpu_schedule schedule_kernel(og_program *program, const og_kernel *kernel)
+{
+    og_graph *graph = program->graph;
+    og_gpu_schedule schedule = {.scratch_bytes = og_int(graph->exprs, 0)};
+    kernel = og_expand_math(&program->values, kernel);
+    switch (kernel->kind) {
+    case OG_KERNEL_MAP:
+        if (!og_gpu_schedule_transpose(graph, kernel, &schedule))
+            og_gpu_schedule_map(graph, kernel, &schedule);
+        break;
+    case OG_KERNEL_CONTRACT:
+    case OG_KERNEL_REDUCE:
+        if (!og_gpu_schedule_product(graph, kernel, &schedule))
+            og_gpu_schedule_reduce(graph, kernel, &schedule);
+        break;
+    case OG_KERNEL_SCAN: og_gpu_schedule_scan(graph, kernel, &schedule); break;
+    case OG_KERNEL_SCATTER: og_gpu_schedule_scatter(graph, kernel, &schedule); break;
+    }
+    return schedule;
+}
+
+static void schedule_top_indices(og_graph *graph, const og_step *step, og_gpu_schedule *out)
+{
+    og_exprs *pool = graph->exprs;
+    og_shape from = step->buffers.items[0]->shape, to = step->buffers.items[1]->shape;
+    og_kernel *kernel = OG_NEW(graph->arena, og_kernel);
+    kernel->name = og_format(graph->arena, "%s_top_indices", graph->name);
+    OG_PUSH(graph->arena, kernel->slots, (og_slot){.dtype = OG_U64});
+    OG_PUSH(graph->arena, kernel->slots, (og_slot){.dtype = OG_I64, .written = true});
+    og_gpu_variant *variant = og_gpu_add_variant(
+        graph, out, (og_gpu_variant){.kernel = kernel, .condition = og_int(pool, 1), .lanes = 1},
+        OG_GPU_TOP_INDICES);
+    variant->top.length = from.extents[from.rank - 1];
+    variant->top.count = to.extents[to.rank - 1];
+    variant->blocks = og_expr_mul(pool, og_element_count(pool, (og_shape){to.rank - 1, to.extents}),
+                                  og_expr_less(pool, og_int(pool, 0), variant->top.count));
+    out->scratch_bytes = og_int(pool, 0);
+}
+
+const og_gpu_schedule *og_schedule_for_gpu(og_program *program, const og_step *step)
+{
+    og_graph *graph = program->graph;
+    og_gpu_schedule *schedule = OG_NEW(graph->arena, og_gpu_schedule);
+    if (step->kind == OG_STEP_CALL) {
+        schedule_top_indices(graph, step, schedule);
+        return schedule;
+    }
+    *schedule = schedule_kernel(program, step->kernel);
+    const og_blas_product *blas = schedule->blas = og_find_blas_product(program, step->kernel);
+    if (blas && blas->epilogue) {
+        schedule->epilogue = schedule_kernel(program, blas->epilogue).variants;
+        schedule->scratch_bytes =
+            og_expr_max(graph->exprs, schedule->scratch_bytes, blas->scratch_bytes);
+    }
+    return schedule;
+}

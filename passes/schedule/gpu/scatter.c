@@ -1,0 +1,34 @@
+/* Scatters, whose result must be that of making the updates in order. */
+#include "passes/schedule/gpu/gpu.h"
+
+/* Sums and extremes of integers come out the same in any order, and the GPU makes them atomically.
+ */
+static bool is_atomic(const og_store *store)
+{
+    const og_value *value = store->value, *old = value->operands[0];
+    return value->kind == OG_VALUE_APPLY && old->kind == OG_VALUE_LOAD &&
+           old->slot == store->slot && old->index == store->index &&
+           og_dtype_is(value->dtype, OG_INTEGER) && og_dtype_bytes(value->dtype) >= 4 &&
+           (value->op == OG_ADD || value->op == OG_MINIMUM || value->op == OG_MAXIMUM);
+}
+
+void og_gpu_schedule_scatter(og_graph *graph, const og_kernel *kernel, og_gpu_schedule *out)
+{
+    bool atomic = is_atomic(kernel->stages.items[0].stores.items);
+    og_gpu_variant *variant =
+        og_gpu_add_variant(graph, out, og_gpu_general_variant(graph, kernel),
+                           atomic ? OG_GPU_ATOMIC_SCATTER : OG_GPU_ORDERED_SCATTER);
+    if (atomic) {
+        variant->narrow = false; /* the two nests' counts fit, but their product may not */
+        og_expr_list loops = {0};
+        OG_PUSH(graph->arena, loops, kernel->inner.items[0]);
+        og_each (loop, kernel->outer)
+            OG_PUSH(graph->arena, loops, *loop);
+        variant->outer = og_gpu_range_of(graph, variant, loops);
+    } else {
+        variant->outer = og_gpu_range_of(graph, variant, kernel->outer);
+        variant->inner = og_gpu_range_of(graph, variant, kernel->inner);
+    }
+    variant->blocks =
+        og_expr_ceil_div(graph->exprs, variant->outer.items, og_int(graph->exprs, OG_BLOCK));
+}

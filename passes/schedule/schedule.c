@@ -1,0 +1,57 @@
+#include "passes/passes.h"
+#include "passes/schedule/cpu/cpu.h"
+#include "passes/schedule/cpu/pack.h"
+#include "passes/schedule/gpu/gpu.h"
+
+static og_schedule *schedule_step(og_program *program, const og_step *step,
+                                  const og_pass_options *options)
+{
+    og_arena *arena = program->graph->arena;
+    const og_target *target = options->target;
+    og_schedule *schedule = OG_NEW(arena, og_schedule);
+    if (target->cuda) {
+        schedule->gpu = og_schedule_for_gpu(program, step);
+        return schedule;
+    }
+    for (int i = 0; i < target->variant_count; i++) {
+        og_cpu_scheduler scheduler = {program, target, &target->variants[i], options->optimise};
+        OG_PUSH(arena, schedule->cpus, og_schedule_for_cpu(&scheduler, step->kernel));
+    }
+    return schedule;
+}
+
+static og_buffer *add_scratch(og_program *program, const og_schedule *schedule)
+{
+    const og_expr *count =
+        schedule->gpu ? schedule->gpu->scratch_bytes : schedule->cpus.items[0]->scratch_cells;
+    if (!count || (schedule->gpu && og_expr_is(count, 0)))
+        return NULL;
+    return og_add_buffer(program, OG_BUFFER_TEMPORARY, "partials", schedule->gpu ? OG_U8 : OG_I64,
+                         count);
+}
+
+/* On a CPU, the runtime does every call. */
+static bool needs_schedule(const og_step *step, const og_target *target)
+{
+    return step->kind == OG_STEP_KERNEL ||
+           (target->cuda && step->kind == OG_STEP_CALL && step->node->op == OG_TOP_INDICES);
+}
+
+bool og_schedule_kernels(og_graph *graph, const og_pass_options *options)
+{
+    og_program *program = graph->program;
+    if (!options->target->cuda)
+        og_pack_products(program, options->target);
+    og_map schedules = {.arena = graph->arena};
+    og_each (step, program->steps) {
+        if (!needs_schedule(step, options->target))
+            continue;
+        const void *key = step->kernel ? (const void *)step->kernel : step;
+        void **known = og_map_slot(&schedules, (const void *)&key, sizeof key);
+        if (!*known)
+            *known = schedule_step(program, step, options);
+        step->schedule = *known;
+        step->scratch = add_scratch(program, step->schedule);
+    }
+    return true;
+}
