@@ -8,7 +8,15 @@ file(MAKE_DIRECTORY ${staged})
 install(TARGETS opgraph og_compiler og_runtime)
 install(FILES driver/opgraph.h runtime/opgraph_runtime.h TYPE INCLUDE)
 install(DIRECTORY runtime DESTINATION ${CMAKE_INSTALL_DATADIR}/opgraph
-        FILES_MATCHING PATTERN *.c PATTERN *.h)
+        FILES_MATCHING PATTERN *.h)
+# In one folder, as mpi_call.c and so on, so that a user's build finds them with one pattern.
+file(GLOB runtime_sources RELATIVE ${PROJECT_SOURCE_DIR}/runtime CONFIGURE_DEPENDS
+     ${PROJECT_SOURCE_DIR}/runtime/*/*.c)
+foreach(source IN LISTS runtime_sources)
+  string(REPLACE / _ name ${source})
+  install(FILES runtime/${source} DESTINATION ${CMAKE_INSTALL_DATADIR}/opgraph/runtime
+          RENAME ${name})
+endforeach()
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
 

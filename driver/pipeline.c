@@ -1,5 +1,6 @@
 #include "driver/pipeline.h"
 
+#include "codegen/package/code.h"
 #include "ir/graph/verify.h"
 #include "ir/schedule/schedule.h"
 
@@ -15,12 +16,15 @@ static const struct {
     const char *name;
     bool (*run)(og_graph *graph, const og_pass_options *options);
 } pipeline[OG_PASS_COUNT] = {
-    {"infer", NULL},                   /* the front end; after: every value has a type */
-    {"fold", og_fold},                 /* after: no simplification applies */
-    {"shard", og_shard},               /* after: every value is one rank's piece */
-    {"fuse", og_fuse},                 /* after: every op belongs to a kernel */
-    {"schedule", og_schedule_kernels}, /* after: every kernel has its loops, lanes and tasks */
-    {"plan", og_plan_memory},          /* after: every temporary has an offset */
+    {"infer", NULL},                    /* the front end; after: every value has a type */
+    {"fold", og_fold},                  /* after: no simplification applies */
+    {"shard", og_shard},                /* after: every value is one rank's piece */
+    {"batchnorm", og_fold_batch_norms}, /* after: convolutions have taken in their norms */
+    {"lower", og_lower_composites},     /* after: every op is a primitive */
+    {"precompute", og_precompute},      /* after: what depends on weights alone is a weight */
+    {"fuse", og_fuse},                  /* after: every op belongs to a kernel */
+    {"schedule", og_schedule_kernels},  /* after: every kernel has its loops, lanes and tasks */
+    {"plan", og_plan_memory},           /* after: every temporary has an offset */
 };
 
 const char *og_pass_name(og_pass pass)

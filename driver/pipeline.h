@@ -11,6 +11,9 @@ typedef enum og_pass {
     OG_PASS_INFER,
     OG_PASS_FOLD,
     OG_PASS_SHARD,
+    OG_PASS_BATCHNORM,
+    OG_PASS_LOWER,
+    OG_PASS_PRECOMPUTE,
     OG_PASS_FUSE,
     OG_PASS_SCHEDULE,
     OG_PASS_PLAN

@@ -1,5 +1,7 @@
 /* Reads a file and its imports, and builds its graphs. */
+#include "frontend/frontend.h"
 #include "frontend/elaborate/interpret.h"
+#include "frontend/topics.h"
 #include "tensorio/tensorio.h"
 
 #include <stdlib.h>
@@ -26,7 +28,7 @@ void og_prepare_frontend(og_frontend *frontend)
     og_module *module = frontend->module;
     if (frontend->library)
         return;
-    frontend->library = og_library_new(module->arena, module->diags);
+    frontend->library = og_library_new(module->arena, module->diags, og_topics);
     module->math_body = og_math_body;
     /* Math is built on demand, perhaps after the caller's og_frontend has gone. */
     og_frontend lasting = {.module = module, .library = frontend->library};

@@ -14,9 +14,18 @@ typedef struct og_pass_options {
 /* After: no node is dead and, when optimising, no two are equal and no simplification applies. */
 bool og_fold(og_graph *graph, const og_pass_options *options);
 
-/* After: every node is one rank's piece, and conversions are collectives. When optimising, what is
- * computed from weights alone is a weight too. */
+/* After: every node is one rank's piece, and conversions are collectives. */
 bool og_shard(og_graph *graph, const og_pass_options *options);
+
+/* After, when optimising: no batch normalisation follows a convolution that could do it. */
+bool og_fold_batch_norms(og_graph *graph, const og_pass_options *options);
+
+/* After: there are no composites, and the graph is folded again. */
+bool og_lower_composites(og_graph *graph, const og_pass_options *options);
+
+/* After, when optimising: what is computed from weights alone is a weight too. It is the last thing
+ * done to a graph, since no program could spell out the result. */
+bool og_precompute(og_graph *graph, const og_pass_options *options);
 
 /* After: graph->program computes the outputs. */
 bool og_fuse(og_graph *graph, const og_pass_options *options);

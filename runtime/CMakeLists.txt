@@ -1,11 +1,10 @@
 # The runtime is built twice: as a library, for programs that link a generated .o, and as the
 # objects that the compiler carries inside itself and puts into each .so and .a.
 
-file(GLOB core_sources CONFIGURE_DEPENDS *.c)
-file(GLOB cuda_sources CONFIGURE_DEPENDS cuda*.c)
-file(GLOB mpi_sources CONFIGURE_DEPENDS mpi*.c)
-file(GLOB headers CONFIGURE_DEPENDS *.h)
-list(REMOVE_ITEM core_sources ${cuda_sources} ${mpi_sources})
+file(GLOB core_sources CONFIGURE_DEPENDS core/*.c ops/*.c os/*.c)
+file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.c)
+file(GLOB mpi_sources CONFIGURE_DEPENDS mpi/*.c)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h)
 
 option(OG_MPI "Support graphs with placements, if MPI is installed" ON)
 if(OG_MPI)

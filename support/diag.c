@@ -1,5 +1,7 @@
 #include "support/diag.h"
 
+#include "support/unicode.h"
+
 #include <string.h>
 
 enum {
@@ -101,22 +103,12 @@ static int width_of(uint32_t code)
 /* A byte that is not part of valid UTF-8 is a character of its own. */
 static character character_at(const char *at, const char *end)
 {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    const character stray = {1, 1, false};
-    unsigned char first = (unsigned char)*at;
-    if (first < 0x80)
-        return (character){1, first == '\t' ? TAB_WIDTH : 1, first >= ' ' && first != 0x7F};
-    int length = first >= 0xF0 ? 4 : first >= 0xE0 ? 3 : 2;
-    if (first < 0xC0 || first > 0xF4 || end - at < length)
-        return stray;
-    uint32_t code = first & 0x7FU >> length;
-    for (int i = 1; i < length; i++) {
-        if (!continues_character(at[i]))
-            return stray;
-        code = code << 6 | (at[i] & 0x3F);
-    }
-    if (code < least[length] || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000))
-        return stray;
+    uint32_t code;
+    int length = (int)og_read_character(at, (size_t)(end - at), &code);
+    if (length == 0)
+        return (character){1, 1, false};
+    if (length == 1)
+        return (character){1, code == '\t' ? TAB_WIDTH : 1, code >= ' ' && code != 0x7F};
     bool reorders = (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
     return (character){length, width_of(code), code >= 0xA0 && !reorders};
 }

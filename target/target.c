@@ -1,6 +1,6 @@
 #include "target/target.h"
 
-#include "runtime/cpu_features.h"
+#include "runtime/os/cpu_features.h"
 
 #include <stdlib.h>
 #include <string.h>

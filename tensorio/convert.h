@@ -2,7 +2,7 @@
 #ifndef OG_TENSORIO_CONVERT_H
 #define OG_TENSORIO_CONVERT_H
 
-#include "ir/graph/dtype.h"
+#include "ir/type/dtype.h"
 #include "support/diag.h"
 
 /* `given` in `dtype`: itself, or a copy and a note that calls it `name`. Floats round to floats,

@@ -2,7 +2,7 @@
 #ifndef OG_TENSORIO_TENSORIO_H
 #define OG_TENSORIO_TENSORIO_H
 
-#include "ir/graph/dtype.h"
+#include "ir/type/dtype.h"
 #include "support/diag.h"
 #include "support/map.h"
 #include "tensorio/output.h"

@@ -1,7 +1,7 @@
 /* Has NVIDIA's assembler turn PTX into code for one GPU. */
 #include "codegen/cuda/cuda.h"
 
-#include "codegen/package/tool.h"
+#include "codegen/tool.h"
 
 #include <stdlib.h>
 #include <unistd.h>

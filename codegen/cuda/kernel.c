@@ -2,7 +2,7 @@
  * has none, with a placeholder for each, and moved into the real kernel at the end. */
 #include "codegen/cuda/kernel.h"
 
-#include "codegen/package/names.h"
+#include "codegen/names.h"
 
 #include <llvm-c/DebugInfo.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 
 #include "codegen/values/emitter.h"
 #include "ir/schedule/gpu.h"
-#include "runtime/cuda_abi.h"
+#include "runtime/cuda/abi.h"
 
 enum { OG_GPU_SHARED_SPACE = 3 };
 

@@ -26,32 +26,32 @@ LLVMValueRef og_host_size(og_host *host, const og_expr *size)
 
 static void define_symbol(og_host *host, const og_expr *symbol, LLVMValueRef value)
 {
-    LLVMValueRef home = og_variable(host->unit, host->unit->i64);
-    og_set(host->unit, home, value);
-    *og_map_slot(&host->homes, &symbol->id, sizeof symbol->id) = home;
+    LLVMValueRef variable = og_variable(host->unit, host->unit->i64);
+    og_set(host->unit, variable, value);
+    *og_map_slot(&host->variables, &symbol->id, sizeof symbol->id) = variable;
 }
 
 static LLVMValueRef fetch_symbol(og_emitter *e, const og_expr *symbol)
 {
     const og_host *host = e->state;
-    return og_get(e->unit, og_map_find(&host->homes, &symbol->id, sizeof symbol->id));
+    return og_get(e->unit, og_map_find(&host->variables, &symbol->id, sizeof symbol->id));
 }
 
 static void start_afresh(og_host *host)
 {
     og_unit *unit = host->unit;
     LLVMValueRef *kept[] = {&host->call, &host->arguments, &host->workspace, &host->weights};
-    LLVMValueRef homes[OG_COUNT(kept)];
+    LLVMValueRef variables[OG_COUNT(kept)];
     for (int i = 0; i < OG_COUNT(kept); i++) {
-        homes[i] = og_variable(unit, unit->pointer);
-        og_set(unit, homes[i], *kept[i]);
+        variables[i] = og_variable(unit, unit->pointer);
+        og_set(unit, variables[i], *kept[i]);
     }
     og_close_scope(&host->emitter, 0);
     LLVMBasicBlockRef next = og_new_block(unit, "steps");
     LLVMBuildBr(unit->builder, next);
     LLVMPositionBuilderAtEnd(unit->builder, next);
     for (int i = 0; i < OG_COUNT(kept); i++)
-        *kept[i] = og_get(unit, homes[i]);
+        *kept[i] = og_get(unit, variables[i]);
 }
 
 LLVMValueRef og_buffer_address(og_host *host, const og_buffer *buffer)
@@ -317,7 +317,7 @@ LLVMValueRef og_emit_host(og_unit *unit, og_program *program, const og_cpu *cpu,
         .program = program,
         .cpu = cpu,
         .state = state,
-        .homes.arena = unit->arena,
+        .variables.arena = unit->arena,
         .emitter = og_emitter_new(unit, program->graph->exprs),
         .call = LLVMGetParam(body, 0),
         .mode = LLVMGetParam(body, 1),

@@ -28,7 +28,7 @@ struct og_host {
     const og_cpu *cpu;
     void *state;        /* the back end's */
     og_emitter emitter; /* knows every symbol that has a value so far; its `fault` is the host's */
-    og_map homes;       /* each symbol's variable */
+    og_map variables;   /* each symbol's variable */
     LLVMValueRef call, mode, arguments;
     int *output_arguments; /* each output's place among those */
     LLVMValueRef workspace, weights;

@@ -2,7 +2,7 @@
 
 #include "codegen/values/emitter.h"
 #include "ir/sharding/exchange.h"
-#include "runtime/mpi_abi.h"
+#include "runtime/mpi/abi.h"
 
 _Static_assert((int)OG_MESH_AXES == OG_MAX_MESH_RANK && (int)OG_BOX_AXES == OG_MAX_RANK &&
                    (int)OG_MESH_BROADCAST == OG_BROADCAST_SHARE &&

@@ -2,7 +2,7 @@
 #ifndef OG_CODEGEN_LLVM_UNIT_H
 #define OG_CODEGEN_LLVM_UNIT_H
 
-#include "codegen/codegen.h"
+#include "codegen/options.h"
 
 #include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>

@@ -1,7 +1,7 @@
 #include "codegen/package/header.h"
 
+#include "codegen/names.h"
 #include "codegen/package/carried.h"
-#include "codegen/package/names.h"
 #include "codegen/package/signature.h"
 #include "ir/sharding/layout.h"
 

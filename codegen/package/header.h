@@ -2,7 +2,7 @@
 #ifndef OG_CODEGEN_PACKAGE_HEADER_H
 #define OG_CODEGEN_PACKAGE_HEADER_H
 
-#include "codegen/codegen.h"
+#include "codegen/options.h"
 
 void og_print_header(og_text *out, const og_module *module, const og_codegen_options *options);
 

@@ -4,7 +4,7 @@
 
 #include "codegen/cpu/cpu.h"
 #include "codegen/cuda/cuda.h"
-#include "codegen/package/names.h"
+#include "codegen/names.h"
 #include "codegen/package/signature.h"
 #include "codegen/package/weights.h"
 #include "codegen/values/emitter.h"
@@ -98,9 +98,9 @@ static void emit_public_function(const interface *face, const og_signature *sign
         case OG_PARAMETER_CONTEXT: break;
         case OG_PARAMETER_SIZE: put_item(unit, sizes, parameter->position, value); break;
         case OG_PARAMETER_VALUE: {
-            LLVMValueRef home = og_variable(unit, types[i]);
-            og_set(unit, home, value);
-            put_item(unit, arguments, parameter->position, home);
+            LLVMValueRef copy = og_variable(unit, types[i]);
+            og_set(unit, copy, value);
+            put_item(unit, arguments, parameter->position, copy);
             break;
         }
         case OG_PARAMETER_INPUT:

@@ -1,12 +1,14 @@
 /* Puts the graphs' code, their weights and the runtime together as a library. */
 #include "codegen/package/link.h"
 
+#include "codegen/names.h"
 #include "codegen/package/archive.h"
 #include "codegen/package/carried.h"
+#include "codegen/package/code.h"
 #include "codegen/package/header.h"
-#include "codegen/package/names.h"
-#include "codegen/package/tool.h"
 #include "codegen/package/weights.h"
+#include "codegen/tool.h"
+#include "ir/graph/placements.h"
 #include "ir/sharding/exchange.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef OG_CODEGEN_PACKAGE_LINK_H
 #define OG_CODEGEN_PACKAGE_LINK_H
 
-#include "codegen/codegen.h"
+#include "codegen/options.h"
 #include "tensorio/output.h"
 
 /* The architecture that the compiler itself runs on. */

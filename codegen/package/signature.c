@@ -1,6 +1,6 @@
 #include "codegen/package/signature.h"
 
-#include "codegen/package/names.h"
+#include "codegen/names.h"
 
 typedef struct builder {
     og_arena *arena;

@@ -3,7 +3,7 @@
 #ifndef OG_CODEGEN_PACKAGE_SIGNATURE_H
 #define OG_CODEGEN_PACKAGE_SIGNATURE_H
 
-#include "codegen/codegen.h"
+#include "codegen/options.h"
 #include "runtime/abi.h"
 
 typedef enum og_parameter_kind {

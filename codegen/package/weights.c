@@ -1,6 +1,6 @@
 #include "codegen/package/weights.h"
 
-#include "codegen/package/names.h"
+#include "codegen/names.h"
 
 #include <assert.h>
 #include <elf.h>

@@ -3,7 +3,7 @@
 #ifndef OG_CODEGEN_PACKAGE_WEIGHTS_H
 #define OG_CODEGEN_PACKAGE_WEIGHTS_H
 
-#include "codegen/codegen.h"
+#include "codegen/options.h"
 #include "runtime/abi.h"
 #include "tensorio/output.h"
 

@@ -10,7 +10,7 @@
 /* clang-format off */
 #define OG_OPTIONS(X) \
     X(OUTPUT,   "-o",         "PATH",       NULL, "Where to write; --output is the same.") \
-    X(AFTER,    "--after",    "PASS",       "infer fold shard fuse schedule plan all", "Stop after this pass; all shows each in turn.") \
+    X(AFTER,    "--after",    "PASS",       "infer fold shard batchnorm lower precompute fuse schedule plan all", "Stop after this pass; all shows each in turn.") \
     X(EMIT,     "--emit",     "FORM",       "og kernels schedule dot llvm asm ptx", "What to print.") \
     X(TARGET,   "--target",   "TARGET",     "native x86-64-v3 x86-64-v4 x86-64-v3,x86-64-v4 aarch64 cuda cuda:sm_90 cuda:tf32", "The machine to compile for.") \
     X(SET,      "--set",      "NAME=VALUE", NULL, "Fix a size, an input or a mesh extent at compile time. VALUE is a literal or a tensor file.") \

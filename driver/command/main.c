@@ -1,7 +1,7 @@
 #include "driver/command/command.h"
 #include "driver/command/ranks.h"
 
-#include "ir/sharding/layout.h"
+#include "ir/graph/placements.h"
 
 #include <errno.h>
 #include <inttypes.h>

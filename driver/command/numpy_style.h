@@ -2,7 +2,7 @@
 #ifndef OG_DRIVER_COMMAND_NUMPY_STYLE_H
 #define OG_DRIVER_COMMAND_NUMPY_STYLE_H
 
-#include "ir/graph/dtype.h"
+#include "ir/type/dtype.h"
 #include "support/arena.h"
 
 /* With no newline at the end. Large tensors are summarised. */

@@ -4,7 +4,7 @@
 
 #include "ir/eval/array.h"
 #include "ir/sharding/layout.h"
-#include "runtime/mpi_abi.h"
+#include "runtime/mpi/abi.h"
 
 #include <dlfcn.h>
 #include <signal.h>

@@ -3,7 +3,7 @@
 
 #include "driver/command/ranks.h"
 #include "ir/eval/eval.h"
-#include "ir/sharding/layout.h"
+#include "ir/graph/placements.h"
 
 #include <string.h>
 
@@ -54,8 +54,14 @@ static int choose_graph(const runner *self, og_invocation *invocation)
 
 static bool load_library(runner *self)
 {
-    if (self->evaluate || self->library.handle)
+    if (self->library.handle)
         return true;
+    if (self->evaluate) {
+        bool ok = true;
+        og_each (graph, self->compilation->module.graphs)
+            ok &= og_lower_composites(*graph, &(og_pass_options){.optimise = false});
+        return ok;
+    }
     return og_compile_and_load(self->compilation, self->compilation->module.arena, &self->library);
 }
 

@@ -2,7 +2,7 @@
 #include "driver/inspect/bench.h"
 
 #include "driver/inspect/explain.h"
-#include "ir/sharding/layout.h"
+#include "ir/graph/placements.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* Draws a fused graph with Graphviz: a group for each step, around the values that it computes.
  * The page gives it its colours. Labels hold only identifiers of our own making, numbers and
  * operators, so nothing in them needs escaping; the page shows the real names as text. */
-#include "codegen/package/tool.h"
+#include "codegen/tool.h"
 #include "driver/inspect/explain.h"
 #include "ir/graph/print.h"
 
@@ -24,7 +24,7 @@ typedef struct {
     json_t *drawn;
     OG_LIST(int) packings; /* the boxes of those that wait for their product */
     /* By node id: */
-    int *home;           /* 1 + the box from which other steps get it */
+    int *owner;          /* 1 + the box from which other steps get it */
     int *box, *drawn_in; /* its latest box, and the step that that is in */
 } artist;
 
@@ -130,7 +130,7 @@ static void draw_values(artist *a, const og_step *step, int number)
         draw_sources(a, node, number);
         a->drawn_in[node->id] = number;
         a->box[node->id] = add_value(a, node, number);
-        a->home[node->id] = a->home[node->id] ? a->home[node->id] : a->box[node->id] + 1;
+        a->owner[node->id] = a->owner[node->id] ? a->owner[node->id] : a->box[node->id] + 1;
         OG_PUSH(a->arena, members, node);
         while (og_ops[node->op].op_class == OG_REDUCTION && a->packings.count)
             add_edge(a, a->packings.items[--a->packings.count], a->box[node->id]);
@@ -138,8 +138,8 @@ static void draw_values(artist *a, const og_step *step, int number)
     og_each (member, members) {
         for (int i = 0; i < (*member)->operand_count; i++) {
             int id = (*member)->operands[i]->id;
-            if (a->drawn_in[id] == number || a->home[id])
-                add_edge(a, a->drawn_in[id] == number ? a->box[id] : a->home[id] - 1,
+            if (a->drawn_in[id] == number || a->owner[id])
+                add_edge(a, a->drawn_in[id] == number ? a->box[id] : a->owner[id] - 1,
                          a->box[(*member)->id]);
         }
     }
@@ -152,9 +152,9 @@ static void draw_values(artist *a, const og_step *step, int number)
     int box = input ? add_box(a, "op", "copy", "copy", copied->span, number)
                     : add_value(a, copied, number);
     if (input)
-        add_edge(a, a->home[input->id] - 1, box);
-    else if (!a->home[copied->id])
-        a->home[copied->id] = box + 1;
+        add_edge(a, a->owner[input->id] - 1, box);
+    else if (!a->owner[copied->id])
+        a->owner[copied->id] = box + 1;
 }
 
 static void draw_whole_step(artist *a, const og_step *step, int number)
@@ -167,13 +167,13 @@ static void draw_whole_step(artist *a, const og_step *step, int number)
         if ((*node)->id >= a->graph->nodes.count || og_ops[(*node)->op].op_class == OG_SOURCE)
             continue;
         a->drawn_in[(*node)->id] = number;
-        a->home[(*node)->id] = a->home[(*node)->id] ? a->home[(*node)->id] : box + 1;
+        a->owner[(*node)->id] = a->owner[(*node)->id] ? a->owner[(*node)->id] : box + 1;
     }
     og_each (node, step->nodes) {
         for (int i = 0; i < (*node)->operand_count; i++) {
             int id = (*node)->operands[i]->id;
-            if (a->drawn_in[id] != number && a->home[id])
-                add_edge(a, a->home[id] - 1, box);
+            if (a->drawn_in[id] != number && a->owner[id])
+                add_edge(a, a->owner[id] - 1, box);
         }
     }
 }
@@ -184,8 +184,8 @@ static void draw_outputs(artist *a)
         const og_port *port = &a->graph->outputs.items[i];
         int box = add_box(a, "output", shortened(a->arena, a->names.outputs[i]), port->name,
                           port->span, 0);
-        if (a->home[port->node->id])
-            add_edge(a, a->home[port->node->id] - 1, box);
+        if (a->owner[port->node->id])
+            add_edge(a, a->owner[port->node->id] - 1, box);
     }
 }
 
@@ -206,7 +206,7 @@ static og_text write_dot(artist *a)
               values > MOST_CAREFUL_VALUES ? ", nslimit=4, nslimit1=4, mclimit=0.3" : "");
     og_each (port, a->graph->inputs)
         if (port->node)
-            a->home[port->node->id] = add_value(a, port->node, 0) + 1;
+            a->owner[port->node->id] = add_value(a, port->node, 0) + 1;
     og_each (step, program->steps) {
         if (!og_step_computes(a->sizes, step))
             continue;
@@ -261,7 +261,7 @@ bool og_draw_graph(og_explanation *explanation)
                 .nodes.arena = arena,
                 .edges.arena = arena,
                 .drawn = og_json(arena, "[]"),
-                .home = OG_ARRAY(arena, int, graph->nodes.count),
+                .owner = OG_ARRAY(arena, int, graph->nodes.count),
                 .box = OG_ARRAY(arena, int, graph->nodes.count),
                 .drawn_in = OG_ARRAY(arena, int, graph->nodes.count)};
     og_text svg = {.arena = arena};

@@ -1,4 +1,5 @@
 #include "driver/inspect/json.h"
+#include "support/unicode.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -34,30 +35,14 @@ json_t *og_json(og_arena *arena, const char *format, ...)
     return keep(arena, value);
 }
 
-/* The length of the character that `bytes` begins with, or 0 if there is none. */
-static size_t character_length(const unsigned char *bytes, size_t left)
-{
-    static const uint32_t least[] = {0, 1, 0x80, 0x800, 0x10000};
-    unsigned char first = bytes[0];
-    size_t length = first < 0x80 ? 1 : first < 0xc0 ? 0 : first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
-    if (length == 0 || length > left || first >= 0xf8)
-        return 0;
-    uint32_t code = length == 1 ? first : first & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (bytes[i] & 0x3f);
-    }
-    bool is_surrogate = code >= 0xd800 && code < 0xe000;
-    return code >= least[length] && code <= 0x10ffff && !is_surrogate ? length : 0;
-}
-
 json_t *og_json_bytes(og_arena *arena, const char *bytes, size_t length)
 {
     og_text mended = {.arena = arena};
     size_t copied = 0;
     for (size_t at = 0; at < length;) {
-        size_t step = character_length((const unsigned char *)bytes + at, length - at);
+        uint32_t code;
+        size_t step = og_read_character(bytes + at, length - at, &code);
+        step = code ? step : 0;
         if (!step) {
             og_append_bytes(&mended, bytes + copied, at - copied);
             og_append(&mended, "\xef\xbf\xbd");

@@ -1,22 +1,11 @@
-/* Convolutions and pools, as views and one contraction or reduction.
- *
- * Users' tensors have channels first, but the work is expressed with channels last, where a tap of
- * every channel is contiguous. Fusion reads through the views, and folding cancels the transposes
- * between one layer and the next. */
+/* Reads the arguments of convolutions and pools, and writes a transposed convolution as a plain
+ * one. */
 #include "frontend/builtins/network.h"
+#include "ir/build/composites.h"
 
 #include <string.h>
 
-enum { MAX_SPATIAL = (OG_MAX_RANK - 4) / 2 };
-
-/* How a window moves along each spatial axis. */
-typedef struct sliding {
-    int rank;
-    const og_expr *kernel[MAX_SPATIAL], *before[MAX_SPATIAL], *after[MAX_SPATIAL];
-    int64_t stride[MAX_SPATIAL], dilation[MAX_SPATIAL];
-} sliding;
-
-static const og_expr *window_span(og_exprs *pool, const sliding *window, int axis)
+static const og_expr *window_span(og_exprs *pool, const og_sliding *window, int axis)
 {
     const og_expr *gaps = og_expr_offset(pool, window->kernel[axis], -1);
     return og_expr_offset(pool, og_expr_scale(pool, gaps, window->dilation[axis]), 1);
@@ -55,7 +44,7 @@ static bool read_counts(og_elaborator *elaborator, og_datum value, int rank, int
     return true;
 }
 
-static bool read_explicit_padding(og_elaborator *elaborator, og_datum padding, sliding *window)
+static bool read_explicit_padding(og_elaborator *elaborator, og_datum padding, og_sliding *window)
 {
     for (int axis = 0; axis < window->rank; axis++) {
         og_datum entry = for_axis(elaborator, padding, window->rank, axis);
@@ -68,7 +57,7 @@ static bool read_explicit_padding(og_elaborator *elaborator, og_datum padding, s
 }
 
 static bool read_padding(og_elaborator *elaborator, og_datum padding, const og_node *x,
-                         sliding *window)
+                         og_sliding *window)
 {
     og_exprs *pool = elaborator->exprs;
     if (padding.kind != OG_DATUM_STRING)
@@ -92,13 +81,13 @@ static bool read_padding(og_elaborator *elaborator, og_datum padding, const og_n
 
 /* x: [N, C, ...]. Also sets the window's rank, stride and dilation. */
 static og_node *read_image(og_elaborator *elaborator, og_datum image, og_datum stride,
-                           og_datum dilation, sliding *window)
+                           og_datum dilation, og_sliding *window)
 {
     og_node *x = og_as_tensor(elaborator, image);
     if (!x)
         return NULL;
     window->rank = x->shape.rank - 2;
-    if (window->rank < 1 || window->rank > MAX_SPATIAL) {
+    if (window->rank < 1 || window->rank > OG_MAX_SPATIAL) {
         og_mismatch(elaborator, image, "[N, C, ...] with 1 to 6 spatial axes");
         return NULL;
     }
@@ -109,7 +98,7 @@ static og_node *read_image(og_elaborator *elaborator, og_datum image, og_datum s
 
 /* Also sets the window's kernel. */
 static og_node *read_weight(og_elaborator *elaborator, og_datum weight, const og_node *x,
-                            sliding *window)
+                            og_sliding *window)
 {
     og_node *w = x ? og_as_tensor_beside(elaborator, weight, x->dtype) : NULL;
     if (!w)
@@ -125,128 +114,52 @@ static og_node *read_weight(og_elaborator *elaborator, og_datum weight, const og
     return w;
 }
 
-/* Pads the spatial axes, which begin at `first`. */
-static og_node *pad_spatial(og_elaborator *elaborator, og_node *x, int first, const sliding *window,
-                            og_node *value)
-{
-    og_builder *builder = &elaborator->builder;
-    const og_expr *zero = og_int(elaborator->exprs, 0);
-    const og_expr *before[OG_MAX_RANK], *after[OG_MAX_RANK];
-    bool pads = false;
-    for (int axis = 0; x && axis < x->shape.rank; axis++) {
-        bool spatial = axis >= first && axis < first + window->rank;
-        before[axis] = spatial ? window->before[axis - first] : zero;
-        after[axis] = spatial ? window->after[axis - first] : zero;
-        const og_expr *least = og_expr_min(elaborator->exprs, before[axis], after[axis]);
-        if (!og_require(builder, og_expr_at_most(elaborator->exprs, zero, least),
-                        "padding cannot be negative, but is {}", least))
-            return NULL;
-        pads |= before[axis] != zero || after[axis] != zero;
-    }
-    return pads ? og_build_pad(builder, x, before, after, value) : x;
-}
-
-/* [N, spatial..., C] -> [N, output..., C, kernel...] */
-static og_node *slide(og_builder *builder, og_node *x, const sliding *window)
-{
-    for (int axis = 0; axis < window->rank; axis++)
-        x = og_build_window(builder, x, 1 + axis, window->kernel[axis], window->stride[axis],
-                            window->dilation[axis]);
-    return x;
-}
-
-static og_node *zero_of(og_builder *builder, og_dtype dtype)
-{
-    return og_build_fill(builder, og_scalar_from_int(dtype, 0), (og_shape){0});
-}
-
-/* Replaces `count` axes of x, from `axis` on, by `parts`. */
-static og_node *regroup(og_builder *builder, og_node *x, int axis, int count, og_extents parts)
+/* In the dtype that arithmetic is done in. `bias` may be NULL. */
+static og_node *correlate(og_builder *builder, og_node *x, og_node *w, og_node *bias,
+                          const og_sliding *window, int64_t groups)
 {
     if (!x)
         return NULL;
-    og_extents shape = {0};
-    og_add_extents(&shape, x->shape, 0, axis);
-    og_add_extents(&shape, og_extents_shape(&parts), 0, parts.rank);
-    og_add_extents(&shape, x->shape, axis + count, x->shape.rank);
-    return og_build_reshape(builder, x, og_extents_shape(&shape));
+    og_node *operands[] = {x, w, bias};
+    for (int i = 0; i < OG_COUNT(operands); i++)
+        operands[i] = og_build_cast(builder, operands[i], og_compute_dtype(x->dtype));
+    return og_build_composite(builder,
+                              (og_node){OG_CONV, .operands = operands, bias ? 3 : 2,
+                                        .attributes = {.sliding = window, .groups = groups}});
 }
 
-/* Gives [N, output..., M], in the dtype that arithmetic is done in. */
-static og_node *correlate(og_elaborator *elaborator, og_node *x, og_node *w, const sliding *window,
-                          int64_t groups)
+/* Leaves NULL if there is none. */
+static bool read_bias(og_elaborator *elaborator, og_datum bias, og_dtype dtype, og_node **b)
 {
-    og_builder *builder = &elaborator->builder;
-    og_exprs *pool = elaborator->exprs;
-    if (!x || !w)
-        return NULL;
-    int rank = window->rank, grouped = groups > 1;
-    assert(rank >= 1 && rank <= MAX_SPATIAL);
-    const og_expr *one = og_int(pool, 1), *group_count = og_int(pool, groups);
-    const og_expr *filters = w->shape.extents[0], *depth = w->shape.extents[1];
-    const og_expr *channels = x->shape.extents[1];
-    if (!og_require(builder, og_expr_equal(pool, channels, og_expr_scale(pool, depth, groups)),
-                    "the input has {} channels, but the weight expects {} in each of {} groups",
-                    channels, depth, group_count) ||
-        !og_require(builder, og_expr_less(pool, og_expr_mod(pool, filters, group_count), one),
-                    "{} filters cannot be shared among {} groups", filters, group_count))
-        return NULL;
-
-    og_dtype dtype = og_compute_dtype(x->dtype);
-    x = og_move_axis(builder, og_build_cast(builder, x, dtype), 1, rank + 1);
-    x = slide(builder, pad_spatial(elaborator, x, 1, window, zero_of(builder, dtype)), window);
-    og_extents taps =
-        grouped ? (og_extents){3, {group_count, one, depth}} : (og_extents){2, {one, depth}};
-    int first_summed = rank + 2 + grouped;
-    x = og_move_axis(builder, regroup(builder, x, rank + 1, 1, taps), first_summed,
-                     first_summed + rank);
-
-    w = og_move_axis(builder, og_build_cast(builder, w, dtype), 1, rank + 1);
-    if (grouped)
-        w = regroup(builder, w, 0, 1,
-                    (og_extents){2, {group_count, og_expr_div(pool, filters, group_count)}});
-    og_node *y = og_build_contract(builder, x, w, ((2U << rank) - 1) << first_summed);
-    return regroup(builder, y, rank + 1, 1 + grouped, (og_extents){1, {filters}});
-}
-
-/* Adds the bias to y: [N, ..., M], rounds once, and puts the channels first. */
-static og_datum finish(og_elaborator *elaborator, og_node *y, og_datum bias, og_dtype dtype)
-{
-    og_builder *builder = &elaborator->builder;
-    if (!y)
-        return OG_FAILED;
-    int last = y->shape.rank - 1;
-    if (!og_is_none(bias)) {
-        og_node *b = og_as_tensor_beside(elaborator, bias, dtype);
-        if (b && (b->shape.rank != 1 || b->dtype != dtype)) {
-            og_mismatch(elaborator, bias, "a vector of the input's dtype");
-            return OG_FAILED;
-        }
-        y = og_build_apply(builder, OG_ADD, (og_node *[]){y, og_build_cast(builder, b, y->dtype)});
-    }
-    return og_tensor_datum(og_move_axis(builder, og_build_cast(builder, y, dtype), last, 1));
+    *b = og_is_none(bias) ? NULL : og_as_tensor_beside(elaborator, bias, dtype);
+    if (!*b)
+        return og_is_none(bias);
+    return ((*b)->shape.rank == 1 && (*b)->dtype == dtype) ||
+           og_mismatch(elaborator, bias, "a vector of the input's dtype");
 }
 
 og_datum og_conv(og_elaborator *elaborator, const og_datum *arguments)
 {
     enum { X, WEIGHT, BIAS, STRIDE, PADDING, DILATION, GROUPS };
-    sliding window = {0};
+    og_sliding window = {0};
     int64_t groups = 1;
     og_node *x =
         read_image(elaborator, arguments[X], arguments[STRIDE], arguments[DILATION], &window);
     og_node *w = read_weight(elaborator, arguments[WEIGHT], x, &window);
+    og_node *bias;
     if (!w || !read_padding(elaborator, arguments[PADDING], x, &window) ||
-        !read_count(elaborator, arguments[GROUPS], 1, &groups))
+        !read_count(elaborator, arguments[GROUPS], 1, &groups) ||
+        !read_bias(elaborator, arguments[BIAS], x->dtype, &bias))
         return OG_FAILED;
-    return finish(elaborator, correlate(elaborator, x, w, &window, groups), arguments[BIAS],
-                  x->dtype);
+    og_node *y = correlate(&elaborator->builder, x, w, bias, &window, groups);
+    return og_tensor_datum(og_build_cast(&elaborator->builder, y, x->dtype));
 }
 
 /* A transposed convolution is a full one with the kernel reversed, over the input with stride - 1
  * zeros after each element. Where the stride divides the kernel, the zeros need not be multiplied:
  * each phase of the output meets its own taps, and so becomes a channel of a smaller convolution.
  */
-static int64_t phases_of(const sliding *window, int axis)
+static int64_t phases_of(const og_sliding *window, int axis)
 {
     const og_expr *kernel = window->kernel[axis];
     bool divides = og_expr_is_constant(kernel) && kernel->constant % window->stride[axis] == 0;
@@ -260,16 +173,16 @@ static og_node *insert_zeros(og_elaborator *elaborator, og_node *x, int axis, in
     if (!x || stride == 1)
         return x;
     const og_expr *extent = x->shape.extents[axis];
-    og_node *zero = zero_of(builder, x->dtype);
-    sliding gap = {.rank = 1, .before = {og_int(pool, 0)}, .after = {og_int(pool, stride - 1)}};
-    x = regroup(builder, x, axis, 1, (og_extents){2, {extent, og_int(pool, 1)}});
-    x = pad_spatial(elaborator, x, axis + 1, &gap, zero);
-    return regroup(builder, x, axis, 2, (og_extents){1, {og_expr_scale(pool, extent, stride)}});
+    og_node *zero = og_build_number(builder, x->dtype, 0);
+    og_sliding gap = {.rank = 1, .before = {og_int(pool, 0)}, .after = {og_int(pool, stride - 1)}};
+    x = og_regroup(builder, x, axis, 1, (og_extents){2, {extent, og_int(pool, 1)}});
+    x = og_pad_spatial(builder, x, axis + 1, &gap, zero);
+    return og_regroup(builder, x, axis, 2, (og_extents){1, {og_expr_scale(pool, extent, stride)}});
 }
 
 /* [C, M / groups, kernel...] -> [groups * phases... * M / groups, C / groups, reversed taps...] */
-static og_node *reverse_filters(og_elaborator *elaborator, og_node *w, const sliding *window,
-                                const sliding *full, int64_t groups)
+static og_node *reverse_filters(og_elaborator *elaborator, og_node *w, const og_sliding *window,
+                                const og_sliding *full, int64_t groups)
 {
     og_builder *builder = &elaborator->builder;
     og_exprs *pool = elaborator->exprs;
@@ -296,7 +209,7 @@ static og_node *reverse_filters(og_elaborator *elaborator, og_node *w, const sli
 }
 
 /* [N, steps..., groups * phases... * depth] -> [N, steps * phases..., groups * depth] */
-static og_node *interleave_phases(og_elaborator *elaborator, og_node *y, const sliding *window,
+static og_node *interleave_phases(og_elaborator *elaborator, og_node *y, const og_sliding *window,
                                   int64_t groups, const og_expr *depth)
 {
     og_builder *builder = &elaborator->builder;
@@ -316,7 +229,7 @@ static og_node *interleave_phases(og_elaborator *elaborator, og_node *y, const s
     og_add_extent(&joined, og_expr_scale(pool, depth, groups));
     order[2 * rank + 1] = rank + 1;
     order[2 * rank + 2] = 2 * rank + 2;
-    y = og_build_transpose(builder, regroup(builder, y, rank + 1, 1, split), order);
+    y = og_build_transpose(builder, og_regroup(builder, y, rank + 1, 1, split), order);
     return og_build_reshape(builder, y, og_extents_shape(&joined));
 }
 
@@ -333,15 +246,15 @@ static og_node *cut_out(og_elaborator *elaborator, og_node *y, int axis, const o
     og_extents shape = {0};
     og_add_extents(&shape, y->shape, 0, y->shape.rank);
     const og_expr *beyond = og_expr_sub(pool, og_expr_add(pool, start, length), shape.items[axis]);
-    sliding border = {.rank = 1,
-                      .before = {og_expr_max(pool, og_expr_scale(pool, start, -1), zero)},
-                      .after = {og_expr_max(pool, beyond, zero)}};
+    og_sliding border = {.rank = 1,
+                         .before = {og_expr_max(pool, og_expr_scale(pool, start, -1), zero)},
+                         .after = {og_expr_max(pool, beyond, zero)}};
     for (int other = 0; other < shape.rank; other++) {
         starts[other] = other == axis ? og_expr_max(pool, start, zero) : zero;
         steps[other] = og_int(pool, 1);
     }
     shape.items[axis] = length;
-    y = pad_spatial(elaborator, y, axis, &border, zero_of(builder, y->dtype));
+    y = og_pad_spatial(builder, y, axis, &border, og_build_number(builder, y->dtype, 0));
     return og_build_slice(builder, y, starts, steps, og_extents_shape(&shape));
 }
 
@@ -349,17 +262,20 @@ og_datum og_conv_transpose(og_elaborator *elaborator, const og_datum *arguments)
 {
     enum { X, WEIGHT, BIAS, STRIDE, PADDING, OUTPUT_PADDING, DILATION, GROUPS };
     og_exprs *pool = elaborator->exprs;
-    sliding window = {0};
-    int64_t groups = 1, extra[MAX_SPATIAL] = {0};
+    og_sliding window = {0};
+    int64_t groups = 1, extra[OG_MAX_SPATIAL] = {0};
     og_node *x =
         read_image(elaborator, arguments[X], arguments[STRIDE], arguments[DILATION], &window);
     og_node *w = read_weight(elaborator, arguments[WEIGHT], x, &window);
+    og_builder *builder = &elaborator->builder;
+    og_node *bias;
     if (!w || !read_explicit_padding(elaborator, arguments[PADDING], &window) ||
+        !read_bias(elaborator, arguments[BIAS], x->dtype, &bias) ||
         !read_counts(elaborator, arguments[OUTPUT_PADDING], window.rank, 0, extra) ||
         !read_count(elaborator, arguments[GROUPS], 1, &groups))
         return OG_FAILED;
 
-    sliding full = window;
+    og_sliding full = window;
     og_node *spread = x;
     for (int axis = 0; axis < window.rank; axis++) {
         int64_t phases = phases_of(&window, axis);
@@ -370,7 +286,8 @@ og_datum og_conv_transpose(og_elaborator *elaborator, const og_datum *arguments)
         full.after[axis] = full.before[axis];
     }
     og_node *filters = reverse_filters(elaborator, w, &window, &full, groups);
-    og_node *y = correlate(elaborator, spread, filters, &full, groups);
+    og_node *y = og_move_axis(builder, correlate(builder, spread, filters, NULL, &full, groups), 1,
+                              window.rank + 1);
     y = interleave_phases(elaborator, y, &window, groups, w->shape.extents[1]);
     for (int axis = 0; axis < window.rank; axis++) {
         const og_expr *gaps = og_expr_offset(pool, x->shape.extents[2 + axis], -1);
@@ -380,12 +297,16 @@ og_datum og_conv_transpose(og_elaborator *elaborator, const og_datum *arguments)
         y = cut_out(elaborator, y, 1 + axis, window.before[axis],
                     og_expr_offset(pool, og_expr_sub(pool, reach, cut), extra[axis]));
     }
-    return finish(elaborator, y, arguments[BIAS], x->dtype);
+    if (y && bias)
+        y = og_build_apply(builder, OG_ADD,
+                           (og_node *[]){y, og_build_cast(builder, bias, y->dtype)});
+    return og_tensor_datum(
+        og_move_axis(builder, og_build_cast(builder, y, x->dtype), window.rank + 1, 1));
 }
 
 /* Rounding the number of windows up adds one that overhangs the padding, unless it would begin
  * there. Gives how far it does. */
-static const og_expr *overhang_of(og_exprs *pool, const og_expr *extent, const sliding *window,
+static const og_expr *overhang_of(og_exprs *pool, const og_expr *extent, const og_sliding *window,
                                   int axis)
 {
     const og_expr *stride = og_int(pool, window->stride[axis]);
@@ -401,8 +322,8 @@ og_datum og_pool_windows(og_elaborator *elaborator, const og_datum *arguments)
     enum { X, KERNEL, STRIDE, PADDING, DILATION, CEIL_MODE, BORDER, OVERHANG };
     og_builder *builder = &elaborator->builder;
     og_exprs *pool = elaborator->exprs;
-    sliding window = {0};
-    int64_t kernel[MAX_SPATIAL] = {0};
+    og_sliding window = {0};
+    int64_t kernel[OG_MAX_SPATIAL] = {0};
     bool ceil_mode = false;
     og_node *x =
         read_image(elaborator, arguments[X], arguments[STRIDE], arguments[DILATION], &window);
@@ -414,16 +335,16 @@ og_datum og_pool_windows(og_elaborator *elaborator, const og_datum *arguments)
     if (!read_padding(elaborator, arguments[PADDING], x, &window))
         return OG_FAILED;
 
-    og_node *padded = pad_spatial(elaborator, og_move_axis(builder, x, 1, window.rank + 1), 1,
-                                  &window, og_as_cast(elaborator, arguments[BORDER], x->dtype));
+    og_node *padded = og_pad_spatial(builder, og_move_axis(builder, x, 1, window.rank + 1), 1,
+                                     &window, og_as_cast(elaborator, arguments[BORDER], x->dtype));
     if (ceil_mode) {
-        sliding beyond = {.rank = window.rank};
+        og_sliding beyond = {.rank = window.rank};
         for (int axis = 0; axis < window.rank; axis++) {
             beyond.before[axis] = og_int(pool, 0);
             beyond.after[axis] = overhang_of(pool, x->shape.extents[2 + axis], &window, axis);
         }
-        padded = pad_spatial(elaborator, padded, 1, &beyond,
-                             og_as_cast(elaborator, arguments[OVERHANG], x->dtype));
+        padded = og_pad_spatial(builder, padded, 1, &beyond,
+                                og_as_cast(elaborator, arguments[OVERHANG], x->dtype));
     }
-    return og_tensor_datum(slide(builder, padded, &window));
+    return og_tensor_datum(og_slide(builder, padded, &window));
 }

@@ -1,6 +1,6 @@
 /* Elementwise ops that take a dtype, a list or any number of operands. */
 #include "frontend/builtins/builtins.h"
-#include "ir/sharding/layout.h"
+#include "ir/build/layouts.h"
 
 static og_datum apply2(og_elaborator *elaborator, og_op op, og_datum x, og_datum y)
 {

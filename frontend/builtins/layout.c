@@ -1,8 +1,8 @@
 /* Placements and layouts, as the language writes them. Their inference is in ir/sharding/layout.h.
  */
-#include "ir/sharding/layout.h"
 #include "frontend/builtins/builtins.h"
 #include "frontend/elaborate/interpret.h"
+#include "ir/build/layouts.h"
 
 #include <string.h>
 

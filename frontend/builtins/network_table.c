@@ -1,3 +1,4 @@
+#include "frontend/builtins/builtins.h"
 #include "frontend/builtins/network.h"
 
 const og_builtin og_network_builtins[] = {
@@ -15,6 +16,8 @@ const og_builtin og_network_builtins[] = {
      og_pool_windows,
      "The windows of x: [N, C, ...] as [N, ..., C, kernel...]. `border` fills the padding, and "
      "`overhang` what `ceil_mode` adds beyond it."},
+    {"_batch_norm", "x, weight, bias, mean, var, eps", og_batch_norm, NULL},
+    {"_attention", "q, k, v, scale, mask, causal", og_attention, NULL},
     {"einsum", "equation, *operands", og_einsum,
      "Einstein summation, as in NumPy. Operands are contracted in pairs, from the left."},
     {"take_along_axis", "x, indices, axis=-1", og_take_along_axis,

@@ -6,7 +6,7 @@
 #define OG_FRONTEND_ELABORATE_ELABORATE_H
 
 #include "frontend/elaborate/datum.h"
-#include "frontend/frontend.h"
+#include "frontend/elaborate/request.h"
 #include "ir/build/build.h"
 
 typedef struct og_elaborator {
@@ -125,8 +125,5 @@ bool og_import_onnx(og_frontend *frontend, const char *path);
 /* For `load("model.onnx", "name")`; NULL after an error at `span`. */
 const og_tensor *og_onnx_initializer(og_frontend *frontend, og_span span, const char *path,
                                      const char *name);
-/* Convolution, pooling and the like. */
-extern const og_builtin og_network_builtins[];
-extern const og_builtin og_onnx_builtins[];
 
 #endif

@@ -1,30 +1,12 @@
 #include "frontend/elaborate/library.h"
 
 #include "cmake/embedded.h"
-#include "frontend/builtins/builtins.h"
 #include "frontend/elaborate/interpret.h"
 
 #include <assert.h>
 #include <string.h>
 
 extern const og_embedded_file og_library_files[];
-
-static const struct {
-    const char *topic;
-    const og_builtin *rows;
-} tables[] = {
-    {"Elementwise", og_elementwise_builtins},
-    {"Activations", og_activation_builtins},
-    {"Creation", og_creation_builtins},
-    {"Views and movement", og_view_builtins},
-    {"Views and movement", og_movement_builtins},
-    {"Reductions", og_reduction_builtins},
-    {"Sizes, checks and layouts", og_utility_builtins},
-    {"Sizes, checks and layouts", og_layout_builtins},
-    {"Primitives", og_primitive_builtins},
-    {"Neural network layers", og_network_builtins},
-    {"ONNX", og_onnx_builtins},
-};
 
 const og_alias og_aliases[] = {
     {"subtract", "sub"},
@@ -91,7 +73,7 @@ static void add_file(og_library *library, const og_embedded_file *file)
     }
 }
 
-og_library *og_library_new(og_arena *arena, og_diags *diags)
+og_library *og_library_new(og_arena *arena, og_diags *diags, const og_topic *topics)
 {
     og_library *library = OG_NEW(arena, og_library);
     library->arena = arena;
@@ -101,11 +83,11 @@ og_library *og_library_new(og_arena *arena, og_diags *diags)
     library->graphs.arena = library->said.arena = arena;
     library->diags = diags;
 
-    for (int i = 0; i < OG_COUNT(tables); i++)
-        for (const og_builtin *row = tables[i].rows; row->name; row++)
+    for (const og_topic *topic = topics; topic->name; topic++)
+        for (const og_builtin *row = topic->rows; row->name; row++)
             add(library, (og_definition){.kind = OG_DEFINED_BUILTIN,
                                          .name = row->name,
-                                         .topic = tables[i].topic,
+                                         .topic = topic->name,
                                          .builtin = row});
     for (const og_embedded_file *file = og_library_files; file->name; file++)
         add_file(library, file);

@@ -57,8 +57,13 @@ typedef struct og_library {
 /* Ends with a row of zeros. */
 extern const og_alias og_aliases[];
 
+typedef struct og_topic {
+    const char *name;
+    const og_builtin *rows;
+} og_topic;
+
 /* Only finds the prelude's fns. Each is parsed when it is first used, as most never are. */
-og_library *og_library_new(og_arena *arena, og_diags *diags);
+og_library *og_library_new(og_arena *arena, og_diags *diags, const og_topic *topics);
 
 /* NULL if there is none. */
 og_definition *og_find_definition(const og_library *library, const char *name, og_scope scope);

@@ -1,6 +1,6 @@
 /* A `graph` item: its sizes and inputs, what the settings fix, and its outputs. */
 #include "frontend/elaborate/interpret.h"
-#include "ir/sharding/layout.h"
+#include "ir/build/layouts.h"
 
 typedef enum role { UNUSED, INPUT = 1, SIZE = 2, OUTPUT = 4 } role;
 

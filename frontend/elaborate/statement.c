@@ -1,6 +1,6 @@
 /* Statements, and the types that they assert. */
 #include "frontend/elaborate/interpret.h"
-#include "ir/sharding/layout.h"
+#include "ir/build/layouts.h"
 
 static bool evaluate_dtype(og_elaborator *elaborator, const og_ast *syntax, og_dtype *dtype)
 {

@@ -1,6 +1,6 @@
 #include "frontend/hints/suggest.h"
 
-#include "ir/graph/dtype.h"
+#include "ir/type/dtype.h"
 
 #include <string.h>
 

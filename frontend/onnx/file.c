@@ -1,5 +1,6 @@
 /* Maps an ONNX file and parses it with protobuf-c, within a memory budget. */
 #include "frontend/onnx/file.h"
+#include "support/unicode.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -33,23 +34,11 @@ bool og_onnx_problem(og_onnx_file *file, const char *format, ...)
 }
 
 /* The length of the printable UTF-8 character at `text`, or 0 if there is none. */
-static int printable_length(const unsigned char *text)
+static int printable_length(const char *text)
 {
-    unsigned lead = text[0];
-    if (lead < 0x80)
-        return lead >= ' ' && lead != 0x7f;
-    if (lead < 0xc2 || lead > 0xf4)
-        return 0;
-    int length = 2 + (lead >= 0xe0) + (lead >= 0xf0);
-    uint32_t code = lead & (0x7fU >> length);
-    for (int i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3fU);
-    }
-    static const uint32_t least[] = {0xa0, 0x800, 0x10000};
-    bool surrogate = code >= 0xd800 && code < 0xe000;
-    return code >= least[length - 2] && code <= 0x10ffff && !surrogate ? length : 0;
+    uint32_t code;
+    int length = (int)og_read_character(text, strnlen(text, 4), &code);
+    return code >= 0xA0 || (code >= ' ' && code < 0x7F) ? length : 0;
 }
 
 const char *og_onnx_printable(og_arena *arena, const char *name)
@@ -57,7 +46,7 @@ const char *og_onnx_printable(og_arena *arena, const char *name)
     char printed[LONGEST_PRINTED_NAME + 4];
     int used = 0;
     while (*name && used < LONGEST_PRINTED_NAME) {
-        int length = printable_length((const unsigned char *)name);
+        int length = printable_length(name);
         const char *shown = length ? name : "?";
         length = length ? length : 1;
         memcpy(printed + used, shown, (size_t)length);

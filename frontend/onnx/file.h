@@ -3,7 +3,7 @@
 #define OG_FRONTEND_ONNX_FILE_H
 
 #include "frontend/onnx/onnx.pb-c.h"
-#include "ir/graph/dtype.h"
+#include "ir/type/dtype.h"
 #include "support/arena.h"
 #include "support/map.h"
 

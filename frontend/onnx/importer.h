@@ -20,10 +20,10 @@ typedef struct og_onnx_library {
 
 /* What a name in the model stands for. */
 typedef struct og_onnx_datum {
-    og_node *node;                          /* NULL for a sequence, and after an error */
-    const og_datum *sequence;               /* a list of tensors */
-    const char *unsupported;                /* an error that each reader is to report */
-    const struct og_onnx_call *convolution; /* the Conv that gave it, if it has one reader */
+    og_node *node;            /* NULL for a sequence, and after an error */
+    const og_datum *sequence; /* a list of tensors */
+    const char *unsupported;  /* an error that each reader is to report */
+
 } og_onnx_datum;
 
 static inline og_datum og_onnx_contents(og_onnx_datum value)

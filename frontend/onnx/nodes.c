@@ -267,23 +267,9 @@ static og_onnx_call *import_node(og_onnx_importer *importer, og_onnx_scope *scop
     return call;
 }
 
-/* By name, the one node that reads it, or `many` if there are several. */
-static og_map find_readers(og_arena *arena, onnx_node *const *nodes, size_t count, void *many)
-{
-    og_map readers = {.arena = arena};
-    for (size_t i = 0; i < count; i++) {
-        for (size_t j = 0; j < nodes[i]->n_input; j++) {
-            void **reader = og_map_slot(&readers, nodes[i]->input[j], strlen(nodes[i]->input[j]));
-            *reader = *reader ? many : nodes[i];
-        }
-    }
-    return readers;
-}
-
 void og_onnx_import_nodes(og_onnx_importer *importer, og_onnx_scope *scope, onnx_node *const *nodes,
                           size_t count)
 {
-    og_map readers = {0};
     importer->depth++;
     for (size_t i = 0; i < count && og_onnx_spend(importer, cost_of_node(nodes[i])); i++) {
         if (importer->depth == 1)
@@ -294,10 +280,6 @@ void og_onnx_import_nodes(og_onnx_importer *importer, og_onnx_scope *scope, onnx
             og_onnx_datum *output = &call->outputs[j];
             if (output->node && !output->node->name && *name)
                 output->node->name = name;
-            if (output->convolution && !readers.arena)
-                readers = find_readers(importer->arena, nodes, count, importer);
-            if (output->convolution && og_map_find(&readers, name, strlen(name)) == importer)
-                output->convolution = NULL;
             og_onnx_define(scope, name, output);
         }
     }

@@ -179,46 +179,6 @@ static og_datum call_op(og_onnx_importer *importer, const og_onnx_call *call, co
     return og_call(elaborator, callee, arguments, count);
 }
 
-static bool is_weight(const og_onnx_datum *value)
-{
-    return value && value->node && value->node->op == OG_DATA;
-}
-
-static bool can_fold_batch_norm(const og_onnx_call *call)
-{
-    if (strcmp(call->proto->op_type, "BatchNormalization") != 0 || call->input_count != 5 ||
-        call->output_count != 1 || !call->inputs[0] || !call->inputs[0]->convolution)
-        return false;
-    const onnx_attribute *training = og_onnx_attribute(call, "training_mode");
-    const og_onnx_call *convolution = call->inputs[0]->convolution;
-    bool foldable = (!training || training->i == 0) && is_weight(convolution->inputs[1]) &&
-                    (convolution->input_count == 2 || is_weight(convolution->inputs[2]));
-    const og_node *result = call->inputs[0]->node;
-    for (int i = 1; foldable && i < call->input_count; i++)
-        foldable = is_weight(call->inputs[i]) && call->inputs[i]->node->shape.rank == 1 &&
-                   call->inputs[i]->node->shape.extents[0] == result->shape.extents[1];
-    /* Weights rounded again to 16 bits would lose too much. */
-    return foldable && og_compute_dtype(result->dtype) == result->dtype;
-}
-
-/* Repeats the convolution with the normalisation in its weights. The first is left unread. */
-static og_datum fold_batch_norm(og_onnx_importer *importer, const og_onnx_call *call)
-{
-    og_elaborator *elaborator = importer->elaborator;
-    og_onnx_call convolution = *call->inputs[0]->convolution;
-    const onnx_attribute *epsilon = og_onnx_attribute(call, "epsilon");
-    og_datum folded = OG_CALL(elaborator, "_fold_batch_norm", og_onnx_input(&convolution, 1),
-                              og_onnx_input(&convolution, 2), og_onnx_input(call, 1),
-                              og_onnx_input(call, 2), og_onnx_input(call, 3),
-                              og_onnx_input(call, 4), og_float_datum(epsilon ? epsilon->f : 1e-5F));
-    if (og_failed(folded))
-        return OG_FAILED;
-    og_onnx_datum weight = {.node = folded.items[0].node}, bias = {.node = folded.items[1].node};
-    convolution.inputs = (const og_onnx_datum *[]){convolution.inputs[0], &weight, &bias};
-    convolution.input_count = 3;
-    return call_op(importer, &convolution, "Conv");
-}
-
 /* The fixed part of a shape becomes a constant, so that arithmetic on it folds in floats too. */
 static og_node *settle(og_builder *builder, og_node *node)
 {
@@ -244,8 +204,6 @@ static void set_outputs(og_onnx_importer *importer, og_onnx_call *call, og_datum
             output->sequence = og_copy(importer->arena, &item, 1, sizeof item);
         else
             output->node = settle(&elaborator->builder, og_as_tensor(elaborator, item));
-        if (output->node && strcmp(call->proto->op_type, "Conv") == 0)
-            output->convolution = call;
     }
 }
 
@@ -259,8 +217,7 @@ void og_onnx_import_op(og_onnx_importer *importer, og_onnx_call *call)
     }
     og_onnx_mark mark = og_onnx_take_mark(importer);
     elaborator->builder.callee = call->proto->op_type;
-    og_datum result = can_fold_batch_norm(call) ? fold_batch_norm(importer, call)
-                                                : call_op(importer, call, callee);
+    og_datum result = call_op(importer, call, callee);
     if (!og_failed(result))
         set_outputs(importer, call, result);
     elaborator->builder.callee = NULL;

@@ -1,56 +1,34 @@
 /* Text as editors save it, turned into UTF-8 with plain newlines. */
 #include "frontend/syntax/ast.h"
+#include "support/unicode.h"
 
+#include <errno.h>
 #include <string.h>
 
 typedef struct encoding {
-    size_t unit; /* bytes */
-    bool big_endian;
+    const char *name;
+    size_t unit, low_byte; /* the bytes in a code unit, and which is the least significant */
+    char mark[4];
 } encoding;
 
-static uint32_t unit_at(const unsigned char *bytes, encoding form)
+/* A program starts with a byte-order mark or with ASCII, and either shows a wide encoding. */
+static const encoding *wide_encoding(const char *bytes, size_t size)
 {
-    uint32_t unit = 0;
-    for (size_t i = 0; i < form.unit; i++)
-        unit = unit << 8 | bytes[form.big_endian ? i : form.unit - 1 - i];
-    return unit;
-}
-
-/* A program starts with a byte-order mark or with ASCII, and either shows the encoding. */
-static encoding detect(const unsigned char *bytes, size_t size)
-{
-    static const encoding wide[] = {{4, false}, {4, true}, {2, false}, {2, true}};
-    for (int i = 0; i < OG_COUNT(wide); i++) {
-        uint32_t first = size >= wide[i].unit ? unit_at(bytes, wide[i]) : 0;
-        if (first == 0xFEFF || (first > 0 && first < 0x80))
-            return wide[i];
+    static const encoding encodings[] = {
+        {"UTF-32LE", 4, 0, {'\xFF', '\xFE'}},
+        {"UTF-32BE", 4, 3, {0, 0, '\xFE', '\xFF'}},
+        {"UTF-16LE", 2, 0, {'\xFF', '\xFE'}},
+        {"UTF-16BE", 2, 1, {'\xFE', '\xFF'}},
+    };
+    for (const encoding *form = encodings; form < encodings + OG_COUNT(encodings); form++) {
+        if (size < form->unit)
+            continue;
+        unsigned char ascii[4] = {0}, first = (unsigned char)bytes[form->low_byte];
+        ascii[form->low_byte] = first > 0 && first < 0x80 ? first : 1;
+        if (memcmp(bytes, form->mark, form->unit) == 0 || memcmp(bytes, ascii, form->unit) == 0)
+            return form;
     }
-    return (encoding){1, false};
-}
-
-static char *put_utf8(char *out, uint32_t code)
-{
-    static const unsigned char leads[] = {0x00, 0xC0, 0xE0, 0xF0};
-    int extra = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *out++ = (char)(leads[extra] | code >> 6 * extra);
-    while (extra--)
-        *out++ = (char)(0x80 | (code >> 6 * extra & 0x3F));
-    return out;
-}
-
-static size_t transcode(const unsigned char *bytes, size_t size, encoding form, char *text)
-{
-    char *out = text;
-    for (size_t at = 0; at + form.unit <= size; at += form.unit) {
-        uint32_t code = unit_at(bytes + at, form);
-        uint32_t next = at + 2 * form.unit <= size ? unit_at(bytes + at + form.unit, form) : 0;
-        if (code >> 10 == 0xD800 >> 10 && next >> 10 == 0xDC00 >> 10) {
-            code = 0x10000 + ((code & 0x3FF) << 10 | (next & 0x3FF));
-            at += form.unit;
-        }
-        out = put_utf8(out, code > 0x10FFFF ? 0xFFFD : code);
-    }
-    return (size_t)(out - text);
+    return NULL;
 }
 
 /* Zero bytes go too: the scanner would start its token again at each. */
@@ -84,12 +62,15 @@ const og_source *og_decode_source(og_arena *arena, og_diags *diags, const char *
                  OG_MAX_SOURCE_BYTES >> 20);
         return NULL;
     }
-    encoding form = detect((const unsigned char *)bytes, size);
-    char *text = og_alloc(arena, (form.unit == 1 ? size : 2 * size) + 1, 1);
-    if (form.unit > 1)
-        size = transcode((const unsigned char *)bytes, size, form, text);
-    else if (size)
-        memcpy(text, bytes, size);
+    const encoding *form = wide_encoding(bytes, size);
+    og_text decoded = {.arena = arena};
+    og_append_bytes(&decoded, size ? bytes : "", form ? 0 : size);
+    if (form && !og_append_decoded(&decoded, bytes, size, form->name, form->unit)) {
+        og_error(diags, whole_file, "cannot read %s: %s", form->name, strerror(errno));
+        return NULL;
+    }
+    char *text = decoded.chars;
+    size = decoded.length;
     if (strncmp(text, "\xEF\xBB\xBF", 3) == 0)
         text += 3, size -= 3;
     if (looks_binary(text, size)) {

@@ -1,6 +1,6 @@
 /* Checks, messages, ports and sources. */
+#include "ir/build/layouts.h"
 #include "ir/build/private.h"
-#include "ir/sharding/layout.h"
 
 #include <string.h>
 
@@ -349,6 +349,11 @@ og_node *og_build_fill(og_builder *builder, og_scalar value, og_shape shape)
     if (!og_require_shape(builder, shape))
         return NULL;
     return og_finish(builder, (og_node){OG_FILL, value.dtype, shape, .attributes.value = value});
+}
+
+og_node *og_build_number(og_builder *builder, og_dtype dtype, double value)
+{
+    return og_build_fill(builder, og_scalar_from_float(dtype, value), (og_shape){0});
 }
 
 og_node *og_build_data(og_builder *builder, const og_tensor *tensor)

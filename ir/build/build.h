@@ -47,6 +47,8 @@ og_node *og_build_input(og_builder *builder, const char *name, og_dtype dtype, o
 bool og_build_output(og_builder *builder, const char *name, og_node *value);
 
 og_node *og_build_fill(og_builder *builder, og_scalar value, og_shape shape);
+/* A 0-D fill. */
+og_node *og_build_number(og_builder *builder, og_dtype dtype, double value);
 og_node *og_build_data(og_builder *builder, const og_tensor *tensor);
 og_node *og_build_size(og_builder *builder, const og_expr *size);
 og_node *og_build_iota(og_builder *builder, const og_expr *length);

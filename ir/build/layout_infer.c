@@ -1,6 +1,6 @@
 /* Chooses each op's signature: one way of computing it piecewise for each mesh axis. */
+#include "ir/build/layouts.h"
 #include "ir/build/private.h"
-#include "ir/sharding/layout_private.h"
 
 #include <string.h>
 

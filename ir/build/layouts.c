@@ -1,6 +1,6 @@
 /* Layouts that the program declares. */
+#include "ir/build/layouts.h"
 #include "ir/build/private.h"
-#include "ir/sharding/layout.h"
 
 static bool suits(og_builder *builder, const og_layout *layout, const og_node *x)
 {

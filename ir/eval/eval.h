@@ -34,12 +34,14 @@ typedef struct og_evaluator {
     og_diag failure;     /* why the last function failed */
 } og_evaluator;
 
-/* Any node but an OG_INPUT or an OG_COLLECTIVE. NULL for a bad index or a size that overflows. */
+/* Any node but an OG_INPUT, an OG_COLLECTIVE or a composite. NULL for a bad index or a size that
+ * overflows. */
 const og_array *og_eval_node(og_evaluator *evaluator, const og_node *node,
                              const og_array *const *operands);
 
-/* Runs a graph that is not sharded, with its checks and bindings: `sizes` and `inputs` follow the
- * graph's lists, as `outputs` then does. False, with an error, where a call would fail. */
+/* Runs a graph that is lowered and not sharded, with its checks and bindings: `sizes` and `inputs`
+ * follow the graph's lists, as `outputs` then does. False, with an error, where a call would fail.
+ */
 bool og_eval_graph(const og_graph *graph, const int64_t *sizes, const og_tensor *const *inputs,
                    uint64_t seed, const og_tensor **outputs);
 

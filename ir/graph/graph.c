@@ -25,6 +25,10 @@ void og_node_exprs(const og_node *node, void (*visit)(void *state, const og_expr
         if (attributes->steps)
             visit(state, attributes->steps[axis]);
     }
+    for (int axis = 0; attributes->sliding && axis < attributes->sliding->rank; axis++) {
+        visit(state, attributes->sliding->before[axis]);
+        visit(state, attributes->sliding->after[axis]);
+    }
     if (attributes->size)
         visit(state, attributes->size);
     for (int axis = 0; attributes->exchange && axis < attributes->exchange->whole.rank; axis++)
@@ -39,6 +43,7 @@ static void note_constant(void *state, const og_expr *expr)
 bool og_depends_on_constants(const og_node *node)
 {
     bool constant = node->op != OG_INPUT && node->op != OG_COLLECTIVE &&
+                    og_ops[node->op].op_class != OG_COMPOSITE &&
                     (node->op != OG_RANDOM || node->attributes.random.seed != 0);
     for (int i = 0; i < node->operand_count; i++)
         constant &= node->operands[i]->is_constant;
@@ -71,6 +76,8 @@ og_node *og_graph_add(og_graph *graph, const og_node *node)
     attributes->steps = copy_exprs(arena, attributes->steps, rank);
     if (attributes->order)
         attributes->order = og_copy(arena, attributes->order, (size_t)rank, sizeof(int));
+    if (attributes->sliding)
+        attributes->sliding = og_copy(arena, attributes->sliding, 1, sizeof(og_sliding));
     added->id = graph->nodes.count;
     added->is_constant = og_depends_on_constants(added);
     OG_PUSH(arena, graph->nodes, added);

@@ -2,18 +2,10 @@
 #ifndef OG_IR_GRAPH_GRAPH_H
 #define OG_IR_GRAPH_GRAPH_H
 
-#include "ir/expr/expr.h"
 #include "ir/graph/ops.h"
+#include "ir/type/shape.h"
 #include "support/diag.h"
 #include "support/map.h"
-
-typedef struct og_shape {
-    int rank;
-    const og_expr *const *extents;
-} og_shape;
-
-/* One bit for each axis. */
-typedef uint32_t og_axis_set;
 
 /* Names a sequence of u32. Position p is word p % 4 of the Philox block whose counter is
  * (p / 4 as two words, stream * 16 + draw, the low word of the call's number) and whose key is the
@@ -24,6 +16,15 @@ typedef struct og_random {
     uint32_t stream; /* unseeded ops count from 1 */
     uint32_t draw;   /* below 16, for an op that needs several words for each element */
 } og_random;
+
+enum { OG_MAX_SPATIAL = (OG_MAX_RANK - 4) / 2 };
+
+/* How a window moves along each spatial axis. */
+typedef struct og_sliding {
+    int rank;
+    const og_expr *kernel[OG_MAX_SPATIAL], *before[OG_MAX_SPATIAL], *after[OG_MAX_SPATIAL];
+    int64_t stride[OG_MAX_SPATIAL], dilation[OG_MAX_SPATIAL];
+} og_sliding;
 
 /* Which fields an op uses is given beside each; the rest are zero. */
 typedef struct og_attributes {
@@ -40,11 +41,15 @@ typedef struct og_attributes {
     const og_expr *const *steps;  /* SLICE */
     int64_t step, dilation;       /* WINDOW: [.., i, .., j] is [.., i*step + j*dilation, ..] */
     const struct og_exchange *exchange; /* COLLECTIVE */
+    const og_sliding *sliding;          /* CONV */
+    int64_t groups;                     /* CONV */
+    bool causal;                        /* ATTENTION */
 } og_attributes;
 
 /* The operands of an elementwise node all have its shape, or are 0-D: other broadcasting is a
  * node of its own. MATMUL's operands have its rank, at least 2, and its batch extents. CONTRACT's
- * have one shape. SCATTER's are x: [R, ...], indices: [n] and updates: [n, ...]. */
+ * have one shape. SCATTER's are x: [R, ...], indices: [n] and updates: [n, ...]. A composite's are
+ * in ir/build/composites.h. */
 typedef struct og_node {
     og_op op;
     og_dtype dtype;

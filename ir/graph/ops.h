@@ -2,7 +2,7 @@
 #ifndef OG_IR_GRAPH_OPS_H
 #define OG_IR_GRAPH_OPS_H
 
-#include "ir/graph/dtype.h"
+#include "ir/type/dtype.h"
 
 typedef enum og_op_class {
     OG_SOURCE,     /* has no operands */
@@ -12,6 +12,7 @@ typedef enum og_op_class {
     OG_VIEW,       /* index arithmetic on one operand */
     OG_MOVEMENT,   /* each element comes from one of the operands */
     OG_REDUCTION,  /* each element depends on many */
+    OG_COMPOSITE,  /* stays whole until `lower` writes it in the other ops */
     OG_EXCHANGE,   /* between ranks */
 } og_op_class;
 
@@ -101,6 +102,9 @@ typedef enum og_op_class {
     X(CONTRACT,    "contract",      2, OG_REDUCTION,  OG_NUMBER,   "sum(x * y) along some axes, scheduled as a matrix product.") \
     X(SCATTER,     "scatter",       3, OG_REDUCTION,  OG_ANY,      "Combines updates[i] into x[indices[i]], for each i in order.") \
     X(TOP_INDICES, "top_indices",   1, OG_REDUCTION,  OG_UNSIGNED, "The positions of the k greatest u64 keys of each row, greatest first, ties in order.") \
+    X(CONV,        "conv",         -1, OG_COMPOSITE,  OG_NUMBER,   "Cross-correlates x with a weight, and may add a bias.") \
+    X(BATCH_NORM,  "batch_norm",    6, OG_COMPOSITE,  OG_FLOATING, "Normalises each channel by given statistics.") \
+    X(ATTENTION,   "attention",    -1, OG_COMPOSITE,  OG_FLOATING, "softmax(q @ k.T * scale) @ v, which may be masked.") \
     X(TO_GLOBAL,   "to_global",     1, OG_EXCHANGE,   OG_ANY,      "The same tensor in another layout.") \
     X(COLLECTIVE,  "collective",    1, OG_EXCHANGE,   OG_ANY,      "This rank's part in one exchange of pieces.")
 /* clang-format on */

@@ -1,5 +1,6 @@
 #include "ir/graph/print.h"
 
+#include "ir/graph/placements.h"
 #include "ir/sharding/exchange.h"
 
 #include <inttypes.h>
@@ -155,6 +156,22 @@ static void print_padding(printer *self, const og_node *node)
     og_append(self->out, "], %s", self->names.nodes[node->operands[1]->id]);
 }
 
+static void print_counts(og_text *out, const char *name, const int64_t *counts, int rank)
+{
+    for (int axis = 0; axis < rank; axis++)
+        og_append(out, "%s%" PRId64, axis ? ", " : name, counts[axis]);
+    og_append(out, "]");
+}
+
+static void print_sliding(printer *self, const og_sliding *window)
+{
+    print_counts(self->out, ", stride=[", window->stride, window->rank);
+    for (int axis = 0; axis < window->rank; axis++)
+        print_sizes(self, axis ? ", " : ", padding=[",
+                    (const og_expr *[]){window->before[axis], window->after[axis]}, 2);
+    print_counts(self->out, "], dilation=[", window->dilation, window->rank);
+}
+
 static void print_attributes(printer *self, const og_node *node)
 {
     og_text *out = self->out;
@@ -201,6 +218,11 @@ static void print_attributes(printer *self, const og_node *node)
         og_append(out, ", combine=\"%s\"", og_ops[attributes->combine].name);
         break;
     case OG_TOP_INDICES: print_size(self, ", k=", extents[rank - 1]); break;
+    case OG_CONV:
+        print_sliding(self, attributes->sliding);
+        og_append(out, ", groups=%" PRId64, attributes->groups);
+        break;
+    case OG_ATTENTION: og_append(out, "%s", attributes->causal ? ", causal=true" : ""); break;
     case OG_TO_GLOBAL: print_layout(self, ", ", node->layout); break;
     case OG_COLLECTIVE:
         print_layout(self, ", from=", attributes->exchange->from);
@@ -218,7 +240,8 @@ static void print_call(printer *self, const og_node *node)
                                         : og_ops[node->op].name,
               node->op == OG_CONCAT ? "[" : "");
     for (int i = 0; i < (node->op == OG_PAD ? 1 : node->operand_count); i++) {
-        og_append(self->out, "%s", i ? ", " : "");
+        const char *keyword = node->op != OG_ATTENTION || i < 3 ? "" : i == 3 ? "scale=" : "mask=";
+        og_append(self->out, "%s%s", i ? ", " : "", keyword);
         if (og_prints_as_literal(node, i))
             og_print_scalar(self->out, node->operands[i]->attributes.value);
         else

@@ -128,6 +128,18 @@ static bool gather_is_sound(const og_node *node)
     return sound;
 }
 
+static bool conv_is_sound(const og_node *node)
+{
+    const og_sliding *window = node->attributes.sliding;
+    if (!window || node->operand_count < 2 || node->operand_count > 3)
+        return false;
+    const og_node *x = node->operands[0], *w = node->operands[1];
+    int rank = window->rank + 2;
+    return x->shape.rank == rank && w->shape.rank == rank && node->shape.rank == rank &&
+           w->dtype == node->dtype &&
+           (node->operand_count == 2 || node->operands[2]->shape.rank == 1);
+}
+
 static bool is_well_typed(const og_graph *graph, const og_node *node)
 {
     if (og_ops[node->op].op_class == OG_SOURCE)
@@ -162,6 +174,9 @@ static bool is_well_typed(const og_graph *graph, const og_node *node)
         return og_same_shape(x->shape, node->shape) && last->dtype == node->dtype &&
                last->shape.rank == node->shape.rank && same_except(last->shape, node->shape, 0) &&
                has_type(node->operands[1], OG_I64, (og_shape){1, last->shape.extents});
+    case OG_CONV: return conv_is_sound(node);
+    case OG_BATCH_NORM: return node->shape.rank >= x->shape.rank && last->dtype == node->dtype;
+    case OG_ATTENTION: return node->operand_count == 4 || node->operand_count == 5;
     case OG_CUMSUM:
     case OG_TO_GLOBAL: return og_same_shape(x->shape, node->shape);
     case OG_COLLECTIVE: return node->attributes.exchange && graph->rank;

@@ -2,7 +2,7 @@
 #ifndef OG_IR_SCHEDULE_MICROKERNEL_H
 #define OG_IR_SCHEDULE_MICROKERNEL_H
 
-#include "ir/graph/dtype.h"
+#include "ir/type/dtype.h"
 
 /* What adds `kr` products to each lane of a sum. Each has a function in codegen/cpu/dot.c. */
 typedef enum og_dot { OG_DOT_FMA } og_dot;

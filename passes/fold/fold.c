@@ -1,93 +1,10 @@
-/* Removes dead code, and rebuilds the graph through the rules of the other fold files. */
-#include "ir/sharding/layout.h"
+/* Rebuilds the graph through the rules of the other fold files. */
+#include "ir/build/rewrite.h"
+#include "ir/graph/placements.h"
 #include "passes/fold/folder.h"
 #include "passes/passes.h"
 
 #include <string.h>
-
-typedef struct liveness {
-    bool *live; /* by id */
-    bool *used; /* by symbol number */
-    const int *bound_at;
-} liveness;
-
-static void mark_symbol(void *state, const og_expr *part)
-{
-    liveness *self = state;
-    if (part->kind != OG_EXPR_SYMBOL || self->bound_at[part->number] < 0)
-        return;
-    self->used[part->number] = true;
-    self->live[self->bound_at[part->number]] = true;
-}
-
-static void mark_expr(void *state, const og_expr *expr)
-{
-    og_expr_walk(expr, mark_symbol, state);
-}
-
-static void mark_shape(liveness *self, og_shape shape)
-{
-    for (int axis = 0; axis < shape.rank; axis++)
-        mark_expr(self, shape.extents[axis]);
-}
-
-static liveness find_live(const og_graph *graph)
-{
-    liveness self = {OG_ARRAY(graph->arena, bool, graph->nodes.count),
-                     OG_ARRAY(graph->arena, bool, og_exprs_symbol_count(graph->exprs)),
-                     og_timeline_of(graph).bound_at};
-    og_each (output, graph->outputs) {
-        self.live[output->node->id] = true;
-        mark_shape(&self, output->whole);
-    }
-    og_each (check, graph->checks) {
-        mark_expr(&self, check->holds);
-        for (int i = 0; i < OG_MAX_CHECK_VALUES && check->values[i]; i++)
-            mark_expr(&self, check->values[i]);
-    }
-    for (int id = graph->nodes.count - 1; id >= 0; id--) {
-        const og_node *node = graph->nodes.items[id];
-        if (!self.live[id])
-            continue;
-        for (int i = 0; i < node->operand_count; i++)
-            self.live[node->operands[i]->id] = true;
-        og_node_exprs(node, mark_expr, &self);
-    }
-    return self;
-}
-
-void og_remove_dead_code(og_graph *graph)
-{
-    liveness found = find_live(graph);
-    og_each (input, graph->inputs)
-        if (input->node && !found.live[input->node->id])
-            input->node = NULL;
-    int kept = 0;
-    og_each (binding, graph->bindings)
-        if (found.used[binding->symbol->number])
-            graph->bindings.items[kept++] = *binding;
-    graph->bindings.count = kept;
-    kept = 0;
-    og_each (node, graph->nodes) {
-        if (!found.live[(*node)->id])
-            continue;
-        (*node)->id = kept;
-        graph->nodes.items[kept++] = *node;
-    }
-    graph->nodes.count = kept;
-}
-
-/* Points the ports and bindings at `replacements`, which go by the ids of the nodes they had. */
-static void redirect(og_graph *graph, og_node *const *replacements)
-{
-    og_each (input, graph->inputs)
-        if (input->node)
-            input->node = replacements[input->node->id];
-    og_each (output, graph->outputs)
-        output->node = replacements[output->node->id];
-    og_each (binding, graph->bindings)
-        binding->node = replacements[binding->node->id];
-}
 
 typedef struct key {
     int64_t *words;
@@ -122,7 +39,7 @@ static void add_data(key *self, const og_tensor *tensor)
 /* Two unseeded random ops differ in their streams, so they are never taken for one. */
 static void **slot_for(og_folder *folder, const og_node *node)
 {
-    enum { FIXED_WORDS = 9, ROOM = 128, FEW_OPERANDS = 8 };
+    enum { FIXED_WORDS = 10, ROOM = 128, FEW_OPERANDS = 8 };
     const og_attributes *attributes = &node->attributes;
     int64_t room[ROOM] = {0};
     int64_t fixed[FIXED_WORDS] = {node->op | node->dtype << 8 | node->shape.rank << 16 |
@@ -134,7 +51,8 @@ static void **slot_for(og_folder *folder, const og_node *node)
                                   (int64_t)attributes->random.stream * 16 + attributes->random.draw,
                                   attributes->step,
                                   attributes->dilation,
-                                  (int64_t)(intptr_t)attributes->exchange};
+                                  (int64_t)(intptr_t)attributes->exchange,
+                                  attributes->groups * 2 + attributes->causal};
     key self = {room, FIXED_WORDS};
     if (node->operand_count > FEW_OPERANDS)
         self.words = OG_ARRAY(folder->graph->arena, int64_t, ROOM + node->operand_count);
@@ -145,6 +63,9 @@ static void **slot_for(og_folder *folder, const og_node *node)
     og_node_exprs(node, add_expr, &self);
     for (int axis = 0; attributes->order && axis < node->shape.rank; axis++)
         self.words[self.count++] = attributes->order[axis];
+    for (int axis = 0; attributes->sliding && axis < attributes->sliding->rank; axis++)
+        self.words[self.count++] =
+            attributes->sliding->stride[axis] << 32 | attributes->sliding->dilation[axis];
     if (node->op == OG_DATA)
         add_data(&self, attributes->tensor);
     return og_map_slot(&folder->built, self.words, (size_t)self.count * sizeof *self.words);
@@ -235,47 +156,52 @@ static void record_remark(og_folder *folder, og_map *said, const og_node *old)
     OG_PUSH(graph->arena, graph->remarks, (og_diag){OG_SEVERITY_NOTE, old->span, message});
 }
 
+typedef struct simplifier {
+    og_folder folder;
+    const bool *transposes_ahead;
+    og_map said;
+} simplifier;
+
+static og_node *simplify_node(void *state, og_builder *builder, const og_node *old,
+                              const og_node *model)
+{
+    simplifier *self = state;
+    og_folder *folder = &self->folder;
+    folder->span = builder->span;
+    folder->meets_transpose = self->transposes_ahead[old->id];
+    folder->remark = NULL;
+    int first_new = folder->graph->nodes.count;
+    og_node *node = og_fold_node(folder, *model);
+    if (!folder->remark && node->id < first_new && node->op == model->op)
+        folder->remark = "repeats an earlier one, and shares its result";
+    record_remark(folder, &self->said, old);
+    return node;
+}
+
 static void simplify(og_graph *graph)
 {
     /* Enough to fold every small constant of a model, in a fraction of a second. */
     enum { EVALUATION_STEPS = 1 << 22 };
     og_arena *arena = graph->arena;
-    og_folder folder = {graph, graph->exprs, {.arena = arena}, .steps_left = EVALUATION_STEPS};
-    og_map said = {.arena = arena};
-    const bool *ahead = find_transposes_ahead(graph);
-    int count = graph->nodes.count;
-    og_node **old = graph->nodes.items, **replacements = OG_ARRAY(arena, og_node *, count);
-    memset(&graph->nodes, 0, sizeof graph->nodes);
-    for (int id = 0; id < count; id++) {
-        og_node model = *old[id], **operands = OG_ARRAY(arena, og_node *, model.operand_count);
-        for (int i = 0; i < model.operand_count; i++)
-            operands[i] = replacements[model.operands[i]->id];
-        model.operands = operands;
-        folder.span = model.span;
-        folder.meets_transpose = ahead[id];
-        folder.remark = NULL;
-        int first_new = graph->nodes.count;
-        og_node *node = replacements[id] = og_fold_node(&folder, model);
-        if (!folder.remark && node->id < first_new && node->op == model.op)
-            folder.remark = "repeats an earlier one, and shares its result";
-        node->name = node->name ? node->name : model.name;
-        record_remark(&folder, &said, old[id]);
-    }
-    redirect(graph, replacements);
+    simplifier self = {{graph, graph->exprs, {.arena = arena}, .steps_left = EVALUATION_STEPS},
+                       find_transposes_ahead(graph),
+                       {.arena = arena}};
+    og_rewrite_graph(graph, simplify_node, &self);
     og_exprs_take_overflow(graph->exprs);
+}
+
+static og_node *drop_layout(void *state, og_builder *builder, const og_node *old,
+                            const og_node *model)
+{
+    (void)state;
+    og_node whole = *model;
+    whole.layout = NULL;
+    return old->op == OG_TO_GLOBAL ? model->operands[0] : og_graph_add(builder->graph, &whole);
 }
 
 static void drop_layouts(og_graph *graph)
 {
-    og_node **replacements = OG_ARRAY(graph->arena, og_node *, graph->nodes.count);
-    og_each (entry, graph->nodes) {
-        og_node *node = *entry, **operands = (og_node **)node->operands;
-        for (int i = 0; i < node->operand_count; i++)
-            operands[i] = replacements[operands[i]->id];
-        node->layout = NULL;
-        replacements[node->id] = node->op == OG_TO_GLOBAL ? operands[0] : node;
-    }
-    redirect(graph, replacements);
+    og_rewrite_graph(graph, drop_layout, NULL);
     og_each (input, graph->inputs)
         input->layout = NULL;
     og_each (output, graph->outputs)
@@ -284,7 +210,7 @@ static void drop_layouts(og_graph *graph)
 
 bool og_fold(og_graph *graph, const og_pass_options *options)
 {
-    if (options->single_process)
+    if (options->single_process && og_is_global(graph))
         drop_layouts(graph);
     og_remove_dead_code(graph);
     /* Simplifying could change what is communicated, so `shard` does it afterwards, on pieces. */

@@ -43,11 +43,4 @@ og_node *og_sink_transpose(og_folder *folder, const og_node *node);
 /* Whether og_sink_transpose can move one past this op. */
 bool og_transpose_passes(og_op op);
 
-/* Replaces what is computed from weights alone with its elements. It is the last thing done to a
- * graph before fusion, since no program could spell out the result. */
-void og_precompute(og_graph *graph);
-
-/* Drops the nodes and the bindings that no output and no check needs. */
-void og_remove_dead_code(og_graph *graph);
-
 #endif

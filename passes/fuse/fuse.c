@@ -19,7 +19,7 @@ og_buffer *og_new_buffer(og_fuser *fuser, og_buffer_kind kind, const og_node *li
         buffer->tensor = like->attributes.tensor;
     }
     OG_PUSH(fuser->arena, fuser->buffers, buffer);
-    OG_PUSH(fuser->arena, fuser->homes, buffer);
+    OG_PUSH(fuser->arena, fuser->destinations, buffer);
     return buffer;
 }
 
@@ -109,12 +109,12 @@ static bool can_move(const og_fuser *fuser, const og_node *node)
 {
     const og_node_facts *facts = &fuser->facts[node->id];
     return facts->is_root && facts->phase == OG_PHASE_REST &&
-           fuser->homes.items[facts->buffer->id] == facts->buffer;
+           fuser->destinations.items[facts->buffer->id] == facts->buffer;
 }
 
-static void move_to(og_fuser *fuser, const og_node *node, og_buffer *home)
+static void move_to(og_fuser *fuser, const og_node *node, og_buffer *destination)
 {
-    fuser->homes.items[fuser->facts[node->id].buffer->id] = home;
+    fuser->destinations.items[fuser->facts[node->id].buffer->id] = destination;
     fuser->facts[node->id].stored = true;
 }
 
@@ -151,7 +151,7 @@ static bool patch_in_place(og_fuser *fuser, const og_node *last, const og_node *
 /* A kernel may write over an input that nothing reads later, if it reads each element of it only
  * where it writes it. */
 static bool write_in_place(og_fuser *fuser, const og_node *node, const og_node *input,
-                           og_buffer *home)
+                           og_buffer *destination)
 {
     const og_node_facts *facts = &fuser->facts[node->id];
     if (!can_move(fuser, node) || (facts->piecewise && input))
@@ -167,7 +167,7 @@ static bool write_in_place(og_fuser *fuser, const og_node *node, const og_node *
                                         !read->position || group->kind == OG_KERNEL_CONTRACT))
                 return false;
     }
-    move_to(fuser, node, home);
+    move_to(fuser, node, destination);
     return true;
 }
 
@@ -193,16 +193,16 @@ static void place_outputs(og_fuser *fuser)
     const og_graph *graph = fuser->graph;
     int count = graph->outputs.count;
     const og_node **pending = OG_ARRAY(fuser->arena, const og_node *, count);
-    og_buffer **homes = OG_ARRAY(fuser->arena, og_buffer *, count);
+    og_buffer **destinations = OG_ARRAY(fuser->arena, og_buffer *, count);
     for (int i = 0; i < count; i++) {
         const og_port *port = &graph->outputs.items[i];
         const og_node *node = port->node;
-        homes[i] = port->partner >= 0 ? fuser->buffers.items[port->partner]
-                                      : port_buffer(fuser, OG_BUFFER_OUTPUT, port, i);
+        destinations[i] = port->partner >= 0 ? fuser->buffers.items[port->partner]
+                                             : port_buffer(fuser, OG_BUFFER_OUTPUT, port, i);
         if (!is_in_place_input(graph, node))
             pending[i] = node;
         else if (port->partner < 0)
-            og_place_copy(fuser, node, homes[i]);
+            og_place_copy(fuser, node, destinations[i]);
         else if (port->partner != node->attributes.input)
             pending[i] = save_input(fuser, node, graph->nodes.count + i);
     }
@@ -218,13 +218,14 @@ static void place_outputs(og_fuser *fuser)
         for (int i = 0; i < count; i++) {
             int partner = graph->outputs.items[i].partner;
             if (pending[i] && (partner >= 0) == (pass == 0) &&
-                write_in_place(fuser, pending[i], partner >= 0 ? inputs[partner] : NULL, homes[i]))
+                write_in_place(fuser, pending[i], partner >= 0 ? inputs[partner] : NULL,
+                               destinations[i]))
                 pending[i] = NULL;
         }
     }
     for (int i = 0; i < count; i++)
         if (pending[i])
-            og_place_copy(fuser, pending[i], homes[i]);
+            og_place_copy(fuser, pending[i], destinations[i]);
 }
 
 bool og_fuse(og_graph *graph, const og_pass_options *options)

@@ -76,7 +76,8 @@ typedef struct og_fuser {
     bool optimise;
     og_node_facts *facts; /* by node id */
     OG_LIST(og_buffer *) buffers;
-    OG_LIST(og_buffer *) homes; /* by buffer id: itself, or the buffer that stands in for it */
+    OG_LIST(og_buffer *)
+    destinations; /* by buffer id: itself, or the buffer that stands in for it */
     OG_LIST(og_group *) groups;
     og_map patterns; /* of constant tables of indices */
     int next_order;

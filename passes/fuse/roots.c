@@ -12,7 +12,7 @@ enum {
     SHORT_AXIS = 4,
     /* Each read through a gather by positions has its own code for the edges. */
     MOST_PLACES = 9,
-    SHORTEST_TURNED = 16,
+    SHORTEST_TRANSPOSED = 16,
     LONGEST_NESTED_REDUCTION = 16,
 };
 
@@ -120,20 +120,20 @@ static bool repeats(const og_node *node, int operand)
 
 /* Whether a node brings a long axis to the end. That is fast only in tiles, which guards rule out.
  */
-static bool turns(const og_node *node)
+static bool moves_last_axis(const og_node *node)
 {
     int last = node->shape.rank - 1;
     if (node->op != OG_TRANSPOSE || node->attributes.order[last] == last)
         return false;
-    return node->shape.extents[last]->min >= SHORTEST_TURNED &&
-           node->operands[0]->shape.extents[last]->max >= SHORTEST_TURNED;
+    return node->shape.extents[last]->min >= SHORTEST_TRANSPOSED &&
+           node->operands[0]->shape.extents[last]->max >= SHORTEST_TRANSPOSED;
 }
 
 /* Whether a node wants an operand in memory, however cheap it is. */
 static bool wants_stored(const og_node *node, const og_node *operand)
 {
     if (node->op == OG_PAD)
-        return turns(operand);
+        return moves_last_axis(operand);
     return (node->op == OG_TOP_INDICES || node->op == OG_COLLECTIVE) && !is_source(operand);
 }
 

@@ -17,10 +17,10 @@ typedef struct {
 static og_buffer *publish(writer *w, const og_buffer *buffer)
 {
     og_fuser *fuser = w->fuser;
-    const og_buffer *home = fuser->homes.items[buffer->id];
-    og_buffer **published = &w->published[home->id];
+    const og_buffer *destination = fuser->destinations.items[buffer->id];
+    og_buffer **published = &w->published[destination->id];
     if (!*published) {
-        *published = og_copy(fuser->arena, home, 1, sizeof *home);
+        *published = og_copy(fuser->arena, destination, 1, sizeof *destination);
         (*published)->id = fuser->program->buffers.count;
         OG_PUSH(fuser->arena, fuser->program->buffers, *published);
     }

@@ -11,14 +11,14 @@
 enum {
     NOMINAL_EXTENT = 64, /* for comparing sizes that cannot be ordered by proof */
     /* These keep the plan, and the time to make it, linear. Real programs stay far below them. */
-    MOST_CANDIDATES = 256, /* a temporary chooses among the regions that were vacated last */
+    MOST_CANDIDATES = 256, /* a temporary chooses among the regions that were freed last */
     LONGEST_MAXIMUM = 64,  /* the weight from which a region's size is no longer one chain */
     LONGEST_OFFSET = 512,  /* the weight from which the host computes an offset once, as a symbol */
 };
 
 typedef struct {
     const og_expr *bytes, *offset; /* `bytes` may lack the padding */
-    og_expr_list outgrown;         /* long sizes that it must hold too, until it is settled */
+    og_expr_list outgrown;         /* long sizes that it must hold too, until it is fixed */
     int64_t estimate;              /* with the padding */
 } region;
 
@@ -29,11 +29,11 @@ typedef struct {
     og_arena *arena;
     og_exprs *exprs;
     OG_LIST(region) regions;
-    int settled;           /* regions before this one have their offsets, and can no longer grow */
+    int fixed;             /* regions before this one have their offsets, and can no longer grow */
     int *region_of;        /* by buffer id */
-    region_numbers vacant; /* in the order in which they became so */
-    region_numbers *leaving; /* by step: those whose tenant it is the last to use */
-    int vacated_until;
+    region_numbers unused; /* in the order in which they became so */
+    region_numbers *leaving; /* by step: those whose buffer it is the last to use */
+    int freed_until;
     const og_expr *end; /* the workspace's size so far, in terms of such symbols */
     bool is_sizing;     /* the steps being added come before program->sizing_steps */
 } planner;
@@ -64,20 +64,20 @@ static void find_lifetimes(og_program *program)
     }
 }
 
-/* Takes the vacant region that would waste or grow the least, or gives -1. */
+/* Takes the unused region that would waste or grow the least, or gives -1. */
 static int take_best_region(planner *p, const og_expr *bytes, int64_t wanted)
 {
-    int *vacant = p->vacant.items, count = p->vacant.count, best = -1;
+    int *unused = p->unused.items, count = p->unused.count, best = -1;
     int64_t least_misfit = INT64_MAX;
     for (int i = count > MOST_CANDIDATES ? count - MOST_CANDIDATES : 0; i < count; i++) {
-        const region *r = &p->regions.items[vacant[i]];
+        const region *r = &p->regions.items[unused[i]];
         int64_t misfit = r->bytes == bytes      ? -1
                          : r->estimate < wanted ? wanted - r->estimate
                                                 : (r->estimate - wanted) / 4;
         if (misfit > least_misfit ||
-            (misfit == least_misfit && best >= 0 && vacant[i] > vacant[best]))
+            (misfit == least_misfit && best >= 0 && unused[i] > unused[best]))
             continue;
-        if (vacant[i] < p->settled &&
+        if (unused[i] < p->fixed &&
             (r->estimate < wanted || !og_expr_is(og_expr_at_most(p->exprs, bytes, r->bytes), 1)))
             continue;
         least_misfit = misfit;
@@ -85,8 +85,8 @@ static int take_best_region(planner *p, const og_expr *bytes, int64_t wanted)
     }
     if (best < 0)
         return -1;
-    int taken = vacant[best];
-    memmove(vacant + best, vacant + best + 1, (size_t)(--p->vacant.count - best) * sizeof *vacant);
+    int taken = unused[best];
+    memmove(unused + best, unused + best + 1, (size_t)(--p->unused.count - best) * sizeof *unused);
     return taken;
 }
 
@@ -101,7 +101,7 @@ static void enlarge(planner *p, region *r, const og_expr *bytes, int64_t estimat
     r->estimate = estimate > r->estimate ? estimate : r->estimate;
 }
 
-static void house(planner *p, const og_buffer *buffer, int step)
+static void allocate(planner *p, const og_buffer *buffer, int step)
 {
     if (!buffer || buffer->kind != OG_BUFFER_TEMPORARY || buffer->first_step != step)
         return;
@@ -114,7 +114,7 @@ static void house(planner *p, const og_buffer *buffer, int step)
     if (chosen < 0) {
         chosen = p->regions.count;
         OG_PUSH(p->arena, p->regions, (region){.bytes = bytes, .estimate = estimate});
-    } else if (chosen >= p->settled) {
+    } else if (chosen >= p->fixed) {
         enlarge(p, &p->regions.items[chosen], bytes, estimate);
     }
     OG_PUSH(p->arena, p->leaving[buffer->last_step], chosen);
@@ -137,11 +137,11 @@ static void add_step(planner *p, og_step step)
 }
 
 /* Gives the new regions their offsets, and reserves them. */
-static void settle(planner *p)
+static void fix_offsets(planner *p)
 {
     og_program *program = p->program;
-    while (p->settled < p->regions.count) {
-        region *r = &p->regions.items[p->settled++];
+    while (p->fixed < p->regions.count) {
+        region *r = &p->regions.items[p->fixed++];
         OG_PUSH(p->arena, r->outgrown, r->bytes);
         r->bytes = greatest(p->exprs, r->outgrown.items, r->outgrown.count);
         r->offset = p->end;
@@ -151,22 +151,22 @@ static void settle(planner *p)
 
         /* Reserving checks for overflow, which binding does not. */
         bool is_long = p->end->weight >= LONGEST_OFFSET;
-        if (is_long || p->settled == p->regions.count)
+        if (is_long || p->fixed == p->regions.count)
             add_step(p, (og_step){.kind = OG_STEP_RESERVE, .bytes = p->end});
         if (is_long) {
             const og_value *value = og_value_index(&program->values, OG_I64, p->end);
-            const char *name = og_format(p->arena, "offset%d", p->settled);
+            const char *name = og_format(p->arena, "offset%d", p->fixed);
             p->end = og_expr_symbol(p->exprs, name, 0, INT64_MAX);
             add_step(p, (og_step){.kind = OG_STEP_BIND, .symbol = p->end, .value = value});
         }
     }
 }
 
-static void vacate_before(planner *p, int step)
+static void free_before(planner *p, int step)
 {
-    for (; p->vacated_until < step; p->vacated_until++)
-        og_each (number, p->leaving[p->vacated_until])
-            OG_PUSH(p->arena, p->vacant, *number);
+    for (; p->freed_until < step; p->freed_until++)
+        og_each (number, p->leaving[p->freed_until])
+            OG_PUSH(p->arena, p->unused, *number);
 }
 
 static bool computes(const og_step *step)
@@ -184,13 +184,13 @@ static void lay_out_workspace(planner *p)
     program->workspace_bytes = p->end = og_int(p->exprs, 0);
     for (int begin = 0, end = 0; begin < count; begin = end) {
         for (; end < count && computes(&steps[end]); end++) {
-            vacate_before(p, end);
+            free_before(p, end);
             og_each (buffer, steps[end].buffers)
-                house(p, *buffer, end);
-            house(p, steps[end].scratch, end);
+                allocate(p, *buffer, end);
+            allocate(p, steps[end].scratch, end);
         }
         p->is_sizing = begin < sizing_steps;
-        settle(p);
+        fix_offsets(p);
         end += end == begin;
         for (int i = begin; i < end; i++)
             OG_PUSH(p->arena, program->steps, steps[i]);

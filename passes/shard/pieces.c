@@ -15,7 +15,7 @@ static run leading_run(const int *ranks, int count)
     return found.stride == 1 || found.count > 2 ? found : (run){ranks[0], 1, 1};
 }
 
-og_seat og_seat_of(og_exprs *pool, const og_placement *placement, const og_expr *rank)
+og_mesh_point og_mesh_point_of(og_exprs *pool, const og_placement *placement, const og_expr *rank)
 {
     const og_expr *zero = og_int(pool, 0), *runs = zero, *position = zero, *in_first = zero;
     for (int begin = 0; begin < placement->rank_count;) {
@@ -40,15 +40,16 @@ og_seat og_seat_of(og_exprs *pool, const og_placement *placement, const og_expr 
     }
     position = og_expr_min(pool, og_expr_max(pool, position, zero),
                            og_int(pool, placement->rank_count - 1));
-    og_seat seat = {.is_member = og_expr_less(pool, zero, runs)};
+    og_mesh_point mesh_point = {.is_member = og_expr_less(pool, zero, runs)};
     const og_expr *mesh[OG_MAX_MESH_RANK];
     for (int axis = 0; axis < placement->mesh_rank; axis++)
         mesh[axis] = og_int(pool, placement->mesh[axis]);
-    og_unflatten(pool, (og_shape){placement->mesh_rank, mesh}, position, seat.coordinates);
-    return seat;
+    og_unflatten(pool, (og_shape){placement->mesh_rank, mesh}, position, mesh_point.coordinates);
+    return mesh_point;
 }
 
-og_piece og_piece_of(og_exprs *pool, const og_layout *layout, const og_seat *seat, og_shape whole)
+og_piece og_piece_of(og_exprs *pool, const og_layout *layout, const og_mesh_point *mesh_point,
+                     og_shape whole)
 {
     og_piece piece;
     for (int axis = 0; axis < whole.rank; axis++) {
@@ -60,13 +61,13 @@ og_piece og_piece_of(og_exprs *pool, const og_layout *layout, const og_seat *sea
             const og_expr *ways = og_int(pool, layout->placement->mesh[mesh_axis]);
             const og_expr *each = og_expr_div(pool, extent, ways);
             const og_expr *spare = og_expr_mod(pool, extent, ways),
-                          *i = seat->coordinates[mesh_axis];
+                          *i = mesh_point->coordinates[mesh_axis];
             offset = og_expr_add(pool, og_expr_add(pool, offset, og_expr_mul(pool, i, each)),
                                  og_expr_min(pool, i, spare));
             extent = og_expr_add(pool, each, og_expr_less(pool, i, spare));
         }
-        piece.offsets[axis] = og_expr_mul(pool, seat->is_member, offset);
-        piece.extents[axis] = og_expr_mul(pool, seat->is_member, extent);
+        piece.offsets[axis] = og_expr_mul(pool, mesh_point->is_member, offset);
+        piece.extents[axis] = og_expr_mul(pool, mesh_point->is_member, extent);
     }
     return piece;
 }

@@ -4,8 +4,8 @@
  * the zeros of a partial sum are ops like any other, and fuse. Only conversions that move data
  * between ranks remain special. A rank outside a tensor's placement holds an empty piece of it, and
  * so does none of its work. */
+#include "ir/graph/placements.h"
 #include "ir/sharding/exchange.h"
-#include "passes/fold/folder.h"
 #include "passes/passes.h"
 #include "passes/shard/pieces.h"
 
@@ -16,25 +16,25 @@ enum { B = OG_BROADCAST_SHARE, P = OG_PARTIAL_SHARE };
 typedef struct sharder {
     og_graph *graph;
     og_exprs *pool;
-    og_node **local; /* by the global node's id */
-    og_map seats;    /* by placement */
-    og_map carved;   /* a node that has no layout, and a layout -> its piece */
+    og_node **local;    /* by the global node's id */
+    og_map mesh_points; /* by placement */
+    og_map carved;      /* a node that has no layout, and a layout -> its piece */
     og_span span;
 } sharder;
 
-static const og_seat *seat_in(sharder *self, const og_placement *placement)
+static const og_mesh_point *point_in(sharder *self, const og_placement *placement)
 {
-    void **slot = og_map_slot(&self->seats, (const void *)&placement, sizeof(void *));
+    void **slot = og_map_slot(&self->mesh_points, (const void *)&placement, sizeof(void *));
     if (!*slot) {
-        og_seat seat = og_seat_of(self->pool, placement, self->graph->rank);
-        *slot = og_copy(self->graph->arena, &seat, 1, sizeof seat);
+        og_mesh_point mesh_point = og_mesh_point_of(self->pool, placement, self->graph->rank);
+        *slot = og_copy(self->graph->arena, &mesh_point, 1, sizeof mesh_point);
     }
     return *slot;
 }
 
 static og_piece piece_of(sharder *self, const og_layout *layout, og_shape whole)
 {
-    return og_piece_of(self->pool, layout, seat_in(self, layout->placement), whole);
+    return og_piece_of(self->pool, layout, point_in(self, layout->placement), whole);
 }
 
 static bool has_outsiders(const sharder *self, const og_placement *placement)
@@ -150,7 +150,7 @@ static og_node *carve(sharder *self, const og_node *node, const og_layout *layou
 static og_node *keep_on_first(sharder *self, og_node *x, const og_placement *placement,
                               int mesh_axis)
 {
-    og_node *coordinate = add_size(self, seat_in(self, placement)->coordinates[mesh_axis]);
+    og_node *coordinate = add_size(self, point_in(self, placement)->coordinates[mesh_axis]);
     og_node *is_first = add_apply(self, OG_EQUAL, coordinate, add_zero(self, OG_I64), NULL);
     return add_apply(self, OG_WHERE, is_first, x, add_zero(self, x->dtype));
 }
@@ -162,8 +162,8 @@ static const og_expr *count_kept(sharder *self, const og_exchange *exchange)
     const og_expr *total = og_int(pool, 0);
     for (int i = 0; i < exchange->to->placement->rank_count; i++) {
         const og_expr *rank = og_int(pool, exchange->to->placement->ranks[i]);
-        og_seat before = og_seat_of(pool, exchange->from->placement, rank);
-        og_seat after = og_seat_of(pool, exchange->to->placement, rank);
+        og_mesh_point before = og_mesh_point_of(pool, exchange->from->placement, rank);
+        og_mesh_point after = og_mesh_point_of(pool, exchange->to->placement, rank);
         og_piece had = og_piece_of(pool, exchange->from, &before, exchange->whole);
         og_piece has = og_piece_of(pool, exchange->to, &after, exchange->whole);
         const og_expr *count = before.is_member;
@@ -291,7 +291,7 @@ static og_node *shard_gather(sharder *self, const og_node *node, og_node local, 
         local.shape = (og_shape){shape.rank + 1, extents};
         for (int i = 0; i < local.shape.rank; i++)
             extents[i] =
-                i == axis ? seat_in(self, placement)->is_member : operands[0]->shape.extents[i];
+                i == axis ? point_in(self, placement)->is_member : operands[0]->shape.extents[i];
         operands[1] = add_view(self, OG_BROADCAST, operands[1], (og_shape){1, &extents[axis]});
     }
     if (og_has_share(node->operands[0]->layout, axis))
@@ -408,12 +408,8 @@ static void localise(og_graph *graph)
 
 bool og_shard(og_graph *graph, const og_pass_options *options)
 {
-    if (og_is_global(graph)) {
-        localise(graph);
-        if (!og_fold(graph, options))
-            return false;
-    }
-    if (options->optimise)
-        og_precompute(graph);
-    return true;
+    if (!og_is_global(graph))
+        return true;
+    localise(graph);
+    return og_fold(graph, options);
 }

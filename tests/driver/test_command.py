@@ -82,7 +82,10 @@ def test_help(opgraph, command):
         ("check scale.og --set N", "--set needs NAME=VALUE"),
         ("build scale.og", "needs -o"),
         ("build scale.og -o scale.dll", "must end in .so, .a or .o"),
-        ("dump scale.og --after parse", "infer fold shard fuse schedule plan all"),
+        (
+            "dump scale.og --after parse",
+            "infer fold shard batchnorm lower precompute fuse schedule plan all",
+        ),
         ("dump scale.og --after fold --emit kernels", "until after 'fuse'"),
         ("dump scale.og --emit ptx --target native", "only the cuda target"),
         ("run scale.og --threads 0", "--threads needs a whole number"),
@@ -398,7 +401,19 @@ def test_progress_of_a_long_compile(opgraph, here):
 def test_time_passes(opgraph, here):
     report = opgraph("build", "scale.og", "-o", "libk.a", "--time-passes").stderr
     stages = [line.split()[0] for line in report.splitlines() if line.endswith(" ms")]
-    assert stages == ["infer", "fold", "shard", "fuse", "schedule", "plan", "codegen", "total"]
+    assert stages == [
+        "infer",
+        "fold",
+        "shard",
+        "batchnorm",
+        "lower",
+        "precompute",
+        "fuse",
+        "schedule",
+        "plan",
+        "codegen",
+        "total",
+    ]
 
 
 def test_completion(opgraph):

@@ -1,7 +1,7 @@
 /* The runtime, driven by a body written in C. tests/runtime/test_hosting.py uses real libraries. */
-#include "runtime/context.h"
-#include "runtime/cuda_abi.h"
-#include "runtime/machine.h"
+#include "runtime/core/context.h"
+#include "runtime/cuda/abi.h"
+#include "runtime/os/machine.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -430,7 +430,7 @@ static void the_thread_count_follows_affinity(void **state)
     assert_int_equal(og_context_threads(ctx), 1);
 
     pretended_cores = 3;
-    og_crew_dismiss(og_context_or_default(NULL)->crew); /* earlier tests have used it */
+    og_stop_pool(og_context_or_default(NULL)->pool_slot); /* earlier tests have used it */
     og_context_set_threads(ctx, 40);
     assert_int_equal(perform(ctx, do_tally, &(tally){MOST_TASKS, COSTLY, {0}}), OG_OK);
     assert_true(comes_to(2, 0));

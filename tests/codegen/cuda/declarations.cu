@@ -1,6 +1,6 @@
-// Compiles only if runtime/cuda_driver.h agrees with NVIDIA's headers: each constant has their
+// Compiles only if runtime/cuda/driver.h agrees with NVIDIA's headers: each constant has their
 // value, and each function has their parameters, up to our stand-ins for handles and enumerations.
-#include "runtime/cuda_driver.h"
+#include "runtime/cuda/driver.h"
 
 #include <cublas_v2.h>
 #include <cuda.h>

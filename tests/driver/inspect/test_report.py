@@ -118,10 +118,13 @@ def test_stepping_through_the_passes(report):
     assert "sqrt(x)" in text(page, "#pass-text .added")
     assert "div(" not in text(page, "#pass-text .added, #pass-text .removed")
 
-    page.click("#next-pass")
-    assert page.each("#pass-names .on, #pass-summary") == ["shard", "no change"]
+    for name in ("shard", "batchnorm", "lower", "precompute"):
+        page.click("#next-pass")
+        assert page.each("#pass-names .on, #pass-summary") == [name, "no change"]
     page.click("#next-pass")
     assert "kernel spread_1_div" in text(page, "#pass-text .added")
+    page.click("#next-pass")
+    assert "tasks: " in text(page, "#pass-text .added")
     page.click("#next-pass")
     assert "reserve" in text(page, "#pass-text .added")
     assert "kernel" not in text(page, "#pass-text .added")

@@ -1,0 +1,11 @@
+/* From planned programs to code. */
+#ifndef OG_CODEGEN_PACKAGE_CODE_H
+#define OG_CODEGEN_PACKAGE_CODE_H
+
+#include "codegen/options.h"
+
+/* Appends the code of all the module's graphs. An object refers to the runtime and the weights. */
+bool og_emit_code(og_module *module, const og_codegen_options *options, og_code_form form,
+                  og_text *out);
+
+#endif

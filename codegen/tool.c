@@ -1,0 +1,154 @@
+#include "codegen/tool.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { FIRST_FILE = 3, MOST_QUOTED_BYTES = 2000 };
+
+void og_close_memory_file(og_output *file)
+{
+    if (file->descriptor >= 0)
+        close(file->descriptor);
+    file->descriptor = -1;
+}
+
+static void close_with_arena(void *file)
+{
+    og_close_memory_file(file);
+}
+
+og_output *og_memory_file(const void *bytes, size_t size, og_diags *diags)
+{
+    og_output *file = OG_NEW(diags->arena, og_output);
+    *file = (og_output){.path = "a temporary file in memory", .descriptor = -1, .diags = diags};
+    og_arena_defer(diags->arena, close_with_arena, file);
+    file->descriptor = memfd_create("opgraph", MFD_CLOEXEC);
+    if (file->descriptor < 0) {
+        og_error(diags, OG_NOWHERE, "cannot make %s: %s", file->path, strerror(errno));
+        return NULL;
+    }
+    return og_write_output(file, bytes, size) ? file : NULL;
+}
+
+bool og_read_memory_file(const og_output *file, og_text *out)
+{
+    char chunk[16384];
+    ssize_t length;
+    for (off_t offset = 0; (length = pread(file->descriptor, chunk, sizeof chunk, offset)) > 0;
+         offset += length)
+        og_append_bytes(out, chunk, (size_t)length);
+    return length == 0 ||
+           og_error(file->diags, OG_NOWHERE, "cannot read %s: %s", file->path, strerror(errno));
+}
+
+const char *og_find_tool(og_arena *arena, const char *name)
+{
+    const char *folders = getenv("PATH");
+    for (const char *folder = folders ? folders : "/usr/bin:/bin"; *folder;) {
+        int length = (int)strcspn(folder, ":");
+        const char *path = og_format(arena, "%.*s/%s", length, folder, name);
+        struct stat status;
+        if (length && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+            access(path, X_OK) == 0)
+            return path;
+        folder += length + (folder[length] == ':');
+    }
+    return NULL;
+}
+
+void og_tool_argument(og_tool *tool, const char *argument)
+{
+    OG_PUSH(tool->diags->arena, tool->arguments, argument);
+}
+
+void og_tool_file(og_tool *tool, const og_output *file)
+{
+    og_arena *arena = tool->diags->arena;
+    og_tool_argument(tool, og_format(arena, "/proc/self/fd/%d", FIRST_FILE + tool->files.count));
+    OG_PUSH(arena, tool->files, file->descriptor);
+}
+
+/* Files go by way of numbers above all of theirs, so that placing one cannot close another. */
+static int place_files(posix_spawn_file_actions_t *actions, const og_tool *tool, int log)
+{
+    int count = tool->files.count, above = log > FIRST_FILE + count ? log : FIRST_FILE + count;
+    og_each (file, tool->files)
+        above = *file > above ? *file : above;
+    above++;
+
+    int error = 0;
+    for (int i = 0; i < count && !error; i++)
+        error = posix_spawn_file_actions_adddup2(actions, tool->files.items[i], above + i);
+    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO && !error; stream++)
+        error = posix_spawn_file_actions_adddup2(actions, log, stream);
+    for (int i = 0; i < count && !error; i++)
+        error = posix_spawn_file_actions_adddup2(actions, above + i, FIRST_FILE + i);
+    return error;
+}
+
+/* The locale is dropped, since loading one takes a good part of a small link's time. */
+static char **tool_environment(og_arena *arena)
+{
+    OG_LIST(char *) variables = {0};
+    for (char **variable = environ; variable && *variable; variable++)
+        if (strncmp(*variable, "LC_", 3) != 0 && strncmp(*variable, "LANG", 4) != 0)
+            OG_PUSH(arena, variables, *variable);
+    OG_PUSH(arena, variables, NULL);
+    return variables.items;
+}
+
+/* Returns 0 or an errno value. */
+static int spawn(og_tool *tool, int log, pid_t *child)
+{
+    char **environment = tool_environment(tool->diags->arena);
+    og_tool_argument(tool, NULL);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    int error = place_files(&actions, tool, log);
+    if (!error)
+        error = posix_spawn(child, tool->arguments.items[0], &actions, NULL,
+                            (char *const *)tool->arguments.items, environment);
+    posix_spawn_file_actions_destroy(&actions);
+    return error;
+}
+
+bool og_run_tool(og_tool *tool)
+{
+    og_diags *diags = tool->diags;
+    const char *program = tool->arguments.items[0];
+    og_output *log = og_memory_file(NULL, 0, diags);
+    if (!log)
+        return false;
+    pid_t child;
+    int error = spawn(tool, log->descriptor, &child);
+    if (error)
+        return og_error(diags, OG_NOWHERE, "cannot run %s: %s", program, strerror(error));
+
+    int status = 0;
+    pid_t ended;
+    do
+        ended = waitpid(child, &status, 0);
+    while (ended < 0 && errno == EINTR);
+    og_text printed = {.arena = diags->arena};
+    bool read = og_read_memory_file(log, &printed);
+    og_close_memory_file(log);
+    /* A program that ignores SIGCHLD is told no status. Our tools are silent when they succeed. */
+    if (ended < 0 ? printed.length == 0 : WIFEXITED(status) && WEXITSTATUS(status) == 0)
+        return read;
+
+    while (printed.length && printed.chars[printed.length - 1] == '\n')
+        printed.chars[--printed.length] = '\0';
+    if (WIFSIGNALED(status))
+        return og_error(diags, OG_NOWHERE, "%s was stopped: %s", program,
+                        strsignal(WTERMSIG(status)));
+    return og_error(diags, OG_NOWHERE, "%s failed%s%.*s", program, printed.length ? ": " : "",
+                    MOST_QUOTED_BYTES, printed.length ? printed.chars : "");
+}

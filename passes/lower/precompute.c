@@ -1,0 +1,100 @@
+/* Computes, once and for all, the large constants that `fold` leaves as expressions. */
+#include "ir/build/rewrite.h"
+#include "ir/eval/eval.h"
+#include "passes/passes.h"
+
+enum {
+    SMALL_BYTES = 16 * 1024, /* a table this small is stored whatever it was made from */
+    MAX_GROWTH = 2,          /* over the weights that it is made from, as from f16 to f32 */
+    STEPS_PER_BYTE = 16,     /* what each byte of weights adds to the evaluator's budget */
+    BASE_BYTES = 1 << 28,    /* of results, on top of half of the weights' own bytes */
+    BASE_STEPS = 1 << 23,    /* the evaluator's budget when there are no weights */
+};
+
+typedef struct plan {
+    int64_t source_bytes; /* of the weights behind it */
+    bool computable, computes, needed;
+} plan;
+
+typedef struct budget {
+    int64_t steps, bytes;
+} budget;
+
+static int64_t bytes_of(const og_node *node)
+{
+    return og_static_count(node->shape) * og_dtype_bytes(node->dtype);
+}
+
+static plan plan_node(const og_node *node, const plan *plans, budget *left)
+{
+    plan made = {.computable = node->is_constant};
+    if (node->op == OG_DATA) {
+        made.source_bytes = bytes_of(node);
+        left->steps += STEPS_PER_BYTE * made.source_bytes;
+        left->bytes += made.source_bytes / 2;
+    }
+    for (int i = 0; i < node->operand_count; i++) {
+        const plan *operand = &plans[node->operands[i]->id];
+        made.computable &= operand->computable;
+        if (node->op == OG_CONCAT)
+            made.source_bytes += made.computable ? operand->source_bytes : 0;
+        else if (operand->source_bytes > made.source_bytes)
+            made.source_bytes = operand->source_bytes;
+    }
+    og_op_class op_class = og_ops[node->op].op_class;
+    made.computes = op_class != OG_SOURCE && op_class != OG_VIEW;
+    if (!made.computable)
+        return made;
+    int64_t steps = og_eval_cost(node), stored = steps > 0 ? bytes_of(node) : 0;
+    made.computable = steps <= left->steps && stored <= left->bytes &&
+                      (stored <= SMALL_BYTES || stored / MAX_GROWTH <= made.source_bytes);
+    if (made.computable)
+        *left = (budget){left->steps - steps, left->bytes - stored};
+    return made;
+}
+
+static void replace_with_data(og_graph *graph, og_node *node, const og_array *value)
+{
+    og_tensor *tensor =
+        og_copy(graph->arena, og_array_tensor(graph->arena, value), 1, sizeof *tensor);
+    tensor->is_derived = true;
+    node->op = OG_DATA;
+    node->operand_count = 0;
+    node->attributes = (og_attributes){.tensor = tensor};
+}
+
+bool og_precompute(og_graph *graph, const og_pass_options *options)
+{
+    if (!options->optimise)
+        return true;
+    int count = graph->nodes.count;
+    budget left = {BASE_STEPS, BASE_BYTES};
+    plan *plans = OG_ARRAY(graph->arena, plan, count);
+    for (int id = 0; id < count; id++)
+        plans[id] = plan_node(graph->nodes.items[id], plans, &left);
+    for (int id = count - 1; id >= 0; id--) {
+        const og_node *node = graph->nodes.items[id];
+        plans[id].needed |= plans[id].computable && plans[id].computes;
+        for (int i = 0; plans[id].needed && i < node->operand_count; i++)
+            plans[node->operands[i]->id].needed = true;
+    }
+
+    og_evaluator evaluator = {.graph = graph};
+    const og_array **values = OG_ARRAY(graph->arena, const og_array *, count);
+    for (int id = 0; id < count; id++) {
+        og_node *node = graph->nodes.items[id];
+        if (!plans[id].needed)
+            continue;
+        const og_array **operands = OG_ARRAY(graph->arena, const og_array *, node->operand_count);
+        bool ready = true;
+        for (int i = 0; i < node->operand_count; i++) {
+            operands[i] = values[node->operands[i]->id];
+            ready &= operands[i] != NULL;
+        }
+        values[id] = ready ? og_eval_node(&evaluator, node, operands) : NULL;
+        if (values[id] && plans[id].computes)
+            replace_with_data(graph, node, values[id]);
+    }
+    og_remove_dead_code(graph);
+    return true;
+}

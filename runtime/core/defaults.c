@@ -1,0 +1,50 @@
+/* The default context, and what happens when this copy of the runtime is unloaded. */
+#include "runtime/core/context.h"
+
+#include <stdlib.h>
+
+static _Alignas(OG_POOL_SLOT_BYTES) union {
+    og_pool_slot pool_slot;
+    char page[OG_POOL_SLOT_BYTES];
+} default_pool_slot;
+
+/* All zero at first, so that it takes no room in the file. */
+static og_defaults defaults;
+
+/* Before the program's own constructors, which may call graphs. */
+__attribute__((constructor(101))) static void load(void)
+{
+    /* Volatile, or Clang would do this at compile time and put all of `defaults` in the file. */
+    volatile og_context *context = &defaults.context;
+    context->version = OG_ABI_VERSION;
+    context->shared = true;
+    context->pool_slot = &default_pool_slot.pool_slot;
+}
+
+og_defaults *og_defaults_v1(void)
+{
+    return &defaults;
+}
+
+/* At exit, unlike at dlclose, other threads may still be in calls. What they hold is left alone. */
+__attribute__((destructor(101))) static void unload(void)
+{
+    for (int i = 0; i < atomic_load(&defaults.scratch_count); i++)
+        if (!atomic_exchange(&defaults.scratches[i].busy, true))
+            og_scratch_clear(&defaults.scratches[i]);
+    if (!atomic_exchange(&defaults.context.scratch.busy, true)) {
+        og_scratch_clear(&defaults.context.scratch);
+        atomic_store(&defaults.context.scratch.busy, false);
+    }
+    if (!atomic_exchange(&default_pool_slot.pool_slot.busy, true))
+        og_stop_pool(&default_pool_slot.pool_slot);
+    og_lease_drop(defaults.context.exchange);
+    defaults.context.exchange = NULL;
+    og_end_leases();
+
+    unsigned key = atomic_exchange(&defaults.error_key, 0);
+    if (key) {
+        free(pthread_getspecific(key - 1));
+        pthread_key_delete(key - 1);
+    }
+}

@@ -1,0 +1,115 @@
+/* Decides who does a range of tasks: the caller alone, its parallel-for, or the context's pool. */
+#include "runtime/core/pool.h"
+#include "runtime/os/machine.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    /* The least work that pays for involving one more thread that is spinning. */
+    NANOSECONDS_PER_THREAD = 1500,
+    /* Other people's pools usually sleep, and take a lock for each task. */
+    NANOSECONDS_PER_FOREIGN_TASK = 10 * 1000,
+    FOREIGN_TASKS_PER_THREAD = 4,
+};
+
+static int64_t least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+typedef struct division {
+    og_task_fn *task;
+    void *closure;
+    int64_t count, parts;
+} division;
+
+static void do_part(void *closure, int64_t part)
+{
+    const division *whole = closure;
+    int64_t length = whole->count / whole->parts, longer = whole->count % whole->parts;
+    int64_t begin = part * length + least(part, longer);
+    og_float_state found = og_enter_ieee_mode();
+    whole->task(whole->closure, begin, begin + length + (part < longer));
+    og_leave_ieee_mode(found);
+}
+
+static bool run_on_callers_threads(og_context *context, og_task_fn *task, void *closure,
+                                   int64_t count, int64_t cost)
+{
+    int64_t parts = least(least(count, cost / NANOSECONDS_PER_FOREIGN_TASK),
+                          og_context_threads(context) * FOREIGN_TASKS_PER_THREAD);
+    if (parts < 2)
+        return false;
+    division whole = {task, closure, count, parts};
+    context->parallel_for(context->parallel_user, do_part, &whole, parts);
+    return true;
+}
+
+static og_pool_slot *find_pool_slot(og_context *context)
+{
+    if (!context->pool_slot) {
+        void *page = mmap(NULL, OG_POOL_SLOT_BYTES, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        context->pool_slot = page == MAP_FAILED ? NULL : page;
+    }
+    return context->pool_slot;
+}
+
+void og_stop_pool(og_pool_slot *pool_slot)
+{
+    og_lease_drop((og_lease *)pool_slot->pool);
+    pool_slot->pool = NULL;
+}
+
+/* Threads beyond the cores would only take turns, and pay for a switch in every kernel: 64 on two
+ * cores took twice as long as 2. */
+static int pool_size(const og_context *context)
+{
+    int threads = og_context_threads(context), cores = og_machine_affinity();
+    return cores && cores < threads ? cores : threads;
+}
+
+static og_pool *find_pool(og_context *context, og_pool_slot *pool_slot)
+{
+    if (og_lease_is_live((og_lease *)pool_slot->pool))
+        return pool_slot->pool;
+    og_stop_pool(pool_slot);
+    /* Where this fails, the child of a fork does its absent workers' shares itself. The default
+     * pool_slot is static, so with larger pages it would take its neighbours along. */
+    if (!context->shared || sysconf(_SC_PAGESIZE) == OG_POOL_SLOT_BYTES)
+        madvise(pool_slot, OG_POOL_SLOT_BYTES, MADV_WIPEONFORK);
+    pool_slot->pool = og_pool_start(pool_size(context));
+    return pool_slot->pool;
+}
+
+static bool run_on_pool(og_context *context, og_task_fn *task, void *closure, int64_t count,
+                        int64_t cost)
+{
+    og_pool_slot *pool_slot = find_pool_slot(context);
+    /* With the pool taken, the other callers of the default context are the parallelism. */
+    if (!pool_slot || atomic_load_explicit(&pool_slot->busy, memory_order_relaxed) ||
+        atomic_exchange_explicit(&pool_slot->busy, true, memory_order_acquire))
+        return false;
+    og_pool *pool = find_pool(context, pool_slot);
+    if (pool) {
+        int64_t useful = least(least(count, cost / NANOSECONDS_PER_THREAD), OG_MAX_THREADS);
+        og_pool_run(pool, (int)useful, task, closure, count, cost);
+    }
+    atomic_store_explicit(&pool_slot->busy, false, memory_order_release);
+    return pool != NULL;
+}
+
+void og_call_parallel(og_call *call, og_task_fn *task, void *closure, int64_t count, int64_t cost)
+{
+    og_context *context = call->context;
+    if (count <= 0)
+        return;
+    if (cost < 0) /* the estimate has overflowed */
+        cost = INT64_MAX;
+    if (count > 1 && cost >= 2 * NANOSECONDS_PER_THREAD && og_context_threads(context) > 1 &&
+        (context->parallel_for ? run_on_callers_threads(context, task, closure, count, cost)
+                               : run_on_pool(context, task, closure, count, cost)))
+        return;
+    task(closure, 0, count);
+}

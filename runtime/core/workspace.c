@@ -1,0 +1,137 @@
+/* The memory that a call keeps its temporaries in. It only grows, so a warm call allocates none. */
+#include "runtime/core/context.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* From half of this on, memory comes in huge pages, which spare kernels most TLB misses. */
+#define HUGE_PAGE ((size_t)2 << 20)
+
+static size_t round_up(size_t bytes, size_t unit)
+{
+    return (bytes + unit - 1) / unit * unit;
+}
+
+/* Rounds `*bytes` up to what it gives. */
+static void *allocate(size_t *bytes)
+{
+    *bytes = round_up(*bytes, OG_CACHE_LINE);
+    if (*bytes < HUGE_PAGE / 2)
+        return aligned_alloc(OG_CACHE_LINE, *bytes);
+    *bytes = round_up(*bytes, HUGE_PAGE);
+    char *mapped =
+        mmap(NULL, *bytes + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapped == MAP_FAILED)
+        return NULL;
+    size_t before = -(uintptr_t)mapped % HUGE_PAGE;
+    if (before)
+        munmap(mapped, before);
+    munmap(mapped + before + *bytes, HUGE_PAGE - before);
+    madvise(mapped + before, *bytes, MADV_HUGEPAGE);
+    return mapped + before;
+}
+
+static void release_memory(og_scratch *scratch)
+{
+    if (scratch->bytes < HUGE_PAGE)
+        free(scratch->memory);
+    else
+        munmap(scratch->memory, scratch->bytes);
+    scratch->memory = NULL;
+    scratch->bytes = 0;
+}
+
+void og_scratch_clear(og_scratch *scratch)
+{
+    release_memory(scratch);
+    og_lease_drop(scratch->device);
+    scratch->device = NULL;
+}
+
+/* The first that is free, so that there are only as many workspaces as calls at once. */
+static og_scratch *borrow_scratch(og_call *call)
+{
+    og_defaults *defaults = (og_defaults *)call->context;
+    for (int i = 0; i < OG_DEFAULT_SCRATCHES; i++) {
+        og_scratch *scratch = &defaults->scratches[i];
+        if (atomic_load_explicit(&scratch->busy, memory_order_relaxed) ||
+            atomic_exchange_explicit(&scratch->busy, true, memory_order_acquire))
+            continue;
+        int count = atomic_load_explicit(&defaults->scratch_count, memory_order_relaxed);
+        while (count <= i && !atomic_compare_exchange_weak(&defaults->scratch_count, &count, i + 1))
+            continue;
+        return scratch;
+    }
+    memset(&call->spare, 0, sizeof call->spare);
+    return &call->spare;
+}
+
+static og_scratch *find_scratch(og_call *call)
+{
+    if (!call->scratch)
+        call->scratch = call->context->shared ? borrow_scratch(call) : &call->context->scratch;
+    return call->scratch;
+}
+
+void og_call_return_scratch(og_call *call)
+{
+    if (call->scratch == &call->spare)
+        og_scratch_clear(call->scratch);
+    else
+        atomic_store_explicit(&call->scratch->busy, false, memory_order_release);
+}
+
+/* Sets `workspace` to the caller's memory if this call is to use that, else to NULL. */
+static og_status use_supplied(og_call *call, int64_t bytes, void **workspace)
+{
+    og_context *context = call->context;
+    *workspace = NULL;
+    /* A question about sizes is answered in our own memory: it comes before the caller has any. */
+    if (!context->supplied || call->mode != OG_MODE_RUN)
+        return OG_OK;
+    uint64_t needed = bytes ? (uint64_t)bytes + OG_WORKSPACE_SLACK : 0;
+    if (needed > context->supplied_bytes)
+        return og_record_error(context, OG_ERROR_WORKSPACE,
+                               "%s needs a workspace of at least %" PRIu64
+                               " bytes, but was given %zu",
+                               call->code->descriptor.name, needed, context->supplied_bytes);
+    *workspace = context->supplied + -(uintptr_t)context->supplied % OG_WORKSPACE_SLACK;
+    return OG_OK;
+}
+
+static bool grow(og_scratch *scratch, size_t bytes, size_t kept)
+{
+    if (kept == 0)
+        release_memory(scratch);
+    void *memory = allocate(&bytes);
+    if (!memory)
+        return false;
+    if (scratch->memory)
+        memcpy(memory, scratch->memory, kept < scratch->bytes ? kept : scratch->bytes);
+    release_memory(scratch);
+    scratch->memory = memory;
+    scratch->bytes = bytes;
+    return true;
+}
+
+int32_t og_call_reserve(og_call *call, int64_t bytes, int64_t kept, void **workspace)
+{
+    const char *name = call->code->descriptor.name;
+    if (bytes < 0)
+        return og_record_error(call->context, OG_ERROR_SIZE, "the workspace of %s is too large",
+                               name);
+    og_status status = use_supplied(call, bytes, workspace);
+    if (status != OG_OK || *workspace)
+        return status;
+    if (call->device)
+        return call->device->reserve(call, (size_t)bytes, (size_t)kept, workspace);
+    og_scratch *scratch = find_scratch(call);
+    if ((size_t)bytes > scratch->bytes && !grow(scratch, (size_t)bytes, (size_t)kept))
+        return og_record_error(call->context, OG_ERROR_MEMORY,
+                               "out of memory: %s needs a workspace of %" PRId64 " bytes", name,
+                               bytes);
+    *workspace = scratch->memory;
+    return OG_OK;
+}
