@@ -8,8 +8,8 @@ import subprocess
 from .compiler import ROOT
 
 
-def run_example(opgraph, name):
-    shutil.copytree(ROOT / "examples" / name, opgraph.folder, dirs_exist_ok=True)
+def run_example(opgraph, name, examples=ROOT / "examples"):
+    shutil.copytree(examples / name, opgraph.folder, dirs_exist_ok=True)
     commands = re.findall(r"^ \*   (.*)", (opgraph.folder / "main.c").read_text(), re.MULTILINE)
     assert len(commands) == 2
     path = f"{opgraph.binary.parent}:{os.environ['PATH']}"

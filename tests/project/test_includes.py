@@ -1,7 +1,11 @@
 """Includes point the way that the table of folders in docs/architecture.md says."""
 
+import graphlib
 import re
+from collections import defaultdict
+from pathlib import PurePath
 
+import pytest
 from harness import ROOT
 
 SOURCES = {".c", ".h", ".l", ".y"}
@@ -31,18 +35,41 @@ def is_allowed(table, folder, header):
     )
 
 
-def test_includes_point_one_way():
-    table = read_table()
-    assert {"ir", "frontend", "passes", "codegen", "runtime", "driver"} <= table.keys()
-    wrong = [
-        f"{path.relative_to(ROOT)} includes {header}"
+def includes(table):
+    """Each source file, and a header that it includes."""
+    return [
+        (path.relative_to(ROOT), header)
         for folder in table
         for path in sorted((ROOT / folder).rglob("*"))
         if path.suffix in SOURCES
         for header in INCLUDE.findall(path.read_text())
-        if not is_allowed(table, folder, header)
+    ]
+
+
+def require_no_cycle(pairs):
+    needs = defaultdict(set)
+    for path, header in pairs:
+        needs[path].add(PurePath(header))
+        needs[path.parent] |= {PurePath(header).parent} - {path.parent}
+    graphlib.TopologicalSorter(needs).prepare()
+
+
+def test_includes_point_one_way():
+    table = read_table()
+    assert {"ir", "frontend", "passes", "codegen", "runtime", "driver"} <= table.keys()
+    wrong = [
+        f"{path} includes {header}"
+        for path, header in includes(table)
+        if not is_allowed(table, path.parts[0], header)
     ]
     assert wrong == []
+
+
+def test_no_folders_or_headers_include_each_other():
+    pairs = includes(read_table())
+    require_no_cycle(pairs)
+    with pytest.raises(graphlib.CycleError):
+        require_no_cycle([*pairs, (PurePath("ir/expr/expr.c"), "ir/schedule/cpu.h")])
 
 
 def test_a_wrong_include_is_noticed():

@@ -1,7 +1,7 @@
 """Runs the node tests of the installed onnx package through `opgraph run`.
 
-    python tests/frontend/onnx/node_suite.py            runs them all, and rewrites docs/onnx-node-tests.md
-    python tests/frontend/onnx/node_suite.py PATTERN... runs those whose names match, and says what happened
+    node_suite.py            runs them all, and rewrites docs/onnx-node-tests.md
+    node_suite.py PATTERN... runs those whose names match, and says what happened
 
 OPGRAPH names the compiler, and OPGRAPH_FLAGS adds options such as `--evaluate` or `-O0`.
 """
