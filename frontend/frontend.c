@@ -64,7 +64,7 @@ const char *og_absolute_path(og_arena *arena, const char *path)
 {
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
     const char *folder = real_path(arena, og_format(arena, "%.*s.", (int)(name - path), path));
-    return og_format(arena, "%s/%s", folder, name);
+    return og_format(arena, "%s/%s", strcmp(folder, "/") ? folder : "", name);
 }
 
 bool og_is_onnx_path(const char *path)

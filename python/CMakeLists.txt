@@ -21,7 +21,7 @@ endforeach()
 set(package ${CMAKE_CURRENT_BINARY_DIR}/opgraph)
 file(GLOB sources CONFIGURE_DEPENDS extension/*.c)
 Python_add_library(og_python MODULE WITH_SOABI ${sources})
-target_link_libraries(og_python PRIVATE Python::NumPy ${CMAKE_DL_LIBS})
+target_link_libraries(og_python PRIVATE Python::NumPy Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(og_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 
 file(MAKE_DIRECTORY ${package} ${CMAKE_CURRENT_BINARY_DIR}/bin)

@@ -74,6 +74,17 @@ typedef void og_task_fn(void *closure, int64_t begin, int64_t end);
  * about the nanoseconds that one thread would need in all. */
 void og_call_parallel(og_call *call, og_task_fn *task, void *closure, int64_t count, int64_t cost);
 
+/* The same for tasks that need scratch memory, which no two threads share. */
+typedef void og_scratch_task_fn(void *closure, int64_t begin, int64_t end, void *scratch);
+void og_call_parallel_with_scratch(og_call *call, og_scratch_task_fn *task, void *closure,
+                                   int64_t count, int64_t cost);
+/* Says how much that is, in whole cache lines, before the first og_call_reserve. */
+void og_call_set_task_scratch(og_call *call, int64_t bytes);
+
+/* For a graph whose sizes follow its data, once they are known: the number of elements of each
+ * output. Returns a status, which says whether the caller has room for them. */
+int32_t og_call_check_outputs(og_call *call, const int64_t *counts);
+
 /* Makes the workspace at least `bytes` long and 64-byte aligned, keeping its first `kept` bytes.
  * Returns a status. */
 int32_t og_call_reserve(og_call *call, int64_t bytes, int64_t kept, void **workspace);

@@ -118,12 +118,15 @@ typedef struct og_tensor_descriptor {
 
 /* What an entry point is to do, and what its `result` is. */
 typedef enum og_mode {
-    OG_MODE_RUN,         /* unused */
-    OG_MODE_SHAPES,      /* an int64_t *[], one for each output; NULL ones are skipped */
-    OG_MODE_WORKSPACE,   /* a size_t * */
-    OG_MODE_PIECES,      /* an int64_t *[], one for each input and then each output, for this
-                            rank's extents, then its offsets, then the whole tensor's extents */
-    OG_MODE_INPUT_SHAPES /* an int64_t *[], one for each input; needs only `sizes` */
+    OG_MODE_RUN,          /* unused */
+    OG_MODE_SHAPES,       /* an int64_t *[], one for each output; NULL ones are skipped */
+    OG_MODE_WORKSPACE,    /* a size_t * */
+    OG_MODE_PIECES,       /* an int64_t *[], one for each input and then each output, for this
+                             rank's extents, then its offsets, then the whole tensor's extents */
+    OG_MODE_INPUT_SHAPES, /* an int64_t *[], one for each input; needs only `sizes` */
+    OG_MODE_RUN_SIZED     /* as for OG_MODE_SHAPES, but read: a run that gives OG_ERROR_SIZE, and
+                             writes nothing, unless its outputs are of that size. See
+                             `sizes_follow_data`. */
 } og_mode;
 
 /* `arguments` has a pointer for each input (to the value, for one passed by value), then one for
@@ -158,6 +161,9 @@ typedef struct og_graph_descriptor {
     og_entry_point *call;
     const og_device *device; /* NULL if tensors are in the host's memory */
     int32_t rank_count;      /* 0 unless the graph runs on MPI */
+    bool
+        sizes_follow_data; /* an output's extent is worked out in the call: use OG_MODE_RUN_SIZED */
+    bool sizes_are_drawn;  /* a size depends on the context's random generator */
 } og_graph_descriptor;
 
 /* A shared library exports one of these as the object "og_library", for dlsym. */

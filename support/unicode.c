@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <iconv.h>
+#include <string.h>
 
 enum { LAST_CODE_POINT = 0x10FFFF };
 
@@ -25,8 +26,9 @@ size_t og_read_character(const char *bytes, size_t length, uint32_t *code)
     return *code <= LAST_CODE_POINT ? (size_t)(from - bytes) : 0;
 }
 
-bool og_append_decoded(og_text *out, const char *bytes, size_t length, const char *encoding,
-                       size_t unit)
+/* A code unit that is no part of a character becomes U+FFFD. */
+static bool append_decoded(og_text *out, const char *bytes, size_t length, const char *encoding,
+                           size_t unit)
 {
     iconv_t converter = iconv_open("UTF-8", encoding);
     if (!is_open(converter))
@@ -44,5 +46,49 @@ bool og_append_decoded(og_text *out, const char *bytes, size_t length, const cha
         }
     }
     iconv_close(converter);
+    return true;
+}
+
+typedef struct encoding {
+    const char *name;
+    size_t unit, low_byte; /* the bytes in a code unit, and which is the least significant */
+    char mark[4];
+} encoding;
+
+/* Our files start with a byte-order mark or with ASCII, and either shows a wide encoding. */
+static const encoding *wide_encoding(const char *bytes, size_t size)
+{
+    static const encoding encodings[] = {
+        {"UTF-32LE", 4, 0, {'\xFF', '\xFE'}},
+        {"UTF-32BE", 4, 3, {0, 0, '\xFE', '\xFF'}},
+        {"UTF-16LE", 2, 0, {'\xFF', '\xFE'}},
+        {"UTF-16BE", 2, 1, {'\xFE', '\xFF'}},
+    };
+    for (const encoding *form = encodings; form < encodings + OG_COUNT(encodings); form++) {
+        if (size < form->unit)
+            continue;
+        unsigned char ascii[4] = {0}, first = (unsigned char)bytes[form->low_byte];
+        ascii[form->low_byte] = first > 0 && first < 0x80 ? first : 1;
+        if (memcmp(bytes, form->mark, form->unit) == 0 || memcmp(bytes, ascii, form->unit) == 0)
+            return form;
+    }
+    return NULL;
+}
+
+bool og_decode_text(og_text *out, const char *bytes, size_t size)
+{
+    const encoding *form = wide_encoding(bytes, size);
+    og_append_bytes(out, size ? bytes : "", form ? 0 : size);
+    if (form && !append_decoded(out, bytes, size, form->name, form->unit))
+        return false;
+    char *text = out->chars;
+    size_t kept = 0;
+    for (size_t i = strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0; i < out->length; i++) {
+        if (text[i] != '\r')
+            text[kept++] = text[i];
+        else if (text[i + 1] != '\n')
+            text[kept++] = '\n';
+    }
+    text[out->length = kept] = '\0';
     return true;
 }

@@ -61,6 +61,16 @@ static const char *describe_tensor(og_arena *arena, json_t *description, og_byte
     return NULL;
 }
 
+/* Jansson takes no NUL in a key, and a name is a C string here, so each becomes U+FFFD. */
+static const char *without_nuls(og_arena *arena, const unsigned char *json, size_t length)
+{
+    char *text = og_copy(arena, json, length, 1);
+    for (size_t at = 0; at + 6 <= length; at += text[at] == '\\' ? 2 : 1)
+        if (memcmp(text + at, "\\u0000", 6) == 0)
+            memcpy(text + at + 2, (char[]){'f', 'f', 'f', 'd'}, 4);
+    return text;
+}
+
 const char *og_list_safetensors(og_arena *arena, og_bytes contents, og_tensor_file *file)
 {
     uint64_t length;
@@ -72,7 +82,8 @@ const char *og_list_safetensors(og_arena *arena, og_bytes contents, og_tensor_fi
 
     const unsigned char *text = contents.data + sizeof length;
     json_error_t error;
-    json_t *header = json_loadb((const char *)text, length, JSON_REJECT_DUPLICATES, &error);
+    json_t *header =
+        json_loadb(without_nuls(arena, text, length), length, JSON_REJECT_DUPLICATES, &error);
     if (!header)
         return og_format(arena, "has a malformed header: %s", error.text);
     og_arena_defer(arena, release_json, header);
@@ -110,9 +121,22 @@ static json_t *make_header(const og_named_tensor *entries, int count)
     return header;
 }
 
+/* The format allows no gaps, so this is what aligns every tensor. */
+static const og_named_tensor *widest_first(og_arena *arena, const og_named_tensor *entries,
+                                           int count)
+{
+    og_named_tensor *sorted = OG_ARRAY(arena, og_named_tensor, count), *next = sorted;
+    for (int bytes = 8; bytes > 0; bytes /= 2)
+        for (int i = 0; i < count; i++)
+            if (og_dtype_bytes(entries[i].tensor.dtype) == bytes)
+                *next++ = entries[i];
+    return sorted;
+}
+
 bool og_write_safetensors(og_output *output, const og_named_tensor *entries, int count)
 {
     og_arena *arena = output->diags->arena;
+    entries = widest_first(arena, entries, count);
     json_t *header = make_header(entries, count);
     if (!header)
         return og_error(output->diags, OG_NOWHERE, "cannot write '%s': a name is not UTF-8",

@@ -1,5 +1,5 @@
 /* A stage whose lanes each take a row of their own, as when summing a matrix's columns. The totals
- * of a whole block of rows wait on the stack, so that memory is read in the order that it is in. */
+ * of a whole block of rows wait in an array, so that memory is read in the order that it is in. */
 #include "codegen/cpu/stage.h"
 
 typedef struct {
@@ -15,15 +15,26 @@ LLVMValueRef og_column_total(og_task *task, const og_value *kept, LLVMValueRef t
         return totals;
     LLVMValueRef row =
         og_sub(unit, og_emit_index(&task->emitter, task->schedule->vector), task->begin);
-    return og_element(unit, og_storage_type(unit, kept->dtype), totals, row);
+    return og_element(unit, og_storage_type(unit, og_total_dtype(task->schedule, kept)), totals,
+                      row);
 }
 
 static LLVMValueRef load_total(og_task *task, const og_value *kept, LLVMValueRef totals)
 {
     og_unit *unit = task->unit;
-    LLVMTypeRef type = og_lanes_of(og_storage_type(unit, kept->dtype), task->emitter.lanes);
-    return og_from_storage(unit, kept->dtype,
-                           og_load(unit, type, og_column_total(task, kept, totals)));
+    og_dtype dtype = og_total_dtype(task->schedule, kept);
+    LLVMTypeRef type = og_lanes_of(og_storage_type(unit, dtype), task->emitter.lanes);
+    return og_from_storage(unit, dtype, og_load(unit, type, og_column_total(task, kept, totals)));
+}
+
+static LLVMValueRef as_total(og_task *task, const og_value *kept, LLVMValueRef x)
+{
+    return og_emit_cast(task->unit, x, kept->dtype, og_total_dtype(task->schedule, kept));
+}
+
+static LLVMValueRef as_result(og_task *task, const og_value *kept, LLVMValueRef total)
+{
+    return og_emit_cast(task->unit, total, og_total_dtype(task->schedule, kept), kept->dtype);
 }
 
 void og_recall_columns(og_task *task, const og_stage *stage)
@@ -32,8 +43,10 @@ void og_recall_columns(og_task *task, const og_stage *stage)
     og_each (item, values) {
         const og_value *value = *item;
         if (value->kind == OG_VALUE_REDUCED)
-            og_provide(&task->emitter, value,
-                       load_total(task, value, og_lookup(&task->emitter, &value->stage)));
+            og_provide(
+                &task->emitter, value,
+                as_result(task, value,
+                          load_total(task, value, og_lookup(&task->emitter, &value->stage))));
     }
 }
 
@@ -55,21 +68,27 @@ static void take_steps(og_task *task, void *state)
         og_hoist(e, run->stage, s->loop->loops);
     LLVMValueRef *totals = OG_ARRAY(unit->arena, LLVMValueRef, run->kept.count);
     for (int i = 0; i < run->kept.count; i++) {
-        LLVMValueRef total = load_total(task, run->kept.items[i], run->totals[i]);
+        const og_value *kept = run->kept.items[i];
+        LLVMValueRef total =
+            sums_apart(s, kept)
+                ? LLVMConstNull(og_lanes_of(og_register_type(unit, kept->dtype), e->lanes))
+                : load_total(task, kept, run->totals[i]);
         totals[i] = og_variable(unit, LLVMTypeOf(total));
-        og_set(unit, totals[i],
-               sums_apart(s, run->kept.items[i]) ? LLVMConstNull(LLVMTypeOf(total)) : total);
+        og_set(unit, totals[i], total);
     }
+    LLVMValueRef base = run->base ? load_total(task, run->running, run->base) : NULL;
 
     og_kernel_loop loop = og_begin_loop(task, s->loop, s->begin, s->end);
     loop.loop.step = s->stride;
     for (int i = 0; i < run->kept.count; i++) {
         const og_value *kept = run->kept.items[i];
         LLVMValueRef x = og_emit_lanes(e, kept->operands[0]);
-        LLVMValueRef total = og_combine(unit, kept, og_get(unit, totals[i]), x);
+        LLVMValueRef total = og_combine(unit, kept, og_get(unit, totals[i]),
+                                        sums_apart(s, kept) ? x : as_total(task, kept, x));
         og_set(unit, totals[i], total);
         if (kept == run->running)
-            og_provide(e, kept, total);
+            og_provide(e, kept,
+                       as_result(task, kept, base ? og_combine(unit, kept, base, total) : total));
     }
     og_emit_stores(e, run->stage);
     og_end_loop(task, &loop);
@@ -78,7 +97,8 @@ static void take_steps(og_task *task, void *state)
         const og_value *kept = run->kept.items[i];
         LLVMValueRef total = og_get(unit, totals[i]);
         if (sums_apart(s, kept))
-            total = og_combine(unit, kept, load_total(task, kept, run->totals[i]), total);
+            total = og_combine(unit, kept, load_total(task, kept, run->totals[i]),
+                               as_total(task, kept, total));
         og_put(unit, og_column_total(task, kept, run->totals[i]),
                og_to_storage(unit, kept->dtype, total));
     }

@@ -35,12 +35,15 @@ static void fill_closure(og_host *host, const og_step *step)
         set_word(host, word++, og_host_size(host, *symbol));
 }
 
-static void run_parallel(og_host *host, LLVMValueRef function, LLVMValueRef count,
-                         LLVMValueRef cost)
+static void run_parallel(og_host *host, const og_cpu_schedule *schedule, LLVMValueRef function,
+                         LLVMValueRef count, LLVMValueRef cost)
 {
     LLVMValueRef arguments[] = {host->call, function, ((launcher *)host->state)->closure, count,
                                 cost};
-    og_call_runtime(host->unit, "og_call_parallel", host->unit->void_type, arguments, 5);
+    og_call_runtime(host->unit,
+                    schedule->task_scratch_bytes ? "og_call_parallel_with_scratch"
+                                                 : "og_call_parallel",
+                    host->unit->void_type, arguments, 5);
 }
 
 static void run_phases(og_host *host, const og_cpu_schedule *schedule, LLVMValueRef function,
@@ -56,7 +59,8 @@ static void run_phases(og_host *host, const og_cpu_schedule *schedule, LLVMValue
         og_begin_for(unit, first, og_choose(unit, is_whole, none, og_i64(unit, count)), 1);
     set_word(host, OG_WORD_PHASE, phases.counter);
     LLVMValueRef is_last = og_compare(unit, phases.counter, LLVMIntEQ, og_i64(unit, stages));
-    run_parallel(host, function, og_choose(unit, is_last, tasks, og_mul(unit, tasks, chunks)),
+    run_parallel(host, schedule, function,
+                 og_choose(unit, is_last, tasks, og_mul(unit, tasks, chunks)),
                  og_choose(unit, is_last, none, time));
     og_end_for(unit, &phases);
 }
@@ -72,7 +76,7 @@ static void launch(og_host *host, const og_step *step)
     if (schedule->scratch_cells)
         run_phases(host, schedule, function, tasks, time);
     else
-        run_parallel(host, function, tasks, time);
+        run_parallel(host, schedule, function, tasks, time);
     og_host_check_fault(host, step->kernel);
 }
 

@@ -95,8 +95,8 @@ void og_emit_grid(og_task *task)
     const og_kernel *kernel = schedule->kernel;
     for (int i = 0; i < schedule->locals.count; i++) {
         const og_local *local = &schedule->locals.items[i];
-        e->slots[kernel->slots.count + i] = og_stack_array(
-            unit, og_storage_type(unit, local->dtype), local->count + schedule->lanes);
+        e->slots[kernel->slots.count + i] =
+            og_task_array(task, local->dtype, local->count + schedule->lanes);
     }
     e->first_padded_slot = kernel->slots.count;
     e->padded_slots = schedule->locals.count;

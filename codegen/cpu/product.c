@@ -9,7 +9,9 @@ typedef struct {
     const og_contraction *contraction;
     int mr, nr;
     LLVMTypeRef element;
-    LLVMValueRef sums; /* [mr][the widest block] */
+    LLVMValueRef sums;   /* [mr][the widest block] */
+    LLVMValueRef totals; /* the same in f64, for a sum that is formed in runs */
+    LLVMValueRef run_begin, run_end;
     LLVMValueRef row_count;
     LLVMValueRef ahead, pace; /* the prefetch's address, in a variable, and its step */
 } multiplier;
@@ -103,14 +105,17 @@ static void multiply_nest(multiplier *m, const tiles *t, int depth)
     og_task *task = m->task;
     og_unit *unit = task->unit;
     const og_expr *loop = m->contraction->k.items[depth];
+    bool is_cut = loop == m->product->long_loop;
+    LLVMValueRef begin = is_cut ? m->run_begin : og_i64(unit, 0);
+    LLVMValueRef end = is_cut ? m->run_end : og_extent(task, loop);
     if (depth + 1 < m->contraction->k.count) {
-        og_kernel_loop outer = og_begin_loop(task, loop, og_i64(unit, 0), og_extent(task, loop));
+        og_kernel_loop outer = og_begin_loop(task, loop, begin, end);
         multiply_nest(m, t, depth + 1);
         og_end_loop(task, &outer);
         return;
     }
     int unroll = m->product->unroll;
-    og_for steps = og_begin_for(unit, og_i64(unit, 0), og_extent(task, loop), unroll);
+    og_for steps = og_begin_for(unit, begin, end, unroll);
     for (int i = 0; i < unroll; i++) {
         int scope = og_open_scope(&task->emitter);
         og_provide(&task->emitter, loop, og_add(unit, steps.counter, og_i64(unit, i)));
@@ -190,6 +195,49 @@ static void multiply_rows(multiplier *m, LLVMValueRef first_row, LLVMValueRef le
     og_end_if(unit, &fits);
 }
 
+/* Adds the run to the totals, which the first run starts, and leaves them in the sums too. */
+static void add_run(multiplier *m)
+{
+    og_unit *unit = m->task->unit;
+    const og_cpu_schedule *schedule = m->task->schedule;
+    LLVMValueRef is_first = og_is_zero(unit, m->run_begin);
+    og_for cells = og_begin_for(unit, og_i64(unit, 0),
+                                og_i64(unit, (int64_t)m->mr * schedule->block), schedule->lanes);
+    LLVMValueRef sum = og_element(unit, unit->f32, m->sums, cells.counter);
+    LLVMValueRef total = og_element(unit, unit->f64, m->totals, cells.counter);
+    LLVMValueRef run = og_emit_cast(
+        unit, og_load(unit, og_lanes_of(unit->f32, schedule->lanes), sum), OG_F32, OG_F64);
+    LLVMValueRef added =
+        LLVMBuildFAdd(unit->builder, og_load(unit, LLVMTypeOf(run), total), run, "");
+    added = og_choose(unit, is_first, run, added);
+    og_put(unit, total, added);
+    og_put(unit, sum, og_emit_cast(unit, added, OG_F64, OG_F32));
+    og_end_for(unit, &cells);
+}
+
+static void multiply_in_runs(multiplier *m, LLVMValueRef first_row, LLVMValueRef height)
+{
+    og_task *task = m->task;
+    og_unit *unit = task->unit;
+    const og_cpu_product *p = m->product;
+    LLVMValueRef is_long =
+        LLVMBuildIsNotNull(unit->builder, og_emit_index(&task->emitter, p->is_long), "");
+    LLVMValueRef extent = og_extent(task, p->long_loop);
+    /* An empty sum still needs one run, to give its zeros. */
+    og_for runs = og_begin_for(unit, og_i64(unit, 0),
+                               og_choose(unit, is_long, extent, og_i64(unit, 1)), p->run_length);
+    int scope = og_open_scope(&task->emitter);
+    m->run_begin = runs.counter;
+    m->run_end = og_choose(unit, is_long,
+                           og_least(unit, og_add(unit, runs.counter, runs.step), extent), extent);
+    multiply_rows(m, first_row, height, p->tiles.items);
+    og_branch adds = og_if(unit, is_long);
+    add_run(m);
+    og_end_if(unit, &adds);
+    og_close_scope(&task->emitter, scope);
+    og_end_for(unit, &runs);
+}
+
 typedef struct {
     multiplier *multiplier;
     LLVMValueRef row;
@@ -212,7 +260,10 @@ static void emit_rows(multiplier *m, LLVMValueRef first_row)
     og_unit *unit = task->unit;
     LLVMValueRef height =
         og_least(unit, og_sub(unit, m->row_count, first_row), og_i64(unit, m->mr));
-    multiply_rows(m, first_row, height, m->product->tiles.items);
+    if (m->product->long_loop)
+        multiply_in_runs(m, first_row, height);
+    else
+        multiply_rows(m, first_row, height, m->product->tiles.items);
 
     og_for rows = og_begin_for(unit, og_i64(unit, 0), height, 1);
     int scope = og_open_scope(&task->emitter);
@@ -293,6 +344,8 @@ void og_emit_product(og_task *task)
                     p->nr,
                     .element = og_register_type(unit, p->microkernel->sum)};
     m.sums = og_stack_array(unit, m.element, (int64_t)m.mr * task->schedule->block);
+    if (p->long_loop)
+        m.totals = og_stack_array(unit, unit->f64, (int64_t)m.mr * task->schedule->block);
     m.row_count =
         og_emit_index(&task->emitter, og_iteration_count(task->graph->exprs, p->contraction.m));
     og_for each =

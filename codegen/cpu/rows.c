@@ -158,7 +158,10 @@ static LLVMValueRef finish(og_unit *unit, const accumulator *a)
     return result;
 }
 
-/* Adds to each lane the one before it, then the pair before those, and so on. */
+/* Sklansky's scan: each lane in the upper half of a pair, then of a four, and so on, adds the last
+ * of the lower half. Every sum is then another sum plus a term, so none falls unless a term is
+ * negative.
+ */
 static void scan(og_task *task, void *state)
 {
     const og_stage_run *run = ((row *)state)->run;
@@ -168,19 +171,21 @@ static void scan(og_task *task, void *state)
     og_scalar nothing = og_scalar_from_float(running->dtype, -0.0);
     LLVMValueRef zeros = og_splat(unit, og_emit_scalar(unit, nothing), e->lanes);
     LLVMValueRef x = og_emit_lanes(e, running->operands[0]);
-    for (int distance = 1; distance < e->lanes; distance *= 2) {
+    for (int half = 1; half < e->lanes; half *= 2) {
         int picks[OG_MAX_LANES];
         for (int lane = 0; lane < e->lanes; lane++)
-            picks[lane] = lane < distance ? e->lanes + lane : lane - distance;
+            picks[lane] = lane & half ? (lane & -half) - 1 : e->lanes + lane;
         x = og_combine(unit, running, og_shuffle(unit, x, zeros, picks, e->lanes), x);
     }
     og_dtype wide = og_total_dtype(task->schedule, running);
+    x = og_emit_cast(unit, x, running->dtype, wide);
     LLVMValueRef before = og_get(unit, run->totals[0]);
-    LLVMValueRef added =
-        og_emit_cast(unit, og_take_lanes(unit, x, e->lanes - 1, 1, 1), running->dtype, wide);
-    og_set(unit, run->totals[0], og_combine(unit, running, before, added));
-    before = og_splat(unit, og_emit_cast(unit, before, wide, running->dtype), e->lanes);
-    og_provide(e, running, og_combine(unit, running, before, x));
+    og_set(unit, run->totals[0],
+           og_combine(unit, running, before, og_take_lanes(unit, x, e->lanes - 1, 1, 1)));
+    x = og_combine(unit, running, og_splat(unit, before, e->lanes), x);
+    if (run->base)
+        x = og_combine(unit, running, og_splat(unit, og_get(unit, run->base), e->lanes), x);
+    og_provide(e, running, og_emit_cast(unit, x, wide, running->dtype));
     og_emit_stores(e, run->stage);
 }
 
@@ -237,7 +242,7 @@ void og_run_along_rows(og_stage_run *run)
 {
     og_task *task = run->task;
     og_unit *unit = task->unit;
-    int count = run->stage->reductions.count;
+    int count = run->running ? 0 : run->kept.count;
     row r = {run, run->schedule->sweep, OG_ARRAY(unit->arena, accumulator, count), false};
     for (int i = 0; i < count; i++)
         r.accumulators[i] = start(&r, run->kept.items[i]);

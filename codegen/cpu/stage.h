@@ -13,6 +13,7 @@ typedef struct og_stage_run {
     const og_value *running; /* the scan that the stage stores, or NULL */
     og_value_list kept;      /* the reductions, or the scan */
     LLVMValueRef *totals;
+    LLVMValueRef base; /* in a chunked scan, a total that holds the sum of the chunks before */
     LLVMValueRef begin, end; /* of the first inner loop */
 } og_stage_run;
 

@@ -104,7 +104,7 @@ static void save_partials(og_task *task, void *state)
     }
 }
 
-/* Takes in the partial results of the chunks before `run->end`. A scan's are stage 0's. */
+/* Takes in the partial results of the chunks before `run->end`. */
 static void gather_partials(og_task *task, void *state)
 {
     const og_stage_run *run = state;
@@ -114,8 +114,8 @@ static void gather_partials(og_task *task, void *state)
     int scope = og_open_scope(e);
     for (int i = 0; i < run->kept.count; i++) {
         const og_value *kept = run->kept.items[i];
-        og_value partial = partial_in(
-            task, kept, aim_at_partials(task, run->running ? 0 : run->number, i, chunks.counter));
+        og_value partial =
+            partial_in(task, kept, aim_at_partials(task, run->number, i, chunks.counter));
         LLVMValueRef total = load_total(task, run, i);
         store_total(
             task, run, i,
@@ -144,7 +144,12 @@ static void run_loops(og_stage_run *run)
         run->begin = og_mul(unit, task->chunk, step);
         run->end = og_least(unit, og_add(unit, run->begin, step), run->end);
     }
-    og_branch any = og_if(unit, og_compare(unit, run->begin, LLVMIntSLT, run->end));
+    LLVMValueRef is_inhabited = og_compare(unit, run->begin, LLVMIntSLT, run->end);
+    for (int i = 1; i < task->schedule->kernel->inner.count; i++)
+        is_inhabited = og_and(unit, is_inhabited,
+                              og_below(unit, og_i64(unit, 0),
+                                       og_extent(task, task->schedule->kernel->inner.items[i])));
+    og_branch any = og_if(unit, is_inhabited);
     (task->schedule->along_rows ? og_run_along_rows : og_run_across_rows)(run);
     og_close_scope(&task->emitter, scope);
     og_end_if(unit, &any);
@@ -159,15 +164,13 @@ static og_stage_run prepare_stage(og_task *task, int number)
                         &task->schedule->stages[number],
                         number,
                         og_running_of(unit->arena, stage),
-                        .kept = stage->reductions};
-    if (run.running)
-        OG_PUSH(unit->arena, run.kept, run.running);
+                        .kept = og_totals_of(unit->arena, stage)};
     run.totals = OG_ARRAY(unit->arena, LLVMValueRef, run.kept.count);
     for (int i = 0; i < run.kept.count; i++) {
-        LLVMTypeRef type = og_storage_type(unit, og_total_dtype(task->schedule, run.kept.items[i]));
+        og_dtype dtype = og_total_dtype(task->schedule, run.kept.items[i]);
         run.totals[i] = task->schedule->along_rows
-                            ? og_variable(unit, type)
-                            : og_stack_array(unit, type, task->schedule->block);
+                            ? og_variable(unit, og_storage_type(unit, dtype))
+                            : og_task_array(task, dtype, og_totals_length(task->schedule));
     }
     return run;
 }
@@ -218,15 +221,9 @@ static void emit_from(og_task *task, int number)
         return;
     }
 
-    /* A scan's first stage is only for the sake of the chunks. */
-    bool only_for_chunks = kernel->kind == OG_KERNEL_SCAN && !run.running;
-    if (run.running) {
-        run.end = task->chunk;
-        for_rows(task, gather_partials, &run);
-    }
-    og_branch due = og_if(unit, phase_is(task, only_for_chunks ? LLVMIntEQ : LLVMIntSLE, number));
+    og_branch due = og_if(unit, phase_is(task, LLVMIntSLE, number));
     run_loops(&run);
-    if (run.stage->reductions.count && !only_for_chunks) {
+    if (run.stage->reductions.count) {
         og_else(unit, &due);
         run.end = task->chunks;
         for_rows(task, gather_partials, &run);
@@ -242,6 +239,24 @@ static void emit_from(og_task *task, int number)
     og_end_if(unit, &stops);
 }
 
+/* Phase 0 finds each chunk's sum. Then each chunk is scanned again from zero, and adds the sum of
+ * those before it to what it stores. */
+static void emit_chunked_scan(og_task *task)
+{
+    og_stage_run sums = prepare_stage(task, 0), scan = prepare_stage(task, 1);
+    for_rows(task, clear_totals, &sums);
+    og_branch first = og_if(task->unit, phase_is(task, LLVMIntEQ, 0));
+    run_loops(&sums);
+    for_rows(task, save_partials, &sums);
+    og_else(task->unit, &first);
+    sums.end = task->chunk;
+    for_rows(task, gather_partials, &sums);
+    scan.base = sums.totals[0];
+    for_rows(task, clear_totals, &scan);
+    run_loops(&scan);
+    og_end_if(task->unit, &first);
+}
+
 void og_emit_stages(og_task *task)
 {
     /* A local is indexed as if it had every row, and has only those of the block. */
@@ -251,5 +266,8 @@ void og_emit_stages(og_task *task)
     for (int i = 0; i < schedule->locals.count && !schedule->along_rows; i++)
         locals[i] = og_element(unit, og_storage_type(unit, schedule->locals.items[i].dtype),
                                locals[i], LLVMBuildNeg(unit->builder, task->begin, ""));
-    emit_from(task, 0);
+    if (task->phase && schedule->kernel->kind == OG_KERNEL_SCAN)
+        emit_chunked_scan(task);
+    else
+        emit_from(task, 0);
 }

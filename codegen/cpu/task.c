@@ -1,11 +1,24 @@
 #include "codegen/cpu/task.h"
 
+#include <assert.h>
+
 enum { LINE = 64 };
 
 LLVMValueRef og_closure_word(og_task *task, LLVMTypeRef type, int word)
 {
     og_unit *unit = task->unit;
     return og_load(unit, type, og_element(unit, unit->i64, task->closure, og_i64(unit, word)));
+}
+
+LLVMValueRef og_task_array(og_task *task, og_dtype dtype, int64_t count)
+{
+    og_unit *unit = task->unit;
+    if (!task->schedule->task_scratch_bytes)
+        return og_stack_array(unit, og_storage_type(unit, dtype), count);
+    int64_t offset = (task->scratch_used + OG_BUFFER_ALIGNMENT - 1) & -OG_BUFFER_ALIGNMENT;
+    task->scratch_used = offset + count * og_dtype_bytes(dtype);
+    assert(task->scratch_used <= task->schedule->task_scratch_bytes);
+    return og_element(unit, unit->i8, LLVMGetParam(task->function, 3), og_i64(unit, offset));
 }
 
 LLVMValueRef og_extent(og_task *task, const og_expr *loop)
@@ -17,11 +30,14 @@ og_task og_begin_task(og_unit *unit, og_graph *graph, const og_cpu_schedule *sch
                       const og_cpu *cpu)
 {
     const og_kernel *kernel = schedule->kernel;
-    LLVMTypeRef parameters[] = {unit->pointer, unit->i64, unit->i64};
-    LLVMTypeRef type = LLVMFunctionType(unit->void_type, parameters, 3, false);
+    LLVMTypeRef parameters[] = {unit->pointer, unit->i64, unit->i64, unit->pointer};
+    LLVMTypeRef type =
+        LLVMFunctionType(unit->void_type, parameters, schedule->task_scratch_bytes ? 4 : 3, false);
     og_task task = {unit, graph, schedule, .emitter = og_emitter_new(unit, graph->exprs)};
     task.function = og_begin_function(unit, kernel->name, type, cpu);
     task.closure = LLVMGetParam(task.function, 0);
+    if (schedule->task_scratch_bytes)
+        og_add_attribute(unit, task.function, 4, "noalias");
 
     og_emitter *e = &task.emitter;
     e->masks_are_slow = !cpu->has_mask_registers && !unit->options->unoptimised;

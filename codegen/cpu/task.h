@@ -21,15 +21,18 @@ typedef struct og_task {
     const og_cpu_schedule *schedule;
     og_emitter emitter;
     LLVMValueRef function, closure;
+    int64_t scratch_used; /* bytes */
     /* For the task at hand: */
     LLVMValueRef begin, end;               /* of the block */
     LLVMValueRef across_begin, across_end; /* of a transposed tile */
     LLVMValueRef phase, chunk, chunks;     /* NULL if the kernel is never chunked */
 } og_task;
 
-/* Starts an og_task_fn, whose emitter knows the closure's contents. */
+/* Starts an og_task_fn or an og_scratch_task_fn, whose emitter knows the closure's contents. */
 og_task og_begin_task(og_unit *unit, og_graph *graph, const og_cpu_schedule *schedule,
                       const og_cpu *cpu);
+/* An array of the task's own: in its scratch if it has any, else on the stack. */
+LLVMValueRef og_task_array(og_task *task, og_dtype dtype, int64_t count);
 LLVMValueRef og_closure_word(og_task *task, LLVMTypeRef type, int word);
 LLVMValueRef og_extent(og_task *task, const og_expr *loop);
 

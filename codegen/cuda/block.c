@@ -3,8 +3,6 @@
 
 #include "codegen/llvm/compat.h"
 
-#include <string.h>
-
 LLVMValueRef og_gpu_shared(og_gpu *gpu, LLVMTypeRef type, int64_t offset, int64_t count,
                            LLVMValueRef index)
 {
@@ -22,7 +20,7 @@ static LLVMValueRef shuffle_word(og_gpu *gpu, const char *how, LLVMValueRef valu
 {
     og_unit *unit = gpu->unit;
     LLVMValueRef word = og_resize(unit, value, unit->i32),
-                 farthest = og_integer(unit->i32, strcmp(how, "up") == 0 ? 0 : OG_WARP - 1);
+                 farthest = og_integer(unit->i32, OG_WARP - 1);
     LLVMValueRef arguments[] = {og_integer(unit->i32, -1), word, og_resize(unit, lane, unit->i32),
                                 farthest};
     const char *name = og_format(unit->arena, "llvm.nvvm.shfl.sync.%s.i32", how);

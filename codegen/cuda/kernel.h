@@ -99,7 +99,7 @@ void og_gpu_store_if_live(og_gpu *gpu, const og_gpu_point *point, const og_stage
 /* Element `index` of an array of `count` in the block's shared memory, `offset` bytes in. */
 LLVMValueRef og_gpu_shared(og_gpu *gpu, LLVMTypeRef type, int64_t offset, int64_t count,
                            LLVMValueRef index);
-/* `how` is "bfly", "up" or "idx", as in PTX. Every thread of the warp must take part. */
+/* `how` is "bfly" or "idx", as in PTX. Every thread of the warp must take part. */
 LLVMValueRef og_gpu_shuffle(og_gpu *gpu, const char *how, LLVMValueRef value, LLVMValueRef lane);
 LLVMValueRef og_gpu_identity(og_gpu *gpu, const og_value *reduced, int lanes);
 /* Combines `value` among the threads whose numbers differ only in the bits of `members`, and gives

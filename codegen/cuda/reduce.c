@@ -108,6 +108,22 @@ static og_for begin_loop(reducer *r, LLVMValueRef begin, const og_expr *end, LLV
     return loop;
 }
 
+/* For each long f32 sum, an f64 that takes in what every trip has added up; else NULL. */
+static LLVMValueRef *new_wide_totals(reducer *r, const og_stage *stage)
+{
+    og_unit *unit = r->gpu->unit;
+    LLVMTypeRef type = og_lanes_of(unit->f64, r->gpu->variant->lanes);
+    LLVMValueRef *wide = OG_ARRAY(unit->arena, LLVMValueRef, stage->reductions.count);
+    for (int i = 0; r->rows->sums_in_f64 && i < stage->reductions.count; i++) {
+        if (stage->reductions.items[i]->op == OG_ADD &&
+            stage->reductions.items[i]->dtype == OG_F32) {
+            wide[i] = og_variable(unit, type);
+            og_set(unit, wide[i], LLVMConstNull(type));
+        }
+    }
+    return wide;
+}
+
 static void emit_own_items(reducer *r, const og_stage *stage, const LLVMValueRef *totals)
 {
     og_gpu *gpu = r->gpu;
@@ -116,13 +132,25 @@ static void emit_own_items(reducer *r, const og_stage *stage, const LLVMValueRef
         emit_chunks(r, stage, totals);
         return;
     }
+    LLVMValueRef *wide = new_wide_totals(r, stage);
     LLVMValueRef trip = og_mul(unit, r->group_size, og_gpu_int(gpu, r->chunks));
     LLVMValueRef begin = og_add(unit, og_mul(unit, r->part, trip), r->member);
     og_for loop = begin_loop(r, begin, gpu->variant->inner.items,
                              og_mul(unit, trip, og_gpu_size(gpu, r->rows->parts)));
     locate_chunks(r, loop.counter);
     emit_chunks(r, stage, totals);
+    for (int i = 0; i < stage->reductions.count; i++) {
+        if (!wide[i])
+            continue;
+        LLVMValueRef terms = og_get(unit, totals[i]);
+        accumulate(r, stage->reductions.items[i], wide[i],
+                   og_emit_cast(unit, terms, OG_F32, OG_F64));
+        og_set(unit, totals[i], LLVMConstNull(LLVMTypeOf(terms)));
+    }
     og_end_for(unit, &loop);
+    for (int i = 0; i < stage->reductions.count; i++)
+        if (wide[i])
+            og_set(unit, totals[i], og_emit_cast(unit, og_get(unit, wide[i]), OG_F64, OG_F32));
 }
 
 static int result_lanes(const reducer *r)

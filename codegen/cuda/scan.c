@@ -9,6 +9,7 @@ typedef struct scanner {
     og_value sum; /* describes the addition, for og_combine */
     LLVMTypeRef type;
     LLVMValueRef group_size, member, carry;
+    LLVMValueRef base; /* the sum of the parts before this one, or NULL */
 } scanner;
 
 /* Adding -0 changes no number, where +0 would change a first element of -0. */
@@ -45,17 +46,23 @@ static LLVMValueRef scan_warps(scanner *s, LLVMValueRef sum)
     return total;
 }
 
-/* Turns each member's `sum` into the running sum, and moves the carry past the group. */
+/* Turns each member's `sum` into the running sum, and moves the carry past the group. It is
+ * Sklansky's scan, in which no sum falls unless a term is negative. */
 static void scan_group(scanner *s, LLVMValueRef sum)
 {
     og_gpu *gpu = s->gpu;
     og_unit *unit = gpu->unit;
-    LLVMValueRef place = og_and(unit, s->member, og_gpu_int(gpu, OG_WARP - 1));
+    LLVMValueRef place = og_and(unit, gpu->thread, og_gpu_int(gpu, OG_WARP - 1));
     for (int step = 1; step < OG_WARP; step *= 2) {
         LLVMValueRef distance = og_gpu_int(gpu, step);
         og_branch needed = og_if(unit, og_below(unit, distance, s->group_size));
-        LLVMValueRef own = og_get(unit, sum), earlier = og_gpu_shuffle(gpu, "up", own, distance);
-        og_set(unit, sum, add_if(s, og_compare(unit, place, LLVMIntSGE, distance), earlier, own));
+        LLVMValueRef is_upper =
+            LLVMBuildIsNotNull(unit->builder, og_and(unit, place, distance), "");
+        LLVMValueRef last_lower =
+            LLVMBuildOr(unit->builder, og_and(unit, place, og_gpu_int(gpu, -2 * step)),
+                        og_gpu_int(gpu, step - 1), "");
+        LLVMValueRef own = og_get(unit, sum);
+        og_set(unit, sum, add_if(s, is_upper, og_gpu_shuffle(gpu, "idx", own, last_lower), own));
         og_end_if(unit, &needed);
     }
     LLVMValueRef total = og_variable(unit, s->type);
@@ -87,12 +94,18 @@ static void scan_items(scanner *s, const og_gpu_range *inner, LLVMValueRef begin
     og_set(unit, sum, nothing(s));
     og_branch live = og_if(unit, point.live);
     int scope = og_gpu_enter(gpu, &point);
-    og_set(unit, sum, og_emit_value(&gpu->emitter, s->running->operands[0]));
+    og_set(unit, sum,
+           og_emit_cast(unit, og_emit_value(&gpu->emitter, s->running->operands[0]),
+                        s->running->dtype, s->sum.dtype));
     og_close_scope(&gpu->emitter, scope);
     og_end_if(unit, &live);
 
     scan_group(s, sum);
-    og_gpu_note(gpu, &point, s->running, og_get(unit, sum));
+    LLVMValueRef result = og_get(unit, sum);
+    if (s->base)
+        result = og_combine(unit, &s->sum, og_get(unit, s->base), result);
+    og_gpu_note(gpu, &point, s->running,
+                og_emit_cast(unit, result, s->sum.dtype, s->running->dtype));
     point.live = og_and(unit, point.live, storing);
     og_gpu_store_if_live(gpu, &point, gpu->variant->kernel->stages.items);
     og_end_for(unit, &loop);
@@ -110,7 +123,7 @@ static void carry_earlier_parts(scanner *s, LLVMValueRef part)
     og_unit *unit = gpu->unit;
     og_for blocks = og_begin_for(unit, og_sub(unit, gpu->block, part), gpu->block, 1);
     LLVMValueRef theirs = og_load(unit, s->type, partial_address(s, blocks.counter));
-    og_set(unit, s->carry, og_combine(unit, &s->sum, og_get(unit, s->carry), theirs));
+    og_set(unit, s->base, og_combine(unit, &s->sum, og_get(unit, s->base), theirs));
     og_end_for(unit, &blocks);
 }
 
@@ -124,6 +137,8 @@ static void scan_parts(scanner *s, const og_gpu_range *inner, const og_expr *par
     LLVMValueRef storing = og_is_zero(
         unit, og_gpu_size(gpu, og_expr_sub(pool, og_expr_offset(pool, variant->phases, -1),
                                            variant->phase)));
+    s->base = og_variable(unit, s->type);
+    og_set(unit, s->base, nothing(s));
     og_branch branch = og_if(unit, storing);
     carry_earlier_parts(s, part);
     og_end_if(unit, &branch);
@@ -146,6 +161,8 @@ void og_gpu_emit_scan(og_gpu *gpu)
     const og_gpu_variant *variant = gpu->variant;
     scanner s = {gpu, .running = og_running_of(unit->arena, variant->kernel->stages.items)};
     s.sum = (og_value){.op = OG_ADD, .dtype = s.running->dtype};
+    if (variant->rows.sums_in_f64 && s.sum.dtype == OG_F32)
+        s.sum.dtype = OG_F64;
     s.type = og_register_type(unit, s.sum.dtype);
     const og_gpu_range *inner = &variant->inner;
     og_gpu_power group = variant->rows.group;

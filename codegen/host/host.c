@@ -1,6 +1,7 @@
 #include "codegen/host/host.h"
 
 #include "codegen/host/mpi.h"
+#include "ir/schedule/schedule.h"
 #include "runtime/abi.h"
 
 /* LLVM's register allocator takes quadratic time over values that live across thousands of calls,
@@ -192,6 +193,7 @@ static void emit_reserve(og_host *host, const og_expr *bytes)
     og_host_try(host, og_call_runtime(unit, "og_call_reserve", unit->i32, arguments, 4));
     host->workspace = og_get(unit, workspace);
     host->reserved = bytes;
+    host->is_reserved = true;
 }
 
 static void mark_step(og_host *host, int number)
@@ -205,16 +207,28 @@ static void mark_step(og_host *host, int number)
 static void emit_launch(og_host *host, const og_backend *backend, const og_step *step)
 {
     og_unit *unit = host->unit;
-    if (!step->condition) {
+    const og_expr *condition =
+        !step->needed      ? step->condition
+        : !step->condition ? step->needed
+                           : og_expr_min(host->emitter.exprs, step->condition, step->needed);
+    if (!condition) {
         backend->launch(host, step);
         return;
     }
     og_branch due =
-        og_if(unit, LLVMBuildIsNotNull(unit->builder, og_host_size(host, step->condition), ""));
+        og_if(unit, LLVMBuildIsNotNull(unit->builder, og_host_size(host, condition), ""));
     int scope = og_open_scope(&host->emitter);
     backend->launch(host, step);
     og_close_scope(&host->emitter, scope);
     og_end_if(unit, &due);
+}
+
+static bool needs_task_scratch(const og_step *step)
+{
+    for (int i = 0; step->schedule && i < step->schedule->cpus.count; i++)
+        if (step->schedule->cpus.items[i]->task_scratch_bytes)
+            return true;
+    return false;
 }
 
 static void emit_steps(og_host *host, const og_backend *backend, int begin, int end)
@@ -224,6 +238,8 @@ static void emit_steps(og_host *host, const og_backend *backend, int begin, int 
         if (i % STEPS_REMEMBERED == STEPS_REMEMBERED - 1)
             start_afresh(host);
         mark_step(host, i);
+        if (!host->is_reserved && needs_task_scratch(step))
+            emit_reserve(host, host->reserved);
         switch (step->kind) {
         case OG_STEP_KERNEL: emit_launch(host, backend, step); break;
         case OG_STEP_CALL: backend->call(host, step); break;
@@ -279,6 +295,18 @@ static void answer_query(og_host *host, og_mode mode, LLVMValueRef result)
     og_end_if(unit, &asked);
 }
 
+static void check_outputs(og_host *host)
+{
+    og_unit *unit = host->unit;
+    const og_graph *graph = host->program->graph;
+    LLVMValueRef counts = og_stack_array(unit, unit->i64, graph->outputs.count);
+    for (int i = 0; i < graph->outputs.count; i++)
+        og_put(unit, word_at(unit, unit->i64, counts, i),
+               og_host_size(host, og_element_count(graph->exprs, graph->outputs.items[i].shape)));
+    og_host_try(host, og_call_runtime(unit, "og_call_check_outputs", unit->i32,
+                                      (LLVMValueRef[]){host->call, counts}, 2));
+}
+
 static void begin_body(og_host *host, LLVMValueRef sizes)
 {
     og_unit *unit = host->unit;
@@ -327,10 +355,16 @@ LLVMValueRef og_emit_host(og_unit *unit, og_program *program, const og_cpu *cpu,
     host.emitter.read = backend->read;
     host.emitter.state = &host;
     begin_body(&host, LLVMGetParam(body, 2));
+    if (program->task_scratch_bytes) {
+        LLVMValueRef arguments[] = {host.call, og_i64(unit, program->task_scratch_bytes)};
+        og_call_runtime(unit, "og_call_set_task_scratch", unit->void_type, arguments, 2);
+    }
     if (backend->begin)
         backend->begin(&host);
 
     emit_steps(&host, backend, 0, program->sizing_steps);
+    if (og_sizes_follow_data(program))
+        check_outputs(&host);
     answer_query(&host, OG_MODE_SHAPES, LLVMGetParam(body, 4));
     answer_query(&host, OG_MODE_WORKSPACE, LLVMGetParam(body, 4));
     answer_query(&host, OG_MODE_PIECES, LLVMGetParam(body, 4));

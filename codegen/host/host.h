@@ -33,6 +33,7 @@ struct og_host {
     int *output_arguments; /* each output's place among those */
     LLVMValueRef workspace, weights;
     const og_expr *reserved;
+    bool is_reserved;      /* there is a workspace, even if no temporary is in it */
     LLVMValueRef reported; /* room for the values in a message */
 };
 

@@ -235,7 +235,9 @@ static LLVMValueRef describe_graph(interface *face)
     return RECORD(unit, i32(unit, OG_ABI_VERSION), i32(unit, graph->sizes.count),
                   i32(unit, graph->inputs.count), i32(unit, graph->outputs.count),
                   og_string_constant(unit, graph->name), size_names, inputs, outputs, entry,
-                  or_null(unit, device), i32(unit, graph->rank ? graph->rank_count : 0));
+                  or_null(unit, device), i32(unit, graph->rank ? graph->rank_count : 0),
+                  og_integer(unit->i8, og_sizes_follow_data(graph->program)),
+                  og_integer(unit->i8, og_sizes_are_drawn(graph->program)));
 }
 
 /* What the graphs of a library share. */

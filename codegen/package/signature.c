@@ -50,6 +50,7 @@ static og_signature make_signature(const og_graph *graph, const char *name, og_m
     add_inputs(&to, graph);
     switch (mode) {
     case OG_MODE_RUN:
+    case OG_MODE_RUN_SIZED:
         og_each (output, graph->outputs)
             if (output->partner < 0)
                 add(&to, OG_PARAMETER_WRITABLE, output->name, to.signature.argument_count++,

@@ -55,7 +55,8 @@ static bool place_input(call *self, const og_tensor_descriptor *port, const og_t
     return true;
 }
 
-static bool find_shapes(const og_run *run)
+/* For the modes whose result is the outputs' shapes. */
+static bool call_with_shapes(const og_run *run, og_mode mode)
 {
     const og_graph_descriptor *graph = run->descriptor;
     int64_t **shapes = OG_ARRAY(run->diags->arena, int64_t *, graph->output_count);
@@ -65,7 +66,7 @@ static bool find_shapes(const og_run *run)
         shapes[i] = run->outputs[i].shape;
     }
     return og_run_succeeded(
-        run, graph->call(run->context, OG_MODE_SHAPES, run->sizes, run->arguments, (void *)shapes));
+        run, graph->call(run->context, mode, run->sizes, run->arguments, (void *)shapes));
 }
 
 /* Each output's `data` is then where the graph will write it. */
@@ -125,7 +126,7 @@ static call *prepare(og_run *run)
               og_run_succeeded(run, run->library->set_seed(run->context, run->seed));
     for (int i = 0; ok && i < graph->input_count; i++)
         ok = place_input(self, &graph->inputs[i], &run->inputs[i], &run->arguments[i]);
-    return ok && find_shapes(run) && place_outputs(self) ? self : NULL;
+    return ok && call_with_shapes(run, OG_MODE_SHAPES) && place_outputs(self) ? self : NULL;
 }
 
 bool og_prepare_call(og_run *run)
@@ -136,8 +137,6 @@ bool og_prepare_call(og_run *run)
 bool og_call_library(og_run *run)
 {
     const call *self = prepare(run);
-    return self &&
-           og_run_succeeded(run, run->descriptor->call(run->context, OG_MODE_RUN, run->sizes,
-                                                       run->arguments, NULL)) &&
+    return self && call_with_shapes(run, OG_MODE_RUN_SIZED) &&
            (!self->device || fetch_outputs(self));
 }

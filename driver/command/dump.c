@@ -5,7 +5,10 @@
 #include "ir/schedule/schedule.h"
 #include "tensorio/output.h"
 
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* The signatures are those that the user wrote, but folding and sharding may yet find errors. */
 bool og_check_command(og_invocation *invocation)
@@ -93,6 +96,20 @@ static bool dump_each(og_compilation *compilation, const form *asked, og_text *o
     return true;
 }
 
+/* A dump names weights from where it is saved: beside the source, if there is no telling. */
+static const char *destination_folder(const og_invocation *invocation)
+{
+    og_arena *arena = invocation->diags->arena;
+    const char *path = invocation->options[OG_OPTION_OUTPUT];
+    char real[PATH_MAX];
+    struct stat status;
+    path = path ? path : "/dev/stdout";
+    if (stat(path, &status) == 0)
+        path = S_ISREG(status.st_mode) ? realpath(path, real) : NULL;
+    path = og_absolute_path(arena, path ? path : invocation->file);
+    return og_format(arena, "%.*s", (int)(strrchr(path, '/') + 1 - path), path);
+}
+
 bool og_dump_command(og_invocation *invocation)
 {
     const char **options = invocation->options;
@@ -120,6 +137,7 @@ bool og_dump_command(og_invocation *invocation)
     if (wants_ptx && !compilation->codegen.target.cuda)
         return og_misuse(invocation, "only the cuda target has PTX");
 
+    compilation->module.dump_folder = destination_folder(invocation);
     og_text text = {.arena = invocation->diags->arena};
     if (!(pass == OG_PASS_COUNT ? dump_each(compilation, asked, &text)
                                 : dump_after(compilation, (og_pass)pass, asked, &text)))

@@ -4,7 +4,9 @@
 #include "driver/command/ranks.h"
 #include "ir/eval/eval.h"
 #include "ir/graph/placements.h"
+#include "support/unicode.h"
 
+#include <errno.h>
 #include <string.h>
 
 /* What the runs of one file share. */
@@ -54,14 +56,8 @@ static int choose_graph(const runner *self, og_invocation *invocation)
 
 static bool load_library(runner *self)
 {
-    if (self->library.handle)
+    if (self->evaluate || self->library.handle)
         return true;
-    if (self->evaluate) {
-        bool ok = true;
-        og_each (graph, self->compilation->module.graphs)
-            ok &= og_lower_composites(*graph, &(og_pass_options){.optimise = false});
-        return ok;
-    }
     return og_compile_and_load(self->compilation, self->compilation->module.arena, &self->library);
 }
 
@@ -114,8 +110,13 @@ static bool run_once(runner *self, og_invocation *invocation, const og_arguments
 typedef struct batch_line {
     runner *runner;
     const og_invocation *whole;
-    og_bytes text;
+    char *text;
 } batch_line;
+
+static bool is_blank(const char *text)
+{
+    return text[strspn(text, " \t")] == '\0';
+}
 
 static bool run_line(og_diags *diags, void *state)
 {
@@ -130,9 +131,9 @@ static bool run_line(og_diags *diags, void *state)
     og_words words = {0};
     og_each (word, line->whole->operands)
         OG_PUSH(diags->arena, words, *word);
-    char *text = og_format(diags->arena, "%.*s", (int)line->text.size, line->text.data), *rest;
-    for (char *word = strtok_r(text, "\t\r", &rest); word; word = strtok_r(NULL, "\t\r", &rest))
-        OG_PUSH(diags->arena, words, word);
+    for (char *rest = line->text, *word; (word = strsep(&rest, "\t"));)
+        if (!is_blank(word))
+            OG_PUSH(diags->arena, words, word);
 
     og_arguments arguments = {0};
     return og_parse_words(&invocation, words.items, words.count) &&
@@ -146,15 +147,16 @@ static bool run_batch(runner *self, og_invocation *invocation, const char *path)
     if (!og_map_file(path, &list, invocation->diags, OG_NOWHERE) || !load_library(self))
         return false;
 
-    static const char byte_order_mark[] = {'\xef', '\xbb', '\xbf'};
-    bool marked = list.size >= sizeof byte_order_mark &&
-                  memcmp(list.data, byte_order_mark, sizeof byte_order_mark) == 0;
+    og_text text = {.arena = invocation->diags->arena};
+    if (!og_decode_text(&text, (const char *)list.data, list.size))
+        return og_error(invocation->diags, OG_NOWHERE, "cannot decode '%s': %s", path,
+                        strerror(errno));
+
     bool ok = true;
-    for (size_t at = marked ? sizeof byte_order_mark : 0, number = 1; at < list.size; number++) {
-        const unsigned char *begin = list.data + at, *end = memchr(begin, '\n', list.size - at);
-        batch_line line = {self, invocation, {begin, end ? (size_t)(end - begin) : list.size - at}};
-        at += line.text.size + 1;
-        if (line.text.size == 0 || (line.text.size == 1 && *begin == '\r'))
+    char *rest = text.chars;
+    for (size_t number = 1; rest; number++) {
+        batch_line line = {self, invocation, strsep(&rest, "\n")};
+        if (is_blank(line.text))
             continue;
 
         og_job job = {0};
@@ -180,6 +182,9 @@ bool og_run_command(og_invocation *invocation)
         return false;
     if (!og_infer_with_arguments(compilation, &arguments))
         return false;
+    og_each (graph, compilation->module.graphs) /* the evaluator knows only primitives */
+        if (self->evaluate && !og_lower_composites(*graph, &(og_pass_options){.optimise = false}))
+            return false;
     keep_signatures(self);
 
     compilation->passes.single_process = self->evaluate || !og_launched_by_mpi();

@@ -45,8 +45,11 @@ static bool time_batch(const og_run *run, int64_t calls, double *seconds)
         return false;
     og_status status = OG_OK;
     double start = og_seconds();
-    for (int64_t i = 0; i < calls && status == OG_OK; i++)
+    for (int64_t i = 0; i < calls && status == OG_OK; i++) {
+        if (graph->sizes_are_drawn) /* the outputs have room for the first draws only */
+            run->library->set_seed(run->context, run->seed);
         status = graph->call(run->context, OG_MODE_RUN, run->sizes, run->arguments, NULL);
+    }
     if (status == OG_OK && graph->device)
         status = graph->device->synchronize(run->context);
     *seconds = (og_seconds() - start) / (double)calls;

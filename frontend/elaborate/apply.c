@@ -256,6 +256,9 @@ og_datum og_apply(og_elaborator *elaborator, og_op op, const og_datum *operands)
     og_node *nodes[MAX_OPERANDS] = {first ? og_as_tensor(elaborator, operands[0]) : NULL};
     if (!og_as_tensors(elaborator, operands + first, count - first, nodes + first))
         return OG_FAILED;
+    bool rounds = op == OG_FLOOR || op == OG_CEIL || op == OG_TRUNC || op == OG_RINT;
+    if (rounds && nodes[0] && og_dtype_is(nodes[0]->dtype, OG_INTEGER))
+        return og_tensor_datum(nodes[0]);
     if (divides_floats(op, nodes[0] ? nodes[0]->dtype : OG_BOOL))
         return divide_floats(elaborator, op, og_tensor_datum(nodes[0]), og_tensor_datum(nodes[1]));
     return og_tensor_datum(og_build_apply(&elaborator->builder, op, nodes));

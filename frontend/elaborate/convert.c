@@ -238,22 +238,19 @@ const og_expr *og_as_size(og_elaborator *elaborator, og_datum value)
     return NULL;
 }
 
-/* For `zeros(3)` and `zeros(2, 3)`. */
-static void note_loose_extent(og_elaborator *elaborator, og_datum value)
-{
-    if (og_is_weak(value) && og_held_dtype(value) == OG_I64)
-        og_note(elaborator->diags, OG_NOWHERE, "extents go in one list, as in [3] or [2, 3]");
-}
-
 bool og_as_sizes(og_elaborator *elaborator, og_datum value, og_shape *sizes)
 {
     const og_node *node = value.kind == OG_DATUM_TENSOR ? value.node : NULL;
     bool is_vector = node && node->shape.rank == 1 && og_dtype_is(node->dtype, OG_INTEGER);
-    if (value.kind != OG_DATUM_LIST && !is_vector) {
-        og_report_mismatch(elaborator, value, "a list of integers or a 1-D integer tensor");
-        note_loose_extent(elaborator, value);
-        return false;
+    bool is_lone = og_is_numeric(value) && og_dtype_is(og_held_dtype(value), OG_INTEGER) &&
+                   (!node || node->shape.rank == 0);
+    if (is_lone) {
+        og_datum list = og_list_datum(elaborator->arena, &value, 1);
+        list.parameter = value.parameter;
+        return og_as_sizes(elaborator, list, sizes);
     }
+    if (value.kind != OG_DATUM_LIST && !is_vector)
+        return og_mismatch(elaborator, value, "a list of integers or a 1-D integer tensor");
     if (is_vector && !og_expr_is_constant(node->shape.extents[0]))
         return og_mismatch(elaborator, value, "of a length known at compile time");
     int64_t count = is_vector ? node->shape.extents[0]->constant : value.count;
@@ -342,7 +339,8 @@ bool og_as_given_dtype(og_elaborator *elaborator, og_datum value, og_dtype *dtyp
     if (value.kind == OG_DATUM_DTYPE)
         return true;
     og_report_mismatch(elaborator, value, "a dtype such as f32");
-    note_loose_extent(elaborator, value);
+    if (og_is_weak(value) && og_held_dtype(value) == OG_I64) /* as in `zeros(2, 3)` */
+        og_note(elaborator->diags, OG_NOWHERE, "extents go in one list, as in [2, 3]");
     og_suggestion meant = {.wrong = value.kind == OG_DATUM_STRING ? value.string : ""};
     og_offer_dtypes(&meant);
     if (og_is_sure(&meant))

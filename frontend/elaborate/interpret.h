@@ -75,8 +75,6 @@ void og_check_unused_fns(og_frontend *frontend);
 void og_prepare_frontend(og_frontend *frontend);
 /* `path` as written in `source`. */
 const char *og_path_beside(og_arena *arena, const og_source *source, const char *path);
-/* Its folder is resolved but not its name, which says what kind of file it is. */
-const char *og_absolute_path(og_arena *arena, const char *path);
 bool og_is_onnx_path(const char *path);
 
 /* settings.c */

@@ -14,6 +14,8 @@ const og_alias og_aliases[] = {
     {"divide", "div"},
     {"power", "pow"},
     {"round", "rint"},
+    {"neg", "negative"},
+    {"swish", "silu"},
     {"standard_normal", "randn"},
     {"reduce_sum", "sum"},
     {"reduce_max", "max"},

@@ -26,4 +26,7 @@ typedef struct og_frontend {
     struct og_onnx_library *onnx;
 } og_frontend;
 
+/* Its folder is resolved but not its name, which says what kind of file it is. */
+const char *og_absolute_path(og_arena *arena, const char *path);
+
 #endif

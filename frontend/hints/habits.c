@@ -49,9 +49,13 @@ const char *og_advice_on_name(const char *name)
         {"at set index_put",
          "write update_slice(x, values, starts) or scatter(x, indices, values)"},
         {"e M_E", "write exp(1)"},
-        {"log2 log2f", "write log(x) / log(2)"},
-        {"log10 log10f", "write log(x) / log(10)"},
-        {"exp2 exp2f", "write 2 ** x"},
+        {"exp10", "write 10 ** x"},
+        {"fmax fmaxf", "maximum(a, b) gives NaN if either is; to pass over it, write where((a > b) "
+                       "| isnan(b), a, b)"},
+        {"fmin fminf", "minimum(a, b) gives NaN if either is; to pass over it, write where((a < b) "
+                       "| isnan(b), a, b)"},
+        {"median quantile percentile",
+         "top_k(x, k) gives the greatest in order, and their indices"},
         {"cbrt", "write copysign(abs(x) ** (1 / 3), x)"},
         {"hypot", "write sqrt(x * x + y * y)"},
         {"norm", "write sqrt(sum(x * x, axis))"},
@@ -189,6 +193,26 @@ const char *og_ascii_lookalike(og_span span, const char **written)
             return lookalikes[i].meant;
     }
     return NULL;
+}
+
+bool og_is_foreign_name(const char *name)
+{
+    static const char names[] =
+        "addmm addmv allclose amp angle argwhere bincount celu conj cummax cummin cumprod cov "
+        "cross "
+        "deg2rad det diag erfcinv erfcx expi fft floorf gamma gcd glu hardshrink i0 i1 ifft imag "
+        "inner "
+        "inv irfft isin isreal kron lcm ldexp logaddexp logspace logcumsumexp modf mode nanmax "
+        "nanmean "
+        "nanmin nanprod nanstd nansum nanvar ndtr polygamma ptp rad2deg real rfft rrelu sinc "
+        "softmin softshrink solve svd tanhshrink tgamma trace unique xlogy zeta complex64 "
+        "complex128 "
+        "cfloat cdouble float8 float128 int4 uint4 int128 uint128";
+    /* Such as c64, f8, i4 and u128: the dtypes that there are not. */
+    size_t letters = strspn(name, "bcfiu"), digits = strspn(name + letters, "0123456789");
+    bool is_dtype = letters >= 1 && letters <= 2 && !name[letters + digits] &&
+                    is_among("1 2 4 8 16 32 64 80 128 256", name + letters, digits);
+    return is_dtype || is_among(names, name, strlen(name)) || og_advice_on_name(name);
 }
 
 bool og_is_foreign_module(const char *name)

@@ -31,4 +31,7 @@ bool og_is_foreign_module(const char *name);
 /* Adds a note if `span` follows a `//` on its line, which may have been meant as a comment. */
 bool og_note_foreign_comment(og_diags *diags, og_span span);
 
+/* Whether other libraries have a function or a dtype of this name. */
+bool og_is_foreign_name(const char *name);
+
 #endif

@@ -1,5 +1,6 @@
 #include "frontend/hints/suggest.h"
 
+#include "frontend/hints/habits.h"
 #include "ir/type/dtype.h"
 
 #include <string.h>
@@ -33,12 +34,12 @@ static const struct {
     {"astype", "cast"}, {"to", "cast"}, {"view", "reshape"}, {"permute", "transpose"},
     {"cat", "concat"}, {"take", "gather"}, {"index_select", "gather"}, {"clamp", "clip"},
     {"dot", "matmul"}, {"mm", "matmul"}, {"bmm", "matmul"}, {"amax", "max"}, {"amin", "min"},
-    {"array", "tensor"}, {"asarray", "tensor"}, {"expand", "broadcast_to"}, {"swish", "silu"},
-    {"ln", "log"}, {"neg", "negative"}, {"fabs", "abs"}, {"absolute", "abs"}, {"select", "where"},
+    {"array", "tensor"}, {"asarray", "tensor"}, {"expand", "broadcast_to"},
+    {"ln", "log"}, {"fabs", "abs"}, {"absolute", "abs"}, {"select", "where"},
     {"arcsin", "asin"}, {"arccos", "acos"}, {"arctan", "atan"}, {"arctan2", "atan2"},
     {"arcsinh", "asinh"}, {"arccosh", "acosh"}, {"arctanh", "atanh"}, {"remainder", "mod"},
     {"chunk", "split"}, {"expit", "sigmoid"}, {"gammaln", "lgamma"}, {"ravel", "flatten"},
-    {"fmax", "maximum"}, {"fmaxf", "maximum"}, {"fmin", "minimum"}, {"fminf", "minimum"},
+    {"log2f", "log2"}, {"log10f", "log10"}, {"exp2f", "exp2"}, {"psi", "digamma"}, {"ndtri", "probit"},
     {"clamp_min", "maximum"}, {"clamp_max", "minimum"}, {"fabsf", "abs"}, {"true_divide", "div"},
     {"eq", "equal"}, {"ne", "not_equal"}, {"lt", "less"}, {"le", "less_equal"}, {"gt", "greater"},
     {"ge", "greater_equal"}, {"identity", "eye"}, {"type", "cast"}, {"fix", "trunc"},
@@ -98,7 +99,9 @@ void og_offer(og_suggestion *suggestion, const char *candidate)
     int distance = is_synonym(suggestion->wrong, candidate)
                        ? -1
                        : edit_distance(suggestion->wrong, length, candidate, candidate_length);
-    bool is_near = distance <= (length + 1) / 3;
+    /* A name that means something else elsewhere is not a misspelling, however near it is. */
+    bool is_near =
+        distance <= 0 || (distance <= (length + 1) / 3 && !og_is_foreign_name(suggestion->wrong));
     if (is_near && (!suggestion->best || distance < suggestion->distance)) {
         suggestion->best = candidate;
         suggestion->distance = distance;

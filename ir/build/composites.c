@@ -103,14 +103,29 @@ static og_node *reduce_rows(og_builder *builder, og_op combine, og_node *x)
                       (og_extents){1, {og_int(builder->graph->exprs, 1)}});
 }
 
-static og_node *softmax(og_builder *builder, og_node *x)
+static og_node *replacing(og_builder *builder, og_node *x, double unwanted, double replacement)
+{
+    if (!x)
+        return NULL;
+    og_node *is_unwanted =
+        apply(builder, OG_EQUAL, x, og_build_number(builder, x->dtype, unwanted));
+    return og_build_apply(
+        builder, OG_WHERE,
+        (og_node *[]){is_unwanted, og_build_number(builder, x->dtype, replacement), x});
+}
+
+/* A row that a mask shuts out altogether gives zeros. */
+static og_node *softmax(og_builder *builder, og_node *x, bool is_masked)
 {
     if (!x ||
         (x->layout && !og_arrange_call(builder, OG_SPLITS_ONLY, &x, 1, 1U << (x->shape.rank - 1))))
         return NULL;
-    og_node *below_peak = apply(builder, OG_SUB, x, reduce_rows(builder, OG_MAXIMUM, x));
+    og_node *peak = reduce_rows(builder, OG_MAXIMUM, x);
+    og_node *below_peak =
+        apply(builder, OG_SUB, x, is_masked ? replacing(builder, peak, -INFINITY, 0) : peak);
     og_node *terms = apply(builder, OG_EXP_NONPOSITIVE, below_peak, NULL);
     og_node *total = reduce_rows(builder, OG_ADD, terms);
+    total = is_masked ? replacing(builder, total, 0, 1) : total;
     return apply(builder, OG_MUL, terms,
                  apply(builder, OG_DIV, og_build_number(builder, x->dtype, 1), total));
 }
@@ -130,7 +145,7 @@ static og_node *expand_attention(og_builder *builder, const og_node *node)
         scores = masked(builder, scores, x[MASK]);
     if (scores && node->attributes.causal)
         scores = masked(builder, scores, causal_mask(builder, scores->shape));
-    return og_build_matmul(builder, softmax(builder, scores), x[V]);
+    return og_build_matmul(builder, softmax(builder, scores, node->operand_count > MASK), x[V]);
 }
 
 og_node *og_expand_composite(og_builder *builder, const og_node *node)

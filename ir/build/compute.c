@@ -20,6 +20,15 @@ og_shape og_common_shape(og_builder *builder, og_op op, og_node *const *operands
             int own = axis - rank + x->shape.rank - skipped;
             if (own < 0 || og_expr_is(x->shape.extents[own], 1))
                 continue;
+            const og_expr *extent = x->shape.extents[own];
+            bool leader_stretches = leader && og_may_stretch(builder, extents[axis], extent);
+            /* og_build_broadcast checks an extent that stretches. */
+            if (leader && og_may_stretch(builder, extent, extents[axis])) {
+                if (leader_stretches)
+                    extents[axis] = og_expr_min(builder->graph->exprs, extents[axis], extent);
+                continue;
+            }
+            leader = leader_stretches ? NULL : leader;
             extents[axis] = leader ? og_match_axes(builder, op, "shapes that broadcast", leader,
                                                    leader_axis, x, own)
                                    : x->shape.extents[own];

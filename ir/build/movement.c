@@ -88,6 +88,14 @@ static og_node *refuse_broadcast(og_builder *builder, const og_node *x, og_shape
     return NULL;
 }
 
+bool og_may_stretch(og_builder *builder, const og_expr *own, const og_expr *other)
+{
+    og_exprs *pool = builder->graph->exprs;
+    return own != other && !og_expr_is_constant(own) &&
+           og_expr_is(og_expr_at_most(pool, own, og_int(pool, 1)), 1) &&
+           !og_known_equal(builder->graph, own, other);
+}
+
 og_node *og_build_broadcast(og_builder *builder, og_node *x, og_shape shape)
 {
     if (!x || og_same_shape(x->shape, shape))
@@ -97,18 +105,28 @@ og_node *og_build_broadcast(og_builder *builder, og_node *x, og_shape shape)
     int added = shape.rank - x->shape.rank;
     if (added < 0)
         return refuse_broadcast(builder, x, shape);
-    exprs extents = extents_of(x);
+    og_exprs *pool = builder->graph->exprs;
+    exprs extents = extents_of(x), starts = repeated(builder, 0), steps = repeated(builder, 1);
     for (int axis = 0; axis < x->shape.rank; axis++) {
         const og_expr *own = extents.at[axis], *target = shape.extents[added + axis];
         if (own == target || og_expr_is(own, 1))
             continue;
-        if (og_expr_is(og_expr_equal(builder->graph->exprs, own, target), 0))
-            return refuse_broadcast(builder, x, shape);
-        if (!og_require_equal(builder, own, target, "an extent of {} cannot stretch to {}"))
-            return NULL;
+        static const char message[] = "an extent of {} cannot stretch to {}";
         extents.at[axis] = target;
+        if (og_may_stretch(builder, own, target)) {
+            steps.at[axis] = og_int(pool, 0);
+            const og_expr *wanted = og_expr_less(pool, og_int(pool, 0), target);
+            if (!og_require(builder, og_expr_at_most(pool, wanted, own), message, own, target))
+                return NULL;
+        } else if (og_expr_is(og_expr_equal(pool, own, target), 0)) {
+            return refuse_broadcast(builder, x, shape);
+        } else if (!og_require_equal(builder, own, target, message)) {
+            return NULL;
+        }
     }
-    x = og_build_as_shape(builder, x, (og_shape){x->shape.rank, extents.at});
+    og_shape stretched = {x->shape.rank, extents.at};
+    if (!og_same_shape(x->shape, stretched))
+        x = og_build_slice(builder, x, starts.at, steps.at, stretched);
     if (!x || og_same_shape(x->shape, shape))
         return x;
     return finish_view(builder, OG_BROADCAST, x, shape, (og_attributes){0});

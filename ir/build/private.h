@@ -35,6 +35,9 @@ bool og_has_axis(og_builder *builder, og_op op, const og_node *x, int axis);
 const og_expr *og_match_axes(og_builder *builder, og_op op, const char *what, const og_node *a,
                              int a_axis, const og_node *b, int b_axis);
 
+/* Whether `own` can only be 0 or 1, and so stretches to another extent if it is 1. */
+bool og_may_stretch(og_builder *builder, const og_expr *own, const og_expr *other);
+
 /* The shape that the operands broadcast to, leaving out their last `skipped` axes. `extents` is
  * room for OG_MAX_RANK. A rank of -1 follows an error. */
 og_shape og_common_shape(og_builder *builder, og_op op, og_node *const *operands, int count,

@@ -123,6 +123,7 @@ typedef struct og_module {
      * arithmetic and predicates between. The front end supplies it, and builds each on demand. */
     const og_graph *(*math_body)(void *library, og_op op, og_dtype dtype);
     void *library;
+    const char *dump_folder; /* unless NULL, an absolute path from which dumps name weight files */
     struct og_layouts *layouts; /* NULL until there is a placement */
 } og_module;
 

@@ -61,6 +61,9 @@ typedef enum og_op_class {
     X(EXP_NONPOSITIVE, "exp_nonpositive", 1, OG_MATH, OG_FLOATING, "A faster exp(x), within 8 ULP, for x <= 0. Unspecified for greater x.") \
     X(EXPM1,       "expm1",         1, OG_MATH,       OG_FLOATING, "exp(x) - 1, accurate near 0.") \
     X(LOG,         "log",           1, OG_MATH,       OG_FLOATING, "The natural logarithm.") \
+    X(EXP2,        "exp2",          1, OG_MATH,       OG_FLOATING, "2 to the power x.") \
+    X(LOG2,        "log2",          1, OG_MATH,       OG_FLOATING, "The logarithm to base 2.") \
+    X(LOG10,       "log10",         1, OG_MATH,       OG_FLOATING, "The logarithm to base 10.") \
     X(LOG1P,       "log1p",         1, OG_MATH,       OG_FLOATING, "log(1 + x), accurate near 0.") \
     X(SIN,         "sin",           1, OG_MATH,       OG_FLOATING, "The sine.") \
     X(COS,         "cos",           1, OG_MATH,       OG_FLOATING, "The cosine.") \
@@ -77,6 +80,8 @@ typedef enum og_op_class {
     X(ERF,         "erf",           1, OG_MATH,       OG_FLOATING, "The error function.") \
     X(ERFC,        "erfc",          1, OG_MATH,       OG_FLOATING, "1 - erf(x), accurate in the tail.") \
     X(LGAMMA,      "lgamma",        1, OG_MATH,       OG_FLOATING, "The logarithm of the gamma function's magnitude.") \
+    X(DIGAMMA,     "digamma",       1, OG_MATH,       OG_FLOATING, "The derivative of lgamma.") \
+    X(ERFINV,      "erfinv",        1, OG_MATH,       OG_FLOATING, "The inverse of erf.") \
     X(PROBIT,      "probit",        1, OG_MATH,       OG_FLOATING, "The quantile of the standard normal distribution.") \
     X(SIGMOID,     "sigmoid",       1, OG_MATH,       OG_FLOATING, "1 / (1 + exp(-x)).") \
     X(SOFTPLUS,    "softplus",      1, OG_MATH,       OG_FLOATING, "log(1 + exp(x)), without overflow.") \

@@ -112,6 +112,21 @@ static void print_fill(printer *self, og_scalar value, og_shape shape)
         print_sizes(self, ", ", shape.extents, shape.rank);
 }
 
+/* Both are absolute, with no link among their folders, and `folder` ends in a slash. */
+static const char *path_from(og_arena *arena, const char *folder, const char *path)
+{
+    if (!folder)
+        return path;
+    size_t shared = 0;
+    for (size_t i = 0; folder[i] && folder[i] == path[i]; i++)
+        shared = folder[i] == '/' ? i + 1 : shared;
+    og_text relative = {.arena = arena};
+    for (const char *rest = folder + shared; *rest; rest++)
+        og_append(&relative, "%s", *rest == '/' ? "../" : "");
+    og_append(&relative, "%s", path + shared);
+    return relative.chars;
+}
+
 static void print_data(printer *self, const og_node *node)
 {
     enum { MAX_LISTED_AFTER_FOLDING = 256 };
@@ -119,7 +134,8 @@ static void print_data(printer *self, const og_node *node)
     int64_t position = 0, count = og_tensor_count(tensor);
     if (tensor->path) {
         og_append(self->out, "load(");
-        print_string(self->out, tensor->path);
+        print_string(self->out,
+                     path_from(self->graph->arena, self->graph->module->dump_folder, tensor->path));
         if (tensor->key) {
             og_append(self->out, ", ");
             print_string(self->out, tensor->key);

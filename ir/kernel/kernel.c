@@ -56,6 +56,9 @@ og_value_list og_unguarded_values(og_arena *arena, const og_stage *stage)
 
 const og_value *og_running_of(og_arena *arena, const og_stage *stage)
 {
+    og_each (total, stage->reductions)
+        if ((*total)->kind == OG_VALUE_RUNNING)
+            return *total;
     og_value_list values = og_stage_values(arena, stage);
     og_each (value, values)
         if ((*value)->kind == OG_VALUE_RUNNING)

@@ -160,7 +160,7 @@ og_value_list og_values_under(og_arena *arena, const og_value *value);
 
 /* Those of a stage's values that are computed whichever way its guards go. */
 og_value_list og_unguarded_values(og_arena *arena, const og_stage *stage);
-/* The RUNNING value that a stage stores, or NULL. */
+/* The RUNNING value that a stage stores, or has among its reductions; or NULL. */
 const og_value *og_running_of(og_arena *arena, const og_stage *stage);
 int og_reduction_count(const og_kernel *kernel);
 bool og_contains_value(og_value_list values, const og_value *value);

@@ -44,7 +44,8 @@ typedef struct og_step {
     const og_expr *condition;       /* a kernel that runs only for some sizes; else NULL */
     /* Set by `schedule`, for a kernel: */
     const struct og_schedule *schedule;
-    og_buffer *scratch; /* a temporary that the schedule needs, or NULL */
+    const og_expr *needed; /* unless NULL, 0 when all that reads its results is empty */
+    og_buffer *scratch;    /* a temporary that the schedule needs, or NULL */
 } og_step;
 
 /* Why `consumer` is not computed in the step that computes `producer`, for `explain`. */
@@ -63,6 +64,7 @@ typedef struct og_program {
     int sizing_steps;
     OG_LIST(og_span) faults; /* the source of each CHECKED value, by its slot */
     OG_LIST(og_refusal) refusals;
+    int64_t task_scratch_bytes; /* set by `schedule`: what each thread needs of the workspace */
     /* Set by `plan`: */
     const og_expr *workspace_bytes;
     int64_t weight_bytes;
@@ -74,6 +76,10 @@ enum { OG_BUFFER_ALIGNMENT = 64 };
 /* A flat buffer of `count` elements, for a schedule. */
 og_buffer *og_add_buffer(og_program *program, og_buffer_kind kind, const char *name, og_dtype dtype,
                          const og_expr *count);
+
+/* Whether an output's extent is bound in the call; and whether finding sizes takes random draws. */
+bool og_sizes_follow_data(const og_program *program);
+bool og_sizes_are_drawn(const og_program *program);
 
 /* False, with an error, if a pass has left the program unsound. */
 bool og_verify_program(const og_program *program, og_diags *diags);

@@ -17,6 +17,15 @@ og_expr_list og_grid_of(og_graph *graph, const og_cpu_schedule *schedule)
     return grid;
 }
 
+int og_totals_length(const og_cpu_schedule *schedule)
+{
+    if (!schedule->vector)
+        return 1;
+    int64_t rows = og_loop_extent(schedule->vector)->max;
+    int widest = schedule->lanes * schedule->interleave;
+    return rows < schedule->block - widest ? (int)rows + widest : schedule->block;
+}
+
 bool og_is_float_sum(const og_value *value)
 {
     return value->kind == OG_VALUE_REDUCED && value->op == OG_ADD &&
@@ -25,8 +34,15 @@ bool og_is_float_sum(const og_value *value)
 
 og_dtype og_total_dtype(const og_cpu_schedule *schedule, const og_value *total)
 {
-    bool scans_in_chunks = total->kind == OG_VALUE_RUNNING && total->dtype == OG_F32 &&
-                           schedule->along_rows && schedule->scratch_cells;
-    return scans_in_chunks || (schedule->run_length && og_is_float_sum(total)) ? OG_F64
-                                                                               : total->dtype;
+    bool adds = total->kind == OG_VALUE_RUNNING || og_is_float_sum(total);
+    return schedule->sums_in_f64 && adds && total->dtype == OG_F32 ? OG_F64 : total->dtype;
+}
+
+og_value_list og_totals_of(og_arena *arena, const og_stage *stage)
+{
+    const og_value *running = og_running_of(arena, stage);
+    og_value_list totals = {0};
+    if (running)
+        OG_PUSH(arena, totals, running);
+    return running ? totals : stage->reductions;
 }

@@ -74,6 +74,10 @@ typedef struct og_cpu_product {
     int nr;                     /* the microkernel's, or less if the panels are narrower */
     OG_LIST(og_register_tile) tiles; /* the first that has enough rows is used, or else the last */
     int unroll;                      /* of the last inner loop */
+    /* Unless `long_loop` is NULL, a float sum may be long. When `is_long`, that loop is taken
+     * `run_length` steps at a time, and the runs are added up in f64. */
+    const og_expr *long_loop, *is_long;
+    int run_length;
     int task_rows, pass_rows;
     const og_expr *block_width, *passes, *blocks, *row_tasks;
 } og_cpu_product;
@@ -99,8 +103,9 @@ typedef struct og_cpu_schedule {
     og_sweep sweep; /* of a map, of a scatter's updates, or of a product's epilogue */
 
     og_cpu_stage *stages; /* one for each of the kernel's */
+    bool sums_in_f64;     /* f32 sums are long, so their totals are wider than their terms */
     /* With the lanes along a row. Unless 0, a float sum is formed in runs of this many elements,
-     * which are added up in f64; and a stream is no shorter than this. */
+     * which are then added up; and a stream is no shorter than this. */
     int run_length, shortest_stream;
     /* With the lanes across rows, a block's totals wait in memory. Each visit to them takes this
      * many steps of the last inner loop, whose terms may be summed before they are added. */
@@ -114,6 +119,8 @@ typedef struct og_cpu_schedule {
     const og_expr *scratch_cells; /* of 8 bytes; NULL if there is never more than one chunk */
 
     OG_LIST(og_local) locals;
+    /* What the locals and the totals of a block need of the workspace; 0 if they fit the stack. */
+    int64_t task_scratch_bytes;
     OG_LIST(og_prefetch) prefetches;
     const og_stage *prefetching; /* the stage that makes them */
     /* Unless 0, a kernel with this many points writes these slots around the cache. */
@@ -123,8 +130,15 @@ typedef struct og_cpu_schedule {
     const og_cpu_product *product; /* NULL but for a contraction */
 } og_cpu_schedule;
 
+/* The reductions that a stage forms, or the running sum. The first stage of a chunked scan has
+ * that as its one reduction, and stores nothing. */
+og_value_list og_totals_of(og_arena *arena, const og_stage *stage);
+
 /* The grid's extents, without the chunks. */
 og_expr_list og_grid_of(og_graph *graph, const og_cpu_schedule *schedule);
+
+/* With the lanes across rows, the elements of the array that holds a total. */
+int og_totals_length(const og_cpu_schedule *schedule);
 
 bool og_is_float_sum(const og_value *value);
 /* What a reduction or a running sum is kept in, until its stage ends. */

@@ -52,6 +52,7 @@ typedef struct og_gpu_transpose {
 typedef struct og_gpu_rows {
     bool columns;          /* memory runs along the outer loops, so neighbours take other rows */
     bool held;             /* a row stays in registers from stage to stage */
+    bool sums_in_f64;      /* a thread may add up so many f32 terms that they would drift */
     og_gpu_power group;    /* the threads that share a row */
     const og_expr *groups; /* in a block */
     const og_expr *parts;

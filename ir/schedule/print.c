@@ -68,6 +68,9 @@ static void print_product(const printer *p, const og_cpu_schedule *schedule)
     SAY(p, "register tiles", "%s, with k unrolled by %d", tiles.chars, product->unroll);
     SAY(p, "task", "%d rows by %s columns, in passes of %d rows", product->task_rows,
         text_of(p, product->block_width), product->pass_rows);
+    if (product->long_loop)
+        SAY(p, "float sums", "in runs of %d along %s, added up in f64, if %s", product->run_length,
+            text_of(p, product->long_loop), text_of(p, product->is_long));
     SAY(p, "epilogue", "%s", sweep_text(p, schedule->sweep));
 }
 
@@ -84,6 +87,8 @@ static void print_stages(const printer *p, const og_cpu_schedule *schedule)
     }
     if (schedule->run_length)
         SAY(p, "float sums", "in runs of %d, added up in f64", schedule->run_length);
+    else if (schedule->sums_in_f64)
+        SAY(p, "float sums", "%s", "added up in f64");
     if (schedule->steps_per_visit)
         SAY(p, "totals", "visited every %d steps", schedule->steps_per_visit);
     if (schedule->scratch_cells) {
@@ -119,6 +124,8 @@ static void print_cpu(const printer *p, const og_cpu_schedule *schedule)
         SAY(p, "local", "%s[%" PRId64 "], %s%s", og_dtype_name(local->dtype), local->count,
             local->source ? "transposed from " : "kept between stages",
             local->source ? buffer_name(p, local->source->slot) : "");
+    if (schedule->task_scratch_bytes)
+        SAY(p, "workspace", "%" PRId64 " bytes for each thread", schedule->task_scratch_bytes);
     og_each (prefetch, schedule->prefetches)
         SAY(p, "prefetch", "%s, in stage %d", buffer_name(p, prefetch->slot),
             (int)(schedule->prefetching - schedule->kernel->stages.items));
@@ -198,6 +205,8 @@ void og_print_schedule(og_text *out, const og_step *step)
     printer p = {out, step};
     if (!step->schedule)
         return;
+    if (step->needed)
+        og_append(out, "  needed if %s\n", text_of(&p, step->needed));
     og_each (cpu, step->schedule->cpus)
         print_cpu(&p, *cpu);
     if (step->schedule->gpu)

@@ -1,6 +1,7 @@
 #include "passes/passes.h"
 #include "passes/schedule/cpu/cpu.h"
 #include "passes/schedule/cpu/pack.h"
+#include "passes/schedule/empty.h"
 #include "passes/schedule/gpu/gpu.h"
 
 static og_schedule *schedule_step(og_program *program, const og_step *step,
@@ -52,6 +53,10 @@ bool og_schedule_kernels(og_graph *graph, const og_pass_options *options)
             *known = schedule_step(program, step, options);
         step->schedule = *known;
         step->scratch = add_scratch(program, step->schedule);
+        og_each (cpu, step->schedule->cpus)
+            if ((*cpu)->task_scratch_bytes > program->task_scratch_bytes)
+                program->task_scratch_bytes = (*cpu)->task_scratch_bytes;
     }
+    og_skip_unneeded_steps(program);
     return true;
 }

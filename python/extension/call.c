@@ -238,8 +238,10 @@ static og_status run_without_gil(const call *self)
     og_context *context = self->graph->context;
     const og_device *device = self->descriptor->device;
     PyThreadState *thread = PyEval_SaveThread();
+    /* Another thread may have changed the data that the outputs were sized by. */
+    og_mode mode = self->descriptor->sizes_follow_data ? OG_MODE_RUN_SIZED : OG_MODE_RUN;
     og_status status =
-        self->descriptor->call(context, OG_MODE_RUN, self->sizes, self->arguments, NULL);
+        self->descriptor->call(context, mode, self->sizes, self->arguments, (void *)self->shapes);
     if (device && status == OG_OK)
         status = device->synchronize(context);
     for (int port = 0; device && status == OG_OK && port < self->port_count; port++) {
@@ -277,9 +279,9 @@ static PyObject *perform(call *self, PyObject *const *values, Py_ssize_t count, 
     for (int i = 0; i < self->descriptor->size_count; i++)
         self->sizes[i] = UNKNOWN;
 
-    bool ok = match_arguments(self, values, count, names) && find_sizes(self);
+    bool ok = match_arguments(self, values, count, names) && find_sizes(self) &&
+              og_python_lock(self->graph);
     if (ok) {
-        og_python_lock(self->graph);
         ok = check_shapes(self, 0, self->input_count, OG_MODE_INPUT_SHAPES) &&
              check_overlap(self) && place_all(self) && succeeded(self, run_without_gil(self));
         for (int port = 0; port < self->port_count; port++)

@@ -29,6 +29,10 @@ typedef struct og_python_graph {
     const og_graph_descriptor *descriptor;
     og_context *context;     /* NULL for the default one, */
     PyThread_type_lock lock; /* which needs no lock */
+    /* For making the context again in the child of a fork: */
+    int threads;
+    uint64_t seed;
+    unsigned forks;
     __typeof__(og_context_destroy) *destroy_context;
     __typeof__(og_context_set_seed) *set_seed;
     __typeof__(og_last_error) *last_error;
@@ -61,8 +65,9 @@ static inline const og_tensor_descriptor *og_python_port(const og_python_graph *
 
 PyObject *og_python_call(PyObject *self, PyObject *const *values, size_t count, PyObject *names);
 
-/* A graph's own context serves one call at a time. Both need the GIL. */
-void og_python_lock(og_python_graph *graph);
+/* A graph's own context serves one call at a time. Both need the GIL. False with an exception set.
+ */
+bool og_python_lock(og_python_graph *graph);
 void og_python_unlock(og_python_graph *graph);
 
 #endif

@@ -3,15 +3,70 @@
 #include "python/extension/extension.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <structmember.h>
 
-void og_python_lock(og_python_graph *graph)
+#ifndef Py_BEGIN_CRITICAL_SECTION /* before Python 3.13, the GIL does this */
+#define Py_BEGIN_CRITICAL_SECTION(object) {
+#define Py_END_CRITICAL_SECTION() }
+#endif
+
+#define FIND(handle, function) ((__typeof__(function) *)dlsym(handle, #function))
+
+/* How many forks lie between this process and the one that imported the module. */
+static unsigned forks;
+
+static void count_fork(void)
 {
-    if (graph->lock && !PyThread_acquire_lock(graph->lock, NOWAIT_LOCK)) {
+    forks++;
+}
+
+static bool give_context(og_python_graph *graph)
+{
+    void *handle = PyCapsule_GetPointer(graph->library, NULL);
+    og_context *context = FIND(handle, og_context_create)();
+    PyThread_type_lock lock = context ? PyThread_allocate_lock() : NULL;
+    if (!lock) {
+        graph->destroy_context(context);
+        PyErr_NoMemory();
+        return false;
+    }
+    graph->context = context;
+    graph->lock = lock;
+    graph->forks = forks;
+    if (FIND(handle, og_context_set_threads)(context, graph->threads) != OG_OK)
+        PyErr_SetString(PyExc_ValueError, graph->last_error(context));
+    return !PyErr_Occurred();
+}
+
+/* Whether a thread that this process does not have was in a call when it was forked. */
+static bool is_orphaned(og_python_graph *graph)
+{
+    if (graph->forks == forks || !graph->lock)
+        return false;
+    if (!PyThread_acquire_lock(graph->lock, NOWAIT_LOCK))
+        return true;
+    PyThread_release_lock(graph->lock);
+    graph->forks = forks;
+    return false;
+}
+
+bool og_python_lock(og_python_graph *graph)
+{
+    bool ok = true;
+    if (!graph->lock)
+        return true;
+    Py_BEGIN_CRITICAL_SECTION(graph);
+    /* The old context is in no state to be used, or even freed. */
+    if (is_orphaned(graph) && (ok = give_context(graph)))
+        graph->set_seed(graph->context, graph->seed);
+    Py_END_CRITICAL_SECTION();
+    if (ok && !PyThread_acquire_lock(graph->lock, NOWAIT_LOCK)) {
         PyThreadState *thread = PyEval_SaveThread();
         PyThread_acquire_lock(graph->lock, WAIT_LOCK);
         PyEval_RestoreThread(thread);
     }
+    return ok;
 }
 
 void og_python_unlock(og_python_graph *graph)
@@ -23,10 +78,10 @@ void og_python_unlock(og_python_graph *graph)
 static void destroy_graph(PyObject *self)
 {
     og_python_graph *graph = (og_python_graph *)self;
-    if (graph->context)
+    if (graph->lock && !is_orphaned(graph)) {
         graph->destroy_context(graph->context);
-    if (graph->lock)
         PyThread_free_lock(graph->lock);
+    }
     PyObject *held[] = {graph->name,      graph->sizes,  graph->inputs,  graph->outputs,
                         graph->positions, graph->dtypes, graph->support, graph->library};
     for (size_t i = 0; i < Py_ARRAY_LENGTH(held); i++)
@@ -45,9 +100,9 @@ static PyObject *seed_graph(PyObject *self, PyObject *number)
     PyObject *index = PyNumber_Index(number);
     uint64_t seed = index ? PyLong_AsUnsignedLongLong(index) : 0;
     Py_XDECREF(index);
-    if (PyErr_Occurred())
+    if (PyErr_Occurred() || !og_python_lock(graph))
         return NULL;
-    og_python_lock(graph);
+    graph->seed = seed;
     graph->set_seed(graph->context, seed);
     og_python_unlock(graph);
     Py_RETURN_NONE;
@@ -67,8 +122,10 @@ static PyMethodDef graph_methods[] = {
 };
 
 static PyTypeObject graph_type = {
-    .ob_base = {.ob_base = {.ob_refcnt = 1}},
-    .tp_name = "opgraph.Graph",
+    /* clang-format off */
+    PyVarObject_HEAD_INIT(NULL, 0)
+        /* clang-format on */
+        .tp_name = "opgraph.Graph",
     .tp_doc = "A compiled graph. Call it with its inputs, by position or by name, and optionally\n"
               "out=, an array or a tuple of them. It returns an array, or a tuple of several.",
     .tp_basicsize = sizeof(og_python_graph),
@@ -136,19 +193,6 @@ static bool describe_graph(og_python_graph *graph)
     return true;
 }
 
-#define FIND(handle, function) ((__typeof__(function) *)dlsym(handle, #function))
-
-static bool give_context(og_python_graph *graph, void *handle, int threads)
-{
-    graph->context = FIND(handle, og_context_create)();
-    graph->lock = PyThread_allocate_lock();
-    if (!graph->context || !graph->lock)
-        PyErr_NoMemory();
-    else if (FIND(handle, og_context_set_threads)(graph->context, threads) != OG_OK)
-        PyErr_SetString(PyExc_ValueError, graph->last_error(graph->context));
-    return !PyErr_Occurred();
-}
-
 typedef struct opening {
     PyObject *library;
     const og_library_descriptor *descriptor;
@@ -164,6 +208,7 @@ static PyObject *make_graph(const void *state, int i)
     void *handle = PyCapsule_GetPointer(opened->library, NULL);
     Py_INCREF(opened->library);
     graph->library = opened->library;
+    graph->threads = opened->threads;
     graph->vectorcall = og_python_call;
     graph->descriptor = opened->descriptor->graphs[i];
     graph->destroy_context = FIND(handle, og_context_destroy);
@@ -173,8 +218,7 @@ static PyObject *make_graph(const void *state, int i)
 
     /* A GPU's work is asynchronous, so its errors need a context that no other call uses. */
     bool needs_context = opened->threads || graph->descriptor->device;
-    if (!graph->support || !describe_graph(graph) ||
-        (needs_context && !give_context(graph, handle, opened->threads)))
+    if (!graph->support || !describe_graph(graph) || (needs_context && !give_context(graph)))
         Py_CLEAR(graph);
     return (PyObject *)graph;
 }
@@ -227,5 +271,10 @@ PyMODINIT_FUNC PyInit__core(void) /* NOLINT(bugprone-reserved-identifier) */
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddType(module, &graph_type) != 0)
         Py_CLEAR(module);
+#ifdef Py_GIL_DISABLED
+    if (module)
+        PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
+    pthread_atfork(NULL, NULL, count_fork);
     return module;
 }

@@ -29,7 +29,8 @@ typedef struct dl_exchange {
     int (*export_tensor)(void *object, dl_versioned **exported);
 } dl_exchange;
 
-enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3 };
+enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_CUDA_MANAGED = 13 };
+enum { DL_READ_ONLY = 1, DL_COPIED = 2 };
 enum { DL_INT = 0, DL_UINT = 1, DL_FLOAT = 2, DL_BFLOAT = 4, DL_BOOL = 6 };
 
 static const struct {
@@ -88,21 +89,44 @@ static PyObject *export_quickly(PyObject *value, const dl_tensor **tensor)
         return NULL;
     PyObject *capsule = PyCapsule_New(exported, NULL, release_versioned);
     *tensor = &exported->tensor;
-    if (exported->tensor.device_type != DL_CPU)
+    if (exported->major != 1 || exported->tensor.device_type != DL_CPU)
         Py_CLEAR(capsule);
     return capsule;
 }
 
+/* PyTorch negates some views lazily, and exports their memory as it is. */
+static bool is_negated(PyObject *value)
+{
+    PyObject *answer =
+        PyObject_HasAttrString(value, "is_neg") ? PyObject_CallMethod(value, "is_neg", NULL) : NULL;
+    Py_XDECREF(answer);
+    return answer == Py_True;
+}
+
+static const dl_tensor *open_capsule(PyObject *capsule, bool written)
+{
+    if (!PyCapsule_IsValid(capsule, "dltensor_versioned"))
+        return PyCapsule_GetPointer(capsule, "dltensor");
+    const dl_versioned *exported = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+    bool is_usable =
+        exported->major == 1 && !(written && exported->flags & (DL_READ_ONLY | DL_COPIED));
+    return is_usable ? &exported->tensor : NULL;
+}
+
 /* An object that keeps the tensor alive; or NULL, with no exception, since the slow path may yet
  * manage. The method's capsule is never marked as consumed, so it releases the tensor itself. */
-static PyObject *export_tensor(PyObject *value, bool written, const dl_tensor **tensor)
+static PyObject *export_tensor(const og_python_graph *graph, PyObject *value, bool written,
+                               const dl_tensor **tensor)
 {
+    if (is_negated(value))
+        return NULL;
+    PyErr_Clear();
     PyObject *capsule = written ? NULL : export_quickly(value, tensor);
     if (capsule)
         return capsule;
     PyErr_Clear();
-    capsule = PyObject_CallMethod(value, "__dlpack__", NULL);
-    *tensor = capsule ? PyCapsule_GetPointer(capsule, "dltensor") : NULL;
+    capsule = PyObject_CallMethod(graph->support, "export", "Oi", value, written);
+    *tensor = capsule ? open_capsule(capsule, written) : NULL;
     PyErr_Clear();
     if (!*tensor)
         Py_CLEAR(capsule);
@@ -113,24 +137,25 @@ static bool view_dlpack(const og_python_graph *graph, int port, PyObject *value,
                         og_python_tensor *tensor)
 {
     const dl_tensor *given;
-    PyObject *capsule = export_tensor(value, written, &given);
+    PyObject *capsule = export_tensor(graph, value, written, &given);
     if (!capsule)
         return false;
 
     const og_tensor_descriptor *wanted = og_python_port(graph, port);
-    bool on_device = given->device_type == DL_CUDA;
+    bool on_device = given->device_type == DL_CUDA || given->device_type == DL_CUDA_MANAGED;
     bool usable = given->code == dl_types[wanted->type].code &&
                   given->bits == dl_types[wanted->type].bits && given->lanes == 1 &&
                   (on_device ? graph->descriptor->device && !wanted->by_value
                              : given->device_type == DL_CPU || given->device_type == DL_CUDA_HOST);
     int64_t count = 1;
+    bool is_dense = true;
     for (int axis = given->rank - 1; axis >= 0; axis--) {
-        usable &= !given->strides || given->shape[axis] <= 1 || given->strides[axis] == count;
+        is_dense &= !given->strides || given->shape[axis] <= 1 || given->strides[axis] == count;
         count *= given->shape[axis];
     }
     size_t width = dl_types[wanted->type].bits / 8;
     char *data = given->data ? given->data + given->byte_offset : NULL;
-    if (!usable || (uintptr_t)data % width) {
+    if (!usable || (count && !is_dense) || (uintptr_t)data % width) {
         Py_DECREF(capsule);
         return false;
     }

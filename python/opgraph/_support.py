@@ -72,10 +72,31 @@ def _kind(dtype: np.dtype[Any]) -> str:
     return "f" if dtype.name == "bfloat16" else "i" if dtype.kind == "u" else dtype.kind
 
 
+def _is_immutable(value: Any) -> bool:
+    """An unversioned DLPack capsule, such as JAX gives, cannot say so, but these interfaces can."""
+    try:
+        return memoryview(value).readonly
+    except (TypeError, ValueError, BufferError):
+        interface = getattr(value, "__cuda_array_interface__", None)
+        return bool(interface["data"][1]) if interface else False
+
+
+def export(value: Any, written: bool) -> Any:
+    """A DLPack capsule, or None if `value` is not to be written."""
+    if written and _is_immutable(value):
+        return None
+    try:
+        return value.__dlpack__(max_version=(1, 0), copy=False if written else None)
+    except TypeError:  # it is older than DLPack 1.0
+        return value.__dlpack__()
+
+
 def convert(graph: Graph, position: int, value: Any) -> np.ndarray[Any, Any]:
     """A dense copy in the input's dtype. Floats round, and integers must fit."""
     port = graph.inputs[position]
     dtype = numpy_dtype(port.dtype)
+    if hasattr(value, "resolve_neg"):
+        value = value.resolve_neg()
     if isinstance(value, (list, tuple, int, float)):
         array = np.asarray(value)
         if array.size == 0 or (_kind(dtype) == "f" and _kind(array.dtype) == "i"):

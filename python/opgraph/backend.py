@@ -27,6 +27,8 @@ class OpgraphRep(BackendRep):
         self._target, self._threads = target, threads
         weights = {tensor.name for tensor in model.graph.initializer}
         self._names = [value.name for value in model.graph.input if value.name not in weights]
+        self._all_names = [value.name for value in model.graph.input]
+        self._overriding: dict[frozenset[str], OpgraphRep] = {}
         self._outputs = namedtupledict("Outputs", [value.name for value in model.graph.output])
         self._fixed: list[str] = []
         self._variants: dict[object, Graph] = {}
@@ -57,13 +59,29 @@ class OpgraphRep(BackendRep):
             self._variants[key()] = graph
         return self._variants[key()]
 
+    def _without_defaults(self, names: frozenset[str]) -> OpgraphRep:
+        """An input's initializer is compiled in, so overriding it takes another library."""
+        if names not in self._overriding:
+            model = onnx.load(self._path, load_external_data=False)
+            for position, tensor in reversed(list(enumerate(model.graph.initializer))):
+                if tensor.name in names:
+                    del model.graph.initializer[position]
+            self._overriding[names] = OpgraphRep(model, self._target, self._threads)
+        return self._overriding[names]
+
     def run(self, inputs: Any, **options: Any) -> tuple[Any, ...]:
-        """Takes the inputs as a list in the model's order, as a dict, or alone."""
+        """Takes the inputs as a list in the model's order, as a dict, or alone.
+
+        A list has either the inputs that have no initializer, or all of them.
+        """
         if not isinstance(inputs, Mapping):
             listed = inputs if isinstance(inputs, (list, tuple)) else [inputs]
-            if len(listed) != len(self._names):
+            names = self._all_names if len(listed) == len(self._all_names) else self._names
+            if len(listed) != len(names):
                 raise TypeError(f"the model has {len(self._names)} inputs, not {len(listed)}")
-            inputs = dict(zip(self._names, listed))
+            inputs = dict(zip(names, listed))
+        if overridden := frozenset(self._all_names).difference(self._names).intersection(inputs):
+            return self._without_defaults(overridden).run(inputs)
         graph = self._general or self._specialise(inputs)
         results = graph(**{p.name: inputs[p.name] for p in graph.inputs if p.name in inputs})
         return self._outputs(*(results if len(graph.outputs) > 1 else [results]))

@@ -1,5 +1,5 @@
 /* One call of a graph: checks the arguments, picks a body, and sets the scene for it. */
-#include "runtime/core/context.h"
+#include "runtime/core/answers.h"
 #include "runtime/os/machine.h"
 
 #include <inttypes.h>
@@ -144,6 +144,8 @@ static og_status check_and_run(og_call *call)
     og_status status = check_sizes(call);
     if (status == OG_OK)
         status = choose_body(call);
+    if (status == OG_OK && call->code->descriptor.sizes_are_drawn)
+        status = og_call_recall_answer(call);
     if (status == OG_OK && call->code->weights)
         status = og_call_open_weights(call);
     if (status != OG_OK)
@@ -160,24 +162,13 @@ static og_status check_and_run(og_call *call)
     return status;
 }
 
-/* A question about sizes gets the number of the run that will follow it, and so the same draws. */
-static uint64_t number_call(og_context *context, og_mode mode)
-{
-    if (mode == OG_MODE_RUN && context->shared)
-        return atomic_fetch_add_explicit(&context->calls, 1, memory_order_relaxed);
-    uint64_t number = atomic_load_explicit(&context->calls, memory_order_relaxed);
-    if (mode == OG_MODE_RUN)
-        atomic_store_explicit(&context->calls, number + 1, memory_order_relaxed);
-    return number;
-}
-
 og_status og_call_graph(og_context *ctx, og_mode mode, const int64_t *sizes, void *const *arguments,
                         void *result, const og_graph_code *code)
 {
     og_context *context = og_context_or_default(ctx);
     if (context->version != OG_ABI_VERSION)
         return OG_ERROR_VERSION;
-    if ((unsigned)mode > OG_MODE_INPUT_SHAPES || (mode != OG_MODE_RUN && !result))
+    if ((unsigned)mode > OG_MODE_RUN_SIZED || (mode != OG_MODE_RUN && !result))
         return og_record_error(context, OG_ERROR_ARGUMENT, "%s: %s", code->descriptor.name,
                                result ? "there is no such mode"
                                       : "the place for the answer is NULL");
@@ -185,12 +176,17 @@ og_status og_call_graph(og_context *ctx, og_mode mode, const int64_t *sizes, voi
     og_call call; /* set field by field, to leave out `spare` */
     call.context = context;
     call.code = code;
-    call.mode = mode;
+    call.mode = mode == OG_MODE_RUN_SIZED ? OG_MODE_RUN : mode;
+    call.given_shapes = mode == OG_MODE_RUN_SIZED ? result : NULL;
+    call.is_question = call.mode != OG_MODE_RUN;
+    call.answer = NULL;
+    call.task_scratch_bytes = 0;
     call.sizes = sizes;
     call.arguments = arguments;
     call.result = result;
     call.generator[0] = atomic_load_explicit(&context->seed, memory_order_relaxed);
-    call.generator[1] = number_call(context, mode);
+    call.generator[1] =
+        og_number_call(context, !call.is_question && !code->descriptor.sizes_are_drawn);
     call.weights = NULL;
     call.scratch = NULL;
     call.device = NULL;
@@ -206,8 +202,8 @@ og_status og_call_graph(og_context *ctx, og_mode mode, const int64_t *sizes, voi
         code->around_ranks ? code->around_ranks(&call, check_and_run) : check_and_run(&call);
     if (call.scratch)
         og_call_return_scratch(&call);
-    if (status == OG_OK && mode == OG_MODE_WORKSPACE && *(size_t *)result)
-        *(size_t *)result += OG_WORKSPACE_SLACK;
+    if (status == OG_OK && mode == OG_MODE_WORKSPACE)
+        *(size_t *)result = og_call_workspace_bytes(&call, *(size_t *)result);
     return status;
 }
 

@@ -1,6 +1,7 @@
 /* Making contexts, and their settings. */
 #include "runtime/core/context.h"
 
+#include "runtime/core/answers.h"
 #include "runtime/os/machine.h"
 
 #include <stdlib.h>
@@ -27,6 +28,7 @@ void og_context_destroy(og_context *ctx)
     }
     og_scratch_clear(&ctx->scratch);
     og_lease_drop(ctx->exchange);
+    og_forget_answers(ctx->answers);
     free(ctx);
 }
 

@@ -42,6 +42,7 @@ struct og_context {
     og_lease *exchange; /* what MPI keeps between calls */
     og_profiler *profiler;
     void *profiler_user;
+    struct og_answer *answers; /* the default context keeps a list for each thread instead */
     _Alignas(OG_CACHE_LINE) _Atomic uint64_t calls;
     _Atomic uint64_t seed;
     og_scratch scratch;
@@ -82,7 +83,12 @@ struct og_call {
     og_scratch *scratch;     /* NULL until the call needs a workspace */
     og_device_hooks *device; /* NULL on the host */
     void *exchange;          /* for around_ranks' own use */
-    og_scratch spare;        /* for when all of the defaults' are taken */
+    char *task_scratch;      /* `task_scratches` pieces of the workspace, after the temporaries */
+    int64_t task_scratch_bytes, task_scratches;
+    const int64_t *const *given_shapes; /* in OG_MODE_RUN_SIZED; else NULL */
+    struct og_answer *answer;           /* see runtime/core/answers.h; may be NULL */
+    bool is_question;
+    og_scratch spare; /* for when all of the defaults' are taken */
 };
 
 static inline og_context *og_context_or_default(og_context *ctx)
@@ -103,6 +109,9 @@ void og_scratch_clear(og_scratch *scratch);
 
 /* NAME_workspace asks for this much more, so that the caller's memory needs no alignment. */
 enum { OG_WORKSPACE_SLACK = OG_CACHE_LINE };
+
+/* What NAME_workspace answers, for temporaries of `bytes`. */
+size_t og_call_workspace_bytes(const og_call *call, size_t bytes);
 
 /* Sets call->weights. Each success is paired with an og_call_close_weights. */
 og_status og_call_open_weights(og_call *call);

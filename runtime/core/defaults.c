@@ -1,5 +1,5 @@
 /* The default context, and what happens when this copy of the runtime is unloaded. */
-#include "runtime/core/context.h"
+#include "runtime/core/answers.h"
 
 #include <stdlib.h>
 
@@ -41,6 +41,7 @@ __attribute__((destructor(101))) static void unload(void)
     og_lease_drop(defaults.context.exchange);
     defaults.context.exchange = NULL;
     og_end_leases();
+    og_forget_default_answers();
 
     unsigned key = atomic_exchange(&defaults.error_key, 0);
     if (key) {

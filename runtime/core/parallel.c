@@ -113,3 +113,45 @@ void og_call_parallel(og_call *call, og_task_fn *task, void *closure, int64_t co
         return;
     task(closure, 0, count);
 }
+
+typedef struct scratch_job {
+    const og_call *call;
+    og_scratch_task_fn *task;
+    void *closure;
+    int64_t tasks_per_scratch;
+    atomic_bool taken[OG_MAX_THREADS];
+} scratch_job;
+
+/* Threads are dealt the tasks in order, so each usually finds the scratch that it had before. */
+static void do_with_scratch(void *closure, int64_t begin, int64_t end)
+{
+    scratch_job *job = closure;
+    const og_call *call = job->call;
+    int64_t own = begin / job->tasks_per_scratch;
+    while (atomic_exchange_explicit(&job->taken[own], true, memory_order_acquire)) {
+        own = own + 1 < call->task_scratches ? own + 1 : 0;
+        if (own == 0)
+            og_pause();
+    }
+    job->task(job->closure, begin, end, call->task_scratch + own * call->task_scratch_bytes);
+    atomic_store_explicit(&job->taken[own], false, memory_order_release);
+}
+
+void og_call_parallel_with_scratch(og_call *call, og_scratch_task_fn *task, void *closure,
+                                   int64_t count, int64_t cost)
+{
+    if (count <= 0)
+        return;
+    if (count == 1 || call->task_scratches == 1) {
+        task(closure, 0, count, call->task_scratch);
+        return;
+    }
+    scratch_job job; /* set field by field, to leave out most of `taken` */
+    job.call = call;
+    job.task = task;
+    job.closure = closure;
+    job.tasks_per_scratch = (count - 1) / call->task_scratches + 1;
+    for (int i = 0; i < call->task_scratches; i++)
+        atomic_init(&job.taken[i], false);
+    og_call_parallel(call, do_with_scratch, &job, count, cost);
+}

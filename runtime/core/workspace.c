@@ -83,7 +83,39 @@ void og_call_return_scratch(og_call *call)
         atomic_store_explicit(&call->scratch->busy, false, memory_order_release);
 }
 
-/* Sets `workspace` to the caller's memory if this call is to use that, else to NULL. */
+void og_call_set_task_scratch(og_call *call, int64_t bytes)
+{
+    call->task_scratch_bytes = bytes;
+}
+
+/* The temporaries, and then a task's scratch for each of `threads`. */
+static size_t with_task_scratch(const og_call *call, size_t bytes, int threads)
+{
+    return bytes + (size_t)call->task_scratch_bytes * (size_t)threads;
+}
+
+static int threads_with_scratch(const og_call *call)
+{
+    return call->task_scratch_bytes ? og_context_threads(call->context) : 0;
+}
+
+size_t og_call_workspace_bytes(const og_call *call, size_t bytes)
+{
+    bytes = with_task_scratch(call, bytes, threads_with_scratch(call));
+    return bytes ? bytes + OG_WORKSPACE_SLACK : 0;
+}
+
+static void place_task_scratch(og_call *call, char *workspace, size_t bytes, size_t room)
+{
+    if (!call->task_scratch_bytes)
+        return;
+    int64_t fitting = (int64_t)(room - bytes) / call->task_scratch_bytes;
+    call->task_scratch = workspace + bytes;
+    call->task_scratches = fitting < OG_MAX_THREADS ? fitting : OG_MAX_THREADS;
+}
+
+/* Sets `workspace` to the caller's memory if this call is to use that, else to NULL. If there
+ * are more threads than when the caller asked, they take turns with the scratch. */
 static og_status use_supplied(og_call *call, int64_t bytes, void **workspace)
 {
     og_context *context = call->context;
@@ -91,13 +123,16 @@ static og_status use_supplied(og_call *call, int64_t bytes, void **workspace)
     /* A question about sizes is answered in our own memory: it comes before the caller has any. */
     if (!context->supplied || call->mode != OG_MODE_RUN)
         return OG_OK;
-    uint64_t needed = bytes ? (uint64_t)bytes + OG_WORKSPACE_SLACK : 0;
+    uint64_t needed = with_task_scratch(call, (size_t)bytes, 1);
+    needed += needed ? OG_WORKSPACE_SLACK : 0;
     if (needed > context->supplied_bytes)
         return og_record_error(context, OG_ERROR_WORKSPACE,
                                "%s needs a workspace of at least %" PRIu64
                                " bytes, but was given %zu",
                                call->code->descriptor.name, needed, context->supplied_bytes);
     *workspace = context->supplied + -(uintptr_t)context->supplied % OG_WORKSPACE_SLACK;
+    place_task_scratch(call, *workspace, (size_t)bytes,
+                       context->supplied_bytes - OG_WORKSPACE_SLACK);
     return OG_OK;
 }
 
@@ -128,10 +163,12 @@ int32_t og_call_reserve(og_call *call, int64_t bytes, int64_t kept, void **works
     if (call->device)
         return call->device->reserve(call, (size_t)bytes, (size_t)kept, workspace);
     og_scratch *scratch = find_scratch(call);
-    if ((size_t)bytes > scratch->bytes && !grow(scratch, (size_t)bytes, (size_t)kept))
+    size_t all = with_task_scratch(call, (size_t)bytes, threads_with_scratch(call));
+    if (all > scratch->bytes && !grow(scratch, all, (size_t)kept))
         return og_record_error(call->context, OG_ERROR_MEMORY,
                                "out of memory: %s needs a workspace of %" PRId64 " bytes", name,
                                bytes);
     *workspace = scratch->memory;
+    place_task_scratch(call, *workspace, (size_t)bytes, all);
     return OG_OK;
 }

@@ -71,10 +71,30 @@ static og_status vote(og_call *call, og_status own, const og_whole *exchanged)
                                           first, message);
 }
 
+/* A program that is linked with another MPI gives us that one's functions, which would abort on
+ * seeing our handles. Open MPI's are pointers; MPICH and its kin share a set of integers. */
+static bool has_our_mpi(void)
+{
+    enum { LONGEST_VERSION = 8192 }; /* MPICH's limit, which is the larger */
+    static atomic_bool seen;
+    if (atomic_load_explicit(&seen, memory_order_relaxed))
+        return true;
+    char version[LONGEST_VERSION] = "";
+    int length;
+    MPI_Get_library_version(version, &length);
+    bool is_ours = !strstr(version, "Open MPI") == (sizeof(MPI_Comm) == sizeof(int));
+    atomic_store_explicit(&seen, is_ours, memory_order_relaxed);
+    return is_ours;
+}
+
 og_status og_mpi_around(og_call *call, og_status (*proceed)(og_call *call))
 {
     og_context *context = call->context;
     const og_graph_descriptor *graph = &call->code->descriptor;
+    if (!has_our_mpi())
+        return og_record_error(context, OG_ERROR_RANKS,
+                               "%s was built for %s, but the program is linked with another MPI",
+                               graph->name, sizeof(MPI_Comm) == sizeof(int) ? "MPICH" : "Open MPI");
     MPI_Comm communicator = MPI_COMM_WORLD;
     if (context->communicator_bytes == sizeof(MPI_Comm))
         memcpy((void *)&communicator, context->communicator, sizeof(MPI_Comm));

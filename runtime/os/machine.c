@@ -92,8 +92,10 @@ int og_machine_quota(const char *membership, const char *root)
         if (!group)
             continue;
         *group++ = '\0';
-        if (*controllers == '\0' || lists_cpu(controllers)) {
-            int quota = group_quota(root, controllers, group);
+        /* The kernel's order of the controllers need not be that of the folder's name. */
+        const char *folders[] = {controllers, "cpu,cpuacct", "cpuacct,cpu", "cpu"};
+        for (int i = 0; i < (*controllers == '\0' ? 1 : lists_cpu(controllers) ? 4 : 0); i++) {
+            int quota = group_quota(root, folders[i], group);
             least = quota < least ? quota : least;
         }
     }

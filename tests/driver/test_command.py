@@ -444,3 +444,12 @@ def test_run_on_the_target(opgraph, here):
     assert np.array_equal(np.load(here / "out/x.npy"), X + 1)
     assert np.array_equal(np.load(here / "out/y.npy"), X * 2)
     assert np.load(here / "out/none.npy").shape == (0, 3)
+
+
+@pytest.mark.parametrize(("end", "encoding"), [("\r", "utf-8"), ("\r\n", "utf-16")])
+def test_batch_as_editors_save_it(opgraph, here, end, encoding):
+    lines = ["gain=2\t-o\ta", "  \t ", "gain=oops\t-o\tb", "gain=3\t-o\tc\t "]
+    (here / "list").write_bytes(end.join(lines).encode(encoding))
+    errors = opgraph("run", "scale.og", "x.npy", "--batch", "list", status=1).stderr
+    assert "line 3 of" in errors and errors.count(" failed") == 1
+    assert np.array_equal(np.load(here / "c/y.npy"), X * 3) and (here / "a").exists()

@@ -141,7 +141,7 @@ class Generator(Builder):
         def meaning(x, given):
             return np.broadcast_to(cast(given if value is None else value, dtype), x.shape)
 
-        text = f"{text or 'full_like({0}, {1}'}, {dtype})"
+        text = f"{text or 'full_like({0}, cast({1}, ' + dtype + ')'}, {dtype})"
         return self.step(text, [x, source], meaning, x.extents)
 
     def ramp(self, x):

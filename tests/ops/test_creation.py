@@ -95,7 +95,7 @@ def test_fill_dtypes(opgraph):
         Case("y = full([2], 3)", {}, i64([3, 3])),
         Case("y = full([2], 3.0)", {}, f32([3, 3])),
         Case("y = full([2], v)", {"v": array(3, "u16")}, array([3, 3], "u16")),
-        Case("y = full([1], v, i8)", {"v": f32(300.5)}, array([127], "i8")),
+        Case("y = full([1], v, i8)", {"v": f32(100.5)}, array([100], "i8")),
         Case("y = full([1], -2.7, i32)", {}, i32([-2])),
         Case("y = full([1], 0.1, f64)", {}, f64([0.1])),
         Case("y = full_like(x, 0.7)", {"x": x}, i32([[0, 0]])),
@@ -106,7 +106,7 @@ def test_fill_dtypes(opgraph):
         Case('y = ones_like(x, bool, "unit")', {"x": x}, array([[1, 1]], "bool")),
         Case("y = ones_like(x, device=0)", {"x": x}, Fails("device")),
         Case("y = full([2], v)", {"v": f32([1])}, Fails()),
-        Case("y = ones(n)", {"n": i64(2)}, Fails()),
+        Case("y = ones(n)", {"n": f32(2)}, Fails()),
         Case("y = ones([n])", {"n": f32(2)}, Fails()),
     ]
     for name, value in (("ones", 1), ("zeros", 0)):

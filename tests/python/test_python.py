@@ -282,3 +282,87 @@ def test_onnx_backend(og):
         assert np.array_equal(prepared.run([X, np.int64([axis])])["y"], X.sum(axis))
     with pytest.raises(og.CompileError, match="NoSuchOp"):
         backend.run_node(helper.make_node("NoSuchOp", ["x"], ["y"]), [X])
+
+
+def test_threads_with_sizes_that_are_drawn_or_changing(og):
+    drawn = og.compile_text(
+        "graph g(n: i64[]) -> (y) { y = ones([sum(cast(rand([n]) < 0.5, i64))], i64) }"
+    )
+    counted = og.compile_text("graph g(x: i64[N]) -> (y) { y = ones([sum(x)], i64) }")
+    x, lengths, wrong = np.zeros(100_000, np.int64), set(), []
+
+    def work():
+        for turn in range(200):
+            y = drawn(10_000)
+            lengths.add(len(y))
+            x[:] = turn % 2
+            try:
+                wrong.extend([] if (y == 1).all() and (counted(x) == 1).all() else [turn])
+            except og.CallError as error:
+                wrong.extend([] if "was sized for" in str(error) else [error])
+
+    threads = [threading.Thread(target=work) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert wrong == [] and len(lengths) > 50
+
+
+def test_forking_during_a_call(og):
+    f = og.compile_text("graph g(x: f32[N, N]) -> (y) { y = sum(x @ x) }", threads=2)
+    x, stop = np.ones((600, 600), np.float32), threading.Event()
+
+    def work():
+        while not stop.is_set():
+            f(x)
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    try:
+        for _ in range(5):
+            assert in_child(lambda: float(f(x))) == 600**3
+    finally:
+        stop.set()
+        thread.join()
+
+
+class Immutable(bytes):
+    """As a JAX array: its capsule has no version, and so no flags, but its buffer is read-only."""
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__()
+
+
+class Negated(Foreign):
+    """As a PyTorch view whose sign has yet to be applied."""
+
+    def is_neg(self):
+        return True
+
+    def resolve_neg(self):
+        return -np.from_dlpack(self)
+
+
+def test_what_dlpack_says_and_does_not_say(og):
+    f = og.compile_text(SCALE)
+    frozen, immutable = X.copy(), Immutable()
+    frozen.flags.writeable = False
+    immutable.array = X.copy()
+    for out in (Foreign(frozen), immutable, Negated(X.copy())):
+        with pytest.raises(TypeError, match="needs a writable"):
+            f(X, 2, out=out)
+    assert np.array_equal(frozen, X) and np.array_equal(immutable.array, X)
+    assert np.array_equal(f(Foreign(frozen), 2), X * 2)
+    assert np.array_equal(f(Negated(X), 2), X * -2)
+
+
+def test_the_backend_takes_a_value_for_an_initializer(og):
+    onnx = pytest.importorskip("onnx")
+    from opgraph import backend
+
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 21]>
+        g (float[2, 3] x, float gain) => (float[2, 3] y) <float gain = {2}> { y = Mul(x, gain) }""")
+    prepared, five = backend.prepare(model), np.float32(5)
+    for inputs, gain in [([X], 2), ({"x": X, "gain": five}, 5), ([X, five], 5), ({"x": X}, 2)]:
+        assert np.array_equal(prepared.run(inputs).y, X * gain)

@@ -84,7 +84,7 @@ def build_either(request, opgraph):
 def test_eight_threads_are_clean_under_tsan(opgraph, build_either):
     """The runtime is compiled from source, with a .o, so that TSan sees inside it."""
     build_either("k.o")
-    sources = [p for p in (ROOT / "runtime").glob("*.c") if not p.name.startswith(("mpi", "cuda"))]
+    sources = [p for p in ROOT.glob("runtime/*/*.c") if p.parent.name not in ("mpi", "cuda")]
     program = """
     static void *work(void *number) {
         float *y = malloc(sizeof x);
@@ -435,3 +435,121 @@ def test_parameters_that_clash_are_renamed(opgraph, compiler):
     headers = [word for h in ("errno.h", "math.h", "complex.h") for word in ("-include", h)]
     command = [compiler, "-Wall", "-Werror", "-fsyntax-only", *headers, "k.h"]
     subprocess.run(command, cwd=opgraph.folder, check=True)
+
+
+DRAWN = """
+graph drawn(n: i64[]) -> (y) { y = ones([sum(cast(rand([n]) < 0.5, i64))], i64) }
+graph other() -> (y) { y = rand([2]) }
+graph counted(x: i64[N]) -> (y) { y = ones([sum(x)], i64) }
+"""
+
+
+def test_a_run_stays_within_the_shapes_that_it_was_given(opgraph):
+    build(opgraph, "libk.so", DRAWN)
+    program = """
+    enum { MOST = 1000 };
+    static int64_t written(const int64_t *y) {
+        int64_t count = 0;
+        while (count < MOST && y[count]) count++;
+        return count;
+    }
+    static void *work(void *ctx) {
+        int refused = 0;
+        for (int i = 0; i < 300; i++) {
+            int64_t shape[1], again[1], y[MOST] = {0};
+            float unrelated[2];
+            CHECK(drawn_shapes(ctx, MOST, shape) == OG_OK);
+            CHECK(other(ctx, unrelated) == OG_OK);
+            if (ctx) CHECK(drawn_shapes(ctx, MOST, again) == OG_OK && again[0] == shape[0]);
+            if (i % 50 == 0) og_context_set_seed(ctx, i);
+            CHECK(drawn(ctx, MOST, y) == OG_OK && written(y) == shape[0]);
+            memset(y, 0, sizeof y);
+            refused += drawn(ctx, MOST, y) == OG_ERROR_SIZE; /* without asking again */
+            CHECK(written(y) <= shape[0]);
+        }
+        CHECK(refused > 50 && refused < 250);
+        return NULL;
+    }
+    int main(void) {
+        pthread_t threads[4];
+        og_context *own = og_context_create();
+        for (int i = 0; i < 4; i++) pthread_create(&threads[i], NULL, work, i ? NULL : own);
+        for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
+
+        int64_t data[] = {2, 1}, size = 2, shape[1], *shapes[] = {shape}, y[MOST] = {0};
+        void *arguments[] = {data, y};
+        const og_graph_descriptor *graph = &counted_descriptor;
+        CHECK(graph->sizes_follow_data && !graph->sizes_are_drawn);
+        CHECK(graph->call(own, OG_MODE_SHAPES, &size, arguments, shapes) == OG_OK);
+        data[1] = 5;
+        CHECK(graph->call(own, OG_MODE_RUN_SIZED, &size, arguments, shapes) == OG_ERROR_SIZE);
+        CHECK(strstr(og_last_error(own), "'y' has 7 elements, but was sized for 3") && !written(y));
+        CHECK(counted(own, 2, data, y) == OG_OK && written(y) == 7);
+        og_context_destroy(own);
+    }
+    """
+    run_c(opgraph, program, "libk.so", "-Wl,-rpath,.", "-pthread")
+
+
+HUNGRY = [
+    "x @ x.T",
+    "(x / sum(exp(x), axis=0)).T",
+    "x.T + x.T * 2 + cast(cast(x, f64).T, f32)",
+    "softmax(softmax(x, axis=0), axis=1)",
+    "cumsum(x, 0) + var(x, axis=0) + max(x, axis=0) + cast(argmin(x, axis=0), f32)",
+    "top_k(x, 200)[0]",
+    "conv(reshape(x, [1, N, M, 1]), reshape(x[:, :3], [1, N, 3, 1]))",
+    "cast(pow(cast(x, f64), lgamma(cast(x.T, f64))) + sin(cast(x, f64)), f32)",
+]
+
+
+@pytest.mark.parametrize("flags", [(), ("-O0",)])
+def test_a_call_needs_under_32_kb_of_stack(opgraph, flags):
+    graphs = [
+        f"graph g{i}(x: f32[N, M]) -> (y) {{ y = {body} }}\n" for i, body in enumerate(HUNGRY)
+    ]
+    build(opgraph, "libk.so", "".join(graphs), *flags)
+    program = """
+    enum { STACK = 1 << 20, SIDE = 300 };
+    static _Alignas(4096) char stack[STACK];
+    static float y[COUNT], expected[COUNT];
+    static char *top;
+    static void *work(void *graph) {
+        top = __builtin_frame_address(0);
+        int64_t sizes[] = {SIDE, SIDE};
+        og_entry_point *call = ((const og_graph_descriptor *)graph)->call;
+        CHECK(call(NULL, OG_MODE_RUN, sizes, (void *[]){x, expected}, NULL) == OG_OK);
+
+        /* Threads that were not counted in the workspace take turns with it. */
+        og_context *ctx = og_context_create();
+        size_t bytes;
+        og_context_set_threads(ctx, 2);
+        CHECK(call(ctx, OG_MODE_WORKSPACE, sizes, (void *[]){x, y}, &bytes) == OG_OK);
+        char *workspace = calloc(bytes + 4096, 1);
+        og_context_set_workspace(ctx, workspace, bytes);
+        og_context_set_threads(ctx, 4);
+        CHECK(call(ctx, OG_MODE_RUN, sizes, (void *[]){x, y}, NULL) == OG_OK);
+        CHECK(memcmp(y, expected, sizeof y) == 0);
+        for (int i = 0; i < 4096; i++) CHECK(workspace[bytes + i] == 0);
+        og_context_destroy(ctx);
+        return NULL;
+    }
+    int main(void) {
+        const og_library_descriptor *library = dlsym(dlopen("./libk.so", RTLD_LAZY), "og_library");
+        for (int i = 0; i < library->graph_count; i++) {
+            pthread_t thread;
+            pthread_attr_t attributes;
+            memset(stack, 0x5a, STACK);
+            memset(y, 0, sizeof y), memset(expected, 0, sizeof y);
+            pthread_attr_init(&attributes);
+            pthread_attr_setstack(&attributes, stack, STACK);
+            CHECK(pthread_create(&thread, &attributes, work, (void *)library->graphs[i]) == 0);
+            pthread_join(thread, NULL);
+            char *deepest = stack;
+            while (*deepest == 0x5a) deepest++;
+            printf("%td\\n", top - deepest);
+        }
+    }
+    """
+    used = run_c(opgraph, program, "libk.so", "-Wl,-rpath,.", "-pthread").split()
+    assert len(used) == len(HUNGRY) and max(map(int, used)) < 32 * 1024

@@ -439,3 +439,29 @@ def test_tensor_parallel_example_from_c(opgraph):
     hidden *= (1 + np.vectorize(math.erf)(hidden / math.sqrt(2))) / 2
     expected = (hidden @ made(256, 64) + made(1, 64))[0, :3]
     np.testing.assert_allclose(list(map(float, printed.split()[-3:])), expected, atol=1e-3)
+
+
+@needs_mpi
+def test_a_program_with_another_mpi_gets_a_status(opgraph):
+    """The program's own definitions stand in for MPICH's, which abort on Open MPI's handles."""
+    source = "placement p = cpu([1])\ngraph g() -> (y) { y = ones([2], layout=p(split(0))) }"
+    opgraph("build", opgraph.file(source), "-o", "libk.so")
+    (opgraph.folder / "main.c").write_text("""
+        #include "k.h"
+        #include <stdio.h>
+        #include <stdlib.h>
+        int MPI_Get_library_version(char *text, int *length) {
+            *length = sprintf(text, "MPICH Version: 4.0.2");
+            return 0;
+        }
+        int MPI_Initialized(int *flag) { *flag = 1; return 0; }
+        int MPI_Comm_rank(int communicator, int *rank) { abort(); }
+        int main(void) {
+            float y[2];
+            og_status status = g(NULL, y);
+            puts(og_last_error(NULL));
+            return status != OG_ERROR_RANKS;
+        }""")
+    subprocess.run(["cc", "main.c", "libk.so", "-Wl,-rpath,."], cwd=opgraph.folder, check=True)
+    printed = subprocess.check_output(["./a.out"], cwd=opgraph.folder, text=True)
+    assert "built for Open MPI, but the program is linked with another MPI" in printed

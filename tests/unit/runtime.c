@@ -403,7 +403,8 @@ static void quotas_are_read_from_either_kind_of_cgroup(void **state)
         {"cpu/cpu.cfs_quota_us", "-1\n"},
         {"unified", "0::/pod/app\n"},
         {"container", "5:cpuset:/\n4:cpu,cpuacct:/docker/not/mounted\n0::/\n"},
-        {"unlimited", "1:cpu:/\n0::/\n"},
+        {"reordered", "3:cpuacct,cpu:/\n"},
+        {"unlimited", "1:cpuset:/\n0::/\n"},
     };
     int count = sizeof tree / sizeof *tree;
     char root[] = "/tmp/opgraph-test-XXXXXX";
@@ -415,6 +416,7 @@ static void quotas_are_read_from_either_kind_of_cgroup(void **state)
     }
     assert_int_equal(og_machine_quota("unified", root), 3);
     assert_int_equal(og_machine_quota("container", root), 1);
+    assert_int_equal(og_machine_quota("reordered", root), 1);
     assert_int_equal(og_machine_quota("unlimited", root), INT_MAX);
     assert_int_equal(og_machine_quota("missing", root), INT_MAX);
     while (count-- > 0)

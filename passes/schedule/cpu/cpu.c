@@ -3,6 +3,27 @@
 /* Roughly, for one core. */
 enum { INSTRUCTIONS_PER_NANOSECOND = 5 };
 
+/* Of a task's arrays. A call is to need no more than 32 KB of stack in all. */
+enum { MOST_STACK_BYTES = 8192 };
+
+static int64_t array_bytes(og_dtype dtype, int64_t count)
+{
+    return (count * og_dtype_bytes(dtype) + OG_BUFFER_ALIGNMENT - 1) & -OG_BUFFER_ALIGNMENT;
+}
+
+static void place_arrays(og_arena *arena, og_cpu_schedule *schedule)
+{
+    int64_t bytes = 0;
+    og_each (local, schedule->locals)
+        bytes += array_bytes(local->dtype, local->count + schedule->lanes);
+    for (int i = 0; !schedule->along_rows && i < schedule->kernel->stages.count; i++) {
+        og_value_list totals = og_totals_of(arena, &schedule->kernel->stages.items[i]);
+        og_each (total, totals)
+            bytes += array_bytes(og_total_dtype(schedule, *total), og_totals_length(schedule));
+    }
+    schedule->task_scratch_bytes = bytes > MOST_STACK_BYTES ? bytes : 0;
+}
+
 static void schedule_loops(const og_cpu_scheduler *scheduler, og_cpu_schedule *schedule)
 {
     og_graph *graph = scheduler->program->graph;
@@ -36,6 +57,7 @@ static void schedule_loops(const og_cpu_scheduler *scheduler, og_cpu_schedule *s
     if (scheduler->optimise)
         og_choose_nontemporal_stores(graph, schedule, cpu);
     og_schedule_stages(graph, schedule, cpu, tail);
+    place_arrays(graph->arena, schedule);
 }
 
 static const og_expr *estimate_time(og_exprs *pool, const og_kernel *kernel, int lanes, int cost)

@@ -1,12 +1,12 @@
-/* Gives a kernel buffers on the stack: for tiles that it transposes, and for values that it keeps.
+/* Gives a kernel buffers of its own: for tiles that it transposes, and for values that it keeps.
  */
 #include "passes/schedule/cpu/cpu.h"
 
 enum {
     WIDEST_TILE = 128,
-    TILE_BYTES = 65536, /* of stack, for all of them */
+    TILE_BYTES = 65536, /* for all of them */
     WORTH_KEEPING = 8,  /* vector instructions: more than a store and a load */
-    MOST_KEPT = 4096,   /* elements of one value, on the stack */
+    MOST_KEPT = 4096,   /* elements of one value */
 };
 
 static int add_local(og_arena *arena, og_cpu_schedule *schedule, og_local local)
@@ -25,7 +25,7 @@ static bool is_transposed(og_exprs *pool, const og_value *load, const og_expr *v
     return stride && !is_near && og_is_consecutive(pool, load->index, across);
 }
 
-/* A load that runs along another loop than the stores do is copied to the stack a tile at a time,
+/* A load that runs along another loop than the stores do is copied a tile at a time,
  * transposed so that the kernel can read it in whole vectors. */
 void og_tile_transposes(og_values *values, og_cpu_schedule *schedule)
 {
@@ -82,7 +82,7 @@ static bool is_loaded(og_arena *arena, const og_kernel *kernel, int slot)
     return false;
 }
 
-/* Somewhere for a row of `value` to wait: the stack, or an output that the last stage overwrites.
+/* Somewhere for a row of `value` to wait: a local, or an output that the last stage overwrites.
  */
 static bool find_room(og_values *values, og_cpu_schedule *schedule, const og_value *value,
                       og_store *room)

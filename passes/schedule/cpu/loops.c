@@ -5,8 +5,8 @@
 
 enum {
     BLOCK = 1024, /* a page of f32: little overhead for each task, and its totals stay in L1 */
-    RESIDENT_BLOCK = 64,  /* with no memory to stream, small blocks make more tasks to share */
-    RESIDENT_STEPS = 128, /* limited only so that errors grow slowly */
+    RESIDENT_BLOCK = 64, /* with no memory to stream, small blocks make more tasks to share */
+    RESIDENT_STEPS = 64, /* limited only so that errors grow slowly */
     /* In vector instructions. For less, taking a scatter's lanes apart costs more than it saves. */
     WORTH_SCATTERING_VECTORS = 9,
     MOST_CHUNKS = 64,
@@ -137,12 +137,11 @@ void og_choose_chunks(og_values *values, og_cpu_schedule *schedule)
                                         og_loop_extent(kernel->inner.items[0]));
     schedule->chunks = og_expr_max(pool, chunks, og_int(pool, 1));
 
-    /* A chunk of a scan starts from the sums of the chunks before it. */
+    /* A chunk of a scan starts from the sums of the chunks before it. Each is formed as its
+     * scan will form it, or the running sum could fall where two chunks meet. */
     if (kernel->kind == OG_KERNEL_SCAN) {
         og_stage sums = {0}, scan = kernel->stages.items[0];
-        og_value sum = *og_running_of(graph->arena, &scan);
-        sum.kind = OG_VALUE_REDUCED;
-        OG_PUSH(graph->arena, sums.reductions, og_intern_value(values, sum));
+        OG_PUSH(graph->arena, sums.reductions, og_running_of(graph->arena, &scan));
         kernel->stages.items[0] = sums;
         OG_PUSH(graph->arena, kernel->stages, scan);
     }

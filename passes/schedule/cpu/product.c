@@ -12,6 +12,9 @@ enum {
     /* So few rows do two tiles side by side. That gives them enough sums to keep the multipliers
      * busy, and two streams of weights, which come from memory a quarter faster than one. */
     FEW_ROWS = 2,
+    /* A longer sum is formed in runs, which costs about a tenth more. */
+    LONGEST_PLAIN_SUM = 16384,
+    RUN = 64,
     HEIGHT_STEP = 2, /* between the tiles for the rows that are left over */
 };
 
@@ -86,6 +89,18 @@ static void choose_inner_loop(og_values *values, og_cpu_product *p)
     p->unroll = p->prefetched && og_expr_is_constant(extent) && extent->constant % 2 == 0 ? 2 : 1;
 }
 
+static void choose_runs(og_exprs *pool, og_cpu_product *p)
+{
+    og_expr_list k = p->contraction.k;
+    p->is_long = og_expr_less(pool, og_int(pool, LONGEST_PLAIN_SUM), og_iteration_count(pool, k));
+    if (p->contraction.sum->dtype != OG_F32 || p->is_long->max == 0)
+        return;
+    p->run_length = RUN;
+    og_each (loop, k)
+        if (!p->long_loop || og_loop_extent(*loop)->max >= og_loop_extent(p->long_loop)->max)
+            p->long_loop = *loop;
+}
+
 void og_schedule_product(const og_cpu_scheduler *scheduler, og_cpu_schedule *schedule)
 {
     og_graph *graph = scheduler->program->graph;
@@ -97,6 +112,7 @@ void og_schedule_product(const og_cpu_scheduler *scheduler, og_cpu_schedule *sch
     p->microkernel = og_find_microkernel(scheduler->cpu, &p->contraction);
     p->nr = p->microkernel->nr < p->panels.width ? p->microkernel->nr : p->panels.width;
     choose_inner_loop(values, p);
+    choose_runs(graph->exprs, p);
     choose_tiles(graph, p);
 
     schedule->product = p;

@@ -10,6 +10,7 @@ enum {
     SHORTEST_PART = 8192,
     SHORTEST_COLUMN_PART = 128,
     MOST_PARTS = 1024,
+    MOST_PLAIN_STEPS = 64, /* of one thread, before an f32 sum drifts by a part in a million */
     MOST_COLUMN_PARTS_IN_ALL = 1 << 17,
 };
 
@@ -101,6 +102,7 @@ static void add_variant(og_graph *graph, og_gpu_variant base, int held_items, og
     rows->group = rows->columns
                       ? column_group(graph, variant)
                       : og_gpu_threads_for(graph, variant, length, variant->items_per_thread);
+    rows->sums_in_f64 = !rows->held && length->max / MOST_PLAIN_STEPS > rows->group.value->min;
     if (rows->parts->max > 1)
         choose_phases(graph, variant);
     rows->groups =

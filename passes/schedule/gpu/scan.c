@@ -6,6 +6,7 @@ enum {
     MANY_COLUMNS = 4096,
     SHORTEST_PART = 8192,
     MOST_PARTS = 256,
+    MOST_PLAIN_STEPS = 64,
 };
 
 /* A long row is split into parts. Phase 0 sums each, and phase 1 starts each from those before. */
@@ -38,6 +39,7 @@ void og_gpu_schedule_scan(og_graph *graph, const og_kernel *kernel, og_gpu_sched
     rows->parts = rows->spread = og_gpu_name(graph, variant, parts);
     variant->blocks =
         og_expr_mul(pool, og_expr_ceil_div(pool, variant->outer.items, rows->groups), rows->parts);
+    rows->sums_in_f64 = variant->inner.items->max > MOST_PLAIN_STEPS;
     if (parts->max > 1) {
         variant->phase = og_expr_symbol(pool, "phase", 0, 1);
         variant->phases = og_expr_min(pool, parts, og_int(pool, 2));

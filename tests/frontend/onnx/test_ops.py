@@ -221,3 +221,35 @@ def test_indices_are_checked_one_coordinate_at_a_time(opgraph):
     inside, outside = run(opgraph, model, *({"x": x, "at": i64([at])} for at in ([-1, -3], [0, 3])))
     assert inside["y"].tolist() == [3]
     assert isinstance(outside, Failure) and outside.reported
+
+
+def test_attention_with_lengths_and_shut_rows(opgraph):
+    inputs = "float[1, 1, Q, 1] q, float[1, 1, 4, 1] v, int64[1] length, bool[Q, 4] mask"
+    body = """
+        y_last = Attention<is_causal = 1>(q, v, v, "", "", "", length)
+        y_masked = Attention(q, v, v, mask)
+    """
+    feed = {"q": np.zeros((1, 1, 2, 1), np.float32), "v": f32([1, 2, 6, 100]).reshape(1, 1, 4, 1)}
+    feed["mask"] = np.array([[1, 1, 0, 0], [0, 0, 0, 0]], bool)
+    lengths = ({**feed, "length": i64([n])} for n in (3, 1))
+    three, one = run(opgraph, every_result(inputs, body, opset=24), *lengths)
+    assert three["y_last"].ravel().tolist() == [1.5, 3]
+    assert one["y_last"].ravel().tolist() == [0, 1]
+    assert three["y_masked"].ravel().tolist() == [1.5, 0]
+
+
+@pytest.mark.parametrize("scale", [1 / 3, 0.2, 0.6, 1.2, 5 / 3])
+def test_resize_by_a_rounded_scale(opgraph, scale):
+    body = "".join(
+        f"""y_{transform}_{rounding} = Resize<mode = "nearest", nearest_mode = "{rounding}",
+            coordinate_transformation_mode = "{transform}">(x, "", scales)\n"""
+        for transform in ("asymmetric", "half_pixel")
+        for rounding in ("floor", "ceil", "round_prefer_floor", "round_prefer_ceil")
+    )
+    model = every_result("float[60] x", body, scales=f32([scale]))
+    agree(opgraph, model, {"x": np.arange(60, dtype=np.float32)})
+
+
+def test_dynamic_quantization_of_zeros(opgraph):
+    model = every_result("float[N] x", "y, y_scale, y_zero = DynamicQuantizeLinear(x)")
+    agree(opgraph, model, {"x": f32([0, 0, 0])})

@@ -152,7 +152,7 @@ def test_shape_chains_fold_into_plain_sizes(opgraph, rng, make):
 
 
 def test_batch_norm_is_folded_into_the_weights(opgraph, rng):
-    dump = opgraph.dump(save(opgraph, residual(rng)[0]), "--after", "fold")
+    dump = opgraph.dump(save(opgraph, residual(rng)[0]), "--after", "lower")
     assert dump.count("contract(") == 2
     assert not re.search(r"\[batch.*= mul\(", dump)
 

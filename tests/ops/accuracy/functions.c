@@ -1,6 +1,7 @@
 #include "tests/ops/accuracy/functions.h"
 
 #include <math.h>
+#include <stdbool.h>
 
 /* Each exact_ function is the definition, at the precision of its result, rearranged only where it
  * would cancel or overflow. */
@@ -57,6 +58,97 @@ static int exact_lgamma(mpfr_ptr result, mpfr_srcptr x, mpfr_rnd_t rounding)
 {
     int sign;
     return mpfr_lgamma(result, &sign, x, rounding);
+}
+
+static double quick_digamma(double x)
+{
+    if (x <= 0)
+        return x == 0         ? -1 / x
+               : x == rint(x) ? NAN
+                              : quick_digamma(1 - x) - M_PI / tan(M_PI * (x - rint(x)));
+    long double a = x, shift = 0;
+    for (int step = 0; step < 24 && a < 24; step++, a += 1)
+        shift += 1 / a;
+    long double z = 1 / (a * a);
+    return (
+        double)(logl(a) - 0.5L / a -
+                z * (1 / 12.0L - z * (1 / 120.0L - z * (1 / 252.0L - z * (1 / 240.0L - z / 132)))) -
+                shift);
+}
+
+static int exact_digamma(mpfr_ptr result, mpfr_srcptr x, mpfr_rnd_t rounding)
+{
+    return mpfr_digamma(result, x, rounding);
+}
+
+static double quick_erfinv(double x)
+{
+    if (!(fabs(x) < 0.5))
+        return copysign(quick_probit((1 - fabs(x)) / 2) / M_SQRT2, x);
+    double y = x;
+    for (int i = 0; i < 6 && x != 0; i++)
+        y -= (erf(y) - x) * exp(y * y) / M_2_SQRTPI;
+    return y;
+}
+
+/* One step of Newton's method doubles the digits. */
+static int exact_erfinv(mpfr_ptr result, mpfr_srcptr x, mpfr_rnd_t rounding)
+{
+    double y = quick_erfinv(mpfr_get_d(x, rounding));
+    mpfr_set_d(result, y, rounding);
+    if (y == 0 || !isfinite(y))
+        return 0;
+    MPFR_DECL_INIT(step, 192);
+    mpfr_erf(step, result, rounding);
+    mpfr_sub(step, step, x, rounding);
+    mpfr_mul_d(step, step, exp(y * y) / M_2_SQRTPI, rounding);
+    return mpfr_sub(result, result, step, rounding);
+}
+
+static double quick_logit(double x)
+{
+    return x < 0.25 ? log(x / (1 - x)) : x > 1 ? NAN : log1p((2 * x - 1) / (1 - x));
+}
+
+static int exact_logit(mpfr_ptr result, mpfr_srcptr x, mpfr_rnd_t rounding)
+{
+    double p = mpfr_get_d(x, rounding);
+    if (!(p > 0 && p < 1))
+        return mpfr_set_d(result, quick_logit(p), rounding);
+    mpfr_ui_sub(result, 1, x, rounding);
+    mpfr_div(result, x, result, rounding);
+    return mpfr_log(result, result, rounding);
+}
+
+static double quick_softsign(double x)
+{
+    return isinf(x) ? copysign(1, x) : x / (1 + fabs(x));
+}
+
+static int exact_softsign(mpfr_ptr result, mpfr_srcptr x, mpfr_rnd_t rounding)
+{
+    if (mpfr_inf_p(x))
+        return mpfr_set_si(result, mpfr_sgn(x), rounding);
+    mpfr_abs(result, x, rounding);
+    mpfr_add_ui(result, result, 1, rounding);
+    return mpfr_div(result, x, result, rounding);
+}
+
+static double quick_selu(double x)
+{
+    return x > 0 ? 1.0507009873554805 * x : 1.7580993408473768 * expm1(x);
+}
+
+static int exact_selu(mpfr_ptr result, mpfr_srcptr x, mpfr_rnd_t rounding)
+{
+    MPFR_DECL_INIT(scale, 128);
+    bool is_positive = mpfr_get_d(x, rounding) > 0;
+    mpfr_set_str(scale,
+                 is_positive ? "1.0507009873554804934193349852946"
+                             : "1.7580993408473768599402175208123",
+                 10, rounding);
+    (is_positive ? mpfr_set : mpfr_expm1)(result, x, rounding);
+    return mpfr_mul(result, result, scale, rounding);
 }
 
 static double quick_rsqrt(double x)
@@ -236,6 +328,9 @@ const function functions[] = {
     FROM_C(tanh, 2, -20, 20),
     FROM_C(erf, 2, -6, 6),
     FROM_C(expm1, 4, -50, 710),
+    FROM_C(exp2, 4, -1076, 1025),
+    FROM_C(log2, 4, 0, 4),
+    FROM_C(log10, 4, 0, 4),
     FROM_C(log1p, 4, -1, 4),
     FROM_C(tan, 4, -300000, 300000),
     FROM_C(asin, 4, -1, 1),
@@ -248,6 +343,9 @@ const function functions[] = {
     FROM_C(atanh, 4, -1, 1),
     FROM_C(erfc, 4, -6, 28),
     {"lgamma", 4, LGAMMA_BOUND, -20, 40, exact_lgamma, NULL, lgamma, "x"},
+    OWN(digamma, 4, LGAMMA_BOUND, -20, 40),
+    OWN(erfinv, 4, SAME_BOUND, -1, 1),
+    OWN(logit, 4, SAME_BOUND, 0, 1),
     OWN(probit, 4, SAME_BOUND, 0, 1),
     FROM_C(sqrt, 0.5, 0, 4),
     OWN(rsqrt, 4, SAME_BOUND, 0, 4),
@@ -263,6 +361,8 @@ const function functions[] = {
     OWN(gelu, 8, ABSOLUTE_BOUND, -10, 10),
     OWN(gelu_tanh, 8, ABSOLUTE_BOUND, -24, 10),
     {"elu", 8, ABSOLUTE_BOUND, -40, 1, exact_elu, NULL, quick_elu, "x, 1.0"},
+    OWN(selu, 8, SAME_BOUND, -40, 4),
+    OWN(softsign, 8, SAME_BOUND, -4, 4),
     OWN(hardsigmoid, 8, ABSOLUTE_BOUND, -4, 4),
     OWN(hardswish, 8, ABSOLUTE_BOUND, -4, 4),
     {0},
