@@ -7,7 +7,8 @@ import numpy as np
 
 
 def test_written_safetensors_are_aligned(opgraph):
-    source = "graph g() -> (a, b, c, d) { a = ones(3, u8); b = ones(1, f16); c = ones(1); d = ones(1, f64) }"
+    body = "a = ones(3, u8); b = ones(1, f16); c = ones(1); d = ones(1, f64)"
+    source = f"graph g() -> (a, b, c, d) {{ {body} }}"
     opgraph("run", opgraph.file(source), "-o", "out.safetensors")
     data = (opgraph.folder / "out.safetensors").read_bytes()
     start = 8 + int.from_bytes(data[:8], "little")
