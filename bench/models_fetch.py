@@ -1,6 +1,6 @@
 """Fetches or exports the real models that the tests and races use, and prints their paths.
 
-    python bench/models_fetch.py [minilm] [resnet18] [distilgpt2]
+    python -m bench.models_fetch [minilm] [resnet18] ...
 
 They are kept in $OPGRAPH_MODELS, or else in ~/.cache/opgraph/models, and made only once.
 Exporting needs the packages of bench/requirements.txt.
@@ -11,8 +11,11 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+from .models_quantise import RECIPES
 
 
 def fetch_minilm(path: Path) -> None:
@@ -36,12 +39,40 @@ def export(model: Any, example: Any, path: Path, name: str, axes: dict[int, str]
     )
 
 
-def export_resnet18(path: Path) -> None:
+def export_from_timm(name: str, path: Path) -> None:
     import timm
     import torch
 
-    model = timm.create_model("resnet18.a1_in1k", pretrained=True)
+    model = timm.create_model(name, pretrained=True)
     export(model, torch.zeros(2, 3, 224, 224), path, "image", {0: "batch"})
+
+
+def export_mobilenetv2(path: Path) -> None:
+    """Its weights are random, so batch norm is given the statistics that they lead to."""
+    import torch
+    import torchvision
+
+    torch.manual_seed(0)
+    model = torchvision.models.mobilenet_v2(norm_layer=partial(torch.nn.BatchNorm2d, momentum=None))
+    with torch.no_grad():
+        model.train()(torch.randn(8, 3, 224, 224))
+    export(model, torch.zeros(2, 3, 224, 224), path, "image", {0: "batch"})
+
+
+def export_distilbert(path: Path) -> None:
+    import torch
+    from transformers import AutoModel
+
+    class Hidden(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = AutoModel.from_pretrained("distilbert/distilbert-base-uncased")
+
+        def forward(self, input_ids: Any) -> Any:
+            return self.model(input_ids).last_hidden_state
+
+    example = torch.ones(2, 8, dtype=torch.int64)
+    export(Hidden(), example, path, "input_ids", {0: "batch", 1: "sequence"})
 
 
 def export_distilgpt2(path: Path) -> None:
@@ -60,10 +91,19 @@ def export_distilgpt2(path: Path) -> None:
     export(Logits(), example, path, "input_ids", {0: "batch", 1: "sequence"})
 
 
+def quantise(name: str, path: Path) -> None:
+    original, make = RECIPES[name]
+    make(model_path(original), path)
+
+
 MAKERS: dict[str, Callable[[Path], None]] = {
     "minilm": fetch_minilm,
-    "resnet18": export_resnet18,
+    "resnet18": partial(export_from_timm, "resnet18.a1_in1k"),
+    "resnet50": partial(export_from_timm, "resnet50.a1_in1k"),
+    "mobilenetv2": export_mobilenetv2,
+    "distilbert": export_distilbert,
     "distilgpt2": export_distilgpt2,
+    **{name: partial(quantise, name) for name in RECIPES},
 }
 
 

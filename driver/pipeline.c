@@ -21,6 +21,7 @@ static const struct {
     {"shard", og_shard},                /* after: every value is one rank's piece */
     {"batchnorm", og_fold_batch_norms}, /* after: convolutions have taken in their norms */
     {"lower", og_lower_composites},     /* after: every op is a primitive */
+    {"quantize", og_quantize},          /* after: quantised products are done in integers */
     {"precompute", og_precompute},      /* after: what depends on weights alone is a weight */
     {"fuse", og_fuse},                  /* after: every op belongs to a kernel */
     {"schedule", og_schedule_kernels},  /* after: every kernel has its loops, lanes and tasks */

@@ -13,6 +13,7 @@ typedef enum og_pass {
     OG_PASS_SHARD,
     OG_PASS_BATCHNORM,
     OG_PASS_LOWER,
+    OG_PASS_QUANTIZE,
     OG_PASS_PRECOMPUTE,
     OG_PASS_FUSE,
     OG_PASS_SCHEDULE,

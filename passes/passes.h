@@ -8,6 +8,8 @@
 typedef struct og_pass_options {
     bool optimise;       /* false for -O0: no optional folding, and no fusion */
     bool single_process; /* run a graph with placements whole, as if it had none */
+    int weight_bits;     /* for --quantize: 8 or 4; else 0 */
+    bool bf16_products;  /* for --precision bf16 */
     const og_target *target;
 } og_pass_options;
 
@@ -23,8 +25,13 @@ bool og_fold_batch_norms(og_graph *graph, const og_pass_options *options);
 /* After: there are no composites, and the graph is folded again. */
 bool og_lower_composites(og_graph *graph, const og_pass_options *options);
 
-/* After, when optimising: what is computed from weights alone is a weight too. It is the last thing
- * done to a graph, since no program could spell out the result. */
+/* After: products of quantised tensors are products of their integers, at every level of
+ * optimisation, since that changes their rounding. From here on, no program could spell out the
+ * weights. */
+bool og_quantize(og_graph *graph, const og_pass_options *options);
+
+/* After, when optimising: what is computed from weights alone is a weight too, unless its reader
+ * can decode it from a smaller one. */
 bool og_precompute(og_graph *graph, const og_pass_options *options);
 
 /* After: graph->program computes the outputs. */

@@ -21,6 +21,9 @@ typedef enum og_cpu_feature {
     OG_CPU_I8MM = 1 << 7,
 } og_cpu_feature;
 
+/* Those that this processor has. */
+uint32_t og_machine_features(void);
+
 /* Why a body gives up. The runtime turns it into a status. */
 typedef enum og_failure { OG_FAILED_SIZE, OG_FAILED_INDEX } og_failure;
 

@@ -5,7 +5,13 @@
 #include "ir/schedule/microkernel.h"
 #include "target/target.h"
 
-/* The best that `cpu` has for a contraction's dtypes, or NULL. */
-const og_microkernel *og_find_microkernel(const og_cpu *cpu, const og_contraction *contraction);
+typedef OG_LIST(const og_microkernel *) og_microkernel_list;
+
+enum { OG_ANY_KR = 0 };
+
+/* Those that suit a contraction and whose own kr divides `kr`, best first. Each but the last needs
+ * one of the CPU's optional features. Empty if there is none for every such CPU. */
+og_microkernel_list og_find_microkernels(og_arena *arena, const og_cpu *cpu,
+                                         const og_contraction *contraction, int kr);
 
 #endif

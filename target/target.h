@@ -11,8 +11,9 @@ typedef struct og_cpu {
     const char *name;
     og_architecture architecture;
     const char *llvm_cpu, *llvm_features, *llvm_tuning;
-    /* og_cpu_feature bits: the one that any code may use, and all that microkernels may. */
-    uint32_t baseline, features;
+    /* og_cpu_feature bits: the one that any code may use, all that microkernels may, and those that
+     * they may once the library has found them. */
+    uint32_t baseline, features, optional;
     int vector_bytes, vector_registers;
     bool has_mask_registers;
 } og_cpu;

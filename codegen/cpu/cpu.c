@@ -65,18 +65,47 @@ static void run_phases(og_host *host, const og_cpu_schedule *schedule, LLVMValue
     og_end_for(unit, &phases);
 }
 
-static void launch(og_host *host, const og_step *step)
+static uint32_t features_of(const og_cpu_schedule *schedule)
+{
+    return schedule->product ? schedule->product->microkernel->needs : 0;
+}
+
+static void run_schedule(og_host *host, const og_cpu_schedule *schedule)
 {
     launcher *l = host->state;
-    const og_cpu_schedule *schedule = step->schedule->cpus.items[l->variant];
     LLVMValueRef function = og_map_find(&l->functions, (const void *)&schedule, sizeof(void *));
-    fill_closure(host, step);
+    int scope = og_open_scope(&host->emitter);
     LLVMValueRef tasks = og_host_size(host, schedule->tasks);
     LLVMValueRef time = og_host_size(host, schedule->nanoseconds);
     if (schedule->scratch_cells)
         run_phases(host, schedule, function, tasks, time);
     else
         run_parallel(host, schedule, function, tasks, time);
+    og_close_scope(&host->emitter, scope);
+}
+
+static void run_best(og_host *host, const og_cpu_schedule *schedule)
+{
+    og_unit *unit = host->unit;
+    if (!schedule->fallback) {
+        run_schedule(host, schedule);
+        return;
+    }
+    LLVMValueRef features = og_call_runtime(unit, "og_machine_features", unit->i32, NULL, 0);
+    LLVMValueRef needs = og_integer(unit->i32, features_of(schedule));
+    og_branch has_them =
+        og_if(unit, og_compare(unit, og_and(unit, features, needs), LLVMIntEQ, needs));
+    run_schedule(host, schedule);
+    og_else(unit, &has_them);
+    run_best(host, schedule->fallback);
+    og_end_if(unit, &has_them);
+}
+
+static void launch(og_host *host, const og_step *step)
+{
+    const launcher *l = host->state;
+    fill_closure(host, step);
+    run_best(host, step->schedule->cpus.items[l->variant]);
     og_host_check_fault(host, step->kernel);
 }
 
@@ -105,11 +134,6 @@ static void begin(og_host *host)
     l->closure = og_stack_array(host->unit, host->unit->i64, l->closure_words);
 }
 
-static uint32_t features_of(const og_cpu_schedule *schedule)
-{
-    return schedule->product ? schedule->product->microkernel->needs : 0;
-}
-
 static LLVMValueRef emit_kernel(og_unit *unit, og_graph *graph, const og_cpu_schedule *schedule,
                                 const og_cpu *cpu)
 {
@@ -128,11 +152,13 @@ LLVMValueRef og_emit_cpu_body(og_unit *unit, og_program *program, int variant, u
     og_each (step, program->steps) {
         if (!step->schedule)
             continue;
-        const og_cpu_schedule *schedule = step->schedule->cpus.items[variant];
-        void **function = og_map_slot(&l.functions, (const void *)&schedule, sizeof(void *));
-        if (!*function)
-            *function = emit_kernel(unit, program->graph, schedule, cpu);
-        *needs |= features_of(schedule);
+        for (const og_cpu_schedule *schedule = step->schedule->cpus.items[variant]; schedule;
+             schedule = schedule->fallback) {
+            void **function = og_map_slot(&l.functions, (const void *)&schedule, sizeof(void *));
+            if (!*function)
+                *function = emit_kernel(unit, program->graph, schedule, cpu);
+            *needs |= schedule->fallback ? 0 : features_of(schedule);
+        }
         int words = OG_FIRST_SLOT_WORD + step->kernel->slots.count + step->kernel->symbols.count;
         l.closure_words = words > l.closure_words ? words : l.closure_words;
     }

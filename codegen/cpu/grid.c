@@ -93,13 +93,7 @@ void og_emit_grid(og_task *task)
     og_emitter *e = &task->emitter;
     const og_cpu_schedule *schedule = task->schedule;
     const og_kernel *kernel = schedule->kernel;
-    for (int i = 0; i < schedule->locals.count; i++) {
-        const og_local *local = &schedule->locals.items[i];
-        e->slots[kernel->slots.count + i] =
-            og_task_array(task, local->dtype, local->count + schedule->lanes);
-    }
-    e->first_padded_slot = kernel->slots.count;
-    e->padded_slots = schedule->locals.count;
+    og_allocate_locals(task);
     og_note_fields(e, kernel);
     if (schedule->nontemporal_from)
         enable_nontemporal_stores(task);

@@ -1,20 +1,15 @@
-/* The tasks of a matrix product. Each element is summed from first to last in one register, so its
- * bits do not depend on where it falls in a tile or a task. */
-#include "codegen/cpu/dot.h"
+/* The tasks of a matrix product. */
 #include "codegen/cpu/kernels.h"
+#include "codegen/cpu/staging.h"
+#include "codegen/cpu/tile.h"
 
 typedef struct {
-    og_task *task;
-    const og_cpu_product *product;
-    const og_contraction *contraction;
-    int mr, nr;
-    LLVMTypeRef element;
-    LLVMValueRef sums;   /* [mr][the widest block] */
-    LLVMValueRef totals; /* the same in f64, for a sum that is formed in runs */
-    LLVMValueRef run_begin, run_end;
-    LLVMValueRef row_count;
-    LLVMValueRef ahead, pace; /* the prefetch's address, in a variable, and its step */
-} multiplier;
+    og_multiplier multiplier;
+    LLVMValueRef totals; /* the sums in f64, if they are formed in runs */
+    LLVMValueRef batch, pass_row;
+    /* Variables that say what the locals hold, since the next task may want the same. */
+    LLVMValueRef staged_rows, staged_block;
+} product_task;
 
 static LLVMValueRef divide(og_unit *unit, LLVMValueRef a, LLVMValueRef b)
 {
@@ -26,185 +21,17 @@ static LLVMValueRef divide_up(og_unit *unit, LLVMValueRef a, LLVMValueRef b)
     return divide(unit, og_add(unit, a, og_sub(unit, b, og_i64(unit, 1))), b);
 }
 
-/* Takes the last digit off a number in a mixed base. */
-static LLVMValueRef take_digit(og_task *task, LLVMValueRef *number, const og_expr *base)
-{
-    LLVMValueRef size = og_emit_index(&task->emitter, base);
-    LLVMValueRef digit = LLVMBuildURem(task->unit->builder, *number, size, "");
-    *number = divide(task->unit, *number, size);
-    return digit;
-}
-
-/* Gives `loops` the values of one point of theirs. */
-static void enter_point(og_task *task, og_expr_list loops, LLVMValueRef position)
-{
-    for (int i = loops.count - 1; i >= 0; i--) {
-        const og_expr *loop = loops.items[i];
-        og_provide(&task->emitter, loop,
-                   i ? take_digit(task, &position, og_loop_extent(loop)) : position);
-    }
-}
-
-typedef struct {
-    int height, across;
-    LLVMValueRef points[OG_LARGEST_MR][OG_FIRST_INNER]; /* each row's values of the row loops */
-    LLVMValueRef columns[OG_MOST_TILES_ACROSS];         /* where each tile begins */
-    LLVMValueRef sums[OG_MOST_TILES_ACROSS][OG_LARGEST_MR];
-} tiles;
-
-/* Weights come from memory, and only the first rows wait for them. So that they need not, all the
- * rows of one block share the work of fetching the next. */
-static void prefetch(multiplier *m)
-{
-    og_unit *unit = m->task->unit;
-    LLVMValueRef address = og_get(unit, m->ahead);
-    og_emit_prefetch(unit, address, OG_INTO_L2);
-    og_set(unit, m->ahead, og_element(unit, unit->i8, address, m->pace));
-}
-
-static LLVMValueRef load_right(multiplier *m, LLVMValueRef column)
-{
-    og_unit *unit = m->task->unit;
-    og_emitter *e = &m->task->emitter;
-    const og_panels *p = &m->product->panels;
-    LLVMValueRef width = og_i64(unit, p->width);
-    int scope = og_open_scope(e);
-    og_provide(e, p->panel, divide(unit, column, width));
-    og_provide(e, p->lane,
-               m->nr == p->width ? og_i64(unit, 0)
-                                 : LLVMBuildURem(unit->builder, column, width, ""));
-    LLVMValueRef right = og_emit_lanes(e, m->product->right);
-    og_close_scope(e, scope);
-    return right;
-}
-
-static void multiply_step(multiplier *m, const tiles *t)
-{
-    og_unit *unit = m->task->unit;
-    og_emitter *e = &m->task->emitter;
-    LLVMValueRef right[OG_MOST_TILES_ACROSS] = {0};
-    for (int tile = 0; tile < t->across; tile++)
-        right[tile] = load_right(m, t->columns[tile]);
-    for (int row = 0; row < t->height; row++) {
-        int scope = og_open_scope(e);
-        for (int i = 0; i < m->contraction->m.count; i++)
-            og_provide(e, m->contraction->m.items[i], t->points[row][i]);
-        for (int tile = 0; tile < t->across; tile++) {
-            LLVMValueRef sum = t->sums[tile][row];
-            LLVMValueRef left = og_emit_lanes(e, m->contraction->left.value);
-            og_set(
-                unit, sum,
-                og_emit_dot(unit, m->product->microkernel, og_get(unit, sum), left, right[tile]));
-        }
-        og_close_scope(e, scope);
-    }
-}
-
-static void multiply_nest(multiplier *m, const tiles *t, int depth)
-{
-    og_task *task = m->task;
-    og_unit *unit = task->unit;
-    const og_expr *loop = m->contraction->k.items[depth];
-    bool is_cut = loop == m->product->long_loop;
-    LLVMValueRef begin = is_cut ? m->run_begin : og_i64(unit, 0);
-    LLVMValueRef end = is_cut ? m->run_end : og_extent(task, loop);
-    if (depth + 1 < m->contraction->k.count) {
-        og_kernel_loop outer = og_begin_loop(task, loop, begin, end);
-        multiply_nest(m, t, depth + 1);
-        og_end_loop(task, &outer);
-        return;
-    }
-    int unroll = m->product->unroll;
-    og_for steps = og_begin_for(unit, begin, end, unroll);
-    for (int i = 0; i < unroll; i++) {
-        int scope = og_open_scope(&task->emitter);
-        og_provide(&task->emitter, loop, og_add(unit, steps.counter, og_i64(unit, i)));
-        multiply_step(m, t);
-        for (int tile = 0; m->product->prefetched && tile < t->across; tile++)
-            prefetch(m);
-        og_close_scope(&task->emitter, scope);
-    }
-    og_end_for(unit, &steps);
-}
-
-static LLVMValueRef sum_address(multiplier *m, LLVMValueRef row, LLVMValueRef column)
-{
-    og_unit *unit = m->task->unit;
-    LLVMValueRef within = og_sub(unit, column, m->task->begin);
-    return og_element(
-        unit, m->element, m->sums,
-        og_add(unit, og_mul(unit, row, og_i64(unit, m->task->schedule->block)), within));
-}
-
-/* Sums a tile's rows across the block. Rows and tiles past the last repeat it. */
-static void multiply_block(multiplier *m, LLVMValueRef first_row, og_register_tile shape)
-{
-    int height = shape.rows;
-    og_task *task = m->task;
-    og_unit *unit = task->unit;
-    og_emitter *e = &task->emitter;
-    const og_panels *p = &m->product->panels;
-    LLVMTypeRef type = og_lanes_of(m->element, m->nr);
-    LLVMValueRef last_row = og_sub(unit, m->row_count, og_i64(unit, 1));
-    int scope = og_open_scope(e);
-    tiles t = {.height = height, .across = shape.across};
-    for (int row = 0; row < height; row++) {
-        enter_point(task, m->contraction->m,
-                    og_least(unit, og_add(unit, first_row, og_i64(unit, row)), last_row));
-        for (int i = 0; i < m->contraction->m.count; i++)
-            t.points[row][i] = og_lookup(e, m->contraction->m.items[i]);
-    }
-
-    og_for across = og_begin_for(unit, task->begin, task->end, (int64_t)t.across * m->nr);
-    e->vector = p->lane;
-    e->lanes = m->nr;
-    for (int tile = 0; tile < t.across; tile++) {
-        LLVMValueRef column = og_add(unit, across.counter, og_i64(unit, (int64_t)tile * m->nr));
-        t.columns[tile] =
-            tile ? og_choose(unit, og_below(unit, column, task->end), column, across.counter)
-                 : column;
-        for (int row = 0; row < height; row++) {
-            t.sums[tile][row] = og_variable(unit, type);
-            og_set(unit, t.sums[tile][row], LLVMConstNull(type));
-        }
-    }
-    multiply_nest(m, &t, 0);
-    for (int tile = 0; tile < t.across; tile++)
-        for (int row = 0; row < height; row++)
-            og_put(unit, sum_address(m, og_i64(unit, row), t.columns[tile]),
-                   og_get(unit, t.sums[tile][row]));
-    e->vector = NULL;
-    e->lanes = 1;
-    og_close_scope(e, scope);
-    og_end_for(unit, &across);
-}
-
-/* Takes the first tile, from `tile` on, that covers the `left` rows. */
-static void multiply_rows(multiplier *m, LLVMValueRef first_row, LLVMValueRef left,
-                          const og_register_tile *tile)
-{
-    og_unit *unit = m->task->unit;
-    if (tile == &m->product->tiles.items[m->product->tiles.count - 1]) {
-        multiply_block(m, first_row, *tile);
-        return;
-    }
-    og_branch fits = og_if(unit, og_compare(unit, left, LLVMIntSLE, og_i64(unit, tile->rows)));
-    multiply_block(m, first_row, *tile);
-    og_else(unit, &fits);
-    multiply_rows(m, first_row, left, tile + 1);
-    og_end_if(unit, &fits);
-}
-
 /* Adds the run to the totals, which the first run starts, and leaves them in the sums too. */
-static void add_run(multiplier *m)
+static void add_run(const og_multiplier *m, LLVMValueRef totals)
 {
     og_unit *unit = m->task->unit;
     const og_cpu_schedule *schedule = m->task->schedule;
     LLVMValueRef is_first = og_is_zero(unit, m->run_begin);
-    og_for cells = og_begin_for(unit, og_i64(unit, 0),
-                                og_i64(unit, (int64_t)m->mr * schedule->block), schedule->lanes);
+    og_for cells = og_begin_for(
+        unit, og_i64(unit, 0), og_i64(unit, (int64_t)m->product->microkernel->mr * schedule->block),
+        schedule->lanes);
     LLVMValueRef sum = og_element(unit, unit->f32, m->sums, cells.counter);
-    LLVMValueRef total = og_element(unit, unit->f64, m->totals, cells.counter);
+    LLVMValueRef total = og_element(unit, unit->f64, totals, cells.counter);
     LLVMValueRef run = og_emit_cast(
         unit, og_load(unit, og_lanes_of(unit->f32, schedule->lanes), sum), OG_F32, OG_F64);
     LLVMValueRef added =
@@ -215,7 +42,8 @@ static void add_run(multiplier *m)
     og_end_for(unit, &cells);
 }
 
-static void multiply_in_runs(multiplier *m, LLVMValueRef first_row, LLVMValueRef height)
+static void multiply_in_runs(og_multiplier *m, LLVMValueRef totals, LLVMValueRef first_row,
+                             LLVMValueRef height)
 {
     og_task *task = m->task;
     og_unit *unit = task->unit;
@@ -230,44 +58,122 @@ static void multiply_in_runs(multiplier *m, LLVMValueRef first_row, LLVMValueRef
     m->run_begin = runs.counter;
     m->run_end = og_choose(unit, is_long,
                            og_least(unit, og_add(unit, runs.counter, runs.step), extent), extent);
-    multiply_rows(m, first_row, height, p->tiles.items);
+    og_multiply_rows(m, first_row, height);
     og_branch adds = og_if(unit, is_long);
-    add_run(m);
+    add_run(m, totals);
     og_end_if(unit, &adds);
     og_close_scope(&task->emitter, scope);
     og_end_for(unit, &runs);
 }
 
+static void multiply_with(product_task *t, const og_tiling *tiling, LLVMValueRef first_row,
+                          LLVMValueRef height)
+{
+    t->multiplier.tiling = tiling;
+    if (t->totals)
+        multiply_in_runs(&t->multiplier, t->totals, first_row, height);
+    else
+        og_multiply_rows(&t->multiplier, first_row, height);
+}
+
+static LLVMValueRef is_staged(const og_multiplier *m)
+{
+    return LLVMBuildIsNotNull(m->task->unit->builder,
+                              og_emit_index(&m->task->emitter, m->product->is_staged), "");
+}
+
+static void multiply(product_task *t, LLVMValueRef first_row, LLVMValueRef height)
+{
+    og_unit *unit = t->multiplier.task->unit;
+    const og_cpu_product *p = t->multiplier.product;
+    if (!p->staged.tiles.count || !p->direct.tiles.count) {
+        multiply_with(t, p->direct.tiles.count ? &p->direct : &p->staged, first_row, height);
+        return;
+    }
+    og_branch staged = og_if(unit, is_staged(&t->multiplier));
+    multiply_with(t, &p->staged, first_row, height);
+    og_else(unit, &staged);
+    multiply_with(t, &p->direct, first_row, height);
+    og_end_if(unit, &staged);
+}
+
+/* Opens a branch that is taken unless `variable` names this place in this batch, as it then will.
+ */
+static og_branch unless_staged(const product_task *t, LLVMValueRef variable, LLVMValueRef place,
+                               LLVMValueRef places)
+{
+    og_unit *unit = t->multiplier.task->unit;
+    LLVMValueRef wanted = og_add(unit, og_mul(unit, t->batch, places), place);
+    og_branch branch = og_if(unit, og_compare(unit, og_get(unit, variable), LLVMIntNE, wanted));
+    og_set(unit, variable, wanted);
+    return branch;
+}
+
+static void stage_left(const product_task *t, LLVMValueRef first_row, LLVMValueRef height)
+{
+    og_task *task = t->multiplier.task;
+    og_unit *unit = task->unit;
+    const og_cpu_product *p = t->multiplier.product;
+    if (!p->left_staging.vector && !p->left_sums.vector)
+        return;
+    og_branch is_new = unless_staged(t, t->staged_rows, first_row, t->multiplier.row_count);
+    og_kernel_loop rows = og_begin_loop(task, p->row, og_i64(unit, 0), height);
+    og_enter_point(task, p->contraction.m, og_add(unit, first_row, rows.loop.counter));
+    og_emit_staging(task, &p->left_staging);
+    og_emit_staging(task, &p->left_sums);
+    og_end_loop(task, &rows);
+    og_end_if(unit, &is_new);
+}
+
+static void stage_right(const product_task *t)
+{
+    og_task *task = t->multiplier.task;
+    og_unit *unit = task->unit;
+    const og_cpu_product *p = t->multiplier.product;
+    LLVMValueRef width = og_i64(unit, p->panels.width), first = divide(unit, task->begin, width);
+    og_provide(&task->emitter, p->first_panel, first);
+    og_branch wanted = og_if(unit, is_staged(&t->multiplier));
+    int scope = og_open_scope(&task->emitter);
+    og_branch is_new =
+        unless_staged(t, t->staged_block, task->begin, og_extent(task, p->panels.columns));
+    og_kernel_loop panels =
+        og_begin_loop(task, p->panels.panel, first, divide_up(unit, task->end, width));
+    og_emit_staging(task, &p->right_staging);
+    og_end_loop(task, &panels);
+    og_end_if(unit, &is_new);
+    og_close_scope(&task->emitter, scope);
+    og_end_if(unit, &wanted);
+}
+
 typedef struct {
-    multiplier *multiplier;
+    const og_multiplier *multiplier;
     LLVMValueRef row;
 } finishing;
 
 static void finish_lanes(og_task *task, void *state)
 {
     const finishing *f = state;
-    multiplier *m = f->multiplier;
+    const og_contraction *c = f->multiplier->contraction;
     og_emitter *e = &task->emitter;
-    LLVMValueRef address = sum_address(m, f->row, og_emit_index(e, e->vector));
-    og_provide(e, m->contraction->sum,
-               og_load(task->unit, og_lanes_of(m->element, e->lanes), address));
-    og_emit_stores(e, m->contraction->epilogue);
+    LLVMValueRef address = og_sum_address(f->multiplier, f->row, og_emit_index(e, e->vector));
+    LLVMTypeRef type = og_lanes_of(og_register_type(task->unit, c->sum->dtype), e->lanes);
+    og_provide(e, c->sum, og_load(task->unit, type, address));
+    og_emit_stores(e, c->epilogue);
 }
 
-static void emit_rows(multiplier *m, LLVMValueRef first_row)
+static void emit_rows(product_task *t, LLVMValueRef first_row)
 {
+    const og_multiplier *m = &t->multiplier;
     og_task *task = m->task;
     og_unit *unit = task->unit;
-    LLVMValueRef height =
-        og_least(unit, og_sub(unit, m->row_count, first_row), og_i64(unit, m->mr));
-    if (m->product->long_loop)
-        multiply_in_runs(m, first_row, height);
-    else
-        multiply_rows(m, first_row, height, m->product->tiles.items);
+    LLVMValueRef height = og_least(unit, og_sub(unit, m->row_count, first_row),
+                                   og_i64(unit, m->product->microkernel->mr));
+    stage_left(t, first_row, height);
+    multiply(t, first_row, height);
 
     og_for rows = og_begin_for(unit, og_i64(unit, 0), height, 1);
     int scope = og_open_scope(&task->emitter);
-    enter_point(task, m->contraction->m, og_add(unit, first_row, rows.counter));
+    og_enter_point(task, m->contraction->m, og_add(unit, first_row, rows.counter));
     og_hoist(&task->emitter, m->contraction->epilogue, m->product->panels.columns->loops);
     og_emit_sweep(task, task->schedule->sweep, task->begin, task->end, finish_lanes,
                   &(finishing){m, rows.counter});
@@ -275,81 +181,102 @@ static void emit_rows(multiplier *m, LLVMValueRef first_row)
     og_end_for(unit, &rows);
 }
 
-/* The rows from `first_row` on are among those of a pass that begins at `pass_row`. */
-static void aim_prefetch(multiplier *m, LLVMValueRef pass_row, LLVMValueRef first_row)
+/* How often a tile prefetches on its way down the panels. */
+static const og_expr *prefetches_per_tile(og_exprs *pool, const og_cpu_product *p)
 {
+    og_expr_list direct = p->contraction.k;
+    direct.count = p->direct.rolled;
+    return og_expr_select(pool, p->is_staged, og_iteration_count(pool, p->contraction.k),
+                          og_iteration_count(pool, direct));
+}
+
+static void aim_prefetch(product_task *t, LLVMValueRef first_row)
+{
+    og_multiplier *m = &t->multiplier;
     og_task *task = m->task;
     og_unit *unit = task->unit;
     og_emitter *e = &task->emitter;
-    LLVMValueRef bytes = og_i64(unit, og_dtype_bytes(m->product->prefetched->dtype)),
-                 mr = og_i64(unit, m->mr);
+    const og_cpu_product *p = m->product;
+    LLVMValueRef mr = og_i64(unit, p->microkernel->mr);
     LLVMValueRef rows =
-        og_least(unit, og_sub(unit, m->row_count, pass_row), og_i64(unit, m->product->pass_rows));
+        og_least(unit, og_sub(unit, m->row_count, t->pass_row), og_i64(unit, p->pass_rows));
     LLVMValueRef row_tiles = divide_up(unit, rows, mr);
     /* One tile of rows makes a plain stream, which the hardware follows better without help. */
     LLVMValueRef is_alone = og_compare(unit, row_tiles, LLVMIntSLE, og_i64(unit, 1));
-    LLVMValueRef pace = divide_up(unit, og_mul(unit, bytes, og_i64(unit, m->nr)), row_tiles);
-    m->pace = og_choose(unit, is_alone, og_i64(unit, 0), pace);
+    const og_expr *tile_bytes = og_expr_scale(e->exprs, p->column_bytes, p->nr);
+    const og_expr *stride = og_expr_div(e->exprs, tile_bytes, prefetches_per_tile(e->exprs, p));
+    m->pace = og_choose(unit, is_alone, og_i64(unit, 0),
+                        divide_up(unit, og_emit_index(e, stride), row_tiles));
 
     int scope = og_open_scope(e);
-    og_provide(e, m->product->panels.panel,
-               divide(unit, task->end, og_i64(unit, m->product->panels.width)));
-    og_provide(e, m->product->panels.lane, og_i64(unit, 0));
+    og_provide(e, p->panels.panel, divide(unit, task->end, og_i64(unit, p->panels.width)));
+    og_provide(e, p->panels.lane, og_i64(unit, 0));
     og_each (loop, m->contraction->k)
         og_provide(e, *loop, og_i64(unit, 0));
-    LLVMValueRef next = og_mul(unit, og_emit_index(e, m->product->prefetched->index), bytes);
-    LLVMValueRef depth = og_emit_index(e, og_iteration_count(e->exprs, m->contraction->k));
+    LLVMValueRef next = og_mul(unit, og_emit_index(e, p->prefetched->index),
+                               og_i64(unit, og_dtype_bytes(p->prefetched->dtype)));
     og_close_scope(e, scope);
     LLVMValueRef block_bytes =
-        og_mul(unit, og_mul(unit, depth, og_sub(unit, task->end, task->begin)), bytes);
+        og_mul(unit, og_emit_index(e, p->column_bytes), og_sub(unit, task->end, task->begin));
     LLVMValueRef done = og_mul(unit, divide(unit, block_bytes, row_tiles),
-                               divide(unit, og_sub(unit, first_row, pass_row), mr));
+                               divide(unit, og_sub(unit, first_row, t->pass_row), mr));
     m->ahead = og_variable(unit, unit->pointer);
     og_set(unit, m->ahead,
-           og_element(unit, unit->i8, e->slots[m->product->prefetched->slot],
-                      og_add(unit, next, done)));
+           og_element(unit, unit->i8, e->slots[p->prefetched->slot], og_add(unit, next, done)));
 }
 
-static void emit_task(multiplier *m, LLVMValueRef number)
+static void emit_task(product_task *t, LLVMValueRef number)
 {
-    og_task *task = m->task;
+    og_task *task = t->multiplier.task;
     og_unit *unit = task->unit;
-    const og_cpu_product *p = m->product;
+    const og_cpu_product *p = t->multiplier.product;
     LLVMValueRef height = og_i64(unit, p->task_rows);
-    LLVMValueRef row_task = take_digit(task, &number, p->row_tasks);
+    LLVMValueRef row_task = og_take_digit(task, &number, p->row_tasks);
     LLVMValueRef width = og_emit_index(&task->emitter, p->block_width);
-    task->begin = og_mul(unit, take_digit(task, &number, p->blocks), width);
+    task->begin = og_mul(unit, og_take_digit(task, &number, p->blocks), width);
     task->end =
         og_least(unit, og_add(unit, task->begin, width), og_extent(task, p->panels.columns));
-    LLVMValueRef pass_row =
-        og_mul(unit, take_digit(task, &number, p->passes), og_i64(unit, p->pass_rows));
-    LLVMValueRef first_row = og_add(unit, pass_row, og_mul(unit, row_task, height));
-    enter_point(task, p->panels.batch, number);
+    t->pass_row = og_mul(unit, og_take_digit(task, &number, p->passes), og_i64(unit, p->pass_rows));
+    t->batch = number;
+    LLVMValueRef first_row = og_add(unit, t->pass_row, og_mul(unit, row_task, height));
+    og_enter_point(task, p->panels.batch, t->batch);
     if (p->prefetched)
-        aim_prefetch(m, pass_row, first_row);
-    og_for rows = og_begin_for(
-        unit, first_row, og_least(unit, og_add(unit, first_row, height), m->row_count), m->mr);
-    emit_rows(m, rows.counter);
+        aim_prefetch(t, first_row);
+    if (p->right_staging.vector)
+        stage_right(t);
+    LLVMValueRef end = og_least(unit, og_add(unit, first_row, height), t->multiplier.row_count);
+    og_for rows = og_begin_for(unit, first_row, end, p->microkernel->mr);
+    emit_rows(t, rows.counter);
     og_end_for(unit, &rows);
+}
+
+static LLVMValueRef nothing_staged(og_unit *unit)
+{
+    LLVMValueRef variable = og_variable(unit, unit->i64);
+    og_set(unit, variable, og_i64(unit, -1));
+    return variable;
 }
 
 void og_emit_product(og_task *task)
 {
     og_unit *unit = task->unit;
     const og_cpu_product *p = task->schedule->product;
-    multiplier m = {task,
-                    p,
-                    &p->contraction,
-                    p->microkernel->mr,
-                    p->nr,
-                    .element = og_register_type(unit, p->microkernel->sum)};
-    m.sums = og_stack_array(unit, m.element, (int64_t)m.mr * task->schedule->block);
-    if (p->long_loop)
-        m.totals = og_stack_array(unit, unit->f64, (int64_t)m.mr * task->schedule->block);
-    m.row_count =
-        og_emit_index(&task->emitter, og_iteration_count(task->graph->exprs, p->contraction.m));
+    int64_t cells = (int64_t)p->microkernel->mr * task->schedule->block;
+    product_task t = {
+        .multiplier = {task, p, &p->contraction,
+                       .sums = og_stack_array(
+                           unit, og_register_type(unit, p->contraction.sum->dtype), cells),
+                       .row_count =
+                           og_emit_index(&task->emitter,
+                                         og_iteration_count(task->graph->exprs, p->contraction.m))},
+        .totals = p->long_loop ? og_stack_array(unit, unit->f64, cells) : NULL,
+        .staged_rows = nothing_staged(unit),
+        .staged_block = nothing_staged(unit),
+    };
+    og_allocate_locals(task);
+    task->emitter.register_lanes = task->schedule->lanes;
     og_for each =
         og_begin_for(unit, LLVMGetParam(task->function, 1), LLVMGetParam(task->function, 2), 1);
-    emit_task(&m, each.counter);
+    emit_task(&t, each.counter);
     og_end_for(unit, &each);
 }

@@ -21,6 +21,19 @@ LLVMValueRef og_task_array(og_task *task, og_dtype dtype, int64_t count)
     return og_element(unit, unit->i8, LLVMGetParam(task->function, 3), og_i64(unit, offset));
 }
 
+void og_allocate_locals(og_task *task)
+{
+    og_emitter *e = &task->emitter;
+    const og_cpu_schedule *schedule = task->schedule;
+    e->first_padded_slot = schedule->kernel->slots.count;
+    e->padded_slots = schedule->locals.count;
+    for (int i = 0; i < schedule->locals.count; i++) {
+        const og_local *local = &schedule->locals.items[i];
+        e->slots[e->first_padded_slot + i] =
+            og_task_array(task, local->dtype, local->count + schedule->lanes);
+    }
+}
+
 LLVMValueRef og_extent(og_task *task, const og_expr *loop)
 {
     return og_emit_index(&task->emitter, og_loop_extent(loop));

@@ -33,6 +33,8 @@ og_task og_begin_task(og_unit *unit, og_graph *graph, const og_cpu_schedule *sch
                       const og_cpu *cpu);
 /* An array of the task's own: in its scratch if it has any, else on the stack. */
 LLVMValueRef og_task_array(og_task *task, og_dtype dtype, int64_t count);
+/* Gives the slots of the locals such arrays. */
+void og_allocate_locals(og_task *task);
 LLVMValueRef og_closure_word(og_task *task, LLVMTypeRef type, int word);
 LLVMValueRef og_extent(og_task *task, const og_expr *loop);
 

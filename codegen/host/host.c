@@ -223,14 +223,6 @@ static void emit_launch(og_host *host, const og_backend *backend, const og_step 
     og_end_if(unit, &due);
 }
 
-static bool needs_task_scratch(const og_step *step)
-{
-    for (int i = 0; step->schedule && i < step->schedule->cpus.count; i++)
-        if (step->schedule->cpus.items[i]->task_scratch_bytes)
-            return true;
-    return false;
-}
-
 static void emit_steps(og_host *host, const og_backend *backend, int begin, int end)
 {
     for (int i = begin; i < end; i++) {
@@ -238,7 +230,7 @@ static void emit_steps(og_host *host, const og_backend *backend, int begin, int 
         if (i % STEPS_REMEMBERED == STEPS_REMEMBERED - 1)
             start_afresh(host);
         mark_step(host, i);
-        if (!host->is_reserved && needs_task_scratch(step))
+        if (!host->is_reserved && og_task_scratch_bytes(step))
             emit_reserve(host, host->reserved);
         switch (step->kind) {
         case OG_STEP_KERNEL: emit_launch(host, backend, step); break;

@@ -10,13 +10,15 @@
 /* clang-format off */
 #define OG_OPTIONS(X) \
     X(OUTPUT,   "-o",         "PATH",       NULL, "Where to write; --output is the same.") \
-    X(AFTER,    "--after",    "PASS",       "infer fold shard batchnorm lower precompute fuse schedule plan all", "Stop after this pass; all shows each in turn.") \
+    X(AFTER,    "--after",    "PASS",       "infer fold shard batchnorm lower quantize precompute fuse schedule plan all", "Stop after this pass; all shows each in turn.") \
     X(EMIT,     "--emit",     "FORM",       "og kernels schedule dot llvm asm ptx", "What to print.") \
     X(TARGET,   "--target",   "TARGET",     "native x86-64-v3 x86-64-v4 x86-64-v3,x86-64-v4 aarch64 cuda cuda:sm_90 cuda:tf32", "The machine to compile for.") \
     X(SET,      "--set",      "NAME=VALUE", NULL, "Fix a size, an input or a mesh extent at compile time. VALUE is a literal or a tensor file.") \
     X(OFFER,    "--offer",    "NAME=VALUE", NULL, "As --set, but only if a model needs that input at compile time.") \
     X(GRAPH,    "--graph",    "NAME",       NULL, "Use only this graph of the file.") \
     X(O0,       "-O0",        NULL,         NULL, "Do no optional folding, and no fusion.") \
+    X(QUANTIZE, "--quantize", "FORMAT",     "int8 int4", "Round the weights of products and embeddings now, and their activations at run time.") \
+    X(PRECISION,"--precision", "DTYPE",     "f32 bf16", "Let f32 products round their operands to this.") \
     X(DEBUG,    "-g",         NULL,         NULL, "Map kernels to their source lines, for debuggers and profilers.") \
     X(PREFIX,   "--prefix",   "TEXT",       NULL, "Put this before every C name.") \
     X(WEIGHTS,  "--separate-weights", NULL, NULL, "Put the weights in a mapped file beside the library.") \
@@ -54,7 +56,7 @@ typedef uint64_t og_option_set;
 /* Those that og_begin_compilation reads. */
 #define OG_TAKES_COMPILING                                                                 \
     (OG_TAKES(TARGET) | OG_TAKES(SET) | OG_TAKES(GRAPH) | OG_TAKES(O0) | OG_TAKES(DEBUG) | \
-     OG_TAKES(PREFIX) | OG_TAKES(TIME))
+     OG_TAKES(PREFIX) | OG_TAKES(TIME) | OG_TAKES(QUANTIZE) | OG_TAKES(PRECISION))
 
 typedef OG_LIST(const char *) og_words;
 

@@ -193,6 +193,21 @@ static bool read_standard_input(og_compilation *compilation)
     return true;
 }
 
+static bool read_precision(og_invocation *invocation, og_pass_options *passes)
+{
+    const char *format = invocation->options[OG_OPTION_QUANTIZE];
+    const char *dtype = invocation->options[OG_OPTION_PRECISION];
+    passes->weight_bits = !format                       ? 0
+                          : strcmp(format, "int8") == 0 ? 8
+                          : strcmp(format, "int4") == 0 ? 4
+                                                        : -1;
+    passes->bf16_products = dtype && strcmp(dtype, "bf16") == 0;
+    if (passes->weight_bits < 0)
+        return og_misuse(invocation, "--quantize takes int8 or int4, not '%s'", format);
+    return !dtype || passes->bf16_products || strcmp(dtype, "f32") == 0 ||
+           og_misuse(invocation, "--precision takes f32 or bf16, not '%s'", dtype);
+}
+
 og_compilation *og_begin_compilation(og_invocation *invocation)
 {
     const char *const *options = invocation->options;
@@ -204,7 +219,7 @@ og_compilation *og_begin_compilation(og_invocation *invocation)
     }
 
     og_settings settings = {0};
-    bool ok = true;
+    bool ok = read_precision(invocation, &compilation->passes);
     og_each (word, invocation->settings)
         ok &= og_add_setting(&settings, *word, invocation->diags);
     og_each (word, invocation->offers)

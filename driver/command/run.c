@@ -171,6 +171,14 @@ static bool run_batch(runner *self, og_invocation *invocation, const char *path)
     return ok;
 }
 
+/* It knows only primitives, and is to round as compiled code does. */
+static bool prepare_for_evaluator(og_graph *graph, og_pass_options options)
+{
+    options.optimise = false;
+    return og_fold(graph, &options) && og_lower_composites(graph, &options) &&
+           og_quantize(graph, &options);
+}
+
 bool og_run_command(og_invocation *invocation)
 {
     const char *batch = invocation->options[OG_OPTION_BATCH];
@@ -182,17 +190,16 @@ bool og_run_command(og_invocation *invocation)
         return false;
     if (!og_infer_with_arguments(compilation, &arguments))
         return false;
-    og_each (graph, compilation->module.graphs) /* the evaluator knows only primitives */
-        if (self->evaluate && !og_lower_composites(*graph, &(og_pass_options){.optimise = false}))
-            return false;
-    keep_signatures(self);
-
     compilation->passes.single_process = self->evaluate || !og_launched_by_mpi();
-    og_each (graph, compilation->module.graphs)
+    og_each (graph, compilation->module.graphs) {
         if (og_is_global(*graph) && !og_launched_by_mpi())
             og_note(invocation->diags, OG_NOWHERE,
                     "'%s' has placements, but without mpirun it runs whole on one process",
                     (*graph)->name);
+        if (self->evaluate && !prepare_for_evaluator(*graph, compilation->passes))
+            return false;
+    }
+    keep_signatures(self);
     if (!(batch ? run_batch(self, invocation, batch) : run_once(self, invocation, &arguments)))
         return false;
     og_leave_ranks(&self->library);

@@ -17,14 +17,15 @@ typedef struct bench {
     uint64_t threads, seed;
     double memory_copy;
     json_t *graphs;
+    const og_unrounded *unrounded; /* NULL unless a flag gives up precision */
     /* For the graph being timed: */
     const og_sizes *sizes;
-    const og_graph_descriptor *descriptor;
+    int position;
 } bench;
 
 /* Work, in numbers. What depends on a size that only the call finds is NaN. */
 typedef struct {
-    double bytes, flops;
+    double bytes, flops, integer_flops;
     double copy_rate, copy_seconds, arithmetic_seconds; /* what the limits allow */
 } load;
 
@@ -37,13 +38,14 @@ static double number(const bench *b, const og_expr *size)
 static bool weigh(bench *b, const og_run *run, const og_step *step, load *l)
 {
     og_work work = og_step_work(b->sizes, step);
-    double wide = number(b, work.f64_flops);
+    double wide = number(b, work.f64_flops), dense = number(b, work.dense_flops);
     *l = (load){number(b, work.bytes_read) + number(b, work.bytes_written), number(b, work.flops),
-                .copy_rate = NAN};
+                number(b, work.integer_flops), .copy_rate = NAN};
     if (!isnan(l->bytes) && !og_measure_copy(&b->limits, run, (int64_t)l->bytes, &l->copy_rate))
         return false;
     l->copy_seconds = l->bytes / l->copy_rate;
-    l->arithmetic_seconds = (l->flops - wide) / b->limits.f32_flops + wide / b->limits.f64_flops;
+    l->arithmetic_seconds = (l->flops - wide - dense + dense / work.density) / b->limits.f32_flops +
+                            wide / b->limits.f64_flops;
     return true;
 }
 
@@ -62,6 +64,7 @@ static void add_rates(og_arena *arena, json_t *object, const load *l, double lea
     og_json_set(arena, object, "seconds", og_json_real(arena, seconds));
     og_json_set(arena, object, "bytes", whole_number(arena, l->bytes));
     og_json_set(arena, object, "flops", whole_number(arena, l->flops));
+    og_json_set(arena, object, "integer_operations", whole_number(arena, l->integer_flops));
     og_json_set(arena, object, "gb_per_s", og_json_real(arena, 1e-9 * l->bytes / seconds));
     og_json_set(arena, object, "gflop_per_s", og_json_real(arena, 1e-9 * l->flops / seconds));
     og_json_set(arena, object, "share_of_limit", og_json_real(arena, least / seconds));
@@ -100,6 +103,7 @@ static bool describe_graph(bench *b, const og_run *run, const og_times *times)
                      describe_kernel(b->sizes, step, position, &l, times->steps[i]));
         total.bytes += l.bytes;
         total.flops += l.flops;
+        total.integer_flops += l.integer_flops;
         least += least_seconds(&l);
     }
 
@@ -109,7 +113,8 @@ static bool describe_graph(bench *b, const og_run *run, const og_times *times)
     add_rates(arena, result, &total, least, times->median);
     og_json_set(arena, result, "kernels", kernels);
     og_json_push(arena, b->graphs, result);
-    return true;
+    return !b->unrounded ||
+           og_describe_distances(b->unrounded, b->position, run, &b->arguments, result);
 }
 
 /* A job of its own, so that one graph's tensors are gone before the next one's are made. */
@@ -121,7 +126,7 @@ static bool time_graph(og_diags *diags, void *state)
                   .seed = b->seed,
                   .threads = b->threads,
                   .library = &b->library,
-                  .descriptor = b->descriptor};
+                  .descriptor = b->library.descriptor->graphs[b->position]};
     og_times times;
     if (!og_bind_random_inputs(&run, b->sizes, &b->arguments) || !og_prepare_call(&run) ||
         !og_time_run(&run, run.graph->program->steps.count, &times))
@@ -197,11 +202,17 @@ bool og_bench_command(og_invocation *invocation)
     if (!sizes)
         return false;
 
+    if (compilation->passes.weight_bits || compilation->passes.bf16_products) {
+        b.unrounded = og_compile_unrounded(compilation);
+        if (!b.unrounded)
+            return false;
+    }
+
     b.limits = (og_limits){&compilation->module, &compilation->codegen.target,
                            compilation->target_name, .copies.arena = arena};
     for (int i = 0; i < compilation->module.graphs.count; i++) {
         b.sizes = &sizes[i];
-        b.descriptor = b.library.descriptor->graphs[i];
+        b.position = i;
         og_job job = {0};
         bool timed = og_do_job(&job, time_graph, &b);
         og_report(&job);

@@ -35,6 +35,14 @@ bool og_measure_arithmetic(og_limits *limits, const og_run *run);
 /* Bytes read and written in a second, by a copy that moves `bytes` in all. */
 bool og_measure_copy(og_limits *limits, const og_run *run, int64_t bytes, double *rate);
 
+/* distance.c: how far --quantize and --precision move the outputs. */
+typedef struct og_unrounded og_unrounded;
+/* The same compilation without them, loaded; NULL after an error. */
+const og_unrounded *og_compile_unrounded(const og_compilation *rounded);
+/* Calls both libraries' graph at `position`, and sets "distances" in `result`. */
+bool og_describe_distances(const og_unrounded *unrounded, int position, const og_run *timed,
+                           const og_arguments *arguments, json_t *result);
+
 /* table.c */
 void og_write_timings(og_text *out, const json_t *document);
 

@@ -194,7 +194,7 @@ static json_t *describe_step(const gatherer *g, const og_step *step, int number)
     const og_kernel *kernel = step->kernel ? step->kernel : &(og_kernel){0};
     og_work work = og_step_work(g->sizes, step);
     /* clang-format off */
-    return og_json(g->arena, "{si sO ss sO sO sO sO sO sO sO sO sO sO sO sO}",
+    return og_json(g->arena, "{si sO ss sO sO sO sO sO sO sO sO sO sO sO sO sO}",
                    "step", number,
                    "name", text(g, og_step_name(step)),
                    "kind", kind_of(g, step),
@@ -209,7 +209,8 @@ static json_t *describe_step(const gatherer *g, const og_step *step, int number)
                    "bytes_read", quantity(g, work.bytes_read),
                    "bytes_written", quantity(g, work.bytes_written),
                    "operations", quantity(g, work.operations),
-                   "flops", quantity(g, work.flops));
+                   "flops", quantity(g, work.flops),
+                   "integer_operations", quantity(g, work.integer_flops));
     /* clang-format on */
 }
 

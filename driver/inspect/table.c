@@ -74,6 +74,14 @@ static void write_graph(og_text *out, const json_t *graph)
     og_append(out, "      %-*s", width, "whole call");
     write_rates(out, graph);
     og_append(out, "\n");
+    og_json_each (item, graph, "distances")
+        og_append(
+            out, "%s against the unquantised: cosine %s, relative error %s, largest error %s\n",
+            og_shown(arena, json_object_get(item, "output")), cell(out, item, "cosine", 1, 6, ""),
+            cell(out, item, "relative_error", 100, 3, "%"),
+            json_is_number(json_object_get(item, "largest_error"))
+                ? og_format(arena, "%.3g", number(item, "largest_error"))
+                : "?");
 }
 
 void og_write_timings(og_text *out, const json_t *document)

@@ -81,9 +81,12 @@ static void write_kernel(og_text *out, const json_t *kernel)
     og_append(out, "     writes  %s: %s\n", amount(out, kernel, "bytes_written", "B"),
               joined(out, kernel, "writes", ", "));
     const char *operations = amount(out, kernel, "operations", "");
+    const char *integer = amount(out, kernel, "integer_operations", "");
     if (strcmp(operations, "0") != 0)
-        og_append(out, "     does    %s operations, %s of them flops\n", operations,
-                  amount(out, kernel, "flops", ""));
+        og_append(out, "     does    %s operations, %s of them flops%s\n", operations,
+                  amount(out, kernel, "flops", ""),
+                  strcmp(integer, "0") != 0 ? og_format(out->arena, " (%s on integers)", integer)
+                                            : "");
     og_json_each (item, kernel, "schedule")
         og_append(out, "     %s\n", og_shown(out->arena, item));
 }

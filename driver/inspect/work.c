@@ -1,6 +1,7 @@
 /* Counts a step's bytes and operations. */
 #include "driver/inspect/work.h"
 
+#include "ir/schedule/schedule.h"
 #include "ir/sharding/exchange.h"
 
 bool og_step_computes(const og_sizes *sizes, const og_step *step)
@@ -112,10 +113,13 @@ static void count_value(const counter *c, const og_value *value, og_work *work)
         return;
     const og_expr *count = iterations(c, value->loops | (accumulates ? OG_INNER_LOOPS : 0));
     og_op op = value->kind == OG_VALUE_RUNNING ? OG_ADD : value->op;
-    int flops = og_dtype_is(value->dtype, OG_FLOATING) ? flops_of(op) : 0;
+    int flops = value->dtype == OG_BOOL ? 0 : flops_of(op);
     add_to(c, &work->operations, count, flops ? flops : 1);
     add_to(c, &work->flops, count, flops);
     add_to(c, &work->f64_flops, count, value->dtype == OG_F64 ? flops : 0);
+    add_to(c, &work->integer_flops, count, og_dtype_is(value->dtype, OG_INTEGER) ? flops : 0);
+    if (og_dtype_bytes(value->dtype) < 4)
+        add_to(c, &work->dense_flops, count, flops);
 }
 
 static void reach(void *state, const og_value *value)
@@ -144,6 +148,22 @@ static void count_operations(counter *c, og_work *work)
     }
 }
 
+/* The products and sums of a microkernel that has several terms in each lane. */
+static void count_dots(const counter *c, const og_step *step, og_work *work)
+{
+    const og_cpu_product *product = step->schedule && step->schedule->cpus.count
+                                        ? step->schedule->cpus.items[0]->product
+                                        : NULL;
+    if (!product || product->microkernel->kr == 1)
+        return;
+    const og_microkernel *microkernel = product->microkernel;
+    const og_expr *terms = iterations(c, OG_OUTER_LOOPS | OG_INNER_LOOPS);
+    work->dense_flops = og_expr_scale(c->pool, terms, 2);
+    work->density = microkernel->dot == OG_DOT_SMMLA ? 8 : 4 / og_dtype_bytes(microkernel->left);
+    if (product->block_sum)
+        add_to(c, &work->integer_flops, terms, 2);
+}
+
 static bool has_no_points(const og_sizes *sizes, const og_kernel *kernel)
 {
     og_each (loop, kernel->outer)
@@ -156,7 +176,7 @@ og_work og_step_work(const og_sizes *sizes, const og_step *step)
 {
     const og_graph *graph = sizes->graph;
     const og_expr *none = og_int(graph->exprs, 0);
-    og_work work = {none, none, none, none, none};
+    og_work work = {none, none, none, none, none, none, none, .density = 4};
     if (!step->kernel) {
         work.bytes_read = step->buffers.items[0]->bytes;
         work.bytes_written = step->buffers.items[1]->bytes;
@@ -168,5 +188,6 @@ og_work og_step_work(const og_sizes *sizes, const og_step *step)
                  og_expand_math(&graph->program->values, step->kernel), .seen.arena = graph->arena};
     count_bytes(&c, step, &work);
     count_operations(&c, &work);
+    count_dots(&c, step, &work);
     return work;
 }

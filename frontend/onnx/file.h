@@ -33,6 +33,8 @@ bool og_onnx_open(og_onnx_file *file);
 const onnx_graph *og_onnx_subgraph(og_onnx_file *file, ProtobufCBinaryData bytes);
 
 bool og_onnx_dtype(og_onnx_file *file, int64_t element_type, og_dtype *dtype);
+/* 4 or 2 for the integers that share bytes, which are read as `widened`; else 0. */
+int og_onnx_packed_bits(int64_t element_type, og_dtype *widened);
 og_tensor *og_onnx_tensor(og_onnx_file *file, const onnx_tensor *proto);
 og_tensor *og_onnx_dense_tensor(og_onnx_file *file, const onnx_sparse_tensor *proto);
 

@@ -1,9 +1,10 @@
 /* Imports an ONNX model by calling, for each node, an op of the language.
  *
  * A node's op is either renamed by a table or is the fn of that name in prelude/onnx*.og, which
- * gets the inputs by position and the attributes by keyword. Local functions and control flow are
- * inlined. When an op needs a value at compile time, the inputs and sizes that it comes from are
- * noted, and if the caller has offered them, the import starts again with those fixed. */
+ * gets the inputs by position and the attributes by keyword. ONNX Runtime's own have the prefix
+ * MS_. Local functions and control flow are inlined. When an op needs a value at compile time, the
+ * inputs and sizes that it comes from are noted, and if the caller has offered them, the import
+ * starts again with those fixed. */
 #ifndef OG_FRONTEND_ONNX_IMPORTER_H
 #define OG_FRONTEND_ONNX_IMPORTER_H
 
@@ -65,6 +66,7 @@ typedef struct og_onnx_importer {
     const char *absolute_path; /* for the `load`s of a dump */
     og_map functions;          /* by domain, name and overload */
     og_map decoded;            /* tensors and subgraphs, by the address of their message */
+    og_map packed;             /* by node, the bits of an int4, a uint4 or one of their kin */
     og_span place;             /* the file as a whole */
     og_span *lines;            /* of each of the main graph's nodes */
     int64_t work;              /* spent on inlining */
@@ -113,6 +115,7 @@ const og_map *og_onnx_read_opsets(og_onnx_importer *importer, onnx_opset *const 
 int64_t og_onnx_opset(const og_onnx_scope *scope, const char *domain);
 void og_onnx_define(og_onnx_scope *scope, const char *name, const og_onnx_datum *value);
 const og_onnx_datum *og_onnx_find(const og_onnx_scope *scope, const char *name);
+void og_onnx_note_packed(og_onnx_importer *importer, const og_node *node, int bits);
 /* Either message may be NULL. `name` is what `load` would find it by, if anything. */
 og_onnx_datum og_onnx_constant(og_onnx_importer *importer, const onnx_tensor *dense,
                                const onnx_sparse_tensor *sparse, const char *name);
@@ -139,7 +142,8 @@ const onnx_attribute *og_onnx_attribute(const og_onnx_call *call, const char *na
 /* None for an input that is omitted. */
 og_datum og_onnx_input(const og_onnx_call *call, int position);
 
-/* ops.c: sets the outputs of a node of the default domain. */
+/* ops.c: sets the outputs of a node of the default domain, or of ONNX Runtime's. */
+#define OG_ONNX_RUNTIME_DOMAIN "com.microsoft"
 void og_onnx_import_op(og_onnx_importer *importer, og_onnx_call *call);
 
 /* control.c: the same, for If, Loop and Scan. False for any other op. */

@@ -1,4 +1,4 @@
-/* Turns a node of the default domain into a call of an op of the language. */
+/* Turns a node into a call of an op of the language. */
 #include "frontend/onnx/importer.h"
 
 #include <string.h>
@@ -68,8 +68,13 @@ static const char *const dtype_attributes[] = {
     "to",
 };
 
-static const char *find_callee(og_elaborator *elaborator, const char *op)
+static const char *find_callee(og_elaborator *elaborator, const onnx_node *proto)
 {
+    const char *op = proto->op_type;
+    if (strcmp(proto->domain, OG_ONNX_RUNTIME_DOMAIN) == 0)
+        op = og_format(elaborator->arena, "MS_%s", op);
+    else if (strchr(op, '_'))
+        return NULL;
     for (int i = 0; i < OG_COUNT(renamed); i++) {
         if (strcmp(op, renamed[i].onnx) == 0)
             return renamed[i].ours;
@@ -86,6 +91,8 @@ static og_datum integer_attribute(og_onnx_importer *importer, const char *name, 
             continue;
         if (value == 0)
             return OG_NONE;
+        if (strcmp(name, "output_dtype") == 0 && og_onnx_packed_bits(value, &dtype))
+            return og_dtype_datum(dtype);
         return og_onnx_dtype(&importer->file, value, &dtype)
                    ? og_dtype_datum(dtype)
                    : og_fail(importer->elaborator, "%s", importer->file.problem);
@@ -153,13 +160,31 @@ static og_datum read_attribute(og_onnx_importer *importer, const og_onnx_call *c
     return attribute_value(importer, name, attribute);
 }
 
-/* Inputs by position, then attributes by keyword, then `opset` and `outputs` if it takes them. */
-static og_datum call_op(og_onnx_importer *importer, const og_onnx_call *call, const char *callee)
+/* The bits of the node's integers, if they share bytes in the file; else 0. */
+static int packed_bits(const og_onnx_importer *importer, const og_onnx_call *call)
+{
+    for (int i = 0; i < call->input_count; i++) {
+        const og_node *node = call->inputs[i] ? call->inputs[i]->node : NULL;
+        const int *bits = og_map_find(&importer->packed, (const void *)&node, sizeof(void *));
+        if (bits)
+            return *bits;
+    }
+    const onnx_attribute *dtype = og_onnx_attribute(call, "output_dtype");
+    return dtype ? og_onnx_packed_bits(dtype->i, &(og_dtype){0}) : 0;
+}
+
+/* Inputs by position, then attributes by keyword, then those of `opset`, `outputs` and
+ * `packed_bits` that it takes. */
+static og_datum call_op(og_onnx_importer *importer, const og_onnx_call *call, const char *callee,
+                        int bits)
 {
     og_elaborator *elaborator = importer->elaborator;
+    if (bits && !og_op_takes(elaborator, callee, "packed_bits"))
+        return og_fail(elaborator, "int%d and uint%d are supported only for quantised tensors",
+                       bits, bits);
     const onnx_node *proto = call->proto;
     og_argument *arguments =
-        OG_ARRAY(importer->arena, og_argument, (size_t)call->input_count + proto->n_attribute + 2);
+        OG_ARRAY(importer->arena, og_argument, (size_t)call->input_count + proto->n_attribute + 3);
     int count = 0;
     for (int i = 0; i < call->input_count; i++)
         arguments[count++].value = og_onnx_input(call, i);
@@ -168,7 +193,9 @@ static og_datum call_op(og_onnx_importer *importer, const og_onnx_call *call, co
             arguments[count++] =
                 (og_argument){proto->attribute[i]->name, read_attribute(importer, call, callee, i)};
     }
-    if (og_op_takes(elaborator, callee, "opset"))
+    if (bits)
+        arguments[count++] = (og_argument){"packed_bits", og_int_datum(bits)};
+    if (og_op_takes(elaborator, callee, "opset") && !og_onnx_attribute(call, "opset"))
         arguments[count++] = (og_argument){"opset", og_int_datum(call->opset)};
     if (og_op_takes(elaborator, callee, "outputs"))
         arguments[count++] = (og_argument){"outputs", og_int_datum(call->output_count)};
@@ -210,16 +237,20 @@ static void set_outputs(og_onnx_importer *importer, og_onnx_call *call, og_datum
 void og_onnx_import_op(og_onnx_importer *importer, og_onnx_call *call)
 {
     og_elaborator *elaborator = importer->elaborator;
-    const char *callee = find_callee(elaborator, call->proto->op_type);
+    const char *callee = find_callee(elaborator, call->proto);
     if (!callee) {
         og_onnx_refuse(importer, call, "this op is not supported");
         return;
     }
     og_onnx_mark mark = og_onnx_take_mark(importer);
     elaborator->builder.callee = call->proto->op_type;
-    og_datum result = call_op(importer, call, callee);
+    int bits = packed_bits(importer, call);
+    og_datum result = call_op(importer, call, callee, bits);
     if (!og_failed(result))
         set_outputs(importer, call, result);
+    const og_node *first = call->output_count ? call->outputs[0].node : NULL;
+    if (bits && first && og_is_byte(first->dtype))
+        og_onnx_note_packed(importer, first, bits);
     elaborator->builder.callee = NULL;
     og_onnx_attribute_to(importer, call, mark);
 }

@@ -79,13 +79,20 @@ static void report_damage(og_onnx_importer *importer, const char *name)
     *reported = importer;
 }
 
+void og_onnx_note_packed(og_onnx_importer *importer, const og_node *node, int bits)
+{
+    importer->packed.arena = importer->arena;
+    *og_onnx_slot(&importer->packed, node) = og_copy(importer->arena, &bits, 1, sizeof bits);
+}
+
 og_onnx_datum og_onnx_constant(og_onnx_importer *importer, const onnx_tensor *dense,
                                const onnx_sparse_tensor *sparse, const char *name)
 {
     og_onnx_file *file = &importer->file;
     const onnx_tensor *values = dense ? dense : sparse->values;
     og_dtype dtype = OG_F32;
-    if (values && !og_onnx_dtype(file, values->data_type, &dtype))
+    int bits = values ? og_onnx_packed_bits(values->data_type, &dtype) : 0;
+    if (values && !bits && !og_onnx_dtype(file, values->data_type, &dtype))
         return (og_onnx_datum){.unsupported = file->problem};
 
     void **decoded = og_onnx_slot(&importer->decoded, dense ? (const void *)dense : sparse);
@@ -104,6 +111,8 @@ og_onnx_datum og_onnx_constant(og_onnx_importer *importer, const onnx_tensor *de
     og_node *node = og_build_data(&importer->elaborator->builder, tensor);
     if (node)
         node->name = name;
+    if (node && bits)
+        og_onnx_note_packed(importer, node, bits);
     return (og_onnx_datum){.node = node};
 }
 

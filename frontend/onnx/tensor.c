@@ -25,6 +25,15 @@ static const struct {
     {"float8e8m0", NONE},     {"uint2", NONE},       {"int2", NONE},
 };
 
+int og_onnx_packed_bits(int64_t element_type, og_dtype *widened)
+{
+    enum { UINT4 = 21, INT4, UINT2 = 25, INT2 };
+    *widened = element_type == INT4 || element_type == INT2 ? OG_I8 : OG_U8;
+    return element_type == UINT4 || element_type == INT4   ? 4
+           : element_type == UINT2 || element_type == INT2 ? 2
+                                                           : 0;
+}
+
 bool og_onnx_dtype(og_onnx_file *file, int64_t element_type, og_dtype *dtype)
 {
     if (element_type < 0 || element_type >= OG_COUNT(element_types))
@@ -129,9 +138,31 @@ static bool read_elements(og_onnx_file *file, const onnx_tensor *proto, og_tenso
     }
 }
 
+/* Elements that share bytes, the first in the low bits, get one each. */
+static bool read_packed(og_onnx_file *file, const onnx_tensor *proto, int bits, og_tensor *tensor)
+{
+    if (!read_shape(file, proto->dims, proto->n_dims, tensor))
+        return false;
+    int64_t count = og_tensor_count(tensor), per_byte = 8 / bits;
+    og_tensor packed = {OG_U8, 1, .shape = {count / per_byte + (count % per_byte != 0)}};
+    if (!read_elements(file, proto, &packed))
+        return false;
+    const uint8_t *from = packed.data;
+    uint8_t *to = og_alloc(file->arena, packed.shape[0] + 1, per_byte);
+    tensor->data = to;
+    int mask = (1 << bits) - 1, sign = tensor->dtype == OG_I8 ? 1 << (bits - 1) : 0;
+    for (int64_t i = 0; i < packed.shape[0]; i++)
+        for (int shift = 0; shift < 8; shift += bits)
+            *to++ = (uint8_t)(((from[i] >> shift & mask) ^ sign) - sign);
+    return true;
+}
+
 og_tensor *og_onnx_tensor(og_onnx_file *file, const onnx_tensor *proto)
 {
     og_tensor *tensor = OG_NEW(file->arena, og_tensor);
+    int bits = og_onnx_packed_bits(proto->data_type, &tensor->dtype);
+    if (bits)
+        return read_packed(file, proto, bits, tensor) ? tensor : NULL;
     if (!og_onnx_dtype(file, proto->data_type, &tensor->dtype) ||
         !read_shape(file, proto->dims, proto->n_dims, tensor) ||
         !read_elements(file, proto, tensor))

@@ -77,6 +77,8 @@ static void copy_from_axis(const og_array *to, const og_array *from, int axis, c
         memcpy(target, source, (size_t)(count * bytes));
     else if (bytes == 4)
         copy_elements(target, to_step, source, from_step, count, 4);
+    else if (bytes == 1)
+        copy_elements(target, to_step, source, from_step, count, 1);
     else if (bytes == 2)
         copy_elements(target, to_step, source, from_step, count, 2);
     else
@@ -128,6 +130,61 @@ og_array og_array_axes_last(const og_array *array, og_axis_set axes)
         }
     }
     return moved;
+}
+
+/* Makes one axis of any two that all the arrays go through together. The other is left 1 long. */
+static void merge_axes(og_array *arrays, int count)
+{
+    int64_t *shape = arrays->shape;
+    for (int inner = arrays->rank - 1, outer = inner - 1; outer >= 0; outer--) {
+        bool together = true;
+        for (int i = 0; i < count; i++)
+            together &= arrays[i].strides[outer] == arrays[i].strides[inner] * shape[inner];
+        if (together || shape[outer] == 1) {
+            shape[inner] *= shape[outer];
+            shape[outer] = 1;
+        } else {
+            inner = outer;
+        }
+    }
+}
+
+/* The densest of the first array's long axes, or else its longest. */
+static int axis_for_rows(const og_array *array)
+{
+    enum { LONG = 16 };
+    int best = 0;
+    for (int axis = 1; axis < array->rank; axis++) {
+        bool are_long = array->shape[axis] >= LONG && array->shape[best] >= LONG;
+        if (are_long ? array->strides[axis] <= array->strides[best]
+                     : array->shape[axis] > array->shape[best])
+            best = axis;
+    }
+    return best;
+}
+
+void og_visit_rows(const og_array *arrays, int count,
+                   void (*visit)(void *state, const og_rows *rows), void *state)
+{
+    og_array starts[3] = {0};
+    og_cursor cursors[3] = {0};
+    memcpy(starts, arrays, count * sizeof *arrays);
+    merge_axes(starts, count);
+    int axis = axis_for_rows(starts);
+    og_rows rows = {.length = starts->rank ? starts->shape[axis] : 1};
+    starts->shape[axis] = 1;
+    for (int i = 0; i < count; i++) {
+        memmove(starts[i].shape, starts->shape, sizeof starts->shape);
+        starts[i].rank = starts->rank;
+        rows.strides[i] = starts[i].strides[axis];
+        cursors[i].array = &starts[i];
+    }
+    for (int64_t left = og_array_count(starts); left > 0; left--) {
+        for (int i = 0; i < count; i++)
+            rows.data[i] = (char *)starts[i].data +
+                           og_cursor_step(&cursors[i]) * og_dtype_bytes(starts[i].dtype);
+        visit(state, &rows);
+    }
 }
 
 int64_t og_cursor_step(og_cursor *cursor)

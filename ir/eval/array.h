@@ -20,6 +20,18 @@ og_array og_array_from(og_array array, int axis, int64_t start);
 /* The same elements with some axes moved to the end. */
 og_array og_array_axes_last(const og_array *array, og_axis_set axes);
 
+/* One row of each of several arrays. The strides are in elements. */
+typedef struct og_rows {
+    int64_t length;
+    char *data[3];
+    int64_t strides[3];
+} og_rows;
+
+/* Visits the elements of up to three arrays that have the first's shape, a long row at a time and
+ * in no particular order. */
+void og_visit_rows(const og_array *arrays, int count,
+                   void (*visit)(void *state, const og_rows *rows), void *state);
+
 /* Goes through an array in row-major order, and then round again. Set `array` to begin. */
 typedef struct og_cursor {
     const og_array *array;

@@ -44,10 +44,67 @@ static void eval_iota(job *self)
         og_array_store(&self->result, i, (og_scalar){OG_I64, (uint64_t)i});
 }
 
-static void eval_elementwise(job *self)
+/* Changes x[0] into the result's bits. */
+static void eval_element(const job *self, og_scalar *x)
 {
     const og_node *node = self->node;
     const og_evaluator *evaluator = self->evaluator;
+    if (node->op == OG_CAST)
+        x[0] = og_scalar_cast(x[0], node->dtype);
+    else if (node->op == OG_RANDOM)
+        x[0].bits = og_eval_random(node->attributes.random, evaluator->seed, evaluator->call,
+                                   og_scalar_to_int(x[0]));
+    else if (node->op != OG_BITCAST)
+        x[0] = og_eval_scalar(evaluator->graph->module, node->op, x);
+}
+
+/* By the second operand and then the first. A row is filled in when it is first met. */
+typedef struct byte_table {
+    const job *job;
+    bool has_row[256];
+    uint8_t results[256][256];
+} byte_table;
+
+static void look_up_bytes(void *state, const og_rows *rows)
+{
+    byte_table *table = state;
+    og_dtype dtype = table->job->operands[0]->dtype;
+    uint8_t *to = (uint8_t *)rows->data[0];
+    const uint8_t *x = (uint8_t *)rows->data[1], *y = (uint8_t *)rows->data[2];
+    int64_t to_step = rows->strides[0], x_step = rows->strides[1], y_step = rows->strides[2];
+    for (int64_t left = rows->length; left > 0; left--, to += to_step, x += x_step, y += y_step) {
+        for (int first = 0; !table->has_row[*y] && first < 256; first++) {
+            og_scalar operands[3] = {{dtype, first}, {dtype, *y}};
+            eval_element(table->job, operands);
+            table->results[*y][first] = (uint8_t)operands[0].bits;
+        }
+        table->has_row[*y] = true;
+        *to = table->results[*y][*x];
+    }
+}
+
+/* Unpacking a quantised model's weights takes hundreds of millions of these. */
+static bool eval_bytes(job *self)
+{
+    enum { WORTH_A_TABLE = 4096 };
+    int count = self->node->operand_count;
+    if (self->count < WORTH_A_TABLE || count > 2 || !og_is_byte(self->result.dtype) ||
+        !og_is_byte(self->operands[0]->dtype))
+        return false;
+    og_array_allocate(self->arena, &self->result);
+    og_array arrays[] = {self->result, *self->operands[0],
+                         count > 1 ? *self->operands[1] : (og_array){OG_U8, .data = ""}};
+    byte_table *table = OG_NEW(self->arena, byte_table);
+    table->job = self;
+    og_visit_rows(arrays, OG_COUNT(arrays), look_up_bytes, table);
+    return true;
+}
+
+static void eval_elementwise(job *self)
+{
+    const og_node *node = self->node;
+    if (eval_bytes(self))
+        return;
     og_cursor cursors[3] = {0};
     for (int i = 0; i < node->operand_count; i++)
         cursors[i].array = self->operands[i];
@@ -56,13 +113,7 @@ static void eval_elementwise(job *self)
         og_scalar x[3] = {0};
         for (int i = 0; i < node->operand_count; i++)
             x[i] = og_cursor_next(&cursors[i]);
-        if (node->op == OG_CAST)
-            x[0] = og_scalar_cast(x[0], node->dtype);
-        else if (node->op == OG_RANDOM)
-            x[0].bits = og_eval_random(node->attributes.random, evaluator->seed, evaluator->call,
-                                       og_scalar_to_int(x[0]));
-        else if (node->op != OG_BITCAST)
-            x[0] = og_eval_scalar(evaluator->graph->module, node->op, x);
+        eval_element(self, x);
         og_array_store(&self->result, position, x[0]);
     }
 }

@@ -10,7 +10,10 @@
 
 typedef struct og_factor {
     const og_value *value;   /* as it is multiplied, in the sum's dtype */
-    const og_value *element; /* the narrower load that `value` widens, or else `value` */
+    const og_value *element; /* the narrower value that it is made from, or else `value` */
+    /* In a float sum, an 8-bit element may be quantised: `value` is (element - zero) * scale.
+     * Either may be NULL. */
+    const og_value *zero, *scale;
 } og_factor;
 
 typedef struct og_contraction {
@@ -19,12 +22,18 @@ typedef struct og_contraction {
     /* The outer loops that both factors change with, that the right one does not, and that only
      * the right one does; and the inner loops. */
     og_expr_list batch, m, n, k;
+    /* If both factors are quantised, the last of the k loops, over which their zeros and scales
+     * stay the same. Those can be summed in integers. */
+    og_expr_list block;
     const og_stage *epilogue;
 } og_contraction;
 
 /* False if the kernel is no contraction. Results run along n: of the loops that a factor has to
  * itself, the right factor has the last. */
 bool og_find_contraction(og_arena *arena, const og_kernel *kernel, og_contraction *found);
+
+/* The same contraction, with a right factor that is not looked into unless it only widens. */
+og_contraction og_hide_quantisation(og_contraction c);
 
 /* The same kernel's contraction, with its factors the other way round. */
 og_contraction og_swap_factors(og_arena *arena, const og_kernel *kernel, const og_contraction *c);

@@ -44,8 +44,9 @@ typedef struct og_step {
     const og_expr *condition;       /* a kernel that runs only for some sizes; else NULL */
     /* Set by `schedule`, for a kernel: */
     const struct og_schedule *schedule;
-    const og_expr *needed; /* unless NULL, 0 when all that reads its results is empty */
-    og_buffer *scratch;    /* a temporary that the schedule needs, or NULL */
+    const struct og_panels *panels; /* how a CPU's product finds its right factor */
+    const og_expr *needed;          /* unless NULL, 0 when all that reads its results is empty */
+    og_buffer *scratch;             /* a temporary that the schedule needs, or NULL */
 } og_step;
 
 /* Why `consumer` is not computed in the step that computes `producer`, for `explain`. */

@@ -20,6 +20,7 @@ typedef struct og_local {
     og_dtype dtype;
     int64_t count;
     const og_value *source; /* for a transposed tile, the load that fills it */
+    const char *purpose;    /* for any other, what it holds */
 } og_local;
 
 typedef struct og_prefetch {
@@ -59,8 +60,27 @@ typedef struct og_panels {
     const og_expr *columns; /* the last outer loop */
     og_expr_list batch;     /* the other outer loops that the factor changes with */
     int width;
+    int word; /* this many of a column's terms lie together; if several, the last k loop has them */
+    int kr;   /* the terms come in multiples of this */
     const og_expr *panel, *lane; /* loops such that a column is panel * width + lane */
 } og_panels;
+
+/* Fills a local with what the tiles would otherwise work out again and again. Inside `loops`, the
+ * stage runs `lanes` at a time along `vector`; if it has a reduction, that is over `summed` too. */
+typedef struct og_staging {
+    og_expr_list loops, summed;
+    const og_expr *vector; /* NULL if nothing is staged */
+    int lanes;
+    og_stage stage;
+} og_staging;
+
+/* The tiles for one source of the right factor, and the loops inside them. */
+typedef struct og_tiling {
+    const og_value *right;           /* by panel and `right_lane`, in the microkernel's dtype */
+    OG_LIST(og_register_tile) tiles; /* the first that has enough rows is used, or else the last */
+    int rolled; /* so many of the k loops are loops, and the rest are written out */
+    int unroll; /* of the last that is rolled */
+} og_tiling;
 
 /* A task multiplies `task_rows` rows by a block of columns, mr rows at a time. Those stay in L1
  * while the block, which stays in L2 from task to task, streams past them. The tasks go by batch,
@@ -69,11 +89,25 @@ typedef struct og_cpu_product {
     og_contraction contraction;
     const og_microkernel *microkernel;
     og_panels panels;
-    const og_value *right;      /* by panel and lane */
-    const og_value *prefetched; /* the load in it, if the next block is fetched ahead; else NULL */
     int nr;                     /* the microkernel's, or less if the panels are narrower */
-    OG_LIST(og_register_tile) tiles; /* the first that has enough rows is used, or else the last */
-    int unroll;                      /* of the last inner loop */
+    const og_expr *word;        /* the k loop that one instruction takes whole, or NULL */
+    const og_expr *right_lane;  /* counts a panel's columns, and in each the terms of `word` */
+    const og_expr *row;         /* counts a tile's rows */
+    const og_expr *first_panel; /* of the task's block */
+    const og_value *left;       /* in the microkernel's dtype */
+    og_staging left_staging;    /* for each row of a tile */
+    /* The right factor is read from its panels, unless `is_staged`: it is then decoded once for
+     * all of a task's rows. */
+    og_tiling direct, staged;
+    const og_expr *is_staged;
+    og_staging right_staging; /* for each panel of a block */
+    /* Unless NULL, the load whose next block is fetched ahead, and its bytes for each column. */
+    const og_value *prefetched;
+    const og_expr *column_bytes;
+    /* Unless `block_sum` is NULL, the microkernel forms that over the contraction's block, and the
+     * contraction's sum then grows to `rescaled`. */
+    const og_value *block_sum, *rescaled;
+    og_staging left_sums; /* for each row of a tile, what the right factor's zero takes off */
     /* Unless `long_loop` is NULL, a float sum may be long. When `is_long`, that loop is taken
      * `run_length` steps at a time, and the runs are added up in f64. */
     const og_expr *long_loop, *is_long;
@@ -128,6 +162,8 @@ typedef struct og_cpu_schedule {
     OG_LIST(int) nontemporal_slots;
 
     const og_cpu_product *product; /* NULL but for a contraction */
+    /* Unless NULL, what runs in its place if the machine lacks what the microkernel needs. */
+    const struct og_cpu_schedule *fallback;
 } og_cpu_schedule;
 
 /* The reductions that a stage forms, or the running sum. The first stage of a chunked scan has

@@ -4,10 +4,19 @@
 
 #include "ir/type/dtype.h"
 
-/* What adds `kr` products to each lane of a sum. Each has a function in codegen/cpu/dot.c. */
-typedef enum og_dot { OG_DOT_FMA } og_dot;
+/* What adds `kr` products to each sum. Each has a function in codegen/cpu/dot.c. */
+typedef enum og_dot {
+    OG_DOT_FMA,
+    OG_DOT_VPDPBF16PS,
+    OG_DOT_VPDPBUSD,
+    OG_DOT_VPMADDUBSW,
+    OG_DOT_VPMADDWD,
+    OG_DOT_SMMLA,
+    OG_DOT_SDOT,
+    OG_DOT_SMULL,
+} og_dot;
 
-enum { OG_LARGEST_MR = 8 };
+enum { OG_LARGEST_MR = 8, OG_MOST_WORDS_PER_DOT = 2 };
 
 /* It keeps `mr` rows by `nr` columns of sums in registers, and takes `kr` terms in a step. */
 typedef struct og_microkernel {
@@ -16,6 +25,13 @@ typedef struct og_microkernel {
     uint32_t needs; /* og_cpu_feature bits */
     int mr, nr, kr;
     og_dot dot;
+    int largest_right; /* unless 0, it is exact only up to this */
 } og_microkernel;
+
+/* A column's terms are read in words of this many, which fill 32 bits of its panel. */
+static inline int og_terms_per_word(const og_microkernel *microkernel)
+{
+    return microkernel->kr < 4 ? microkernel->kr : 4;
+}
 
 #endif

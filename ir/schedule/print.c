@@ -51,6 +51,17 @@ static void print_contraction(const printer *p, const og_contraction *c)
     SAY(p, "k", "%s", loops_text(p, c->k));
 }
 
+static void print_tiling(const printer *p, const char *name, const og_cpu_product *product,
+                         const og_tiling *tiling)
+{
+    if (!tiling->tiles.count)
+        return;
+    og_append(p->out, "    %s: ", name);
+    og_each (tile, tiling->tiles)
+        og_append(p->out, "%dx%d, ", tile->rows, tile->across * product->nr);
+    og_append(p->out, "with k unrolled by %d\n", tiling->unroll);
+}
+
 static void print_product(const printer *p, const og_cpu_schedule *schedule)
 {
     const og_cpu_product *product = schedule->product;
@@ -58,14 +69,22 @@ static void print_product(const printer *p, const og_cpu_schedule *schedule)
     print_contraction(p, &product->contraction);
     SAY(p, "microkernel", "%s, mr %d, nr %d, kr %d", microkernel->name, microkernel->mr,
         microkernel->nr, microkernel->kr);
-    SAY(p, "panels", "%s, %d columns wide%s",
-        buffer_name(p, product->contraction.right.element->slot), product->panels.width,
+    og_text parts = {.arena = p->out->arena};
+    og_value_list values = og_values_under(p->out->arena, product->contraction.right.value);
+    og_each (value, values)
+        if ((*value)->kind == OG_VALUE_LOAD && ((*value)->loops & product->panels.columns->loops))
+            og_append(&parts, "%s, ", buffer_name(p, (*value)->slot));
+    SAY(p, "panels", "%s%d columns wide%s%s", parts.chars, product->panels.width,
+        product->panels.word > 1
+            ? og_format(p->out->arena, ", in words of %d", product->panels.word)
+            : "",
         product->prefetched ? ", prefetched" : "");
-    og_text tiles = {.arena = p->out->arena};
-    og_each (tile, product->tiles)
-        og_append(&tiles, "%s%dx%d", tiles.length ? ", " : "", tile->rows,
-                  tile->across * product->nr);
-    SAY(p, "register tiles", "%s, with k unrolled by %d", tiles.chars, product->unroll);
+    if (product->block_sum)
+        SAY(p, "integer sums", "over %s, then rescaled", loops_text(p, product->contraction.block));
+    print_tiling(p, "register tiles", product, &product->direct);
+    if (product->staged.tiles.count)
+        SAY(p, "staged", "if %s", text_of(p, product->is_staged));
+    print_tiling(p, "staged tiles", product, &product->staged);
     SAY(p, "task", "%d rows by %s columns, in passes of %d rows", product->task_rows,
         text_of(p, product->block_width), product->pass_rows);
     if (product->long_loop)
@@ -117,12 +136,13 @@ static void print_grid(const printer *p, const og_cpu_schedule *schedule)
 
 static void print_cpu(const printer *p, const og_cpu_schedule *schedule)
 {
-    og_append(p->out, "  schedule for %s:\n", schedule->cpu);
+    og_append(p->out, "  schedule for %s%s:\n", schedule->cpu,
+              schedule->fallback ? ", where it has the microkernel's instructions" : "");
     SAY(p, "tasks", "%s", text_of(p, schedule->tasks));
     (schedule->product ? print_product : print_grid)(p, schedule);
     og_each (local, schedule->locals)
         SAY(p, "local", "%s[%" PRId64 "], %s%s", og_dtype_name(local->dtype), local->count,
-            local->source ? "transposed from " : "kept between stages",
+            local->source ? "transposed from " : local->purpose,
             local->source ? buffer_name(p, local->source->slot) : "");
     if (schedule->task_scratch_bytes)
         SAY(p, "workspace", "%" PRId64 " bytes for each thread", schedule->task_scratch_bytes);
@@ -208,7 +228,8 @@ void og_print_schedule(og_text *out, const og_step *step)
     if (step->needed)
         og_append(out, "  needed if %s\n", text_of(&p, step->needed));
     og_each (cpu, step->schedule->cpus)
-        print_cpu(&p, *cpu);
+        for (const og_cpu_schedule *choice = *cpu; choice; choice = choice->fallback)
+            print_cpu(&p, choice);
     if (step->schedule->gpu)
         print_gpu(&p, step->schedule->gpu);
 }

@@ -14,6 +14,9 @@ typedef struct og_schedule {
     const og_gpu_schedule *gpu;
 } og_schedule;
 
+/* The most that a thread needs of the workspace, whichever way a step runs. */
+int64_t og_task_scratch_bytes(const og_step *step);
+
 /* A step's schedule, if it has one: a heading for each variant, and under it a line of
  * `name: decision` for each decision. Every line is indented. */
 void og_print_schedule(og_text *out, const og_step *step);

@@ -73,21 +73,37 @@ static const char *check_grid(og_graph *graph, const og_cpu_schedule *schedule)
     return check_stages(graph->exprs, schedule);
 }
 
-static const char *check_product(const og_cpu_schedule *schedule)
+static const char *check_tiling(og_exprs *pool, const og_cpu_product *p, const og_tiling *tiling)
+{
+    og_expr_list k = p->contraction.k;
+    if (tiling->right->dtype != p->microkernel->right)
+        return "gives its microkernel a right factor of another dtype";
+    int64_t terms = tiling->unroll;
+    for (int i = tiling->rolled; i < k.count; i++)
+        terms *= og_loop_extent(k.items[i])->max;
+    const og_expr *last =
+        tiling->rolled ? og_loop_extent(k.items[tiling->rolled - 1]) : og_int(pool, 1);
+    if (terms % p->microkernel->kr ||
+        !og_expr_is(og_expr_mod(pool, last, og_int(pool, tiling->unroll)), 0))
+        return "takes its terms in steps that do not come out even";
+    og_each (tile, tiling->tiles)
+        if (tile->rows > p->microkernel->mr || tile->across > OG_MOST_TILES_ACROSS)
+            return "has a tile that is larger than its microkernel";
+    return tiling->tiles.count ? NULL : "has no tiles";
+}
+
+static const char *check_product(og_exprs *pool, const og_cpu_schedule *schedule)
 {
     const og_cpu_product *p = schedule->product;
     int mr = p->microkernel->mr;
-    if (p->microkernel->sum != p->contraction.sum->dtype)
+    if (p->microkernel->sum != (p->block_sum ? p->block_sum : p->contraction.sum)->dtype ||
+        p->microkernel->left != p->left->dtype)
         return "has a microkernel for another dtype";
-    if (p->contraction.right.element->kind != OG_VALUE_LOAD)
-        return "has a right factor that is not in panels";
     if (mr > OG_LARGEST_MR || p->panels.width % p->nr || p->task_rows % mr ||
         p->pass_rows % p->task_rows || schedule->block % p->panels.width)
         return "has tiles, tasks and passes that do not fit in one another";
-    og_each (tile, p->tiles)
-        if (tile->rows > mr || tile->across > OG_MOST_TILES_ACROSS)
-            return "has a tile that is larger than its microkernel";
-    return p->tiles.count ? NULL : "has no tiles";
+    const char *fault = p->is_staged->min < 1 ? check_tiling(pool, p, &p->direct) : NULL;
+    return fault || p->is_staged->max < 1 ? fault : check_tiling(pool, p, &p->staged);
 }
 
 static const char *check_cpu(og_graph *graph, const og_step *step, const og_cpu_schedule *schedule)
@@ -98,7 +114,7 @@ static const char *check_cpu(og_graph *graph, const og_step *step, const og_cpu_
         return "has other scratch than it needs";
     const char *fault = check_sweep(graph->exprs, schedule, schedule->sweep);
     return fault               ? fault
-           : schedule->product ? check_product(schedule)
+           : schedule->product ? check_product(graph->exprs, schedule)
                                : check_grid(graph, schedule);
 }
 
@@ -137,7 +153,8 @@ static const char *check_step(og_graph *graph, const og_step *step)
         return step->kind == OG_STEP_KERNEL ? "has no schedule" : NULL;
     const char *fault = NULL;
     og_each (cpu, schedule->cpus)
-        fault = fault ? fault : check_cpu(graph, step, *cpu);
+        for (const og_cpu_schedule *choice = *cpu; choice && !fault; choice = choice->fallback)
+            fault = check_cpu(graph, step, choice);
     if (schedule->gpu)
         fault = check_variants(step, schedule->gpu->variants);
     if (!fault && schedule->gpu && schedule->gpu->blas && schedule->gpu->blas->epilogue)

@@ -45,6 +45,10 @@ typedef enum og_kind {
 const char *og_dtype_name(og_dtype dtype);
 int og_dtype_bytes(og_dtype dtype);
 bool og_dtype_is(og_dtype dtype, og_kind kinds);
+static inline bool og_is_byte(og_dtype dtype)
+{
+    return dtype == OG_I8 || dtype == OG_U8;
+}
 /* The dtype that arithmetic is done in: f32 for f16 and bf16, else the dtype itself. */
 og_dtype og_compute_dtype(og_dtype dtype);
 

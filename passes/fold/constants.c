@@ -96,6 +96,13 @@ static og_node *as_source(og_folder *folder, const og_tensor *tensor, og_shape s
     return og_fold_fill(folder, first, shape);
 }
 
+/* Whether it may be a quantised weight, which `quantize` has to find however small it is. */
+static bool widens_bytes(const og_node *node)
+{
+    return node->op == OG_CAST && og_is_byte(node->operands[0]->dtype) && node->shape.rank > 1 &&
+           (node->dtype == OG_I32 || node->dtype == OG_F32);
+}
+
 og_node *og_fold_constants(og_folder *folder, const og_node *node)
 {
     og_scalar uniform;
@@ -105,7 +112,7 @@ og_node *og_fold_constants(og_folder *folder, const og_node *node)
         folder->remark = "is one value everywhere, which is never stored";
         return og_fold_fill(folder, uniform, node->shape);
     }
-    if (!og_depends_on_constants(node))
+    if (!og_depends_on_constants(node) || widens_bytes(node))
         return NULL;
     bool is_small = og_static_count(node->shape) <= MAX_FOLDED_ELEMENTS;
     if (node->op == OG_DATA)

@@ -2,6 +2,7 @@
  */
 #include "ir/build/build.h"
 #include "passes/fuse/fuser.h"
+#include "passes/lower/decoded.h"
 #include "passes/passes.h"
 
 /* Far more than any machine holds, and small enough that offsets in bytes cannot overflow. */
@@ -243,6 +244,7 @@ bool og_fuse(og_graph *graph, const og_pass_options *options)
         .program = program,
         .values = &program->values,
         .optimise = options->optimise,
+        .decoded = og_find_decoded(graph, options->target),
         .patterns.arena = arena,
         .facts = OG_ARRAY(arena, og_node_facts, graph->nodes.count + graph->outputs.count),
     };
@@ -254,6 +256,8 @@ bool og_fuse(og_graph *graph, const og_pass_options *options)
     place_phase(&fuser, OG_PHASE_HOST);
     place_outputs(&fuser);
     og_write_steps(&fuser);
+    if (options->optimise)
+        og_share_kernels(program);
     graph->program = program;
     return true;
 }

@@ -57,7 +57,8 @@ typedef struct og_node_facts {
     bool is_root;
     bool overwrites; /* starts as a copy of operand 0, of which only part is then written */
     bool unrolled;   /* a reduction so short that it is an expression like any other */
-    bool piecewise;  /* a concatenation so wide that several groups each write some of it */
+    bool piecewise;  /* several groups each write some of it */
+    bool is_inset;   /* a pad whose inside is written by the kernel that computes that */
     int size;        /* of the expression that computes it from buffers */
     int fault;       /* its place in the program's list, plus 1 */
     og_buffer *buffer;
@@ -74,6 +75,7 @@ typedef struct og_fuser {
     og_program *program;
     og_values *values;
     bool optimise;
+    const bool *decoded;  /* by node id: see og_find_decoded */
     og_node_facts *facts; /* by node id */
     OG_LIST(og_buffer *) buffers;
     OG_LIST(og_buffer *)
@@ -132,5 +134,9 @@ void og_place_binding(og_fuser *fuser, og_binding binding);
 
 /* Turns the groups into the program's steps. */
 void og_write_steps(og_fuser *fuser);
+/* Equal for two kernels that do the same. */
+og_text og_describe_kernel(og_arena *arena, const og_kernel *kernel);
+/* Makes one kernel of those that differ only in some constants, which become a weight. */
+void og_share_kernels(og_program *program);
 
 #endif

@@ -124,16 +124,17 @@ static const char *try_joining(og_fuser *fuser, attempt *a, const og_node *root,
     const og_group *host = a->groups[0];
     const og_expr *laid[OG_MAX_RANK];
     const og_expr *const *index = laid;
+    og_shape shape = fuser->facts[root->id].is_inset ? root->operands[0]->shape : root->shape;
     bool per_row = false;
     if (root->op == OG_REDUCE && !fuser->facts[root->id].unrolled) {
         if (!same_loops(host, alone, a->reduced))
             return "the reduction runs over other loops";
         a->reduced |= alone->reduced;
         index = own_index;
-    } else if (host->kind == OG_KERNEL_CONTRACT || !lay_over(fuser, host, 0, root->shape, laid)) {
+    } else if (host->kind == OG_KERNEL_CONTRACT || !lay_over(fuser, host, 0, shape, laid)) {
         per_row = true;
         if (!a->reduced || host->kind == OG_KERNEL_SCAN ||
-            !lay_over(fuser, host, a->reduced, root->shape, laid))
+            !lay_over(fuser, host, a->reduced, shape, laid))
             return "their shapes need different loops";
     }
     a->lowering = (og_lowering){.fuser = fuser, .inside = a->groups, .inside_count = a->count};
@@ -349,6 +350,52 @@ static void place_piecewise(og_fuser *fuser, const og_node *root)
     }
 }
 
+/* Fills both ends of one axis. */
+static void place_border(og_fuser *fuser, const og_node *pad, int axis)
+{
+    og_exprs *pool = fuser->exprs;
+    const og_expr *inside = pad->operands[0]->shape.extents[axis], *index[OG_MAX_RANK] = {0};
+    og_shape border = og_copy_shape(fuser->arena, pad->shape);
+    ((const og_expr **)border.extents)[axis] = og_expr_sub(pool, pad->shape.extents[axis], inside);
+    og_group *group = append_group(fuser, shape_group(fuser, border, 0, index));
+    group->closed = true;
+    const og_expr *is_after = og_expr_at_most(pool, pad->attributes.starts[axis], index[axis]);
+    index[axis] = og_expr_add(pool, index[axis], og_expr_mul(pool, is_after, inside));
+    og_lowering lowering = {.fuser = fuser};
+    OG_PUSH(fuser->arena, lowering.nodes, pad);
+    og_member member = {pad, fuser->facts[pad->id].buffer, og_flatten(pool, pad->shape, index),
+                        og_lower(&lowering, pad->operands[1], index), false};
+    add_member(fuser, group, member, &lowering);
+}
+
+/* Has one layer write straight into the padded input of the next, if it can. */
+static bool place_inset(og_fuser *fuser, const og_node *pad)
+{
+    og_node_facts *facts = &fuser->facts[pad->id];
+    og_shape inside = pad->operands[0]->shape;
+    if (!fuser->optimise || inside.rank == 0 || og_same_shape(inside, pad->shape) ||
+        inside.extents[inside.rank - 1] != pad->shape.extents[inside.rank - 1])
+        return false;
+    facts->is_inset = true;
+    const og_expr *index[OG_MAX_RANK];
+    og_group alone = shape_group(fuser, inside, 0, index), *host = NULL;
+    og_lowering lowering = {.fuser = fuser};
+    og_lower_root(&lowering, pad, index);
+    og_each (read, lowering.reads) {
+        og_group *source = group_of(fuser, read->node);
+        if (source && source->kind == OG_KERNEL_CONTRACT && (!host || source->order > host->order))
+            host = source;
+    }
+    facts->is_inset = host && is_open(fuser, host) && !join(fuser, host, NULL, pad, &alone, index);
+    if (!facts->is_inset)
+        return false;
+    host->pinned = facts->piecewise = facts->stored = true;
+    for (int axis = 0; axis < inside.rank; axis++)
+        if (inside.extents[axis] != pad->shape.extents[axis])
+            place_border(fuser, pad, axis);
+    return true;
+}
+
 static og_kernel_kind kind_of(const og_node *root)
 {
     return root->op == OG_REDUCE    ? OG_KERNEL_REDUCE
@@ -370,6 +417,8 @@ void og_place_root(og_fuser *fuser, const og_node *root)
         place_piecewise(fuser, root);
         return;
     }
+    if (root->op == OG_PAD && place_inset(fuser, root))
+        return;
     if (facts->overwrites) {
         /* Whatever reads the old contents stays ahead of this, which spares the copy. */
         og_each (reader, fuser->facts[root->operands[0]->id].readers)

@@ -27,6 +27,7 @@ typedef struct {
     int depth;
     bool repeated;   /* some user reads each element many times */
     bool multiplied; /* a contraction reads it */
+    bool weighted;   /* and its other factor is a weight that it decodes */
     bool reduced;    /* a reduction reads it, perhaps through elementwise ops */
     int cost, loads;
     bool uniform;  /* the same everywhere and made without loads, so done ahead of any loop */
@@ -150,6 +151,35 @@ static int places_read(const og_node *node, const usage *use)
     return use->places * (int)(length < MOST_PLACES + 1 ? length : MOST_PLACES + 1);
 }
 
+static bool is_product(const og_node *node)
+{
+    return node->op == OG_MATMUL || node->op == OG_CONTRACT;
+}
+
+static bool is_decoded(const og_fuser *fuser, const og_node *node)
+{
+    while (og_ops[node->op].op_class == OG_VIEW)
+        node = node->operands[0];
+    return fuser->decoded[node->id];
+}
+
+static bool widens(const og_node *node, og_dtype from, og_dtype to)
+{
+    return node->op == OG_CAST && node->operands[0]->dtype == from && node->dtype == to;
+}
+
+/* Whether a product may have instructions that take what the node is made from as it is. */
+static bool is_left_to_product(const og_node *node, const usage *use)
+{
+    if (!use->multiplied)
+        return false;
+    if (use->weighted && (widens(node, OG_I8, OG_F32) ||
+                          (node->op == OG_MUL && widens(node->operands[0], OG_I8, OG_F32))))
+        return true;
+    return widens(node, OG_I8, OG_I32) || widens(node, OG_U8, OG_I32) ||
+           widens(node, OG_BF16, OG_F32);
+}
+
 static void count_uses(og_fuser *fuser, usage *uses)
 {
     const og_graph *graph = fuser->graph;
@@ -170,8 +200,10 @@ static void count_uses(og_fuser *fuser, usage *uses)
             if (k == 0 || operand != node->operands[k - 1])
                 use->users += is_view && uses[i].users > 1 ? 2 : 1;
             use->places = capped(use->places, places_read(node, &uses[i]));
-            use->multiplied |=
-                node->op == OG_MATMUL || node->op == OG_CONTRACT || (is_view && uses[i].multiplied);
+            bool passes_on = is_view || is_left_to_product(node, &uses[i]);
+            use->multiplied |= is_product(node) || (passes_on && uses[i].multiplied);
+            use->weighted |= is_product(node) ? is_decoded(fuser, node->operands[1 - k])
+                                              : passes_on && uses[i].weighted;
             use->reduced |= node->op == OG_REDUCE || (in_step && uses[i].reduced);
             use->repeated |= repeats(node, k) || (is_view && uses[i].repeated);
             fuser->facts[operand->id].is_root |= wants_stored(node, operand);
@@ -321,7 +353,7 @@ static bool should_be_root(const og_fuser *fuser, const usage *use, const og_nod
         return false;
     if (!fuser->optimise)
         return true;
-    if (use->uniform)
+    if (use->uniform || fuser->decoded[node->id] || is_left_to_product(node, use))
         return false;
     /* A contraction is fast on plain loads, and converts as it packs them. */
     if (use->multiplied)

@@ -160,7 +160,7 @@ static void describe_stage(og_text *key, const og_stage *stage)
 }
 
 /* The stores and the loops determine all the rest. */
-static og_text describe(og_arena *arena, const og_kernel *kernel)
+og_text og_describe_kernel(og_arena *arena, const og_kernel *kernel)
 {
     og_text key = {.arena = arena};
     og_append(&key, "%d:", (int)kernel->kind);
@@ -202,7 +202,7 @@ static const og_kernel *intern_kernel(writer *w, const og_group *group)
 {
     og_fuser *fuser = w->fuser;
     og_kernel *kernel = og_simplify_loops(fuser->values, w->kernel);
-    og_text key = describe(fuser->arena, kernel);
+    og_text key = og_describe_kernel(fuser->arena, kernel);
     void **slot = og_map_slot(&w->kernels, key.chars, key.length);
     if (!*slot) {
         kernel->name = name_kernel(fuser, group);

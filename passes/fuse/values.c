@@ -304,6 +304,8 @@ og_shape og_domain_of(const og_fuser *fuser, const og_node *root, const og_expr 
     *reduced = 0;
     if (reduces_nothing(root) || fuser->facts[root->id].unrolled)
         return root->shape;
+    if (fuser->facts[root->id].is_inset)
+        return root->operands[0]->shape;
     if (root->op == OG_MATMUL) {
         int rank = root->shape.rank;
         memcpy((void *)extents, (const void *)root->shape.extents, rank * sizeof(og_expr *));
@@ -391,16 +393,29 @@ static void lower_overwrite(og_lowering *l, const og_node *root, const og_expr *
     member->value = member->position->has_opaque ? value : after_check(l, checked, value);
 }
 
+static void lower_inside(og_lowering *l, const og_node *pad, const og_expr *const *index,
+                         og_member *member)
+{
+    const og_expr *target[OG_MAX_RANK];
+    for (int axis = 0; axis < pad->shape.rank; axis++)
+        target[axis] = og_expr_add(l->fuser->exprs, pad->attributes.starts[axis], index[axis]);
+    member->position = og_flatten(l->fuser->exprs, pad->shape, target);
+    member->value = og_lower(l, pad->operands[0], index);
+}
+
 og_member og_lower_root(og_lowering *l, const og_node *root, const og_expr *const *index)
 {
     const og_node_facts *facts = &l->fuser->facts[root->id];
     og_member member = {.node = root, .buffer = facts->buffer};
-    if (facts->unrolled || (!facts->overwrites && og_ops[root->op].op_class != OG_REDUCTION)) {
+    bool is_whole = !facts->overwrites && !facts->is_inset;
+    if (facts->unrolled || (is_whole && og_ops[root->op].op_class != OG_REDUCTION)) {
         member.value = compute(l, root, index);
         member.position = og_flatten(l->fuser->exprs, root->shape, index);
         return member;
     }
-    if (facts->overwrites)
+    if (facts->is_inset)
+        lower_inside(l, root, index, &member);
+    else if (facts->overwrites)
         lower_overwrite(l, root, index, &member);
     else
         lower_reduction(l, root, index, &member);

@@ -1,6 +1,7 @@
 /* Computes, once and for all, the large constants that `fold` leaves as expressions. */
 #include "ir/build/rewrite.h"
 #include "ir/eval/eval.h"
+#include "passes/lower/decoded.h"
 #include "passes/passes.h"
 
 enum {
@@ -72,9 +73,11 @@ bool og_precompute(og_graph *graph, const og_pass_options *options)
     plan *plans = OG_ARRAY(graph->arena, plan, count);
     for (int id = 0; id < count; id++)
         plans[id] = plan_node(graph->nodes.items[id], plans, &left);
+    const bool *decoded = og_find_decoded(graph, options->target);
     for (int id = count - 1; id >= 0; id--) {
         const og_node *node = graph->nodes.items[id];
-        plans[id].needed |= plans[id].computable && plans[id].computes;
+        bool stays_small = decoded[id] && bytes_of(node) > plans[id].source_bytes;
+        plans[id].needed |= plans[id].computable && plans[id].computes && !stays_small;
         for (int i = 0; plans[id].needed && i < node->operand_count; i++)
             plans[node->operands[i]->id].needed = true;
     }

@@ -15,8 +15,8 @@ static og_schedule *schedule_step(og_program *program, const og_step *step,
         return schedule;
     }
     for (int i = 0; i < target->variant_count; i++) {
-        og_cpu_scheduler scheduler = {program, target, &target->variants[i], options->optimise};
-        OG_PUSH(arena, schedule->cpus, og_schedule_for_cpu(&scheduler, step->kernel));
+        og_cpu_scheduler scheduler = {program, &target->variants[i], options->optimise};
+        OG_PUSH(arena, schedule->cpus, og_schedule_for_cpu(&scheduler, step));
     }
     return schedule;
 }
@@ -53,9 +53,8 @@ bool og_schedule_kernels(og_graph *graph, const og_pass_options *options)
             *known = schedule_step(program, step, options);
         step->schedule = *known;
         step->scratch = add_scratch(program, step->schedule);
-        og_each (cpu, step->schedule->cpus)
-            if ((*cpu)->task_scratch_bytes > program->task_scratch_bytes)
-                program->task_scratch_bytes = (*cpu)->task_scratch_bytes;
+        if (og_task_scratch_bytes(step) > program->task_scratch_bytes)
+            program->task_scratch_bytes = og_task_scratch_bytes(step);
     }
     og_skip_unneeded_steps(program);
     return true;

@@ -28,6 +28,8 @@ class _Options(TypedDict, total=False):
     target: str
     set: Mapping[str, Any] | None
     optimise: bool
+    quantize: str | None
+    precision: str | None
     threads: int
 
 
@@ -63,11 +65,15 @@ def _compile(
     target: str = "native",
     set: Mapping[str, Any] | None = None,
     optimise: bool = True,
+    quantize: str | None = None,
+    precision: str | None = None,
     threads: int = 0,
 ) -> Graph:
     options = ["--target", target]
     options += ["--graph", graph] if graph else []
     options += [] if optimise else ["-O0"]
+    options += ["--quantize", quantize] if quantize else []
+    options += ["--precision", precision] if precision else []
     return load(cached_build(source, options, set or {}), graph, threads=threads)
 
 
@@ -76,8 +82,9 @@ def compile(
 ) -> Graph:
     """Compiles a .og or .onnx file, or finds it in the cache, and loads it.
 
-    The options are target="native", set=None, optimise=True and threads=0. `set` fixes sizes or
-    inputs at compile time, as numbers, lists, arrays or paths of tensor files.
+    The options are target="native", set=None, optimise=True, quantize=None, precision=None and
+    threads=0. `set` fixes sizes or inputs at compile time, as numbers, lists, arrays or paths of
+    tensor files. `quantize` is "int8" or "int4", and `precision` "bf16", as the flags are.
     Raises CompileError with the compiler's diagnostics.
     """
     return _compile(Path(path), graph, **options)

@@ -4,9 +4,6 @@
 
 #include "runtime/abi.h"
 
-/* The og_cpu_feature bits that this processor has. */
-uint32_t og_machine_features(void);
-
 /* The cores that this thread, and any that it starts, may run on. 0 if the kernel will not say. */
 int og_machine_affinity(void);
 

@@ -84,7 +84,7 @@ def test_help(opgraph, command):
         ("build scale.og -o scale.dll", "must end in .so, .a or .o"),
         (
             "dump scale.og --after parse",
-            "infer fold shard batchnorm lower precompute fuse schedule plan all",
+            "infer fold shard batchnorm lower quantize precompute fuse schedule plan all",
         ),
         ("dump scale.og --after fold --emit kernels", "until after 'fuse'"),
         ("dump scale.og --emit ptx --target native", "only the cuda target"),

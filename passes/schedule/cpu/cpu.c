@@ -1,5 +1,7 @@
 #include "passes/schedule/cpu/cpu.h"
 
+#include "target/microkernels.h"
+
 /* Roughly, for one core. */
 enum { INSTRUCTIONS_PER_NANOSECOND = 5 };
 
@@ -16,7 +18,8 @@ static void place_arrays(og_arena *arena, og_cpu_schedule *schedule)
     int64_t bytes = 0;
     og_each (local, schedule->locals)
         bytes += array_bytes(local->dtype, local->count + schedule->lanes);
-    for (int i = 0; !schedule->along_rows && i < schedule->kernel->stages.count; i++) {
+    for (int i = 0; schedule->stages && !schedule->along_rows && i < schedule->kernel->stages.count;
+         i++) {
         og_value_list totals = og_totals_of(arena, &schedule->kernel->stages.items[i]);
         og_each (total, totals)
             bytes += array_bytes(og_total_dtype(schedule, *total), og_totals_length(schedule));
@@ -57,7 +60,6 @@ static void schedule_loops(const og_cpu_scheduler *scheduler, og_cpu_schedule *s
     if (scheduler->optimise)
         og_choose_nontemporal_stores(graph, schedule, cpu);
     og_schedule_stages(graph, schedule, cpu, tail);
-    place_arrays(graph->arena, schedule);
 }
 
 static const og_expr *estimate_time(og_exprs *pool, const og_kernel *kernel, int lanes, int cost)
@@ -68,20 +70,42 @@ static const og_expr *estimate_time(og_exprs *pool, const og_kernel *kernel, int
     return og_expr_scale(pool, og_expr_div(pool, points, rate), cost);
 }
 
-const og_cpu_schedule *og_schedule_for_cpu(const og_cpu_scheduler *scheduler,
-                                           const og_kernel *kernel)
+/* `microkernel` is NULL but for a product. */
+static og_cpu_schedule *schedule_with(const og_cpu_scheduler *scheduler, const og_step *step,
+                                      const og_microkernel *microkernel)
 {
     og_graph *graph = scheduler->program->graph;
+    og_rewriter copier = {.values = &scheduler->program->values};
     og_cpu_schedule *schedule = OG_NEW(graph->arena, og_cpu_schedule);
     *schedule = (og_cpu_schedule){
         .cpu = scheduler->cpu->name,
-        .kernel = og_rewrite_kernel(&(og_rewriter){.values = &scheduler->program->values}, kernel),
+        .kernel = og_rewrite_kernel(&copier, step->kernel),
         .copies = 1,
         .chunks = og_int(graph->exprs, 1),
     };
-    (kernel->kind == OG_KERNEL_CONTRACT ? og_schedule_product : schedule_loops)(scheduler,
-                                                                                schedule);
+    if (microkernel)
+        og_schedule_product(scheduler, schedule, step->panels, microkernel);
+    else
+        schedule_loops(scheduler, schedule);
+    place_arrays(graph->arena, schedule);
     schedule->nanoseconds =
         estimate_time(graph->exprs, schedule->kernel, schedule->lanes, schedule->cost);
     return schedule;
+}
+
+const og_cpu_schedule *og_schedule_for_cpu(const og_cpu_scheduler *scheduler, const og_step *step)
+{
+    og_arena *arena = scheduler->program->graph->arena;
+    og_contraction contraction;
+    if (!og_find_contraction(arena, step->kernel, &contraction))
+        return schedule_with(scheduler, step, NULL);
+    og_microkernel_list choices =
+        og_find_microkernels(arena, scheduler->cpu, &contraction, step->panels->kr);
+    const og_cpu_schedule *best = NULL;
+    for (int i = choices.count - 1; i >= 0; i--) {
+        og_cpu_schedule *better = schedule_with(scheduler, step, choices.items[i]);
+        better->fallback = best;
+        best = better;
+    }
+    return best;
 }

@@ -16,13 +16,11 @@ enum { OG_STREAMS = 4, OG_COSTLIEST_MEMORY_BOUND = 8 };
 
 typedef struct og_cpu_scheduler {
     og_program *program;
-    const og_target *target;
     const og_cpu *cpu; /* among the target's variants */
     bool optimise;
 } og_cpu_scheduler;
 
-const og_cpu_schedule *og_schedule_for_cpu(const og_cpu_scheduler *scheduler,
-                                           const og_kernel *kernel);
+const og_cpu_schedule *og_schedule_for_cpu(const og_cpu_scheduler *scheduler, const og_step *step);
 
 /* The rest are its steps, in order. These rewrite the kernel, and leave it computing what it did.
  */
@@ -49,6 +47,11 @@ void og_choose_nontemporal_stores(og_graph *graph, og_cpu_schedule *schedule, co
 void og_schedule_stages(og_graph *graph, og_cpu_schedule *schedule, const og_cpu *cpu,
                         og_tail tail);
 /* All of it, for a contraction that og_pack_products has prepared. */
-void og_schedule_product(const og_cpu_scheduler *scheduler, og_cpu_schedule *schedule);
+void og_schedule_product(const og_cpu_scheduler *scheduler, og_cpu_schedule *schedule,
+                         const og_panels *panels, const og_microkernel *microkernel);
+/* Its part that says what the microkernel is given, and where from. */
+void og_choose_operands(og_values *values, og_cpu_schedule *schedule, og_cpu_product *product);
+/* How many panels stay in the cache together, and at least one. */
+const og_expr *og_panels_per_block(og_exprs *pool, const og_cpu_product *product);
 
 #endif

@@ -55,8 +55,8 @@ void og_tile_transposes(og_values *values, og_cpu_schedule *schedule)
         og_expr_add(pool, og_expr_scale(pool, schedule->across, side), schedule->vector);
     og_rewriter rewriter = {.values = values};
     og_each (load, transposed) {
-        int slot =
-            add_local(arena, schedule, (og_local){(*load)->dtype, (int64_t)side * side, *load});
+        int slot = add_local(arena, schedule,
+                             (og_local){(*load)->dtype, (int64_t)side * side, .source = *load});
         og_rewrite_as(&rewriter, *load, og_value_load(values, (*load)->dtype, slot, index));
     }
     schedule->kernel = og_rewrite_kernel(&rewriter, schedule->kernel);
@@ -100,7 +100,9 @@ static bool find_room(og_values *values, og_cpu_schedule *schedule, const og_val
         if (rows > 1)
             room->index =
                 og_expr_add(pool, og_expr_scale(pool, room->index, rows), schedule->vector);
-        room->slot = add_local(arena, schedule, (og_local){value->dtype, length->max * rows, NULL});
+        room->slot = add_local(
+            arena, schedule,
+            (og_local){value->dtype, length->max * rows, .purpose = "kept between stages"});
         return true;
     }
     og_each (store, kernel->stages.items[kernel->stages.count - 1].stores) {

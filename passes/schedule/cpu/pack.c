@@ -1,70 +1,10 @@
 #include "passes/schedule/cpu/pack.h"
 
-#include "target/microkernels.h"
-
 enum {
-    PANEL_LOOP = OG_FIRST_INNER - 2,
-    LANE_LOOP = OG_FIRST_INNER - 1,
-    FEWEST_COLUMNS = 5,
     MOST_ROWS_UNPACKED = 2, /* packing reads the factor, writes it, and has it read again */
     WIDEST_UNPACKED = 64,
-    LARGEST_WIDE_PANEL = 512 * 1024, /* bytes; past that, half the width keeps it in L2 */
+    MOST_PARTS = 8,
 };
-
-static og_panels by_last_loop(og_graph *graph, const og_kernel *kernel, const og_contraction *c)
-{
-    og_panels panels = {.columns = og_last_loop(kernel->outer)};
-    og_each (loop, kernel->outer)
-        if (*loop != panels.columns && (c->right.value->loops & (*loop)->loops))
-            OG_PUSH(graph->arena, panels.batch, *loop);
-    return panels;
-}
-
-bool og_choose_panels(og_graph *graph, const og_kernel *kernel, const og_contraction *c,
-                      const og_target *target, og_panels *panels)
-{
-    const og_cpu *best = &target->variants[0];
-    const og_microkernel *microkernel = og_find_microkernel(best, c);
-    if (!microkernel || !c->n.count || og_last_loop(c->n) != og_last_loop(kernel->outer))
-        return false;
-    *panels = by_last_loop(graph, kernel, c);
-    const og_expr *columns = og_loop_extent(panels->columns);
-    int width = microkernel->nr, bytes = og_dtype_bytes(microkernel->right);
-    int64_t row_bytes = (int64_t)width * bytes;
-    if (row_bytes > 128 &&
-        og_iteration_count(graph->exprs, c->k)->min > LARGEST_WIDE_PANEL / row_bytes)
-        width /= 2;
-    while (width / 2 >= columns->max &&
-           width * og_dtype_bytes(microkernel->sum) > best->vector_bytes)
-        width /= 2;
-    const og_expr *lanes = og_int(graph->exprs, width);
-    panels->width = width;
-    panels->panel =
-        og_expr_loop(graph->exprs, PANEL_LOOP, og_expr_ceil_div(graph->exprs, columns, lanes));
-    panels->lane = og_expr_loop(graph->exprs, LANE_LOOP, lanes);
-    return columns->max >= FEWEST_COLUMNS;
-}
-
-/* A contraction such as a depthwise convolution has the columns in both factors, so tiles would
- * not help. But a factor that many rows read across its grain is worth laying out, as one panel. */
-static bool choose_one_panel(og_graph *graph, const og_kernel *kernel, const og_contraction *c,
-                             og_panels *panels)
-{
-    const og_value *left = c->left.value, *right = c->right.value;
-    const og_expr *columns = og_last_loop(kernel->outer);
-    if (!c->m.count || columns != og_last_loop(c->batch) || left->kind != OG_VALUE_LOAD ||
-        right->kind != OG_VALUE_LOAD)
-        return false;
-    const og_expr *width = og_loop_extent(columns);
-    if (!og_expr_is_constant(width) || width->max < FEWEST_COLUMNS || width->max > INT32_MAX ||
-        !og_is_consecutive(graph->exprs, left->index, columns) ||
-        og_is_consecutive(graph->exprs, right->index, columns))
-        return false;
-    *panels = by_last_loop(graph, kernel, c);
-    panels->width = (int)width->constant;
-    panels->lane = og_expr_loop(graph->exprs, LANE_LOOP, width);
-    return true;
-}
 
 static const og_expr *descend(og_exprs *pool, const og_expr *position, const og_expr *extent,
                               const og_expr *index)
@@ -72,104 +12,139 @@ static const og_expr *descend(og_exprs *pool, const og_expr *position, const og_
     return og_expr_add(pool, og_expr_mul(pool, position, extent), index);
 }
 
-/* Where an element goes, in terms of the contraction's batch and inner loops. */
-static const og_expr *packed_position(const og_packing *p, const og_expr *panel,
-                                      const og_expr *lane)
+static const og_expr *panel_count(const og_packing *p)
+{
+    return og_expr_ceil_div(p->program->graph->exprs, og_loop_extent(p->panels.columns),
+                            og_loop_extent(p->panels.lane));
+}
+
+const og_expr *og_packed_position(const og_packing *p, const og_part *part, const og_expr *panel,
+                                  const og_expr *lane)
 {
     og_exprs *pool = p->program->graph->exprs;
     const og_expr *position = og_int(pool, 0);
-    og_each (loop, p->panels.batch)
+    og_each (loop, part->batch)
         position = descend(pool, position, og_loop_extent(*loop), *loop);
-    position = descend(pool, position, p->panel_count, panel);
-    og_each (loop, p->kernel->inner)
+    position = descend(pool, position, panel_count(p), panel);
+    og_each (loop, part->depth)
         position = descend(pool, position, og_loop_extent(*loop), *loop);
-    return descend(pool, position, og_int(pool, p->panels.width), lane);
+    if (part->in_words)
+        position = descend(pool, position, p->words.count, p->words.number);
+    position = descend(pool, position, og_int(pool, p->panels.width), lane);
+    return part->in_words ? descend(pool, position, og_int(pool, p->panels.word), p->words.term)
+                          : position;
 }
 
-static const og_expr *add_loop(og_graph *graph, og_kernel *kernel, const og_expr *extent)
+static bool is_ragged(const og_packing *p)
 {
-    const og_expr *loop = og_expr_loop(graph->exprs, kernel->outer.count, extent);
-    if (loop->kind == OG_EXPR_LOOP)
-        OG_PUSH(graph->arena, kernel->outer, loop);
-    return loop;
+    return !og_expr_is(p->words.is_new, 1);
 }
 
-/* A kernel that fills `count` panels from `first` on. Only the last panel needs a guard, which
- * would keep the others from being transposed in tiles. */
-static og_kernel *packing_kernel(const og_packing *p, const og_expr *first, const og_expr *count,
-                                 bool guarded)
+static void add_part(og_packing *p, const og_value *value)
 {
     og_graph *graph = p->program->graph;
-    og_exprs *pool = graph->exprs;
+    og_part part = {value, .in_words = (value->loops & p->words.loop->loops) || is_ragged(p)};
+    og_each (loop, p->panels.batch)
+        if (value->loops & (*loop)->loops)
+            OG_PUSH(graph->arena, part.batch, *loop);
+    og_each (loop, p->kernel->inner)
+        if (*loop != p->words.loop && (value->loops & (*loop)->loops))
+            OG_PUSH(graph->arena, part.depth, *loop);
+    const og_expr *words = og_expr_scale(graph->exprs, p->words.count, p->panels.word);
+    const og_expr *extents[] = {og_iteration_count(graph->exprs, part.batch), panel_count(p),
+                                og_iteration_count(graph->exprs, part.depth),
+                                og_loop_extent(p->panels.lane), words};
+    part.size = og_expr_product(graph->exprs, extents, OG_COUNT(extents) - !part.in_words);
+    OG_PUSH(graph->arena, p->parts, part);
+}
+
+/* Makes a part of each load that changes with the columns. False if the factor cannot be computed
+ * from those, in lanes past the last column too; or if zeros in them might not give a zero. */
+static bool add_loads(og_packing *p)
+{
+    const og_factor *right = &p->contraction.right;
+    og_value_list values = og_values_under(p->program->graph->arena, right->value);
+    og_each (item, values) {
+        const og_value *value = *item;
+        if (value->kind == OG_VALUE_GUARDED || value->kind == OG_VALUE_CHECKED ||
+            value->op == OG_RANDOM)
+            return false;
+        if (value->kind != OG_VALUE_LOAD || !(value->loops & p->panels.columns->loops))
+            continue;
+        add_part(p, value);
+        if (!og_has_constant_strides(p, &p->parts.items[p->parts.count - 1]))
+            return false;
+    }
+    return p->parts.count > 0 && p->parts.count <= MOST_PARTS &&
+           (!is_ragged(p) || right->element->kind == OG_VALUE_LOAD);
+}
+
+static og_kernel *reading_panels(const og_packing *p)
+{
+    og_graph *graph = p->program->graph;
     og_values *values = &p->program->values;
-    if (og_expr_is(count, 0))
-        return NULL;
-    og_kernel *pack = OG_NEW(graph->arena, og_kernel);
-    *pack = (og_kernel){
-        .kind = OG_KERNEL_MAP,
-        .name = og_format(graph->arena, "%s_pack%s", p->kernel->name, guarded ? "_edge" : ""),
-        .slots = p->multiply->slots,
-        .symbols = p->kernel->symbols,
-        .draws = p->kernel->draws,
-        .faults = p->kernel->faults,
-    };
+    const og_expr *width = og_loop_extent(p->panels.lane);
+    const og_expr *panel = og_expr_div(graph->exprs, p->panels.columns, width);
+    const og_expr *lane = og_expr_mod(graph->exprs, p->panels.columns, width);
     og_substitution s = {0};
-    og_each (loop, p->panels.batch)
-        s.by[(*loop)->number] = add_loop(graph, pack, og_loop_extent(*loop));
-    const og_expr *panel = og_expr_add(pool, first, add_loop(graph, pack, count));
-    og_each (loop, p->kernel->inner)
-        s.by[(*loop)->number] = add_loop(graph, pack, og_loop_extent(*loop));
-    const og_expr *lane = add_loop(graph, pack, og_loop_extent(p->panels.lane));
-    const og_expr *column = descend(pool, panel, og_loop_extent(lane), lane);
-    s.by[p->panels.columns->number] = column;
+    s.by[p->words.loop->number] = p->words.position;
+    og_rewriter in_words = og_substituting(values, &s), from_panels = og_substituting(values, &s);
+    for (int i = 0; i < p->parts.count; i++) {
+        const og_part *part = &p->parts.items[i];
+        og_rewrite_as(&from_panels, part->value,
+                      og_value_load(values, part->value->dtype, p->kernel->slots.count + i,
+                                    og_packed_position(p, part, panel, lane)));
+    }
+    og_value sum = *p->contraction.sum;
+    sum.operands[0] =
+        og_value_apply(values, OG_MUL, og_rewrite_value(&in_words, p->contraction.left.value),
+                       og_rewrite_value(&from_panels, p->contraction.right.value), NULL);
+    og_rewrite_as(&in_words, p->contraction.sum, og_intern_value(values, sum));
 
-    og_rewriter rewriter = og_substituting(values, &s);
-    const og_value *value = og_rewrite_value(&rewriter, p->packed);
-    if (guarded)
-        value = og_value_guarded(
-            values,
-            og_value_index(values, OG_BOOL,
-                           og_expr_less(pool, column, og_loop_extent(p->panels.columns))),
-            value, og_value_constant(values, (og_scalar){value->dtype, 0}));
-    const og_expr *panel_size = packed_position(p, og_int(pool, 1), og_int(pool, 0));
-    const og_expr *start = packed_position(p, og_int(pool, 0), og_int(pool, 0));
-    const og_expr *position = descend(pool, panel, og_expr_sub(pool, panel_size, start),
-                                      og_expr_add(pool, og_rewrite_index(&rewriter, start), lane));
-    OG_PUSH(graph->arena, pack->last.stores, (og_store){p->kernel->slots.count, position, value});
-    return pack;
+    og_kernel *multiply = og_rewrite_kernel(&in_words, p->kernel);
+    multiply->inner = og_loops_without(graph->arena, p->kernel->inner, p->words.loop);
+    const og_expr *loops[] = {p->words.number, p->words.term};
+    for (int i = 0; i < OG_COUNT(loops); i++)
+        if (loops[i]->kind == OG_EXPR_LOOP)
+            OG_PUSH(graph->arena, multiply->inner, loops[i]);
+    multiply->slots.capacity = multiply->slots.count;
+    og_each (part, p->parts)
+        OG_PUSH(graph->arena, multiply->slots, (og_slot){.dtype = part->value->dtype});
+    return og_merge_inner_loops(values, multiply);
 }
 
-static void prepare(og_packing *p)
+/* Returns the kind of kernel that is to read the panels, or OG_KERNEL_MAP if none would gain. */
+static og_kernel_kind choose_panels(og_packing *p, const og_target *target, bool of_weights)
 {
     og_graph *graph = p->program->graph;
-    og_exprs *pool = graph->exprs;
-    og_values *values = &p->program->values;
-    const og_contraction *c = &p->contraction;
-    p->packed = c->right.element;
-    const og_expr *width = og_loop_extent(p->panels.lane),
-                  *columns = og_loop_extent(p->panels.columns);
-    p->panel_count = og_expr_ceil_div(pool, columns, width);
-    p->size = og_expr_mul(
-        pool, og_expr_mul(pool, og_iteration_count(pool, p->panels.batch), p->panel_count),
-        og_expr_mul(pool, og_iteration_count(pool, p->kernel->inner), width));
+    og_contraction c = p->contraction;
+    p->contraction = of_weights ? c : og_hide_quantisation(c);
+    if (og_choose_panels(graph, p->kernel, &p->contraction, target, &p->panels))
+        return OG_KERNEL_CONTRACT;
+    for (int tries = 0; tries < 2; tries++, c = og_swap_factors(graph->arena, p->kernel, &c)) {
+        p->contraction = of_weights ? c : og_hide_quantisation(c);
+        if (og_choose_one_panel(graph, p->kernel, &p->contraction, &p->panels))
+            return OG_KERNEL_REDUCE;
+    }
+    return OG_KERNEL_MAP;
+}
 
-    const og_expr *position = packed_position(p, og_expr_div(pool, p->panels.columns, width),
-                                              og_expr_mod(pool, p->panels.columns, width));
-    const og_value *right =
-        og_value_load(values, p->packed->dtype, p->kernel->slots.count, position);
-    og_value sum = *c->sum;
-    sum.operands[0] = og_value_apply(values, OG_MUL, c->left.value,
-                                     og_value_cast(values, right, sum.dtype), NULL);
-    og_rewriter rewriter = {.values = values};
-    og_rewrite_as(&rewriter, c->sum, og_intern_value(values, sum));
-    p->multiply = og_merge_inner_loops(values, og_rewrite_kernel(&rewriter, p->kernel));
-    OG_PUSH(graph->arena, p->multiply->slots, (og_slot){.dtype = p->packed->dtype});
-
-    const og_expr *whole = og_expr_div(pool, columns, width);
-    const og_expr *has_rest =
-        og_expr_less(pool, og_int(pool, 0), og_expr_mod(pool, columns, width));
-    p->pack_whole = packing_kernel(p, og_int(pool, 0), whole, false);
-    p->pack_rest = packing_kernel(p, whole, has_rest, true);
+/* Weights are packed as they are, and decoded by the product. Anything else is decoded first. */
+static void choose_packing(og_packing *p, const og_target *target, bool of_weights)
+{
+    og_graph *graph = p->program->graph;
+    if (!og_find_contraction(graph->arena, p->kernel, &p->contraction))
+        return;
+    og_kernel_kind kind = choose_panels(p, target, of_weights);
+    if (kind == OG_KERNEL_MAP)
+        return;
+    p->words = og_cut_into_words(graph->exprs, p->kernel->inner, &p->panels);
+    if (!of_weights)
+        add_part(p, p->contraction.right.element);
+    else if (!add_loads(p))
+        return;
+    p->multiply = reading_panels(p);
+    p->multiply->kind = kind;
 }
 
 typedef struct {
@@ -198,12 +173,20 @@ static const og_value *renumber(void *state, const og_value *value)
     return og_intern_value(c->values, moved);
 }
 
-/* Adds a step for `kernel` on those of `like`'s buffers, and of `panels`, that it uses. */
-static void add_step(og_program *program, og_map *made, const og_kernel *kernel,
-                     const og_step *like, og_buffer *panels)
+typedef struct {
+    og_program *program;
+    const og_target *target;
+    og_map packings, weights, pack_kernels, compacted, demoted;
+} packer;
+
+/* Adds a step for `kernel` on those of `like`'s buffers, and of the parts' `panels`, that it uses.
+ */
+static void add_step(packer *k, const og_kernel *kernel, const og_step *like,
+                     og_buffer *const *panels)
 {
+    og_program *program = k->program;
     og_arena *arena = program->graph->arena;
-    void **slot = og_map_slot(made, (const void *)&kernel, sizeof(void *));
+    void **slot = og_map_slot(&k->compacted, (const void *)&kernel, sizeof(void *));
     compaction *c = *slot;
     if (!c) {
         *slot = c = OG_NEW(arena, compaction);
@@ -221,76 +204,59 @@ static void add_step(og_program *program, og_map *made, const og_kernel *kernel,
     og_step step = {.kind = OG_STEP_KERNEL,
                     .kernel = &c->kept,
                     .nodes = like->nodes,
-                    .condition = like->condition};
+                    .condition = like->condition,
+                    .panels = kernel->kind == OG_KERNEL_CONTRACT ? like->panels : NULL};
     step.buffers.count = step.buffers.capacity = c->kept.slots.count;
     step.buffers.items = OG_ARRAY(arena, og_buffer *, step.buffers.count);
     for (int i = 0; i < kernel->slots.count; i++)
         if (c->slots[i])
             step.buffers.items[c->slots[i] - 1] =
-                i < like->buffers.count ? like->buffers.items[i] : panels;
+                i < like->buffers.count ? like->buffers.items[i] : panels[i - like->buffers.count];
     OG_PUSH(arena, program->steps, step);
 }
 
-static bool is_panel_already(og_exprs *pool, const og_packing *p)
+static const og_packing *packing_for(packer *k, const og_kernel *kernel, bool of_weights)
 {
-    const og_expr *width = og_loop_extent(p->panels.columns);
-    if (p->packed->kind != OG_VALUE_LOAD || !og_expr_is_constant(width) ||
-        width->constant > WIDEST_UNPACKED || width->constant % p->panels.width)
-        return false;
-    return og_is_consecutive(pool, p->packed->index, p->panels.columns);
-}
-
-typedef struct {
-    og_program *program;
-    const og_target *target;
-    og_map packings, weights, made, demoted;
-} packer;
-
-static og_buffer *packed_weight(packer *k, const og_packing *p, const og_step *step)
-{
-    const og_buffer *source =
-        p->packed->kind == OG_VALUE_LOAD ? step->buffers.items[p->packed->slot] : NULL;
-    if (!source || source->kind != OG_BUFFER_WEIGHT)
-        return NULL;
-    const void *key[] = {source, p->packed->index, p->size};
-    void **slot = og_map_slot(&k->weights, (void *)key, sizeof key);
-    const og_tensor *tensor = *slot ? NULL : og_pack_weight(p, source->tensor);
-    if (tensor) {
-        og_buffer *panels = *slot =
-            og_add_buffer(k->program, OG_BUFFER_WEIGHT, source->name, tensor->dtype, p->size);
-        panels->tensor = tensor;
-    }
-    return *slot;
-}
-
-static void choose_packing(og_packing *p, const og_target *target)
-{
-    og_graph *graph = p->program->graph;
-    if (!og_find_contraction(graph->arena, p->kernel, &p->contraction))
-        return;
-    if (og_choose_panels(graph, p->kernel, &p->contraction, target, &p->panels)) {
-        prepare(p);
-        return;
-    }
-    for (int tries = 0; tries < 2; tries++) {
-        if (choose_one_panel(graph, p->kernel, &p->contraction, &p->panels)) {
-            prepare(p);
-            p->multiply->kind = OG_KERNEL_REDUCE;
-            return;
-        }
-        p->contraction = og_swap_factors(graph->arena, p->kernel, &p->contraction);
-    }
-}
-
-static og_packing *packing_for(packer *k, const og_kernel *kernel)
-{
-    void **slot = og_map_slot(&k->packings, (const void *)&kernel, sizeof(void *));
+    const void *key[] = {kernel, of_weights ? kernel : NULL};
+    void **slot = og_map_slot(&k->packings, (const void *)key, sizeof key);
     if (!*slot) {
         og_packing *p = *slot = OG_NEW(k->program->graph->arena, og_packing);
         *p = (og_packing){k->program, .kernel = kernel};
-        choose_packing(p, k->target);
+        choose_packing(p, k->target, of_weights);
     }
     return *slot;
+}
+
+static og_buffer *packed_weight(packer *k, const og_packing *p, const og_part *part,
+                                const og_buffer *source)
+{
+    const void *key[] = {source, part->value->index, part->size,
+                         og_packed_position(p, part, p->panels.columns, p->panels.lane)};
+    void **slot = og_map_slot(&k->weights, (void *)key, sizeof key);
+    if (!*slot) {
+        og_buffer *panels = *slot =
+            og_add_buffer(k->program, OG_BUFFER_WEIGHT, source->name, source->dtype, part->size);
+        panels->tensor = og_pack_weight(p, part, source->tensor);
+    }
+    return *slot;
+}
+
+static bool multiply_by_weights(packer *k, og_step step)
+{
+    const og_packing *p = packing_for(k, step.kernel, true);
+    if (!p->multiply)
+        return false;
+    og_each (part, p->parts)
+        if (step.buffers.items[part->value->slot]->kind != OG_BUFFER_WEIGHT)
+            return false;
+    og_buffer *panels[MOST_PARTS];
+    for (int i = 0; i < p->parts.count; i++) {
+        const og_part *part = &p->parts.items[i];
+        panels[i] = packed_weight(k, p, part, step.buffers.items[part->value->slot]);
+    }
+    step.panels = &p->panels;
+    add_step(k, p->multiply, &step, panels);
+    return true;
 }
 
 static const og_kernel *as_reduction(packer *k, const og_kernel *kernel)
@@ -304,50 +270,81 @@ static const og_kernel *as_reduction(packer *k, const og_kernel *kernel)
     return *slot;
 }
 
+static bool is_panel_already(og_exprs *pool, const og_packing *p)
+{
+    const og_value *element = p->contraction.right.element;
+    const og_expr *width = og_loop_extent(p->panels.columns);
+    return p->panels.word == 1 && element->kind == OG_VALUE_LOAD && og_expr_is_constant(width) &&
+           width->constant <= WIDEST_UNPACKED && width->constant % p->panels.width == 0 &&
+           og_is_consecutive(pool, element->index, p->panels.columns);
+}
+
+/* Those for the whole panels and for the last, either of which may be NULL. */
+static og_kernel *const *packing_kernels(packer *k, const og_packing *p)
+{
+    og_exprs *pool = k->program->graph->exprs;
+    void **slot = og_map_slot(&k->pack_kernels, (const void *)&p, sizeof(void *));
+    if (!*slot) {
+        const og_expr *width = og_loop_extent(p->panels.lane), *none = og_int(pool, 0);
+        const og_expr *columns = og_loop_extent(p->panels.columns);
+        const og_expr *whole = og_expr_div(pool, columns, width);
+        const og_expr *has_rest = og_expr_less(pool, none, og_expr_mod(pool, columns, width));
+        og_kernel *kernels[] = {og_packing_kernel(p, none, whole, false),
+                                og_packing_kernel(p, whole, has_rest, true)};
+        *slot = og_copy(k->program->graph->arena, (const void *)kernels, 2, sizeof(void *));
+    }
+    return (og_kernel *const *)*slot;
+}
+
 /* Packs at run time if there are enough rows to pay for it, which may be known only then. */
 static void pack_when_it_pays(packer *k, const og_packing *p, og_step step)
 {
-    og_program *program = k->program;
-    og_exprs *pool = program->graph->exprs;
+    og_exprs *pool = k->program->graph->exprs;
     const og_expr *rows = og_iteration_count(pool, p->contraction.m);
     const og_expr *pays = og_expr_less(pool, og_int(pool, MOST_ROWS_UNPACKED), rows);
+    const og_expr *wastes = og_expr_at_most(pool, rows, og_int(pool, MOST_ROWS_UNPACKED));
+    if (p->panels.word > 1) {
+        const og_expr *word = og_int(pool, p->panels.word);
+        pays = og_expr_mul(pool, pays, og_expr_at_most(pool, word, og_loop_extent(p->words.loop)));
+        wastes = og_expr_less(pool, pays, og_int(pool, 1));
+    }
     bool is_known = og_expr_is_constant(pays);
     if (!og_expr_is(pays, 1)) {
-        step.condition =
-            is_known ? NULL : og_expr_at_most(pool, rows, og_int(pool, MOST_ROWS_UNPACKED));
-        add_step(program, &k->made, as_reduction(k, p->kernel), &step, NULL);
+        step.condition = is_known ? NULL : wastes;
+        add_step(k, as_reduction(k, p->kernel), &step, NULL);
     }
     if (og_expr_is(pays, 0))
         return;
     step.condition = is_known ? NULL : pays;
-    og_buffer *panels = og_add_buffer(program, OG_BUFFER_TEMPORARY, "panels", p->packed->dtype,
-                                      og_expr_mul(pool, pays, p->size));
-    const og_kernel *kernels[] = {p->pack_whole, p->pack_rest, p->multiply};
+    const og_part *part = p->parts.items;
+    og_buffer *panels = og_add_buffer(k->program, OG_BUFFER_TEMPORARY, "panels", part->value->dtype,
+                                      og_expr_mul(pool, pays, part->size));
+    og_kernel *const *packs = packing_kernels(k, p);
+    const og_kernel *kernels[] = {packs[0], packs[1], p->multiply};
     for (int i = 0; i < OG_COUNT(kernels); i++)
         if (kernels[i])
-            add_step(program, &k->made, kernels[i], &step, panels);
+            add_step(k, kernels[i], &step, &panels);
 }
 
-static void schedule_contraction(packer *k, const og_step *step)
+static void schedule_contraction(packer *k, og_step step)
 {
-    og_program *program = k->program;
-    const og_packing *p = packing_for(k, step->kernel);
-    og_buffer *panels = p->packed ? packed_weight(k, p, step) : NULL;
-    if (!p->packed)
-        add_step(program, &k->made, as_reduction(k, step->kernel), step, NULL);
-    else if (panels)
-        add_step(program, &k->made, p->multiply, step, panels);
-    else if (is_panel_already(program->graph->exprs, p))
-        add_step(program, &k->made, step->kernel, step, NULL);
+    if (multiply_by_weights(k, step))
+        return;
+    const og_packing *p = packing_for(k, step.kernel, false);
+    step.panels = &p->panels;
+    if (!p->multiply)
+        add_step(k, as_reduction(k, step.kernel), &step, NULL);
+    else if (is_panel_already(k->program->graph->exprs, p))
+        add_step(k, step.kernel, &step, NULL);
     else
-        pack_when_it_pays(k, p, *step);
+        pack_when_it_pays(k, p, step);
 }
 
 void og_pack_products(og_program *program, const og_target *target)
 {
     og_arena *arena = program->graph->arena;
-    packer k = {program,          target,           {.arena = arena},
-                {.arena = arena}, {.arena = arena}, {.arena = arena}};
+    og_map empty = {.arena = arena};
+    packer k = {program, target, empty, empty, empty, empty, empty};
     og_program old = *program;
     program->steps.items = NULL;
     program->steps.count = program->steps.capacity = program->kernels.count = 0;
@@ -357,7 +354,7 @@ void og_pack_products(og_program *program, const og_target *target)
     for (int i = 0; i < old.steps.count; i++) {
         const og_step *step = &old.steps.items[i];
         if (step->kernel && step->kernel->kind == OG_KERNEL_CONTRACT)
-            schedule_contraction(&k, step);
+            schedule_contraction(&k, *step);
         else
             OG_PUSH(arena, program->steps, *step);
         if (i < old.sizing_steps)

@@ -1,19 +1,17 @@
-/* Contractions as tiled matrix products.
- *
- * The last outer loop gives the columns. The right factor is read a vector at a time from panels,
- * and the left an element at a time from wherever it lies, so a convolution's windows are never
- * copied out. A panel holds some columns, row after row, so that it is read from beginning to end.
- */
+/* Lays out the right factors of contractions in panels. */
 #ifndef OG_PASSES_SCHEDULE_CPU_PACK_H
 #define OG_PASSES_SCHEDULE_CPU_PACK_H
 
-#include "ir/kernel/access.h"
-#include "ir/schedule/schedule.h"
-#include "target/target.h"
+#include "passes/schedule/cpu/panels.h"
 
-/* False if tiles would not help. The panels suit the best variant, and serve them all. */
-bool og_choose_panels(og_graph *graph, const og_kernel *kernel, const og_contraction *contraction,
-                      const og_target *target, og_panels *panels);
+/* Something that the right factor is made from, with panels of its own. They hold it by `batch`,
+ * panel, `depth`, word and lane, and then by the word's terms. */
+typedef struct og_part {
+    const og_value *value;
+    og_expr_list batch, depth; /* the loops that it changes with, less the one cut into words */
+    bool in_words;
+    const og_expr *size;
+} og_part;
 
 /* All that is worked out once for the steps that share a kernel. */
 typedef struct og_packing {
@@ -21,16 +19,27 @@ typedef struct og_packing {
     const og_kernel *kernel;
     og_contraction contraction;
     og_panels panels;
-    const og_value *packed; /* the right factor's element; NULL if it is not to be packed */
-    const og_expr *panel_count, *size;
-    og_kernel *multiply, *pack_whole, *pack_rest;
+    og_words words;
+    OG_LIST(og_part) parts; /* whose slots follow the kernel's; none if nothing is to be packed */
+    og_kernel *multiply;
 } og_packing;
 
-/* NULL unless the factor's strides in the weight are constants. */
-const og_tensor *og_pack_weight(const og_packing *packing, const og_tensor *weight);
+/* Where an element goes. */
+const og_expr *og_packed_position(const og_packing *packing, const og_part *part,
+                                  const og_expr *panel, const og_expr *lane);
 
-/* Lays out the right factor of each contraction in panels: now if it is a weight, else by a step of
- * its own. A contraction that tiles would not help becomes a plain reduction. */
+/* A kernel that fills `count` panels of the only part, from `first` on; NULL if that is 0. Only the
+ * last panel needs to be `guarded`, which would keep the others from being transposed in tiles. */
+og_kernel *og_packing_kernel(const og_packing *packing, const og_expr *first, const og_expr *count,
+                             bool guarded);
+
+/* Whether a part is a load with constant strides, which og_pack_weight can follow. */
+bool og_has_constant_strides(const og_packing *packing, const og_part *part);
+const og_tensor *og_pack_weight(const og_packing *packing, const og_part *part,
+                                const og_tensor *weight);
+
+/* Packs each right factor: now if it is made from weights, which keep their dtypes, and else by a
+ * step of its own. A contraction that tiles would not help becomes a plain reduction. */
 void og_pack_products(og_program *program, const og_target *target);
 
 #endif

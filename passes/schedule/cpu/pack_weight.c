@@ -7,25 +7,44 @@ typedef struct {
     int64_t extent, stride;
 } axis;
 
-/* The packed factor's axes in a weight, with the columns last; false unless all are constants. */
-static bool axes_in_weight(const og_packing *p, axis *axes, int *count, int64_t *start)
+/* Where a part's elements are in a weight. */
+typedef struct {
+    axis batch[OG_MAX_LOOPS], depth[OG_MAX_LOOPS], terms, columns;
+    int64_t start;
+} source_layout;
+
+/* Takes the loops' terms out of `*index`. False unless their extents and strides are constants. */
+static bool take_axes(og_exprs *pool, const og_expr **index, const og_expr *const *loops, int count,
+                      axis *axes)
+{
+    for (int i = 0; i < count; i++) {
+        const og_expr *stride = og_expr_stride(pool, *index, loops[i]);
+        const og_expr *extent = og_loop_extent(loops[i]);
+        if (!stride || !og_expr_is_constant(stride) || !og_expr_is_constant(extent))
+            return false;
+        *index = og_expr_sub(pool, *index, og_expr_mul(pool, stride, loops[i]));
+        axes[i] = (axis){extent->constant, stride->constant};
+    }
+    return true;
+}
+
+static bool find_layout(const og_packing *p, const og_part *part, source_layout *layout)
 {
     og_exprs *pool = p->program->graph->exprs;
-    const og_expr *rest = p->packed->index, *columns = p->panels.columns;
-    og_expr_list lists[] = {p->panels.batch, p->kernel->inner, {&columns, 1, 1}};
-    *count = 0;
-    for (int i = 0; i < OG_COUNT(lists); i++) {
-        og_each (loop, lists[i]) {
-            const og_expr *stride = og_expr_stride(pool, rest, *loop),
-                          *extent = og_loop_extent(*loop);
-            if (!stride || !og_expr_is_constant(stride) || !og_expr_is_constant(extent))
-                return false;
-            rest = og_expr_sub(pool, rest, og_expr_mul(pool, stride, *loop));
-            axes[(*count)++] = (axis){extent->constant, stride->constant};
-        }
-    }
-    *start = rest->constant;
+    const og_expr *rest = part->value->index;
+    layout->terms = (axis){1, 0};
+    if (!take_axes(pool, &rest, part->batch.items, part->batch.count, layout->batch) ||
+        !take_axes(pool, &rest, part->depth.items, part->depth.count, layout->depth) ||
+        !take_axes(pool, &rest, &p->words.loop, part->in_words, &layout->terms) ||
+        !take_axes(pool, &rest, &p->panels.columns, 1, &layout->columns))
+        return false;
+    layout->start = rest->constant;
     return og_expr_is_constant(rest);
+}
+
+bool og_has_constant_strides(const og_packing *p, const og_part *part)
+{
+    return part->value->kind == OG_VALUE_LOAD && find_layout(p, part, &(source_layout){0});
 }
 
 static int64_t offset_of(const axis *axes, int count, int64_t position)
@@ -36,43 +55,75 @@ static int64_t offset_of(const axis *axes, int count, int64_t position)
     return offset;
 }
 
-static void copy_strided(char *to, const char *from, int64_t count, int64_t stride, size_t bytes)
+/* Inlined with a constant `bytes`, each element is one move. The steps are in bytes. */
+static inline void copy_each(char *to, int64_t to_step, const char *from, int64_t from_step,
+                             int64_t count, size_t bytes)
 {
-    if (stride == 1) {
-        memcpy(to, from, count * bytes);
-        return;
-    }
-    for (int64_t i = 0; i < count; i++, to += bytes, from += stride * (int64_t)bytes) {
-        if (bytes == sizeof(float)) /* which spares a call */
-            memcpy(to, from, sizeof(float));
-        else
-            memcpy(to, from, bytes);
-    }
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * to_step, from + i * from_step, bytes);
 }
 
-const og_tensor *og_pack_weight(const og_packing *p, const og_tensor *weight)
+static void copy_strided(char *to, int64_t to_step, const char *from, int64_t from_step,
+                         int64_t count, int64_t bytes)
+{
+    if (to_step == bytes && from_step == bytes)
+        memcpy(to, from, count * bytes);
+    else if (bytes == 4)
+        copy_each(to, to_step, from, from_step, count, 4);
+    else if (bytes == 2)
+        copy_each(to, to_step, from, from_step, count, 2);
+    else if (bytes == 1)
+        copy_each(to, to_step, from, from_step, count, 1);
+    else
+        copy_each(to, to_step, from, from_step, count, bytes);
+}
+
+typedef struct {
+    source_layout source;
+    int64_t bytes, width, word, words;
+} packer;
+
+/* Fills the rows of one panel that the last k loop runs over, and returns their end. */
+static char *pack_words(const packer *k, char *to, const char *from, int64_t columns)
+{
+    int64_t word_bytes = k->word * k->bytes, column_step = k->source.columns.stride * k->bytes;
+    axis terms = k->source.terms;
+    for (int64_t start = 0; start < k->words * k->word; start += k->word) {
+        int64_t first = start < terms.extent - k->word ? start : terms.extent - k->word;
+        if (first == start && terms.stride == 1)
+            copy_strided(to, word_bytes, from + first * k->bytes, column_step, columns, word_bytes);
+        else
+            for (int64_t term = start - first; term < k->word; term++)
+                copy_strided(to + term * k->bytes, word_bytes,
+                             from + (first + term) * terms.stride * k->bytes, column_step, columns,
+                             k->bytes);
+        to += k->width * word_bytes;
+    }
+    return to;
+}
+
+const og_tensor *og_pack_weight(const og_packing *p, const og_part *part, const og_tensor *weight)
 {
     og_graph *graph = p->program->graph;
-    axis axes[OG_MAX_LOOPS];
-    int count, batch_axes = p->panels.batch.count;
-    int64_t start;
-    if (!axes_in_weight(p, axes, &count, &start))
-        return NULL;
-    int64_t bytes = og_dtype_bytes(weight->dtype), width = p->panels.width;
-    int64_t batches = og_iteration_count(graph->exprs, p->panels.batch)->constant;
-    int64_t depth = og_iteration_count(graph->exprs, p->kernel->inner)->constant;
-    axis columns = axes[count - 1];
-    char *to = og_alloc(graph->arena, p->size->constant, bytes);
+    packer k = {.bytes = og_dtype_bytes(weight->dtype),
+                .width = p->panels.width,
+                .word = part->in_words ? p->panels.word : 1,
+                .words = part->in_words ? p->words.count->constant : 1};
+    find_layout(p, part, &k.source);
+    int64_t batches = og_iteration_count(graph->exprs, part->batch)->constant;
+    int64_t depth = og_iteration_count(graph->exprs, part->depth)->constant;
+    axis columns = k.source.columns;
+    char *to = og_alloc(graph->arena, part->size->constant, k.bytes);
     og_tensor *packed = OG_NEW(graph->arena, og_tensor);
-    *packed = (og_tensor){weight->dtype, 1, {p->size->constant}, .data = to};
+    *packed = (og_tensor){weight->dtype, 1, {part->size->constant}, .data = to};
     for (int64_t batch = 0; batch < batches; batch++) {
-        for (int64_t column = 0; column < columns.extent; column += width) {
-            int64_t corner = start + offset_of(axes, batch_axes, batch) + column * columns.stride;
-            int64_t filled = columns.extent - column < width ? columns.extent - column : width;
-            for (int64_t k = 0; k < depth; k++, to += width * bytes) {
-                int64_t offset = corner + offset_of(axes + batch_axes, count - 1 - batch_axes, k);
-                copy_strided(to, (const char *)weight->data + offset * bytes, filled,
-                             columns.stride, bytes);
+        for (int64_t column = 0; column < columns.extent; column += k.width) {
+            int64_t corner = k.source.start + offset_of(k.source.batch, part->batch.count, batch) +
+                             column * columns.stride;
+            int64_t filled = columns.extent - column < k.width ? columns.extent - column : k.width;
+            for (int64_t row = 0; row < depth; row++) {
+                int64_t offset = corner + offset_of(k.source.depth, part->depth.count, row);
+                to = pack_words(&k, to, (const char *)weight->data + offset * k.bytes, filled);
             }
         }
     }

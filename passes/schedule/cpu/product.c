@@ -1,7 +1,5 @@
 /* Chooses the tiles and the tasks of a matrix product. */
 #include "passes/schedule/cpu/cpu.h"
-#include "passes/schedule/cpu/pack.h"
-#include "target/microkernels.h"
 
 enum {
     TILES_PER_TASK = 8, /* down the rows */
@@ -18,34 +16,61 @@ enum {
     HEIGHT_STEP = 2, /* between the tiles for the rows that are left over */
 };
 
-static void add_tile(og_arena *arena, og_cpu_product *p, int rows)
+static void add_tile(og_arena *arena, const og_cpu_product *p, og_tiling *tiling, int rows)
 {
     bool has_room = OG_MOST_TILES_ACROSS * p->nr <= WIDEST_BLOCK &&
-                    og_loop_extent(p->panels.columns)->max > p->nr;
-    OG_PUSH(arena, p->tiles,
+                    og_loop_extent(p->panels.columns)->max > p->nr &&
+                    OG_MOST_TILES_ACROSS * rows <= p->microkernel->mr;
+    OG_PUSH(arena, tiling->tiles,
             (og_register_tile){rows, rows <= FEW_ROWS && has_room ? OG_MOST_TILES_ACROSS : 1});
 }
 
 /* Only those that can be needed. */
-static void choose_tiles(og_graph *graph, og_cpu_product *p)
+static void choose_tiles(og_graph *graph, const og_cpu_product *p, og_tiling *tiling)
 {
     const og_expr *rows = og_iteration_count(graph->exprs, p->contraction.m);
     int mr = p->microkernel->mr, tallest = rows->max < mr ? (int)rows->max : mr;
     int64_t rest = og_expr_is_constant(rows) ? rows->constant % mr : -1;
+    /* With compact weights, one row is no longer waiting for memory alone. */
+    bool is_compact = p->word || tiling->right->kind != OG_VALUE_LOAD;
+    if (is_compact && tallest > 1 && (rest < 0 || rest == 1))
+        add_tile(graph->arena, p, tiling, 1);
     for (int height = FEW_ROWS; height < tallest; height += HEIGHT_STEP)
-        if (rest < 0 || (rest <= height && rest > height - HEIGHT_STEP))
-            add_tile(graph->arena, p, height);
-    add_tile(graph->arena, p, tallest);
+        if (rest < 0 ||
+            (rest <= height && rest > height - HEIGHT_STEP + is_compact * (height == FEW_ROWS)))
+            add_tile(graph->arena, p, tiling, height);
+    add_tile(graph->arena, p, tiling, tallest);
+}
+
+/* Only a prefetch keeps LLVM from loading for two unrolled steps at once, and spilling a sum. */
+static void choose_unrolling(og_exprs *pool, const og_cpu_product *p, og_tiling *tiling)
+{
+    og_expr_list k = p->contraction.k;
+    bool has_written_out = tiling->rolled < k.count - (p->word != NULL);
+    tiling->unroll = 1;
+    if (has_written_out || !tiling->rolled)
+        return;
+    const og_expr *extent = og_loop_extent(k.items[tiling->rolled - 1]);
+    bool is_even = og_expr_is(og_expr_mod(pool, extent, og_int(pool, 2)), 0);
+    bool takes_two = p->microkernel->kr > og_terms_per_word(p->microkernel);
+    if (takes_two || (p->prefetched && og_expr_is_constant(extent) && is_even))
+        tiling->unroll = 2;
+}
+
+const og_expr *og_panels_per_block(og_exprs *pool, const og_cpu_product *p)
+{
+    int width = p->panels.width;
+    int bytes = p->word ? 4 / p->panels.word : og_dtype_bytes(p->microkernel->right);
+    const og_expr *steps = og_int(pool, BLOCK_BYTES / ((int64_t)width * bytes));
+    const og_expr *panels = og_expr_div(pool, steps, og_iteration_count(pool, p->contraction.k));
+    return og_expr_max(pool, og_expr_min(pool, panels, og_int(pool, WIDEST_BLOCK / width)),
+                       og_int(pool, 1));
 }
 
 static const og_expr *choose_block_width(og_exprs *pool, const og_cpu_product *p)
 {
     int width = p->panels.width;
-    const og_expr *steps =
-        og_int(pool, BLOCK_BYTES / ((int64_t)width * og_dtype_bytes(p->microkernel->right)));
-    const og_expr *panels = og_expr_div(pool, steps, og_iteration_count(pool, p->contraction.k));
-    panels = og_expr_max(pool, og_expr_min(pool, panels, og_int(pool, WIDEST_BLOCK / width)),
-                         og_int(pool, 1));
+    const og_expr *panels = og_panels_per_block(pool, p);
     /* With few rows nothing is read twice, so the cache sets no limit. */
     const og_expr *rows = og_iteration_count(pool, p->contraction.m);
     if (OG_MOST_TILES_ACROSS * width <= WIDEST_BLOCK)
@@ -70,58 +95,48 @@ static const og_expr *choose_tasks(og_exprs *pool, og_cpu_product *p)
     return og_expr_product(pool, grid, OG_COUNT(grid));
 }
 
-/* Panels that run through memory without a gap are fetched ahead. Only that prefetch keeps LLVM
- * from loading for two unrolled steps at once, and spilling a sum. */
-static void choose_inner_loop(og_values *values, og_cpu_product *p)
-{
-    og_exprs *pool = values->graph->exprs;
-    const og_panels *panels = &p->panels;
-    og_substitution s = {0};
-    s.by[panels->columns->number] =
-        og_expr_add(pool, og_expr_scale(pool, panels->panel, panels->width), panels->lane);
-    og_rewriter by_panel = og_substituting(values, &s);
-    p->right = og_rewrite_value(&by_panel, p->contraction.right.value);
-
-    const og_value *load = og_rewrite_value(&by_panel, p->contraction.right.element);
-    const og_expr *innermost = og_last_loop(p->contraction.k), *extent = og_loop_extent(innermost);
-    const og_expr *stride = og_expr_stride(pool, load->index, innermost);
-    p->prefetched = stride && og_expr_is(stride, panels->width) ? load : NULL;
-    p->unroll = p->prefetched && og_expr_is_constant(extent) && extent->constant % 2 == 0 ? 2 : 1;
-}
-
 static void choose_runs(og_exprs *pool, og_cpu_product *p)
 {
     og_expr_list k = p->contraction.k;
     p->is_long = og_expr_less(pool, og_int(pool, LONGEST_PLAIN_SUM), og_iteration_count(pool, k));
-    if (p->contraction.sum->dtype != OG_F32 || p->is_long->max == 0)
+    if (p->microkernel->sum != OG_F32 || p->is_long->max == 0)
         return;
     p->run_length = RUN;
-    og_each (loop, k)
-        if (!p->long_loop || og_loop_extent(*loop)->max >= og_loop_extent(p->long_loop)->max)
-            p->long_loop = *loop;
+    for (int i = 0; i < p->direct.rolled; i++)
+        if (!p->long_loop || og_loop_extent(k.items[i])->max >= og_loop_extent(p->long_loop)->max)
+            p->long_loop = k.items[i];
 }
 
-void og_schedule_product(const og_cpu_scheduler *scheduler, og_cpu_schedule *schedule)
+void og_schedule_product(const og_cpu_scheduler *scheduler, og_cpu_schedule *schedule,
+                         const og_panels *panels, const og_microkernel *microkernel)
 {
     og_graph *graph = scheduler->program->graph;
     og_values *values = &scheduler->program->values;
     og_cpu_product *p = OG_NEW(graph->arena, og_cpu_product);
+    *p = (og_cpu_product){.microkernel = microkernel,
+                          .panels = *panels,
+                          .nr = microkernel->nr < panels->width ? microkernel->nr : panels->width};
     schedule->kernel = og_expand_math(values, schedule->kernel);
     og_find_contraction(graph->arena, schedule->kernel, &p->contraction);
-    og_choose_panels(graph, schedule->kernel, &p->contraction, scheduler->target, &p->panels);
-    p->microkernel = og_find_microkernel(scheduler->cpu, &p->contraction);
-    p->nr = p->microkernel->nr < p->panels.width ? p->microkernel->nr : p->panels.width;
-    choose_inner_loop(values, p);
+    og_choose_operands(values, schedule, p);
     choose_runs(graph->exprs, p);
-    choose_tiles(graph, p);
+    og_tiling *tilings[] = {p->is_staged->min < 1 ? &p->direct : NULL,
+                            p->is_staged->max > 0 ? &p->staged : NULL};
+    for (int i = 0; i < OG_COUNT(tilings); i++) {
+        if (!tilings[i])
+            continue;
+        choose_unrolling(graph->exprs, p, tilings[i]);
+        choose_tiles(graph, p, tilings[i]);
+    }
 
     schedule->product = p;
     schedule->tasks = choose_tasks(graph->exprs, p);
     schedule->vector = p->panels.columns;
     schedule->block = WIDEST_BLOCK;
     schedule->cost = 1;
-    schedule->lanes = scheduler->cpu->vector_bytes / og_dtype_bytes(p->microkernel->sum);
-    schedule->interleave = p->nr / schedule->lanes;
+    schedule->lanes = scheduler->cpu->vector_bytes / og_dtype_bytes(microkernel->sum);
+    schedule->interleave = (p->word ? p->panels.width : p->nr) / schedule->lanes;
+    schedule->interleave = schedule->interleave > 4 ? 4 : schedule->interleave;
     schedule->sweep = og_choose_sweep(graph->exprs, schedule, scheduler->cpu, schedule->interleave,
                                       OG_TAIL_MASKED);
 }

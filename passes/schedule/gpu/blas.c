@@ -112,7 +112,8 @@ const og_blas_product *og_find_blas_product(og_program *program, const og_kernel
     if (!og_find_contraction(graph->arena, kernel, &contraction))
         return NULL;
     const og_value *loads[] = {contraction.left.element, contraction.right.element};
-    if (!is_matrix(loads[0]) || !is_matrix(loads[1]) || loads[0]->dtype != loads[1]->dtype)
+    if (contraction.left.scale || contraction.right.scale || !is_matrix(loads[0]) ||
+        !is_matrix(loads[1]) || loads[0]->dtype != loads[1]->dtype)
         return NULL;
     const og_expr *offsets[] = {loads[0]->index, loads[1]->index};
     run_list outer = {0}, inner = {0};

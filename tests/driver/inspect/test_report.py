@@ -2,12 +2,12 @@
 
 import json
 import re
-import runpy
 
 import pytest
-from harness import ROOT
 from harness.browser import CHROMIUM, Browser
 from onnx import TensorProto, helper, save
+
+from bench.models_fetch import model_path
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 
@@ -194,7 +194,7 @@ def test_a_graph_too_large_to_draw_whole(report):
 
 def test_minilm(report):
     try:
-        model = runpy.run_path(ROOT / "bench/models_fetch.py")["model_path"]("minilm")
+        model = model_path("minilm")
     except OSError as error:
         pytest.skip(f"MiniLM cannot be downloaded: {error}")
     page = report(model, "batch_size=1")

@@ -4,15 +4,13 @@ Two of them must first be exported by PyTorch, so they run only if OPGRAPH_EXPOR
 """
 
 import os
-import runpy
 
 import numpy as np
 import onnxruntime
 import pytest
-from harness import ROOT
 from harness.examples import run_example
 
-model_path = runpy.run_path(ROOT / "bench/models_fetch.py")["model_path"]
+from bench.models_fetch import model_path
 
 exported = pytest.mark.skipif(
     not os.environ.get("OPGRAPH_EXPORTED_MODELS"), reason="OPGRAPH_EXPORTED_MODELS is not set"

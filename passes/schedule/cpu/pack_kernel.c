@@ -1,0 +1,79 @@
+/* Lays a factor out in panels, at run time. */
+#include "passes/schedule/cpu/pack.h"
+
+static const og_expr *add_loop(og_graph *graph, og_kernel *kernel, const og_expr *extent)
+{
+    const og_expr *loop = og_expr_loop(graph->exprs, kernel->outer.count, extent);
+    if (loop->kind == OG_EXPR_LOOP)
+        OG_PUSH(graph->arena, kernel->outer, loop);
+    return loop;
+}
+
+/* Gives `pack` a loop like `loop`, unless that is the constant 0. */
+static void mirror(og_graph *graph, og_kernel *pack, og_substitution *s, const og_expr *loop)
+{
+    if (loop->kind == OG_EXPR_LOOP)
+        s->by[loop->number] = add_loop(graph, pack, og_loop_extent(loop));
+}
+
+static const og_value *once_only(const og_packing *p, const og_value *value)
+{
+    og_values *values = &p->program->values;
+    og_substitution s = {0};
+    s.by[p->words.loop->number] = p->words.position;
+    og_rewriter in_words = og_substituting(values, &s);
+    value = og_rewrite_value(&in_words, value);
+    if (og_expr_is(p->words.is_new, 1))
+        return value;
+    return og_value_apply(values, OG_WHERE, og_value_index(values, OG_BOOL, p->words.is_new), value,
+                          og_value_constant(values, (og_scalar){value->dtype, 0}));
+}
+
+og_kernel *og_packing_kernel(const og_packing *p, const og_expr *first, const og_expr *count,
+                             bool guarded)
+{
+    og_graph *graph = p->program->graph;
+    og_exprs *pool = graph->exprs;
+    og_values *values = &p->program->values;
+    const og_part *part = p->parts.items;
+    if (og_expr_is(count, 0))
+        return NULL;
+    og_kernel *pack = OG_NEW(graph->arena, og_kernel);
+    *pack = (og_kernel){
+        .kind = OG_KERNEL_MAP,
+        .name = og_format(graph->arena, "%s_pack%s", p->kernel->name, guarded ? "_edge" : ""),
+        .slots = p->multiply->slots,
+        .symbols = p->kernel->symbols,
+        .draws = p->kernel->draws,
+        .faults = p->kernel->faults,
+    };
+    og_substitution s = {0};
+    og_each (loop, part->batch)
+        mirror(graph, pack, &s, *loop);
+    const og_expr *panel = og_expr_add(pool, first, add_loop(graph, pack, count));
+    og_each (loop, part->depth)
+        mirror(graph, pack, &s, *loop);
+    if (part->in_words)
+        mirror(graph, pack, &s, p->words.number);
+    const og_expr *lane = add_loop(graph, pack, og_loop_extent(p->panels.lane));
+    if (part->in_words)
+        mirror(graph, pack, &s, p->words.term);
+    const og_expr *column = og_expr_add(pool, og_expr_scale(pool, panel, p->panels.width), lane);
+    s.by[p->panels.columns->number] = column;
+
+    og_rewriter rewriter = og_substituting(values, &s);
+    const og_value *value =
+        og_rewrite_value(&rewriter, part->in_words ? once_only(p, part->value) : part->value);
+    if (guarded)
+        value = og_value_guarded(
+            values,
+            og_value_index(values, OG_BOOL,
+                           og_expr_less(pool, column, og_loop_extent(p->panels.columns))),
+            value, og_value_constant(values, (og_scalar){value->dtype, 0}));
+    /* `panel` and `lane` are this kernel's loops already, so they stay out of the rewriting. */
+    const og_expr *none = og_int(pool, 0), *start = og_packed_position(p, part, none, none);
+    const og_expr *onward = og_expr_sub(pool, og_packed_position(p, part, panel, lane), start);
+    const og_expr *position = og_expr_add(pool, og_rewrite_index(&rewriter, start), onward);
+    OG_PUSH(graph->arena, pack->last.stores, (og_store){p->kernel->slots.count, position, value});
+    return pack;
+}

@@ -1,0 +1,110 @@
+#include "passes/schedule/cpu/panels.h"
+
+#include "target/microkernels.h"
+
+enum {
+    FEWEST_COLUMNS = 5,
+    LARGEST_WIDE_PANEL = 512 * 1024, /* bytes; past that, half the width keeps it in L2 */
+};
+
+static og_panels by_last_loop(og_graph *graph, const og_kernel *kernel, const og_contraction *c)
+{
+    og_panels panels = {.columns = og_last_loop(kernel->outer), .word = 1, .kr = 1};
+    og_each (loop, kernel->outer)
+        if (*loop != panels.columns && (c->right.value->loops & (*loop)->loops))
+            OG_PUSH(graph->arena, panels.batch, *loop);
+    return panels;
+}
+
+static int greater(int a, int b)
+{
+    return a > b ? a : b;
+}
+
+/* Returns the bytes of the widest element that any of them reads, or 0 if some CPU has none. */
+static int serve_microkernels(og_arena *arena, const og_contraction *c, const og_target *target,
+                              og_panels *panels)
+{
+    int bytes = 0;
+    for (int i = 0; i < target->variant_count; i++) {
+        og_microkernel_list rows = og_find_microkernels(arena, &target->variants[i], c, OG_ANY_KR);
+        if (!rows.count)
+            return 0;
+        og_each (item, rows) {
+            const og_microkernel *row = *item;
+            int word = og_terms_per_word(row);
+            panels->width = greater(panels->width, row->nr);
+            panels->word = greater(panels->word, word);
+            panels->kr = greater(panels->kr, row->kr);
+            bytes = greater(bytes, word > 1 ? 4 / word : og_dtype_bytes(row->right));
+        }
+    }
+    return bytes;
+}
+
+bool og_choose_panels(og_graph *graph, const og_kernel *kernel, const og_contraction *c,
+                      const og_target *target, og_panels *panels)
+{
+    if (!c->n.count || og_last_loop(c->n) != og_last_loop(kernel->outer))
+        return false;
+    *panels = by_last_loop(graph, kernel, c);
+    int bytes = serve_microkernels(graph->arena, c, target, panels);
+    if (!bytes)
+        return false;
+    const og_expr *columns = og_loop_extent(panels->columns);
+    int lanes = target->variants[0].vector_bytes / og_dtype_bytes(c->sum->dtype);
+    int width = greater(panels->width, 2 * lanes);
+    int64_t row_bytes = (int64_t)width * bytes;
+    if (width > 2 * lanes && row_bytes * panels->word > 128 &&
+        og_iteration_count(graph->exprs, c->k)->min > LARGEST_WIDE_PANEL / row_bytes)
+        width /= 2;
+    while (width / 2 >= columns->max && width > lanes)
+        width /= 2;
+    const og_expr *extent = og_int(graph->exprs, width);
+    panels->width = width;
+    panels->panel =
+        og_expr_loop(graph->exprs, OG_PANEL_LOOP, og_expr_ceil_div(graph->exprs, columns, extent));
+    panels->lane = og_expr_loop(graph->exprs, OG_LANE_LOOP, extent);
+    return columns->max >= FEWEST_COLUMNS;
+}
+
+bool og_choose_one_panel(og_graph *graph, const og_kernel *kernel, const og_contraction *c,
+                         og_panels *panels)
+{
+    const og_value *left = c->left.element, *right = c->right.element;
+    const og_expr *columns = og_last_loop(kernel->outer);
+    if (!c->m.count || columns != og_last_loop(c->batch) || left->kind != OG_VALUE_LOAD ||
+        right->kind != OG_VALUE_LOAD)
+        return false;
+    const og_expr *width = og_loop_extent(columns);
+    if (!og_expr_is_constant(width) || width->max < FEWEST_COLUMNS || width->max > INT32_MAX ||
+        !og_is_consecutive(graph->exprs, left->index, columns) ||
+        og_is_consecutive(graph->exprs, right->index, columns))
+        return false;
+    *panels = by_last_loop(graph, kernel, c);
+    panels->width = (int)width->constant;
+    panels->lane = og_expr_loop(graph->exprs, OG_LANE_LOOP, width);
+    return true;
+}
+
+og_words og_cut_into_words(og_exprs *pool, og_expr_list k, const og_panels *panels)
+{
+    const og_expr *loop = og_last_loop(k), *extent = og_loop_extent(loop);
+    const og_expr *word = og_int(pool, panels->word);
+    int together = panels->kr / panels->word;
+    const og_expr *count =
+        og_expr_scale(pool, og_expr_ceil_div(pool, extent, og_int(pool, panels->kr)), together);
+    /* The loop before a lone word may give the instruction its others. */
+    if (extent == word && k.count > 1 &&
+        og_expr_is(og_expr_mod(pool, og_loop_extent(k.items[k.count - 2]), og_int(pool, together)),
+                   0))
+        count = og_int(pool, 1);
+    og_words words = {loop, count, .number = og_expr_loop(pool, loop->number, count)};
+    words.term = og_expr_loop(pool, loop->number + !og_expr_is(count, 1), word);
+    const og_expr *start = og_expr_mul(pool, words.number, word), *drawn_back = start;
+    if (og_expr_mul(pool, count, word) != extent)
+        drawn_back = og_expr_min(pool, start, og_expr_sub(pool, extent, word));
+    words.position = og_expr_add(pool, drawn_back, words.term);
+    words.is_new = og_expr_at_most(pool, start, words.position);
+    return words;
+}
