@@ -1,4 +1,4 @@
-"""Races opgraph against torch.compile, JAX, ONNX Runtime and eager PyTorch.
+"""Races opgraph against torch.compile, JAX, ONNX Runtime, OpenVINO and eager PyTorch.
 
 The report goes to standard output as Markdown, and progress to standard error.
 """
@@ -22,7 +22,9 @@ from .kernels import KERNELS, PEERS
 from .model import Options, Table
 
 ROOT = Path(__file__).resolve().parents[1]
-SUITES = ("kernels", "compiling", "models", "cuda", "ranks", "crowding", "growth")
+SUITES = ("kernels", "compiling", "models", "quantised", "cuda", "ranks", "crowding", "growth")
+
+PEER_NAMES = (*PEERS, "openvino")  # which races whole models only
 
 METHOD = """\
 Every contestant is called from Python, in a process of its own that is stopped while the others
@@ -44,7 +46,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--suite", type=words, help=f"some of {','.join(SUITES)} (default: kernels,compiling)")
     add("--kernels", type=words, default=(), help=f"some of {', '.join(KERNELS)}, chain, or models")
     add("--sizes", type=words, default=(), help="such as 128,16384 (default: each kernel's own)")
-    add("--peers", type=words, default=tuple(PEERS), help=f"some of {','.join(PEERS)}; '' for none")
+    add(
+        "--peers",
+        type=words,
+        default=PEER_NAMES,
+        help=f"some of {','.join(PEER_NAMES)}; '' for none",
+    )
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: every core")
     add("--rounds", type=int, default=9, help="turns for each contestant (default: 9)")
     add("--turn", type=float, default=40, metavar="MS", help="a turn's length (default: 40)")
@@ -56,7 +63,7 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.suite is None:
         arguments.suite = ("cuda",) if arguments.target.startswith("cuda") else SUITES[:2]
-    for given, known in ((arguments.suite, SUITES), (arguments.peers, tuple(PEERS))):
+    for given, known in ((arguments.suite, SUITES), (arguments.peers, PEER_NAMES)):
         for name in set(given) - set(known):
             parser.error(f"'{name}' is not one of {', '.join(known)}")
     if not all(size.isdecimal() and int(size) > 0 for size in arguments.sizes):
@@ -85,7 +92,9 @@ def describe_machine(options: Options) -> str:
     name = (re.findall(r"model name\s*: (.*)", cpu) or [platform.machine()])[0]
     vectors = " with AVX-512" if "avx512f" in cpu else " with AVX2" if "avx2" in cpu else ""
     installed = {package.name: package.version for package in metadata.distributions()}
-    versions = [f"{p} {installed[p]}" for p in ("torch", "jax", "onnxruntime") if p in installed]
+    versions = [
+        f"{p} {installed[p]}" for p in ("torch", "jax", "onnxruntime", "openvino") if p in installed
+    ]
     text = f"{name}{vectors}, {options.threads} threads. {', '.join(versions)}."
     if (busy := busy_cores()) > 0.25:
         text += f" **Other programs were using {busy:.1f} cores, which spoils these figures.**"

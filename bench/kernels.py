@@ -196,7 +196,7 @@ def against_pytorch(row: Row) -> list[str]:
 
 def run(options: Options) -> list[Table]:
     library = build(options, WORKLOADS)
-    everyone = {name: PEERS[name] for name in options.peers}
+    everyone = {name: PEERS[name] for name in options.peers if name in PEERS}
     groups = [
         ("Elementwise kernels", ELEMENTWISE, HEADLINE, everyone),
         ("Reducing kernels", REDUCING, HEADLINE, everyone),

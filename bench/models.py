@@ -1,4 +1,4 @@
-"""The suite of whole ONNX models, against ONNX Runtime."""
+"""The suite of whole ONNX models, against ONNX Runtime and OpenVINO."""
 
 from __future__ import annotations
 
@@ -15,27 +15,35 @@ from .ours import bind, build
 from .race import Arena
 
 PEER = "onnxruntime"
-FACTORIES = {OURS: "bench.models:ours", PEER: "bench.models:theirs"}
+FACTORIES = {
+    OURS: "bench.models:ours",
+    PEER: "bench.models:theirs",
+    "openvino": "bench.peer_openvino:model",
+}
 
 # The values of each model's named sizes: the batch, and then the sequence's length.
 SIZES: dict[str, list[tuple[int, ...]]] = {
     "minilm": [(1, 16), (1, 128), (8, 128)],
     "distilgpt2": [(1, 1), (1, 16), (1, 128), (4, 128)],
     "resnet18": [(1,), (8,)],
+    "resnet50": [(1,), (8,)],
+    "mobilenetv2": [(1,), (8,)],
 }
-OUTPUT_WIDTHS = {"minilm": 384, "distilgpt2": 50257, "resnet18": 1000}
+# The last extent of the output, by how the name begins, unless it is ImageNet's classes.
+OUTPUT_WIDTHS = {"minilm": 384, "distilbert": 768, "distilgpt2": 50257}
 
 
 def make_inputs(case: Case) -> list[np.ndarray]:
     rng, sizes = np.random.default_rng(0), case.details["sizes"]
-    if case.name == "resnet18":
+    if len(sizes) == 1:
         return [rng.standard_normal((*sizes, 3, 224, 224), np.float32)]
     ids = rng.integers(1000, 30000, sizes)
-    return [ids, np.ones_like(ids), np.zeros_like(ids)] if case.name == "minilm" else [ids]
+    return [ids, np.ones_like(ids), np.zeros_like(ids)] if "minilm" in case.name else [ids]
 
 
 def make_output(case: Case) -> np.ndarray:
-    return np.empty((*case.details["sizes"], OUTPUT_WIDTHS[case.name]), np.float32)
+    width = OUTPUT_WIDTHS.get(case.name.split("_")[0], 1000)
+    return np.empty((*case.details["sizes"], width), np.float32)
 
 
 def ours(case: Case, inputs: list[np.ndarray], options: Options) -> Callable[[], Any]:
@@ -75,7 +83,7 @@ def start_up(contestant: str, case: Case, options: Options) -> tuple[float, floa
 
 
 def start_up_row(case: Case, compiling: list[float], options: Options, table: Table) -> None:
-    times: dict[str, list[tuple[float, float]]] = {name: [] for name in FACTORIES}
+    times: dict[str, list[tuple[float, float]]] = {OURS: [], PEER: []}
     for _ in range(options.rounds):
         for name, samples in times.items():
             with Arena(options) as arena:
@@ -102,8 +110,23 @@ def timed_builds(options: Options, model: Path) -> tuple[Path, list[float]]:
     return library, seconds
 
 
+def contestants(options: Options) -> dict[str, str]:
+    return {name: f for name, f in FACTORIES.items() if name in (OURS, *options.peers)}
+
+
+def cases_of(
+    name: str, library: Path, sizes: list[tuple[int, ...]], tolerance: float = Case.tolerance
+) -> list[Case]:
+    files = {"model": model_path(name), "library": library}
+    inputs = "bench.models:make_inputs"
+    return [
+        Case(name, "x".join(map(str, s)), inputs, tolerance, details={**files, "sizes": s})
+        for s in sizes
+    ]
+
+
 def run(options: Options) -> list[Table]:
-    factories = {name: f for name, f in FACTORIES.items() if name in (OURS, *options.peers)}
+    factories = contestants(options)
     starting = Table(
         "Starting and compiling a model (ms)",
         ["Model", "Size", "First answer", "ONNX Runtime's", "Times sooner"]
@@ -114,18 +137,8 @@ def run(options: Options) -> list[Table]:
     )
     rows: list[Row] = []
     for name in filter(options.wants, SIZES):
-        model = model_path(name)
-        library, compiling = timed_builds(options, model)
-        files = {"model": model, "library": library}
-        cases = [
-            Case(
-                name,
-                "x".join(map(str, s)),
-                "bench.models:make_inputs",
-                details={**files, "sizes": s},
-            )
-            for s in SIZES[name]
-        ]
+        library, compiling = timed_builds(options, model_path(name))
+        cases = cases_of(name, library, SIZES[name])
         with Arena(options) as arena:
             rows += [arena.race(case, factories) for case in cases]
         if PEER in factories and not options.libraries:

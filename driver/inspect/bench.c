@@ -25,7 +25,7 @@ typedef struct bench {
 
 /* Work, in numbers. What depends on a size that only the call finds is NaN. */
 typedef struct {
-    double bytes, flops, integer_flops;
+    double bytes, flops, integer_operations;
     double copy_rate, copy_seconds, arithmetic_seconds; /* what the limits allow */
 } load;
 
@@ -38,14 +38,14 @@ static double number(const bench *b, const og_expr *size)
 static bool weigh(bench *b, const og_run *run, const og_step *step, load *l)
 {
     og_work work = og_step_work(b->sizes, step);
-    double wide = number(b, work.f64_flops), dense = number(b, work.dense_flops);
+    double wide = number(b, work.f64_flops), dense = number(b, work.dense_operations);
     *l = (load){number(b, work.bytes_read) + number(b, work.bytes_written), number(b, work.flops),
-                number(b, work.integer_flops), .copy_rate = NAN};
+                number(b, work.integer_operations), .copy_rate = NAN};
     if (!isnan(l->bytes) && !og_measure_copy(&b->limits, run, (int64_t)l->bytes, &l->copy_rate))
         return false;
     l->copy_seconds = l->bytes / l->copy_rate;
-    l->arithmetic_seconds = (l->flops - wide - dense + dense / work.density) / b->limits.f32_flops +
-                            wide / b->limits.f64_flops;
+    double plain = l->flops + l->integer_operations - wide - dense + dense / work.density;
+    l->arithmetic_seconds = plain / b->limits.f32_flops + wide / b->limits.f64_flops;
     return true;
 }
 
@@ -64,9 +64,10 @@ static void add_rates(og_arena *arena, json_t *object, const load *l, double lea
     og_json_set(arena, object, "seconds", og_json_real(arena, seconds));
     og_json_set(arena, object, "bytes", whole_number(arena, l->bytes));
     og_json_set(arena, object, "flops", whole_number(arena, l->flops));
-    og_json_set(arena, object, "integer_operations", whole_number(arena, l->integer_flops));
+    og_json_set(arena, object, "integer_operations", whole_number(arena, l->integer_operations));
     og_json_set(arena, object, "gb_per_s", og_json_real(arena, 1e-9 * l->bytes / seconds));
-    og_json_set(arena, object, "gflop_per_s", og_json_real(arena, 1e-9 * l->flops / seconds));
+    og_json_set(arena, object, "gflop_per_s",
+                og_json_real(arena, 1e-9 * (l->flops + l->integer_operations) / seconds));
     og_json_set(arena, object, "share_of_limit", og_json_real(arena, least / seconds));
 }
 
@@ -103,7 +104,7 @@ static bool describe_graph(bench *b, const og_run *run, const og_times *times)
                      describe_kernel(b->sizes, step, position, &l, times->steps[i]));
         total.bytes += l.bytes;
         total.flops += l.flops;
-        total.integer_flops += l.integer_flops;
+        total.integer_operations += l.integer_operations;
         least += least_seconds(&l);
     }
 

@@ -210,7 +210,7 @@ static json_t *describe_step(const gatherer *g, const og_step *step, int number)
                    "bytes_written", quantity(g, work.bytes_written),
                    "operations", quantity(g, work.operations),
                    "flops", quantity(g, work.flops),
-                   "integer_operations", quantity(g, work.integer_flops));
+                   "integer_operations", quantity(g, work.integer_operations));
     /* clang-format on */
 }
 

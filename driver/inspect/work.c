@@ -113,13 +113,13 @@ static void count_value(const counter *c, const og_value *value, og_work *work)
         return;
     const og_expr *count = iterations(c, value->loops | (accumulates ? OG_INNER_LOOPS : 0));
     og_op op = value->kind == OG_VALUE_RUNNING ? OG_ADD : value->op;
-    int flops = value->dtype == OG_BOOL ? 0 : flops_of(op);
+    int flops = og_dtype_is(value->dtype, OG_FLOATING) ? flops_of(op) : 0;
     add_to(c, &work->operations, count, flops ? flops : 1);
     add_to(c, &work->flops, count, flops);
     add_to(c, &work->f64_flops, count, value->dtype == OG_F64 ? flops : 0);
-    add_to(c, &work->integer_flops, count, og_dtype_is(value->dtype, OG_INTEGER) ? flops : 0);
-    if (og_dtype_bytes(value->dtype) < 4)
-        add_to(c, &work->dense_flops, count, flops);
+    int on_integers = og_dtype_is(value->dtype, OG_INTEGER) ? flops_of(op) : 0;
+    add_to(c, &work->integer_operations, count, on_integers);
+    add_to(c, &work->dense_operations, count, og_dtype_bytes(value->dtype) < 4 ? on_integers : 0);
 }
 
 static void reach(void *state, const og_value *value)
@@ -158,10 +158,12 @@ static void count_dots(const counter *c, const og_step *step, og_work *work)
         return;
     const og_microkernel *microkernel = product->microkernel;
     const og_expr *terms = iterations(c, OG_OUTER_LOOPS | OG_INNER_LOOPS);
-    work->dense_flops = og_expr_scale(c->pool, terms, 2);
+    work->dense_operations = og_expr_scale(c->pool, terms, 2);
     work->density = microkernel->dot == OG_DOT_SMMLA ? 8 : 4 / og_dtype_bytes(microkernel->left);
-    if (product->block_sum)
-        add_to(c, &work->integer_flops, terms, 2);
+    if (!product->block_sum)
+        return;
+    add_to(c, &work->integer_operations, terms, 2);
+    add_to(c, &work->flops, terms, -2);
 }
 
 static bool has_no_points(const og_sizes *sizes, const og_kernel *kernel)
@@ -188,6 +190,13 @@ og_work og_step_work(const og_sizes *sizes, const og_step *step)
                  og_expand_math(&graph->program->values, step->kernel), .seen.arena = graph->arena};
     count_bytes(&c, step, &work);
     count_operations(&c, &work);
+
+    /* What a math function does with integers is no arithmetic of the user's. */
+    og_work as_written = {0};
+    c = (counter){sizes, graph->arena, graph->exprs, step->kernel, .seen.arena = graph->arena};
+    count_operations(&c, &as_written);
+    work.integer_operations = as_written.integer_operations ? as_written.integer_operations : none;
+    work.dense_operations = as_written.dense_operations ? as_written.dense_operations : none;
     count_dots(&c, step, &work);
     return work;
 }

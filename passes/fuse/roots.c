@@ -130,11 +130,21 @@ static bool moves_last_axis(const og_node *node)
            node->operands[0]->shape.extents[last]->max >= SHORTEST_TRANSPOSED;
 }
 
+static bool quantises(const og_node *node)
+{
+    if (node->op != OG_CAST || !og_is_byte(node->dtype))
+        return false;
+    const og_node *steps = node->operands[0];
+    return (steps->op == OG_ADD ? steps->operands[0] : steps)->op == OG_RINT;
+}
+
 /* Whether a node wants an operand in memory, however cheap it is. */
 static bool wants_stored(const og_node *node, const og_node *operand)
 {
     if (node->op == OG_PAD)
         return moves_last_axis(operand);
+    if (node->op == OG_TRANSPOSE) /* better the bytes than what they are quantised from */
+        return quantises(operand);
     return (node->op == OG_TOP_INDICES || node->op == OG_COLLECTIVE) && !is_source(operand);
 }
 

@@ -14,6 +14,7 @@ enum {
 
 typedef struct plan {
     int64_t source_bytes; /* of the weights behind it */
+    int64_t least_bytes;  /* the same, or less if they have been narrowed on the way */
     bool computable, computes, needed;
 } plan;
 
@@ -30,7 +31,7 @@ static plan plan_node(const og_node *node, const plan *plans, budget *left)
 {
     plan made = {.computable = node->is_constant};
     if (node->op == OG_DATA) {
-        made.source_bytes = bytes_of(node);
+        made.source_bytes = made.least_bytes = bytes_of(node);
         left->steps += STEPS_PER_BYTE * made.source_bytes;
         left->bytes += made.source_bytes / 2;
     }
@@ -41,7 +42,11 @@ static plan plan_node(const og_node *node, const plan *plans, budget *left)
             made.source_bytes += made.computable ? operand->source_bytes : 0;
         else if (operand->source_bytes > made.source_bytes)
             made.source_bytes = operand->source_bytes;
+        if (operand->least_bytes > made.least_bytes)
+            made.least_bytes = operand->least_bytes;
     }
+    if (made.computable && (node->op == OG_CONCAT || bytes_of(node) < made.least_bytes))
+        made.least_bytes = node->op == OG_CONCAT ? made.source_bytes : bytes_of(node);
     og_op_class op_class = og_ops[node->op].op_class;
     made.computes = op_class != OG_SOURCE && op_class != OG_VIEW;
     if (!made.computable)
@@ -76,7 +81,7 @@ bool og_precompute(og_graph *graph, const og_pass_options *options)
     const bool *decoded = og_find_decoded(graph, options->target);
     for (int id = count - 1; id >= 0; id--) {
         const og_node *node = graph->nodes.items[id];
-        bool stays_small = decoded[id] && bytes_of(node) > plans[id].source_bytes;
+        bool stays_small = decoded[id] && bytes_of(node) > plans[id].least_bytes;
         plans[id].needed |= plans[id].computable && plans[id].computes && !stays_small;
         for (int i = 0; plans[id].needed && i < node->operand_count; i++)
             plans[node->operands[i]->id].needed = true;

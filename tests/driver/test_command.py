@@ -407,6 +407,7 @@ def test_time_passes(opgraph, here):
         "shard",
         "batchnorm",
         "lower",
+        "quantize",
         "precompute",
         "fuse",
         "schedule",

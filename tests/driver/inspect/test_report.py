@@ -118,7 +118,7 @@ def test_stepping_through_the_passes(report):
     assert "sqrt(x)" in text(page, "#pass-text .added")
     assert "div(" not in text(page, "#pass-text .added, #pass-text .removed")
 
-    for name in ("shard", "batchnorm", "lower", "precompute"):
+    for name in ("shard", "batchnorm", "lower", "quantize", "precompute"):
         page.click("#next-pass")
         assert page.each("#pass-names .on, #pass-summary") == [name, "no change"]
     page.click("#next-pass")

@@ -34,6 +34,8 @@ PASSED, REFUSED, WRONG, CRASHED = "passed", "refused", "wrong", "crashed"
 RANDOM = re.compile(r"test_bernoulli|test_training_dropout(?!_zero_ratio)")
 # These expect Attention to mask before it caps, which ONNX has since corrected.
 OUTDATED = re.compile(r"test_attention.*_qk_matmul_(bias|softcap)(?!.*_expanded)")
+# These expect an int8 result to wrap, where the specification saturates it.
+WRAPPING = re.compile(r"test_qlinearmatmul_.D_int8")
 
 
 @dataclass
@@ -78,7 +80,15 @@ def judge_failure(process):
     return (REFUSED if orderly else CRASHED), process.stderr
 
 
+def saturated_product(a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero):
+    total = (a.astype(int) - a_zero) @ (b.astype(int) - b_zero)
+    steps = np.rint(total * a_scale.astype(float) * b_scale / y_scale) + y_zero
+    return np.clip(steps, -128, 127).astype(np.int8)
+
+
 def expected_outputs(folder, graph, data_set):
+    if WRAPPING.match(folder.name):
+        return [saturated_product(*map(read_tensor, sorted(data_set.glob("input_*.pb"))))]
     if not OUTDATED.match(folder.name):
         return [read_tensor(data_set / f"output_{i}.pb") for i in range(len(graph.output))]
     feed = {p.name: read_tensor(data_set / f"input_{i}.pb") for i, p in enumerate(graph.input)}

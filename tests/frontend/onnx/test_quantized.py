@@ -1,0 +1,184 @@
+"""The forms that ONNX Runtime's quantisers write, against ONNX Runtime."""
+
+import itertools
+import logging
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+from harness import Call, array, f32
+from onnxruntime import quantization
+from small_models import agree, every_result, expected, normal, parse, save
+
+pytestmark = pytest.mark.portable
+
+NETWORK = """
+g (float[N, 3, 12, 12] x) => (float[N, 10] y) {
+  a = Conv<pads = [1, 1, 1, 1]>(x, w1, b1)
+  b = Relu(a)
+  c = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(b)
+  d = Conv<pads = [1, 1, 1, 1], group = 16>(c, w2)
+  e = LeakyRelu(d)
+  f = Add(e, c)
+  gate = Sigmoid(f)
+  h = Mul(f, gate)
+  i = Concat<axis = 1>(h, c)
+  j = AveragePool<kernel_shape = [2, 2]>(i)
+  k = GlobalAveragePool(j)
+  l = Flatten(k)
+  m = MatMul(l, w3)
+  y = Gemm<transB = 1>(m, w4, b4)
+}"""
+
+
+class Examples(quantization.CalibrationDataReader):
+    def __init__(self, feeds):
+        self.feeds = iter(feeds)
+
+    def get_next(self):
+        return next(self.feeds, None)
+
+
+@pytest.mark.parametrize(
+    ("form", "activations", "weights", "per_channel"),
+    [
+        ("QDQ", "QUInt8", "QInt8", True),
+        ("QDQ", "QInt8", "QInt8", False),
+        ("QDQ", "QUInt8", "QInt4", True),
+        ("QOperator", "QUInt8", "QUInt8", False),
+        ("QOperator", "QInt8", "QInt8", True),
+        ("dynamic", None, "QUInt8", False),
+    ],
+)
+def test_a_quantised_network(opgraph, rng, form, activations, weights, per_channel):
+    logging.disable(logging.WARNING)
+    shapes = {"w1": (16, 3, 3, 3), "b1": (16,), "w2": (16, 1, 3, 3), "w3": (32, 24), "w4": (10, 24)}
+    given = {name: normal(rng, *shape) / 4 for name, shape in {**shapes, "b4": (10,)}.items()}
+    source, path = save(opgraph, parse(NETWORK, **given), "f32.onnx"), opgraph.folder / "model.onnx"
+    feed = {"x": normal(rng, 8, 3, 12, 12)}
+    options = {"weight_type": quantization.QuantType[weights], "per_channel": per_channel}
+    if form == "dynamic":
+        quantization.quantize_dynamic(source, path, **options)
+    else:
+        # With 7 bits, ONNX Runtime's own products are exact on every CPU.
+        quantization.quantize_static(
+            source,
+            path,
+            Examples([feed]),
+            quantization.QuantFormat[form],
+            activation_type=quantization.QuantType[activations],
+            reduce_range=weights == "QInt8",
+            **options,
+        )
+    (result,) = opgraph.build(path).run([Call("model", feed)])
+    wanted = expected(onnx.load(path), feed)["y"]
+    # A value that falls halfway between two steps may go either way, here or in an earlier layer.
+    steps = np.abs(result["y"] - wanted) / (np.ptp(wanted) / 255)
+    assert steps.max() < 2.1
+    assert (steps > 0.1).mean() < 0.15
+    kinds = [
+        line
+        for line in opgraph.dump(path, "--emit", "kernels").splitlines()
+        if "reduce_add" in line
+    ]
+    assert sum(": i32 =" in line for line in kinds) >= 4
+
+
+def in_bytes(rng, *shape):
+    return rng.integers(0, 256, shape, "u1")
+
+
+@pytest.mark.parametrize("bits", [2, 4, 8])
+def test_matmul_nbits(opgraph, rng, bits):
+    lines, weights, columns = [], {"bias": normal(rng, 90)}, 90
+    settings = [(256, 32, ""), (256, 128, "z"), (200, 16, "z"), (256, 64, "f")]
+    for i, (depth, block, zeros) in enumerate(settings[: 4 if bits == 4 else 3]):
+        blocks = -(-depth // block)
+        weights[f"b{i}"] = in_bytes(rng, columns, blocks, block * bits // 8)
+        weights[f"s{i}"] = normal(rng, columns, blocks)
+        weights[f"z{i}"] = in_bytes(rng, columns, -(-blocks * bits // 8))
+        weights[f"f{i}"] = normal(rng, columns, blocks) + 8
+        attributes = f"K = {depth}, N = {columns}, bits = {bits}, block_size = {block}"
+        inputs = f"x{depth}, b{i}, s{i}" + (f', {zeros}{i}, "", bias' if zeros else "")
+        lines.append(f"y{i} = com.microsoft.MatMulNBits<{attributes}>({inputs})")
+    model = every_result("float[2, M, 256] x256, float[M, 200] x200", "\n".join(lines), **weights)
+    feeds = [{"x256": normal(rng, 2, m, 256), "x200": normal(rng, m, 200)} for m in (1, 11)]
+    agree(opgraph, model, *feeds)
+
+    exact = expected(model, feeds[1])
+    for node in model.graph.node:
+        node.attribute.append(onnx.helper.make_attribute("accuracy_level", 4))
+    (result,) = opgraph.build(save(opgraph, model)).run([Call("model", feeds[1])])
+    for name, wanted in exact.items():
+        assert 1e-4 < np.linalg.norm(result[name] - wanted) / np.linalg.norm(wanted) < 0.01
+
+
+def test_matmul_bnb4(opgraph, rng):
+    lines, weights = [], {}
+    for i, (kind, depth) in enumerate(itertools.product([0, 1], [256, 72])):
+        weights[f"b{i}"] = in_bytes(rng, 80 * depth // 2)
+        weights[f"s{i}"] = normal(rng, 80 * depth // 32)
+        attributes = f"K = {depth}, N = 80, block_size = 32, quant_type = {kind}"
+        lines.append(f"y{i} = com.microsoft.MatMulBnb4<{attributes}>(x{depth}, b{i}, s{i})")
+    model = every_result("float[M, 256] x256, float[M, 72] x72", "\n".join(lines), **weights)
+    agree(
+        opgraph, model, *({"x256": normal(rng, m, 256), "x72": normal(rng, m, 72)} for m in (1, 9))
+    )
+
+
+def test_four_bit_tensors(opgraph, rng):
+    body = """
+        w = DequantizeLinear<axis = 0, block_size = 32>(signed, along_rows)
+        y_product = MatMul(x, w)
+        y_signed = com.microsoft.GatherBlockQuantized<block_size = 16>(signed, i, along_columns)
+        y_unsigned = com.microsoft.GatherBlockQuantized<block_size = 16>(
+            unsigned, i, along_columns, zeros)
+        y_bytes = com.microsoft.GatherBlockQuantized<block_size = 16>(bytes, i, along_columns)
+        y_zeros = com.microsoft.GatherBlockQuantized<block_size = 16>(
+            bytes, i, along_columns, byte_zeros)
+        q = QuantizeLinear(x, step, zero)
+        y_saturated = DequantizeLinear(q, step, zero)
+    """
+    weights = {
+        "signed": rng.integers(-8, 8, (256, 80)).astype(ml_dtypes.int4),
+        "unsigned": rng.integers(0, 16, (256, 80)).astype(ml_dtypes.uint4),
+        "zeros": rng.integers(0, 16, (256, 5)).astype(ml_dtypes.uint4),
+        "bytes": in_bytes(rng, 256, 40),
+        "byte_zeros": in_bytes(rng, 256, 3),
+        "along_rows": normal(rng, 8, 80),
+        "along_columns": normal(rng, 256, 5),
+        "step": f32(0.2),
+        "zero": np.array(-3, ml_dtypes.int4),
+    }
+    model = every_result("float[M, 256] x, int64[2, 2] i", body, **weights)
+    agree(opgraph, model, {"x": normal(rng, 7, 256), "i": array([[0, 255], [-1, 31]], "i64")})
+
+
+def test_other_ops_refuse_four_bits(opgraph):
+    model = every_result("", "y = Add(w, w)", w=np.array([7, 7], ml_dtypes.int4))
+    assert "only for quantised tensors" in opgraph("check", save(opgraph, model), status=1).stderr
+
+
+def test_fused_dynamic_products(opgraph, rng):
+    body = """
+        y_fused = com.microsoft.DynamicQuantizeMatMul(x, w, scales, zeros, bias)
+        q, scale, zero = DynamicQuantizeLinear(x)
+        y_floats = com.microsoft.MatMulIntegerToFloat(q, w, scale, scales, zero, zeros)
+        mask = Less(x, scale)
+        y_chosen = com.microsoft.QLinearWhere(mask, q, scale, zero, q, step, zero, step, zero)
+    """
+    weights = {"w": in_bytes(rng, 40, 24), "zeros": in_bytes(rng, 24), "step": f32(0.043)}
+    weights |= {"scales": normal(rng, 24), "bias": normal(rng, 24)}
+    model = every_result("float[2, M, 40] x", body, **weights)
+    agree(opgraph, model, {"x": normal(rng, 2, 5, 40)})
+
+
+def test_a_signed_result_saturates(opgraph):
+    constants = {"s": f32(0.5), "one": f32(1)}
+    constants |= {name: array(z, "i8") for name, z in {"az": 2, "bz": 0, "z": -5}.items()}
+    body = "y = QLinearMatMul(a, s, az, b, s, bz, one, z)"
+    model = every_result("int8[2, 2] a, int8[2, 2] b", body, **constants)
+    feed = {"a": array([[100, -19], [-128, 4]], "i8"), "b": array([[90, 1], [4, -2]], "i8")}
+    (result,) = opgraph.build(save(opgraph, model)).run([Call("model", feed)])
+    assert result["y"].tolist() == [[127, 30], [-128, -39]]

@@ -1,0 +1,182 @@
+"""The language's quantised tensors, the flags that make them, and how small their weights stay."""
+
+import json
+
+import numpy as np
+import pytest
+from harness import Call, Case, Fails, array, check, f32
+
+
+@pytest.mark.portable
+def test_quantize_and_dequantize(opgraph):
+    x = f32([[-300, -1.25, 0.25, 0.75], [1.25, 2, 300, np.nan]])
+    q = array([[0, 3, 200, 255], [1, 2, 3, 4]], "u8")
+    scales, zeros = f32([0.5, 2]), array([3, 1], "u8")
+    given = {"q": q, "s": scales, "z": zeros}
+    cases = [
+        Case("y = quantize(x, 0.5)", {"x": x}, array([[-128, -2, 0, 2], [2, 4, 127, 0]], "i8")),
+        Case("y = quantize(x, 0.5, 3, u8)", {"x": x}, array([[0, 1, 3, 5], [5, 7, 255, 0]], "u8")),
+        Case(
+            "y = quantize(x, s, z, axis=0)",
+            {"x": x, "s": scales, "z": zeros},
+            array([[0, 1, 3, 5], [2, 2, 151, 0]], "u8"),
+        ),
+        Case("y = dequantize(q, 0.5, 3)", {"q": q}, (f32(q) - 3) / 2),
+        Case("y = dequantize(q, s, z, axis=0)", given, (f32(q) - zeros[:, None]) * scales[:, None]),
+        Case(
+            "y = dequantize(q, stack([s, s]), axis=1, block_size=3)",
+            {"q": q, "s": scales},
+            f32(q) * f32([0.5, 0.5, 0.5, 2]),
+        ),
+        Case("y = unpack_bits(q[0, 2:], 4)", {"q": q}, array([8, 12, 15, 15], "u8")),
+        Case("y = unpack_bits(q[0, 2:3], 2)", {"q": q}, array([0, 2, 0, 3], "u8")),
+        Case("y = dequantize(x, 0.5)", {"x": x}, Fails("needs integers")),
+        Case("y = quantize(x, 0.5, dtype=f16)", {"x": x}, Fails("integer dtype")),
+        Case("y = dequantize(q, s[None], None, 1, 1)", {"q": q, "s": scales}, Fails("need 4")),
+    ]
+    check(opgraph, cases)
+
+
+LAYERS = """
+graph g(x: f32[N, 8, 10, 10]) -> (y) {
+  a = dequantize(quantize(x, 0.031, 120, u8), 0.031, 120)
+  b = conv(a, dequantize(load("w.npy"), load("s.npy"), axis=0), load("s.npy") * 40, padding=1)
+  c = dequantize(quantize(b, 0.093, -9), 0.093, -9)
+  d = dequantize(quantize(max_pool(c, 3, 2, 1), 0.093, -9), 0.093, -9)
+  y = quantize(conv(d, dequantize(load("w.npy"), 0.002), padding=1), 0.17, 131, u8)
+}"""
+
+
+@pytest.fixture
+def layers(opgraph, rng):
+    np.save(opgraph.folder / "w.npy", rng.integers(-128, 128, (8, 8, 3, 3), "i1"))
+    np.save(opgraph.folder / "s.npy", rng.uniform(0.002, 0.004, 8).astype("f"))
+    return LAYERS
+
+
+@pytest.mark.portable
+def test_optimising_changes_no_quantised_result(opgraph, layers, rng):
+    calls = [Call("g", {"x": rng.standard_normal((3, 8, 10, 10), "f")})]
+    (wanted,) = opgraph.evaluate(layers, calls)
+    assert wanted["y"].std() > 10
+    for flags in ([], ["-O0"]):
+        np.testing.assert_array_equal(opgraph.build(layers, *flags).run(calls)[0]["y"], wanted["y"])
+
+
+def test_tensors_between_layers_are_bytes(opgraph, layers):
+    lines = opgraph.dump(layers, "--emit", "kernels").splitlines()
+    images = [line for line in lines if line.startswith("temporary") and "[N, " in line]
+    assert images
+    assert [line for line in images if ": u8[" not in line and ": i8[" not in line] == []
+
+
+def test_a_sum_that_may_overflow_stays_in_floats(opgraph):
+    source = """graph g(a: u8[4, K], b: u8[K, 8]) -> (y) {
+      y = dequantize(a, 1.0) @ dequantize(b, 0.5)
+    }"""
+    inputs = {"a": np.full((4, 70000), 255, "u1"), "b": np.full((70000, 8), 255, "u1")}
+    (result,) = opgraph.build(source).run([Call("g", inputs)])
+    np.testing.assert_allclose(result["y"], 70000 * 255 * 255 / 2, rtol=1e-5)
+
+
+def test_layers_that_differ_in_their_scales_share_a_kernel(opgraph, rng):
+    np.save(opgraph.folder / "w.npy", w := rng.integers(-3, 4, (32, 32), "i1"))
+    steps = [(0.25 * (i + 3), i + 1) for i in range(2, 10, 2)]
+    body = "".join(
+        f'y = quantize(dequantize(y, 1.5, 5) @ dequantize(load("w.npy"), 0.125), {s}, {z}, u8)\n'
+        for s, z in steps
+    )
+    source = f"graph g(x: u8[N, 32]) -> (y) {{\ny = x\n{body}}}"
+    lines = opgraph.dump(source, "--emit", "kernels").splitlines()
+    assert len({line.split()[1] for line in lines if line.startswith("kernel ")}) == 1
+    y = x = rng.integers(0, 256, (5, 32), "u1")
+    for scale, zero in steps:
+        y = np.clip(np.rint(f32((y - 5.0) @ w) * (f32(1.5 * 0.125) / f32(scale))) + zero, 0, 255)
+    np.testing.assert_array_equal(opgraph.build(source).run([Call("g", {"x": x})])[0]["y"], y)
+
+
+@pytest.mark.parametrize(
+    ("weight", "flags", "bits"),
+    [
+        ('cast(load("f16.npy"), f32)', [], 16),
+        ('dequantize(load("i8.npy"), 0.1)', [], 8),
+        ('dequantize(load("i8.npy") >> 4, 0.1)', [], 4),
+        ('dequantize(unpack_bits(bitcast(load("i8.npy"), u8)[:, :256], 2), 0.1, 2)', [], 2),
+        ('load("f32.npy")', ["--quantize", "int8"], 8),
+        ('load("f32.npy")', ["--quantize", "int4"], 5),
+        ('load("f32.npy")', ["--precision", "bf16"], 16),
+    ],
+)
+def test_weights_stay_small_and_are_held_once(opgraph, rng, weight, flags, bits):
+    w = rng.standard_normal((512, 1024), "f")
+    for name, x in {"f32": w, "f16": w.astype("e"), "i8": (w * 30).astype("i1")}.items():
+        np.save(opgraph.folder / f"{name}.npy", x)
+    uses = ["x @ w"] + ([] if flags else ["gather(w, i, 0)"])
+    for use in uses:
+        source = f"graph g(x: f32[N, 512], i: i64[N]) -> (y) {{ w = {weight}; y = {use} }}"
+        built = opgraph.build(source, *flags, "--separate-weights", target="x86-64-v3,x86-64-v4")
+        (weights,) = opgraph.folder.glob(f"*{built.path.stem[3:]}*weights*")
+        assert weights.stat().st_size <= 1.1 * w.size * bits / 8, use
+        assert "temporary" not in opgraph.dump(source, "--emit", "kernels")
+
+
+@pytest.mark.portable
+def test_rows_of_a_compact_table(opgraph, rng):
+    table = rng.integers(-8, 8, (300, 64), "i1")
+    scales = rng.standard_normal((300, 4), "f")
+    np.save(opgraph.folder / "table.npy", table)
+    np.save(opgraph.folder / "scales.npy", scales)
+    body = 'y = gather(dequantize(load("table.npy"), load("scales.npy"), None, 1, 16), i, 0)'
+    picks = array([299, 0, -2, 17], "i64")
+    check(opgraph, [Case(body, {"i": picks}, (table * scales.repeat(16, 1))[picks])])
+
+
+NETWORK = """
+graph g(x: f32[N, 16, 8, 8], i: i64[N]) -> (y) {
+  h = relu(conv(x, load("c.npy"), padding=1))
+  y = reshape(h, [N, 1024]) @ load("w.npy") + gather(load("w.npy"), i, 0)
+}"""
+
+
+@pytest.fixture
+def network(opgraph, rng):
+    np.save(opgraph.folder / "c.npy", rng.standard_normal((16, 16, 3, 3), "f"))
+    np.save(opgraph.folder / "w.npy", rng.standard_normal((1024, 70), "f"))
+    return NETWORK
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(
+    ("flags", "error"),
+    [
+        (["--quantize", "int8"], 0.025),
+        (["--quantize", "int4"], 0.12),
+        (["--precision", "bf16"], 0.006),
+    ],
+)
+def test_flags_round_each_row_on_its_own(opgraph, network, rng, flags, error):
+    x = rng.standard_normal((4, 16, 8, 8), "f") * f32([1, 1000, 0, 1])[:, None, None, None]
+    x[3, 0, 0, 0] = np.nan
+    calls = [Call("g", {"x": x, "i": array([1, 2, 3, 4], "i64")})]
+    exact, rounded = (opgraph.build(network, *f).run(calls)[0]["y"] for f in ([], flags))
+    errors = np.linalg.norm((rounded - exact)[:3], axis=1) / np.linalg.norm(exact[:3], axis=1)
+    assert errors[:2].min() > error / 10
+    assert errors.max() < error
+    assert np.isnan(rounded[3]).all()
+
+
+def test_bench_counts_integers_and_gives_the_distance(opgraph, network):
+    process = opgraph("bench", opgraph.file(network), "N=4", "--quantize", "int8", "--json")
+    (graph,) = json.loads(process.stdout)["graphs"]
+    assert graph["integer_operations"] >= 2 * 4 * (1024 * 70 + 1024 * 144)
+    assert graph["gflop_per_s"] > 0
+    (distance,) = graph["distances"]
+    assert distance["output"] == "y"
+    assert 0.999 < distance["cosine"] < 1
+    assert 0.002 < distance["relative_error"] < 0.025
+
+
+@pytest.mark.parametrize("flag", ["--quantize", "--precision"])
+def test_an_unknown_format_is_refused(opgraph, network, flag):
+    process = opgraph("dump", opgraph.file(network), flag, "int3", status=2)
+    assert f"{flag} takes" in process.stderr
