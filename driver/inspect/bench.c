@@ -38,13 +38,13 @@ static double number(const bench *b, const og_expr *size)
 static bool weigh(bench *b, const og_run *run, const og_step *step, load *l)
 {
     og_work work = og_step_work(b->sizes, step);
-    double wide = number(b, work.f64_flops), dense = number(b, work.dense_operations);
+    double wide = number(b, work.f64_flops), dense = number(b, work.dense_flops);
     *l = (load){number(b, work.bytes_read) + number(b, work.bytes_written), number(b, work.flops),
                 number(b, work.integer_operations), .copy_rate = NAN};
     if (!isnan(l->bytes) && !og_measure_copy(&b->limits, run, (int64_t)l->bytes, &l->copy_rate))
         return false;
     l->copy_seconds = l->bytes / l->copy_rate;
-    double plain = l->flops + l->integer_operations - wide - dense + dense / work.density;
+    double plain = l->flops - wide - dense + dense / work.density;
     l->arithmetic_seconds = plain / b->limits.f32_flops + wide / b->limits.f64_flops;
     return true;
 }
@@ -66,8 +66,7 @@ static void add_rates(og_arena *arena, json_t *object, const load *l, double lea
     og_json_set(arena, object, "flops", whole_number(arena, l->flops));
     og_json_set(arena, object, "integer_operations", whole_number(arena, l->integer_operations));
     og_json_set(arena, object, "gb_per_s", og_json_real(arena, 1e-9 * l->bytes / seconds));
-    og_json_set(arena, object, "gflop_per_s",
-                og_json_real(arena, 1e-9 * (l->flops + l->integer_operations) / seconds));
+    og_json_set(arena, object, "gflop_per_s", og_json_real(arena, 1e-9 * l->flops / seconds));
     og_json_set(arena, object, "share_of_limit", og_json_real(arena, least / seconds));
 }
 

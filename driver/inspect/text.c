@@ -85,9 +85,8 @@ static void write_kernel(og_text *out, const json_t *kernel)
     if (strcmp(operations, "0") != 0)
         og_append(out, "     does    %s operations, %s of them flops%s\n", operations,
                   amount(out, kernel, "flops", ""),
-                  strcmp(integer, "0") != 0
-                      ? og_format(out->arena, " and %s arithmetic on integers", integer)
-                      : "");
+                  strcmp(integer, "0") != 0 ? og_format(out->arena, ", %s on integers", integer)
+                                            : "");
     og_json_each (item, kernel, "schedule")
         og_append(out, "     %s\n", og_shown(out->arena, item));
 }

@@ -117,9 +117,11 @@ static void count_value(const counter *c, const og_value *value, og_work *work)
     add_to(c, &work->operations, count, flops ? flops : 1);
     add_to(c, &work->flops, count, flops);
     add_to(c, &work->f64_flops, count, value->dtype == OG_F64 ? flops : 0);
-    int on_integers = og_dtype_is(value->dtype, OG_INTEGER) ? flops_of(op) : 0;
-    add_to(c, &work->integer_operations, count, on_integers);
-    add_to(c, &work->dense_operations, count, og_dtype_bytes(value->dtype) < 4 ? on_integers : 0);
+    if (!og_dtype_is(value->dtype, OG_INTEGER))
+        return;
+    add_to(c, &work->integer_operations, count, flops_of(op));
+    if (value->kind == OG_VALUE_REDUCED && op == OG_ADD && value->operands[0]->op == OG_MUL)
+        add_to(c, &work->flops, count, 2);
 }
 
 static void reach(void *state, const og_value *value)
@@ -158,12 +160,9 @@ static void count_dots(const counter *c, const og_step *step, og_work *work)
         return;
     const og_microkernel *microkernel = product->microkernel;
     const og_expr *terms = iterations(c, OG_OUTER_LOOPS | OG_INNER_LOOPS);
-    work->dense_operations = og_expr_scale(c->pool, terms, 2);
+    work->dense_flops = og_expr_scale(c->pool, terms, 2);
     work->density = microkernel->dot == OG_DOT_SMMLA ? 8 : 4 / og_dtype_bytes(microkernel->left);
-    if (!product->block_sum)
-        return;
-    add_to(c, &work->integer_operations, terms, 2);
-    add_to(c, &work->flops, terms, -2);
+    add_to(c, &work->integer_operations, terms, product->block_sum ? 2 : 0);
 }
 
 static bool has_no_points(const og_sizes *sizes, const og_kernel *kernel)
@@ -196,7 +195,6 @@ og_work og_step_work(const og_sizes *sizes, const og_step *step)
     c = (counter){sizes, graph->arena, graph->exprs, step->kernel, .seen.arena = graph->arena};
     count_operations(&c, &as_written);
     work.integer_operations = as_written.integer_operations ? as_written.integer_operations : none;
-    work.dense_operations = as_written.dense_operations ? as_written.dense_operations : none;
     count_dots(&c, step, &work);
     return work;
 }

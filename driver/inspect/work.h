@@ -36,10 +36,11 @@ int64_t og_guess_size(const og_sizes *sizes, const og_expr *size);
 typedef struct og_work {
     const og_expr *bytes_read, *bytes_written;
     const og_expr *operations;
-    const og_expr *flops, *f64_flops;  /* the arithmetic on floats, and the part of it in f64 */
-    const og_expr *integer_operations; /* the same arithmetic on integers */
-    /* The part of both of which an instruction does up to `density` times as much as in f32. */
-    const og_expr *dense_operations;
+    /* The arithmetic on floats, with the products of integers; and the part of it in f64. */
+    const og_expr *flops, *f64_flops;
+    const og_expr *integer_operations; /* all the arithmetic on integers */
+    /* The flops of which an instruction does up to `density` times as many as in f32. */
+    const og_expr *dense_flops;
     int density;
 } og_work;
 

@@ -367,7 +367,8 @@ static bool should_be_root(const og_fuser *fuser, const usage *use, const og_nod
         return false;
     /* A contraction is fast on plain loads, and converts as it packs them. */
     if (use->multiplied)
-        return !(node->op == OG_CAST && use->cost == 1);
+        return node->op != OG_CAST || use->cost != 1 || node->dtype == OG_BF16 ||
+               og_is_byte(node->dtype);
     if (use->sink != node) /* the place to cut a long chain is where its branches part */
         return use->users > 1 && fuser->facts[node->id].size > LARGEST_EXPRESSION / 2;
     return (use->users > 1 || use->repeated) && !is_cheap(use);
