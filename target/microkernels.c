@@ -7,20 +7,21 @@
 /* The first that fits wins. A tile leaves a few registers for the factors.
  *
  * x86's instructions for bytes take one signed factor and one unsigned, either way round.
- * vpmaddubsw saturates at 16 bits, so it serves only for 4-bit weights. */
+ * vpmaddubsw saturates at 16 bits, so it serves only for 4-bit weights. Those are what an unsigned
+ * right factor usually is, and they need registers to be unpacked in. */
 /* clang-format off */
 static const og_microkernel microkernels[] = {
     /* name,             left,    right,   sum,    needs,              mr, nr, kr, instruction, largest right */
     {"avx512_bf16",      OG_BF16, OG_BF16, OG_F32, OG_CPU_AVX512_BF16, 6,  64, 2,  OG_DOT_VPDPBF16PS, 0},
     {"avx512_vnni",      OG_U8,   OG_I8,   OG_I32, OG_CPU_AVX512_VNNI, 6,  64, 4,  OG_DOT_VPDPBUSD,   0},
-    {"avx512_vnni",      OG_I8,   OG_U8,   OG_I32, OG_CPU_AVX512_VNNI, 6,  64, 4,  OG_DOT_VPDPBUSD,   0},
+    {"avx512_vnni",      OG_I8,   OG_U8,   OG_I32, OG_CPU_AVX512_VNNI, 5,  64, 4,  OG_DOT_VPDPBUSD,   0},
     {"avx512_u4",        OG_I8,   OG_U8,   OG_I32, OG_CPU_AVX512,      4,  64, 8,  OG_DOT_VPMADDUBSW, 15},
     {"avx512_i16",       OG_I16,  OG_I16,  OG_I32, OG_CPU_AVX512,      6,  32, 4,  OG_DOT_VPMADDWD,   0},
     {"avx512_f32",       OG_F32,  OG_F32,  OG_F32, OG_CPU_AVX512,      6,  64, 1,  OG_DOT_FMA,        0},
     {"avx512_f64",       OG_F64,  OG_F64,  OG_F64, OG_CPU_AVX512,      6,  32, 1,  OG_DOT_FMA,        0},
     {"avx512_i32",       OG_I32,  OG_I32,  OG_I32, OG_CPU_AVX512,      6,  64, 1,  OG_DOT_FMA,        0},
     {"avx_vnni",         OG_U8,   OG_I8,   OG_I32, OG_CPU_AVX_VNNI,    6,  16, 4,  OG_DOT_VPDPBUSD,   0},
-    {"avx_vnni",         OG_I8,   OG_U8,   OG_I32, OG_CPU_AVX_VNNI,    6,  16, 4,  OG_DOT_VPDPBUSD,   0},
+    {"avx_vnni",         OG_I8,   OG_U8,   OG_I32, OG_CPU_AVX_VNNI,    4,  16, 4,  OG_DOT_VPDPBUSD,   0},
     {"avx2_u4",          OG_I8,   OG_U8,   OG_I32, OG_CPU_AVX2,        3,  16, 8,  OG_DOT_VPMADDUBSW, 15},
     {"avx2_i16",         OG_I16,  OG_I16,  OG_I32, OG_CPU_AVX2,        6,  8,  4,  OG_DOT_VPMADDWD,   0},
     {"avx2_f32",         OG_F32,  OG_F32,  OG_F32, OG_CPU_AVX2,        6,  16, 1,  OG_DOT_FMA,        0},

@@ -218,6 +218,9 @@ static LLVMValueRef emit_apply(og_emitter *e, const og_value *value)
         return og_emit_random(e, value);
     if (value->op == OG_RARELY)
         return emit_lazy_choice(e, value);
+    LLVMValueRef quantized = value->op == OG_CAST ? og_emit_quantized(e, value) : NULL;
+    if (quantized)
+        return quantized;
 
     int count = og_ops[value->op].operand_count;
     bool narrow = value->op == OG_CAST || og_ops[value->op].op_class == OG_PREDICATE;

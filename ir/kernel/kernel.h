@@ -122,6 +122,9 @@ const og_value *og_value_load(og_values *values, og_dtype dtype, int slot, const
 const og_value *og_value_guarded(og_values *values, const og_value *condition, const og_value *x,
                                  const og_value *y);
 
+/* Whether an f32 is sure to be an integer that a signed or an unsigned byte holds. */
+bool og_is_zero_point(const og_value *value);
+
 /* Calls `visit` on a value's operands and on the values behind its index's opaque leaves. */
 void og_visit_parts(const og_value *value, void (*visit)(void *state, const og_value *part),
                     void *state);

@@ -196,6 +196,15 @@ const og_value *og_value_apply(og_values *values, og_op op, const og_value *x, c
     return og_value_cast(values, og_intern_value(values, value), result);
 }
 
+bool og_is_zero_point(const og_value *value)
+{
+    if (value->kind == OG_VALUE_APPLY && value->op == OG_CAST)
+        return og_is_byte(value->operands[0]->dtype);
+    double number = og_scalar_to_float((og_scalar){value->dtype, value->bits});
+    return value->kind == OG_VALUE_CONSTANT && number >= INT8_MIN && number <= UINT8_MAX &&
+           number == (int)number;
+}
+
 int og_op_cost(og_op op, og_dtype dtype)
 {
     if (og_ops[op].op_class == OG_MATH) {

@@ -183,11 +183,11 @@ static bool is_left_to_product(const og_node *node, const usage *use)
 {
     if (!use->multiplied)
         return false;
-    if (use->weighted && (widens(node, OG_I8, OG_F32) ||
-                          (node->op == OG_MUL && widens(node->operands[0], OG_I8, OG_F32))))
-        return true;
-    return widens(node, OG_I8, OG_I32) || widens(node, OG_U8, OG_I32) ||
-           widens(node, OG_BF16, OG_F32);
+    if (node->op == OG_MUL)
+        return use->weighted && widens(node->operands[0], OG_I8, OG_F32);
+    og_dtype from = node->op == OG_CAST ? node->operands[0]->dtype : node->dtype;
+    return og_is_byte(from) ? node->dtype == OG_I32 || node->dtype == OG_F32
+                            : widens(node, OG_BF16, OG_F32);
 }
 
 static void count_uses(og_fuser *fuser, usage *uses)

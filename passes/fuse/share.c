@@ -39,6 +39,15 @@ static const og_value *lift_operands(void *state, const og_value *value)
         (l->kernel->kind == OG_KERNEL_CONTRACT && (value->loops & OG_INNER_LOOPS)))
         return value;
     og_value lifted = *value;
+    const og_value *zero = value->operands[1];
+    if (value->op == OG_ADD && value->operands[0]->op == OG_RINT &&
+        zero->kind == OG_VALUE_CONSTANT &&
+        og_is_zero_point(zero)) { /* which it must still be seen to be */
+        bool is_signed = og_scalar_to_float((og_scalar){zero->dtype, zero->bits}) < 0;
+        zero = lift(l, og_value_cast(l->values, zero, is_signed ? OG_I8 : OG_U8));
+        lifted.operands[1] = og_value_cast(l->values, zero, value->dtype);
+        return og_intern_value(l->values, lifted);
+    }
     for (int i = 0; i < og_ops[value->op].operand_count; i++)
         lifted.operands[i] = lift(l, value->operands[i]);
     return og_intern_value(l->values, lifted);

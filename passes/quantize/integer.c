@@ -5,6 +5,8 @@
  * so the product itself needs only the bytes, and the scales are applied to its result. */
 #include "passes/quantize/quantize.h"
 
+enum { LONGEST_EXACT_IN_FLOATS = (1 << 24) / (2 * 255 * 255), MOST_WEIGHTS_IN_FLOATS = 8192 };
+
 /* A factor, with its parameters in the shape of a result that may repeat them. */
 typedef struct {
     og_trace trace;
@@ -124,6 +126,7 @@ static og_node *term_count(og_builder *builder, const og_product *product)
 static og_node *less_zero_points(og_quantizer *quantizer, og_builder *builder, og_node *total,
                                  const og_product *product, const factor *f)
 {
+    og_dtype dtype = total->dtype;
     og_node *earlier_zero = NULL;
     for (int i = 0; i < 2; i++) {
         if (is_zero(quantizer, f[i].zero))
@@ -134,11 +137,21 @@ static og_node *less_zero_points(og_quantizer *quantizer, og_builder *builder, o
             other = og_build_binary(
                 builder, OG_SUB, other,
                 og_build_binary(builder, OG_MUL, term_count(builder, product), earlier_zero));
-        total =
-            og_build_binary(builder, OG_SUB, total, og_build_binary(builder, OG_MUL, zero, other));
+        total = og_build_binary(
+            builder, OG_SUB, total,
+            og_build_cast(builder, og_build_binary(builder, OG_MUL, zero, other), dtype));
         earlier_zero = zero;
     }
     return total;
+}
+
+static og_node *widened(og_quantizer *quantizer, og_builder *builder, og_node *bytes,
+                        og_dtype dtype)
+{
+    og_node *wide = og_build_cast(builder, bytes, dtype);
+    bool is_small = dtype == OG_F32 && og_static_count(bytes->shape) <= MOST_WEIGHTS_IN_FLOATS;
+    const og_array *weight = is_small ? og_constant_value(&quantizer->constants, wide) : NULL;
+    return weight ? og_build_weight(builder, weight) : wide;
 }
 
 og_node *og_multiply_integers(og_quantizer *quantizer, og_builder *builder, const og_node *node)
@@ -150,23 +163,26 @@ og_node *og_multiply_integers(og_quantizer *quantizer, og_builder *builder, cons
         !find_factor(quantizer, builder, product.factors[0], product.summed, &f[0]) ||
         !find_factor(quantizer, builder, product.factors[1], product.summed, &f[1]))
         return NULL;
-    if (is_float && og_most_terms(builder->graph->exprs, &product) > OG_LONGEST_INTEGER_SUM) {
+    int64_t terms = og_most_terms(builder->graph->exprs, &product);
+    if (is_float && terms > OG_LONGEST_INTEGER_SUM) {
         og_remark(builder,
                   "this product stays in f32, since its sums might be too long for an i32");
         return NULL;
     }
 
+    /* A depthwise convolution has no instruction for bytes, and f32 is as exact for a short sum. */
+    bool in_floats = product.right < 0 && terms <= LONGEST_EXACT_IN_FLOATS;
     og_node *wide[2];
     for (int i = 0; i < 2; i++) {
         move_bytes(quantizer, builder, &f[i],
                    dtype_for(quantizer->options->target, &product, i, f[i].zero->dtype),
                    product.summed);
-        wide[i] = og_build_cast(builder, f[i].bytes, OG_I32);
+        wide[i] = widened(quantizer, builder, f[i].bytes, in_floats ? OG_F32 : OG_I32);
     }
     og_node *total = og_contract_like(builder, node, &product, wide);
     total = less_zero_points(quantizer, builder, total, &product, f);
-    if (!is_float)
-        return total;
+    if (!total || !is_float)
+        return og_build_cast(builder, total, OG_I32);
 
     og_remark(builder, "this product is done on the quantised integers, and then scaled");
     og_node *result = og_build_cast(builder, total, OG_F32);

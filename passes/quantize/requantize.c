@@ -3,6 +3,9 @@
 
 #include <math.h>
 
+/* With more, taking the zero points off together would lose a visible part of a step. */
+enum { MOST_STEPS_PER_STEP = 64 };
+
 static bool is_total(const og_quantizer *quantizer, const og_node *node)
 {
     return og_map_find(&quantizer->totals, (const void *)&node, sizeof(void *)) != NULL;
@@ -65,6 +68,39 @@ static og_node *nearest(og_builder *builder, grid g, double x)
     return og_build_number(builder, g.dtype, rintf((float)x / (float)g.scale) + g.zero);
 }
 
+/* rint((a + b) / step), for two tensors that each have one scale and zero point, as two fmas. */
+static og_node *add_once(og_quantizer *quantizer, og_builder *builder, const og_node *rounding)
+{
+    og_node *x = rounding->operands[0];
+    double step = 1, offset = 0, ratios[2];
+    if (x->op == OG_DIV || x->op == OG_MUL) {
+        step = single_value(quantizer, x->operands[1]);
+        step = x->op == OG_DIV ? step : 1 / step;
+        x = x->operands[0];
+    }
+    if (x->op != OG_ADD || x->dtype != OG_F32 || x->shape.rank != rounding->shape.rank)
+        return NULL;
+    og_quantized q[2];
+    for (int i = 0; i < 2; i++) {
+        if (!og_find_quantized(builder->graph->exprs, x->operands[i], &q[i]) ||
+            q[i].trace.is_padded)
+            return NULL;
+        ratios[i] =
+            (float)((q[i].scale.node ? single_value(quantizer, q[i].scale.node) : 1) / step);
+        offset -= q[i].zero.node ? ratios[i] * single_value(quantizer, q[i].zero.node) : 0;
+    }
+    if (!(fabs(ratios[0]) + fabs(ratios[1]) + fabs(offset) / UINT8_MAX < MOST_STEPS_PER_STEP))
+        return NULL;
+    og_node *sum = og_build_number(builder, OG_F32, offset);
+    for (int i = 0; i < 2; i++) {
+        og_node *integers = og_replay_moves(builder, &q[i].trace, q[i].trace.node, NULL);
+        og_node *terms[] = {og_build_cast(builder, integers, OG_F32),
+                            og_build_number(builder, OG_F32, ratios[i]), sum};
+        sum = og_build_apply(builder, OG_FMA, terms);
+    }
+    return og_build_apply(builder, OG_RINT, &sum);
+}
+
 /* x on the grid, if x only moves values of that grid about or takes their greatest; else NULL. */
 static og_node *on_grid(og_quantizer *quantizer, og_builder *builder, og_node *x, grid g, int depth)
 {
@@ -112,8 +148,10 @@ static og_node *keep_integers(og_quantizer *quantizer, og_builder *builder, cons
 
 og_node *og_requantize(og_quantizer *quantizer, og_builder *builder, const og_node *node)
 {
-    if (node->op == OG_RINT && quantizer->totals.count)
-        return rescale_once(quantizer, builder, node);
+    if (node->op == OG_RINT) {
+        og_node *rescaled = rescale_once(quantizer, builder, node);
+        return rescaled ? rescaled : add_once(quantizer, builder, node);
+    }
     return node->op == OG_CAST && og_is_byte(node->dtype) ? keep_integers(quantizer, builder, node)
                                                           : NULL;
 }

@@ -279,21 +279,14 @@ static bool is_panel_already(og_exprs *pool, const og_packing *p)
            og_is_consecutive(pool, element->index, p->panels.columns);
 }
 
-/* Those for the whole panels and for the last, either of which may be NULL. */
-static og_kernel *const *packing_kernels(packer *k, const og_packing *p)
+static const og_packing_kernels *packing_kernels(packer *k, const og_packing *p)
 {
-    og_exprs *pool = k->program->graph->exprs;
     void **slot = og_map_slot(&k->pack_kernels, (const void *)&p, sizeof(void *));
     if (!*slot) {
-        const og_expr *width = og_loop_extent(p->panels.lane), *none = og_int(pool, 0);
-        const og_expr *columns = og_loop_extent(p->panels.columns);
-        const og_expr *whole = og_expr_div(pool, columns, width);
-        const og_expr *has_rest = og_expr_less(pool, none, og_expr_mod(pool, columns, width));
-        og_kernel *kernels[] = {og_packing_kernel(p, none, whole, false),
-                                og_packing_kernel(p, whole, has_rest, true)};
-        *slot = og_copy(k->program->graph->arena, (const void *)kernels, 2, sizeof(void *));
+        og_packing_kernels kernels = og_make_packing_kernels(p);
+        *slot = og_copy(k->program->graph->arena, &kernels, 1, sizeof kernels);
     }
-    return (og_kernel *const *)*slot;
+    return *slot;
 }
 
 /* Packs at run time if there are enough rows to pay for it, which may be known only then. */
@@ -319,8 +312,8 @@ static void pack_when_it_pays(packer *k, const og_packing *p, og_step step)
     const og_part *part = p->parts.items;
     og_buffer *panels = og_add_buffer(k->program, OG_BUFFER_TEMPORARY, "panels", part->value->dtype,
                                       og_expr_mul(pool, pays, part->size));
-    og_kernel *const *packs = packing_kernels(k, p);
-    const og_kernel *kernels[] = {packs[0], packs[1], p->multiply};
+    const og_kernel *const *packs = packing_kernels(k, p)->items;
+    const og_kernel *kernels[] = {packs[0], packs[1], packs[2], p->multiply};
     for (int i = 0; i < OG_COUNT(kernels); i++)
         if (kernels[i])
             add_step(k, kernels[i], &step, &panels);

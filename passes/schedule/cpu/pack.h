@@ -28,10 +28,13 @@ typedef struct og_packing {
 const og_expr *og_packed_position(const og_packing *packing, const og_part *part,
                                   const og_expr *panel, const og_expr *lane);
 
-/* A kernel that fills `count` panels of the only part, from `first` on; NULL if that is 0. Only the
- * last panel needs to be `guarded`, which would keep the others from being transposed in tiles. */
-og_kernel *og_packing_kernel(const og_packing *packing, const og_expr *first, const og_expr *count,
-                             bool guarded);
+/* Those that fill the panels of the only part, in order; any may be NULL. The last panel is zeroed
+ * and then written over, since a guard would keep it from being transposed in tiles. */
+typedef struct og_packing_kernels {
+    const og_kernel *items[3];
+} og_packing_kernels;
+
+og_packing_kernels og_make_packing_kernels(const og_packing *packing);
 
 /* Whether a part is a load with constant strides, which og_pack_weight can follow. */
 bool og_has_constant_strides(const og_packing *packing, const og_part *part);

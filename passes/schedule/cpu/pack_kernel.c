@@ -29,8 +29,9 @@ static const og_value *once_only(const og_packing *p, const og_value *value)
                           og_value_constant(values, (og_scalar){value->dtype, 0}));
 }
 
-og_kernel *og_packing_kernel(const og_packing *p, const og_expr *first, const og_expr *count,
-                             bool guarded)
+/* Fills `count` panels from `first` on, as far as `lanes` of each: with the part, or with zeros. */
+static og_kernel *filling(const og_packing *p, const char *suffix, const og_expr *first,
+                          const og_expr *count, const og_expr *lanes, bool with_zeros)
 {
     og_graph *graph = p->program->graph;
     og_exprs *pool = graph->exprs;
@@ -41,7 +42,7 @@ og_kernel *og_packing_kernel(const og_packing *p, const og_expr *first, const og
     og_kernel *pack = OG_NEW(graph->arena, og_kernel);
     *pack = (og_kernel){
         .kind = OG_KERNEL_MAP,
-        .name = og_format(graph->arena, "%s_pack%s", p->kernel->name, guarded ? "_edge" : ""),
+        .name = og_format(graph->arena, "%s_%s", p->kernel->name, suffix),
         .slots = p->multiply->slots,
         .symbols = p->kernel->symbols,
         .draws = p->kernel->draws,
@@ -55,7 +56,7 @@ og_kernel *og_packing_kernel(const og_packing *p, const og_expr *first, const og
         mirror(graph, pack, &s, *loop);
     if (part->in_words)
         mirror(graph, pack, &s, p->words.number);
-    const og_expr *lane = add_loop(graph, pack, og_loop_extent(p->panels.lane));
+    const og_expr *lane = add_loop(graph, pack, lanes);
     if (part->in_words)
         mirror(graph, pack, &s, p->words.term);
     const og_expr *column = og_expr_add(pool, og_expr_scale(pool, panel, p->panels.width), lane);
@@ -64,16 +65,27 @@ og_kernel *og_packing_kernel(const og_packing *p, const og_expr *first, const og
     og_rewriter rewriter = og_substituting(values, &s);
     const og_value *value =
         og_rewrite_value(&rewriter, part->in_words ? once_only(p, part->value) : part->value);
-    if (guarded)
-        value = og_value_guarded(
-            values,
-            og_value_index(values, OG_BOOL,
-                           og_expr_less(pool, column, og_loop_extent(p->panels.columns))),
-            value, og_value_constant(values, (og_scalar){value->dtype, 0}));
+    if (with_zeros)
+        value = og_value_constant(values, (og_scalar){value->dtype, 0});
     /* `panel` and `lane` are this kernel's loops already, so they stay out of the rewriting. */
     const og_expr *none = og_int(pool, 0), *start = og_packed_position(p, part, none, none);
     const og_expr *onward = og_expr_sub(pool, og_packed_position(p, part, panel, lane), start);
     const og_expr *position = og_expr_add(pool, og_rewrite_index(&rewriter, start), onward);
     OG_PUSH(graph->arena, pack->last.stores, (og_store){p->kernel->slots.count, position, value});
     return pack;
+}
+
+og_packing_kernels og_make_packing_kernels(const og_packing *p)
+{
+    og_exprs *pool = p->program->graph->exprs;
+    const og_expr *width = og_loop_extent(p->panels.lane), *none = og_int(pool, 0);
+    const og_expr *columns = og_loop_extent(p->panels.columns);
+    const og_expr *whole = og_expr_div(pool, columns, width),
+                  *rest = og_expr_mod(pool, columns, width);
+    const og_expr *has_rest = og_expr_less(pool, none, rest);
+    return (og_packing_kernels){
+        {filling(p, "pack", none, whole, width, false),
+         filling(p, "pack_zeros", whole, has_rest, width, true),
+         filling(p, "pack_edge", whole, og_expr_is(rest, 0) ? none : og_int(pool, 1), rest,
+                 false)}};
 }

@@ -42,6 +42,13 @@ static int serve_microkernels(og_arena *arena, const og_contraction *c, const og
     return bytes;
 }
 
+/* A narrower tile is a little slower, so it has to save a tenth. */
+static bool wastes_less_halved(int64_t columns, int width)
+{
+    int64_t whole_halves = (columns - 1) / (width / 2) + 1;
+    return whole_halves % 2 && whole_halves < 10;
+}
+
 bool og_choose_panels(og_graph *graph, const og_kernel *kernel, const og_contraction *c,
                       const og_target *target, og_panels *panels)
 {
@@ -57,6 +64,9 @@ bool og_choose_panels(og_graph *graph, const og_kernel *kernel, const og_contrac
     int64_t row_bytes = (int64_t)width * bytes;
     if (width > 2 * lanes && row_bytes * panels->word > 128 &&
         og_iteration_count(graph->exprs, c->k)->min > LARGEST_WIDE_PANEL / row_bytes)
+        width /= 2;
+    if (width > 2 * lanes && og_expr_is_constant(columns) &&
+        wastes_less_halved(columns->constant, width))
         width /= 2;
     while (width / 2 >= columns->max && width > lanes)
         width /= 2;

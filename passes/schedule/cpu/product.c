@@ -6,7 +6,11 @@ enum {
     /* This many tasks' rows go through all the blocks before the next start, and so stay cached. */
     TASKS_PER_PASS = 4,
     BLOCK_BYTES = 160 * 1024, /* this block and the next fit in a 512 KB L2 */
-    WIDEST_BLOCK = 64,
+    USUAL_BLOCK = 64,
+    /* With short sums, what is done once for each row of a block would show. So a block is wider,
+     * as long as it stays in L1. */
+    WIDEST_BLOCK = 256,
+    WIDE_BLOCK_BYTES = 24 * 1024,
     /* So few rows do two tiles side by side. That gives them enough sums to keep the multipliers
      * busy, and two streams of weights, which come from memory a quarter faster than one. */
     FEW_ROWS = 2,
@@ -16,9 +20,24 @@ enum {
     HEIGHT_STEP = 2, /* between the tiles for the rows that are left over */
 };
 
+static int bytes_per_term(const og_cpu_product *p)
+{
+    return p->word ? 4 / p->panels.word : og_dtype_bytes(p->microkernel->right);
+}
+
+static int widest_block(og_exprs *pool, const og_cpu_product *p)
+{
+    int64_t depth = og_iteration_count(pool, p->contraction.k)->max;
+    int width = USUAL_BLOCK;
+    while (width < WIDEST_BLOCK && og_dtype_bytes(p->contraction.sum->dtype) == 4 &&
+           depth <= WIDE_BLOCK_BYTES / (2 * width * bytes_per_term(p)))
+        width *= 2;
+    return width;
+}
+
 static void add_tile(og_arena *arena, const og_cpu_product *p, og_tiling *tiling, int rows)
 {
-    bool has_room = OG_MOST_TILES_ACROSS * p->nr <= WIDEST_BLOCK &&
+    bool has_room = OG_MOST_TILES_ACROSS * p->nr <= USUAL_BLOCK &&
                     og_loop_extent(p->panels.columns)->max > p->nr &&
                     OG_MOST_TILES_ACROSS * rows <= p->microkernel->mr;
     OG_PUSH(arena, tiling->tiles,
@@ -60,10 +79,9 @@ static void choose_unrolling(og_exprs *pool, const og_cpu_product *p, og_tiling 
 const og_expr *og_panels_per_block(og_exprs *pool, const og_cpu_product *p)
 {
     int width = p->panels.width;
-    int bytes = p->word ? 4 / p->panels.word : og_dtype_bytes(p->microkernel->right);
-    const og_expr *steps = og_int(pool, BLOCK_BYTES / ((int64_t)width * bytes));
+    const og_expr *steps = og_int(pool, BLOCK_BYTES / ((int64_t)width * bytes_per_term(p)));
     const og_expr *panels = og_expr_div(pool, steps, og_iteration_count(pool, p->contraction.k));
-    return og_expr_max(pool, og_expr_min(pool, panels, og_int(pool, WIDEST_BLOCK / width)),
+    return og_expr_max(pool, og_expr_min(pool, panels, og_int(pool, widest_block(pool, p) / width)),
                        og_int(pool, 1));
 }
 
@@ -73,7 +91,7 @@ static const og_expr *choose_block_width(og_exprs *pool, const og_cpu_product *p
     const og_expr *panels = og_panels_per_block(pool, p);
     /* With few rows nothing is read twice, so the cache sets no limit. */
     const og_expr *rows = og_iteration_count(pool, p->contraction.m);
-    if (OG_MOST_TILES_ACROSS * width <= WIDEST_BLOCK)
+    if (OG_MOST_TILES_ACROSS * width <= USUAL_BLOCK)
         panels = og_expr_select(pool, og_expr_less(pool, og_int(pool, FEW_ROWS), rows), panels,
                                 og_int(pool, OG_MOST_TILES_ACROSS));
     return og_expr_scale(pool, panels, width);
@@ -132,7 +150,7 @@ void og_schedule_product(const og_cpu_scheduler *scheduler, og_cpu_schedule *sch
     schedule->product = p;
     schedule->tasks = choose_tasks(graph->exprs, p);
     schedule->vector = p->panels.columns;
-    schedule->block = WIDEST_BLOCK;
+    schedule->block = widest_block(graph->exprs, p);
     schedule->cost = 1;
     schedule->lanes = scheduler->cpu->vector_bytes / og_dtype_bytes(microkernel->sum);
     schedule->interleave = (p->word ? p->panels.width : p->nr) / schedule->lanes;

@@ -8,6 +8,7 @@ enum {
     MOST_COPIES = 32, /* of a window, which overlaps the next; or of several loops together */
     FEWEST_ROWS_JAMMED = 16,
     SHORTEST_ROW_JAMMED = 256,
+    WINDOWS_JAMMED = 4,
     /* In vector instructions: */
     LIGHT = 20,
     LARGEST_UNROLLED = 600,
@@ -314,13 +315,57 @@ static bool adopt_if_small(og_graph *graph, og_cpu_schedule *schedule, og_kernel
     return true;
 }
 
+static bool reads_what_it_writes(og_arena *arena, const og_kernel *kernel)
+{
+    og_value_list values = og_kernel_values(arena, kernel);
+    og_each (value, values)
+        if ((*value)->kind == OG_VALUE_LOAD && kernel->slots.items[(*value)->slot].written)
+            return true;
+    return false;
+}
+
+/* With the channels in the lanes, neighbouring windows share most of their loads, and all their
+ * weights. So several are done together, and the last of a row are drawn back to end with it. */
+static void jam_windows(og_values *values, og_cpu_schedule *schedule)
+{
+    og_graph *graph = values->graph;
+    og_exprs *pool = graph->exprs;
+    const og_kernel *kernel = schedule->kernel;
+    if (kernel->outer.count < 2 || kernel->draws || reads_what_it_writes(graph->arena, kernel))
+        return;
+    const og_expr *row = kernel->outer.items[kernel->outer.count - 2],
+                  *extent = og_loop_extent(row);
+    const og_expr *count = og_int(pool, WINDOWS_JAMMED), *places[WINDOWS_JAMMED];
+    if (extent->min < WINDOWS_JAMMED ||
+        og_loop_extent(og_last_loop(kernel->outer))->max < OG_NOMINAL_LANES)
+        return;
+    const og_expr *loop = og_expr_loop(pool, row->number, og_expr_ceil_div(pool, extent, count));
+    const og_expr *first =
+        og_expr_min(pool, og_expr_mul(pool, loop, count), og_expr_sub(pool, extent, count));
+    for (int i = 0; i < WINDOWS_JAMMED; i++)
+        places[i] = og_expr_offset(pool, first, i);
+    og_kernel *jammed = copy_body(values, kernel, row, places, WINDOWS_JAMMED);
+    if (loop->kind == OG_EXPR_LOOP) {
+        jammed->outer.items[jammed->outer.count - 1] = loop;
+        OG_PUSH(graph->arena, jammed->outer, og_last_loop(kernel->outer));
+    }
+    bool pays = 4 * kernel_cost(graph->arena, jammed) <
+                3 * WINDOWS_JAMMED * kernel_cost(graph->arena, kernel);
+    if (pays)
+        adopt_if_small(graph, schedule, jammed, 1);
+}
+
 void og_unroll_short_loops(og_values *values, og_cpu_schedule *schedule)
 {
     og_graph *graph = values->graph;
     int points = short_nest(graph, schedule->kernel), room = MOST_COPIES;
-    if (points)
+    bool are_windows =
+        points && schedule->kernel->inner.count > 1 && slides(graph, schedule->kernel);
+    if (points &&
         adopt_if_small(graph, schedule, unroll_inner_loops(values, schedule->kernel, points),
-                       points);
+                       points) &&
+        are_windows)
+        jam_windows(values, schedule);
     for (const og_expr *loop; (loop = short_outer_loop(graph, schedule->kernel, room));) {
         int count = (int)og_loop_extent(loop)->constant;
         if (!adopt_if_small(graph, schedule, unroll_outer_loop(values, schedule->kernel, loop),

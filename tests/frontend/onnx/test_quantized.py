@@ -82,7 +82,7 @@ def test_a_quantised_network(opgraph, rng, form, activations, weights, per_chann
         for line in opgraph.dump(path, "--emit", "kernels").splitlines()
         if "reduce_add" in line
     ]
-    assert sum(": i32 =" in line for line in kinds) >= 4
+    assert sum(": i32 =" in line for line in kinds) >= 3  # the depthwise one is as exact in f32
 
 
 def in_bytes(rng, *shape):
