@@ -32,7 +32,7 @@ def static(sizes: tuple[int, ...], form: str, **options: Any) -> Callable[[Path,
     def make(source: Path, path: Path) -> None:
         from onnxruntime import quantization
 
-        class Examples(quantization.CalibrationDataReader):  # type: ignore[misc]
+        class Examples(quantization.CalibrationDataReader):
             feeds: Iterator[Any] = (example_inputs(source, sizes, seed) for seed in range(4))
 
             def get_next(self) -> Any:

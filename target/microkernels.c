@@ -86,3 +86,11 @@ og_microkernel_list og_find_microkernels(og_arena *arena, const og_cpu *cpu,
     }
     return (og_microkernel_list){0};
 }
+
+const og_microkernel *og_f32_microkernel(const og_cpu *cpu)
+{
+    const og_microkernel *row = microkernels;
+    while (row->left != OG_F32 || (row->needs & ~cpu->features))
+        row++;
+    return row;
+}

@@ -14,4 +14,7 @@ enum { OG_ANY_KR = 0 };
 og_microkernel_list og_find_microkernels(og_arena *arena, const og_cpu *cpu,
                                          const og_contraction *contraction, int kr);
 
+/* The one for plain floats. */
+const og_microkernel *og_f32_microkernel(const og_cpu *cpu);
+
 #endif

@@ -139,7 +139,9 @@ static LLVMValueRef emit_kernel(og_unit *unit, og_graph *graph, const og_cpu_sch
 {
     og_cpu extended = og_cpu_using(unit->arena, cpu, features_of(schedule));
     og_task task = og_begin_task(unit, graph, schedule, &extended);
-    (schedule->product ? og_emit_product : og_emit_grid)(&task);
+    (schedule->product     ? og_emit_product
+     : schedule->attention ? og_emit_attention
+                           : og_emit_grid)(&task);
     LLVMBuildRetVoid(unit->builder);
     return task.function;
 }

@@ -6,6 +6,7 @@
 
 /* These two walk a range of tasks. */
 void og_emit_product(og_task *task);
+void og_emit_attention(og_task *task);
 void og_emit_grid(og_task *task);
 
 /* These do one task of a grid. */

@@ -39,6 +39,23 @@ LLVMValueRef og_extent(og_task *task, const og_expr *loop)
     return og_emit_index(&task->emitter, og_loop_extent(loop));
 }
 
+LLVMValueRef og_take_digit(og_task *task, LLVMValueRef *number, const og_expr *base)
+{
+    LLVMValueRef size = og_emit_index(&task->emitter, base);
+    LLVMValueRef digit = LLVMBuildURem(task->unit->builder, *number, size, "");
+    *number = LLVMBuildUDiv(task->unit->builder, *number, size, "");
+    return digit;
+}
+
+void og_enter_point(og_task *task, og_expr_list loops, LLVMValueRef position)
+{
+    for (int i = loops.count - 1; i >= 0; i--) {
+        const og_expr *loop = loops.items[i];
+        og_provide(&task->emitter, loop,
+                   i ? og_take_digit(task, &position, og_loop_extent(loop)) : position);
+    }
+}
+
 og_task og_begin_task(og_unit *unit, og_graph *graph, const og_cpu_schedule *schedule,
                       const og_cpu *cpu)
 {

@@ -38,6 +38,11 @@ void og_allocate_locals(og_task *task);
 LLVMValueRef og_closure_word(og_task *task, LLVMTypeRef type, int word);
 LLVMValueRef og_extent(og_task *task, const og_expr *loop);
 
+/* Takes the last digit off a number in a mixed base. */
+LLVMValueRef og_take_digit(og_task *task, LLVMValueRef *number, const og_expr *base);
+/* Gives `loops` the values of one point of theirs. */
+void og_enter_point(og_task *task, og_expr_list loops, LLVMValueRef position);
+
 /* Emits `body` across the lanes for the vector loop's [begin, end). `begin` is a multiple of both
  * of the sweep's widths. */
 typedef void og_sweep_fn(og_task *task, void *state);

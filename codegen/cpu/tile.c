@@ -4,23 +4,6 @@
 
 #include "codegen/cpu/dot.h"
 
-LLVMValueRef og_take_digit(og_task *task, LLVMValueRef *number, const og_expr *base)
-{
-    LLVMValueRef size = og_emit_index(&task->emitter, base);
-    LLVMValueRef digit = LLVMBuildURem(task->unit->builder, *number, size, "");
-    *number = LLVMBuildUDiv(task->unit->builder, *number, size, "");
-    return digit;
-}
-
-void og_enter_point(og_task *task, og_expr_list loops, LLVMValueRef position)
-{
-    for (int i = loops.count - 1; i >= 0; i--) {
-        const og_expr *loop = loops.items[i];
-        og_provide(&task->emitter, loop,
-                   i ? og_take_digit(task, &position, og_loop_extent(loop)) : position);
-    }
-}
-
 LLVMValueRef og_sum_address(const og_multiplier *m, LLVMValueRef row, LLVMValueRef column)
 {
     og_unit *unit = m->task->unit;

@@ -15,11 +15,6 @@ typedef struct og_multiplier {
     LLVMValueRef ahead, pace;        /* the prefetch's address, in a variable, and its step */
 } og_multiplier;
 
-/* Takes the last digit off a number in a mixed base. */
-LLVMValueRef og_take_digit(og_task *task, LLVMValueRef *number, const og_expr *base);
-/* Gives `loops` the values of one point of theirs. */
-void og_enter_point(og_task *task, og_expr_list loops, LLVMValueRef position);
-
 LLVMValueRef og_sum_address(const og_multiplier *m, LLVMValueRef row, LLVMValueRef column);
 
 /* Leaves in `sums` those of `height` rows, from `first_row` on. */

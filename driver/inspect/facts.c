@@ -156,6 +156,7 @@ static const char *kind_of(const gatherer *g, const og_step *step)
     case OG_KERNEL_SCAN: return "scan";
     case OG_KERNEL_CONTRACT: return "contract";
     case OG_KERNEL_SCATTER: return "scatter";
+    case OG_KERNEL_ATTENTION: return "attention";
     }
     return NULL;
 }

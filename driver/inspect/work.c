@@ -165,6 +165,15 @@ static void count_dots(const counter *c, const og_step *step, og_work *work)
     add_to(c, &work->integer_operations, terms, product->block_sum ? 2 : 0);
 }
 
+/* Its two products, as if no mask hid any key. */
+static void count_attention(const counter *c, og_work *work)
+{
+    og_attention a = og_attention_of(c->arena, c->kernel);
+    const og_expr *scores = iterations(c, ~(a.depth->loops | a.columns->loops));
+    int64_t terms = og_loop_extent(a.depth)->constant + og_loop_extent(a.columns)->constant;
+    work->operations = work->flops = og_expr_scale(c->pool, scores, 2 * terms);
+}
+
 static bool has_no_points(const og_sizes *sizes, const og_kernel *kernel)
 {
     og_each (loop, kernel->outer)
@@ -188,6 +197,10 @@ og_work og_step_work(const og_sizes *sizes, const og_step *step)
     counter c = {sizes, graph->arena, graph->exprs,
                  og_expand_math(&graph->program->values, step->kernel), .seen.arena = graph->arena};
     count_bytes(&c, step, &work);
+    if (step->kernel->kind == OG_KERNEL_ATTENTION) {
+        count_attention(&c, &work);
+        return work;
+    }
     count_operations(&c, &work);
 
     /* What a math function does with integers is no arithmetic of the user's. */

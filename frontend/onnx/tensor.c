@@ -144,7 +144,8 @@ static bool read_packed(og_onnx_file *file, const onnx_tensor *proto, int bits, 
     if (!read_shape(file, proto->dims, proto->n_dims, tensor))
         return false;
     int64_t count = og_tensor_count(tensor), per_byte = 8 / bits;
-    og_tensor packed = {OG_U8, 1, .shape = {count / per_byte + (count % per_byte != 0)}};
+    og_tensor packed = {OG_U8, 1, .shape = {count / per_byte + (count % per_byte != 0)},
+                        .data = ""};
     if (!read_elements(file, proto, &packed))
         return false;
     const uint8_t *from = packed.data;

@@ -5,7 +5,7 @@ enum { LONGEST_BLOCK = 32768 };
 
 static bool applies(const og_value *value, og_op op)
 {
-    return value->kind == OG_VALUE_APPLY && value->op == op;
+    return value->kind == OG_VALUE_APPLY && value->op == op && value->operands[0];
 }
 
 /* The byte that a value is an exact conversion of, or NULL. */

@@ -75,9 +75,10 @@ typedef struct og_stage {
 typedef enum og_kernel_kind {
     OG_KERNEL_MAP,
     OG_KERNEL_REDUCE,
-    OG_KERNEL_SCAN,     /* stage 0 stores values made from one RUNNING */
-    OG_KERNEL_CONTRACT, /* stage 0 has one reduction, a sum of an OG_MUL, and no store */
-    OG_KERNEL_SCATTER,  /* stage 0 stores at indices from data, so its iterations go in order */
+    OG_KERNEL_SCAN,      /* stage 0 stores values made from one RUNNING */
+    OG_KERNEL_CONTRACT,  /* stage 0 has one reduction, a sum of an OG_MUL, and no store */
+    OG_KERNEL_SCATTER,   /* stage 0 stores at indices from data, so its iterations go in order */
+    OG_KERNEL_ATTENTION, /* see ir/kernel/attention.h */
 } og_kernel_kind;
 
 typedef struct og_slot {

@@ -162,6 +162,8 @@ og_kernel *og_merge_inner_loops(og_values *values, og_kernel *kernel)
 
 og_kernel *og_simplify_loops(og_values *values, og_kernel *kernel)
 {
+    if (kernel->kind == OG_KERNEL_ATTENTION)
+        return kernel;
     bool keeps_one_inner_loop = kernel->kind == OG_KERNEL_SCAN || kernel->kind == OG_KERNEL_SCATTER;
     for (int round = 0; round < MOST_LOOPS; round++) {
         og_kernel *split = split_a_loop(values, kernel, 0);

@@ -4,6 +4,7 @@
 #ifndef OG_IR_SCHEDULE_CPU_H
 #define OG_IR_SCHEDULE_CPU_H
 
+#include "ir/kernel/attention.h"
 #include "ir/kernel/contraction.h"
 #include "ir/schedule/microkernel.h"
 
@@ -116,7 +117,28 @@ typedef struct og_cpu_product {
     const og_expr *block_width, *passes, *blocks, *row_tasks;
 } og_cpu_product;
 
-/* But for a product's, the tasks are a grid: one for each point of `rows`, each `tile_height` of
+/* A task has up to `width` queries, in the lanes. Their softmax is then elementwise, and keys and
+ * values are read an element at a time from wherever they lie. It takes `block` keys at a time, and
+ * rescales its sums whenever their peak has risen. */
+typedef struct og_cpu_attention {
+    og_attention parts;
+    /* The first is for as many queries as it has lanes, or over half that; the second for fewer. */
+    struct og_attention_tile {
+        int rows, lanes;
+    } tiles[2];
+    int width, block;
+    const og_expr *query_blocks;
+    const og_value *score; /* of `parts.dot` */
+    /* Unless NULL, the score of a dot product of 0. A block is skipped if those are all too low to
+     * matter. */
+    const og_value *mask;
+    const og_value *exponent, *exponential; /* the second, of the first */
+} og_cpu_attention;
+
+/* Its locals. The first three have a lane for each query, and the last a row. */
+enum { OG_LOCAL_QUERIES, OG_LOCAL_SCORES, OG_LOCAL_SUMS, OG_LOCAL_ROWS };
+
+/* For any other kernel, the tasks are a grid: one for each point of `rows`, each `tile_height` of
  * `across`, each `block` of `vector` if that is an outer loop, and each chunk. */
 typedef struct og_cpu_schedule {
     const char *cpu;
@@ -161,7 +183,8 @@ typedef struct og_cpu_schedule {
     int64_t nontemporal_from;
     OG_LIST(int) nontemporal_slots;
 
-    const og_cpu_product *product; /* NULL but for a contraction */
+    const og_cpu_product *product;     /* NULL but for a contraction */
+    const og_cpu_attention *attention; /* NULL but for that */
     /* Unless NULL, what runs in its place if the machine lacks what the microkernel needs. */
     const struct og_cpu_schedule *fallback;
 } og_cpu_schedule;

@@ -93,6 +93,19 @@ static void print_product(const printer *p, const og_cpu_schedule *schedule)
     SAY(p, "epilogue", "%s", sweep_text(p, schedule->sweep));
 }
 
+static void print_attention(const printer *p, const og_cpu_schedule *schedule)
+{
+    const og_cpu_attention *a = schedule->attention;
+    SAY(p, "batch", "%s", loops_text(p, a->parts.batch));
+    SAY(p, "task", "%d queries along %s", a->width,
+        a->parts.queries ? text_of(p, a->parts.queries) : "nothing");
+    SAY(p, "running softmax", "over %s, %d at a time%s", text_of(p, a->parts.keys), a->block,
+        a->mask ? ", unless a mask hides them" : "");
+    SAY(p, "register tiles", "%dx%d, %dx%d", a->tiles[0].rows, a->tiles[0].lanes, a->tiles[1].rows,
+        a->tiles[1].lanes);
+    SAY(p, "epilogue", "%s", sweep_text(p, schedule->sweep));
+}
+
 static void print_stages(const printer *p, const og_cpu_schedule *schedule)
 {
     const og_kernel *kernel = schedule->kernel;
@@ -139,7 +152,9 @@ static void print_cpu(const printer *p, const og_cpu_schedule *schedule)
     og_append(p->out, "  schedule for %s%s:\n", schedule->cpu,
               schedule->fallback ? ", where it has the microkernel's instructions" : "");
     SAY(p, "tasks", "%s", text_of(p, schedule->tasks));
-    (schedule->product ? print_product : print_grid)(p, schedule);
+    (schedule->product     ? print_product
+     : schedule->attention ? print_attention
+                           : print_grid)(p, schedule);
     og_each (local, schedule->locals)
         SAY(p, "local", "%s[%" PRId64 "], %s%s", og_dtype_name(local->dtype), local->count,
             local->source ? "transposed from " : local->purpose,

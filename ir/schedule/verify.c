@@ -106,16 +106,27 @@ static const char *check_product(og_exprs *pool, const og_cpu_schedule *schedule
     return fault || p->is_staged->max < 1 ? fault : check_tiling(pool, p, &p->staged);
 }
 
+static const char *check_attention(const og_cpu_attention *a)
+{
+    for (int i = 0; i < OG_COUNT(a->tiles); i++)
+        if (a->tiles[i].rows > OG_LARGEST_MR || a->block % a->tiles[i].rows ||
+            a->width % a->tiles[i].lanes)
+            return "has tiles that do not fit its blocks";
+    return NULL;
+}
+
 static const char *check_cpu(og_graph *graph, const og_step *step, const og_cpu_schedule *schedule)
 {
-    if ((schedule->kernel->kind == OG_KERNEL_CONTRACT) != (schedule->product != NULL))
+    if ((schedule->kernel->kind == OG_KERNEL_CONTRACT) != (schedule->product != NULL) ||
+        (schedule->kernel->kind == OG_KERNEL_ATTENTION) != (schedule->attention != NULL))
         return "has the schedule of another kind of kernel";
     if (schedule->scratch_cells != (step->scratch ? step->scratch->shape.extents[0] : NULL))
         return "has other scratch than it needs";
     const char *fault = check_sweep(graph->exprs, schedule, schedule->sweep);
-    return fault               ? fault
-           : schedule->product ? check_product(graph->exprs, schedule)
-                               : check_grid(graph, schedule);
+    return fault                 ? fault
+           : schedule->attention ? check_attention(schedule->attention)
+           : schedule->product   ? check_product(graph->exprs, schedule)
+                                 : check_grid(graph, schedule);
 }
 
 static const char *check_variant(const og_step *step, const og_gpu_variant *variant)

@@ -164,8 +164,9 @@ static bool write_in_place(og_fuser *fuser, const og_node *node, const og_node *
         if (read_after(fuser, input, group->order, group))
             return false;
         og_each (read, group->reads)
-            if (read->node == input && (read->position != facts->member.position ||
-                                        !read->position || group->kind == OG_KERNEL_CONTRACT))
+            if (read->node == input &&
+                (read->position != facts->member.position || !read->position ||
+                 group->kind == OG_KERNEL_CONTRACT || group->kind == OG_KERNEL_ATTENTION))
                 return false;
     }
     move_to(fuser, node, destination);
@@ -248,6 +249,8 @@ bool og_fuse(og_graph *graph, const og_pass_options *options)
         .patterns.arena = arena,
         .facts = OG_ARRAY(arena, og_node_facts, graph->nodes.count + graph->outputs.count),
     };
+    if (options->optimise && !options->target->cuda)
+        og_find_attention(&fuser);
     og_choose_roots(&fuser);
     make_buffers(&fuser);
 

@@ -52,6 +52,19 @@ struct og_group {
     og_group *now; /* the group that has absorbed this one */
 };
 
+/* What a row of weights is if a mask has shut out all its keys. */
+typedef enum og_empty_row {
+    OG_EMPTY_IS_NAN,
+    OG_EMPTY_IS_ZERO,
+    OG_NAN_IS_ZERO, /* and so is any other row that has a NaN */
+} og_empty_row;
+
+/* A matrix product whose left factor is a softmax of `scores`, which come from another. */
+typedef struct og_softmax_product {
+    const og_node *scores, *dots;
+    og_empty_row empty_row;
+} og_softmax_product;
+
 typedef struct og_node_facts {
     og_phase phase;
     bool is_root;
@@ -61,6 +74,8 @@ typedef struct og_node_facts {
     bool is_inset;   /* a pad whose inside is written by the kernel that computes that */
     int size;        /* of the expression that computes it from buffers */
     int fault;       /* its place in the program's list, plus 1 */
+    const og_softmax_product *attention; /* unless NULL, what makes it an attention kernel */
+    bool in_attention; /* has an element for each query and key, and so is never to be stored */
     og_buffer *buffer;
     og_group *group, *copy;
     og_member member;
@@ -87,6 +102,9 @@ typedef struct og_fuser {
     int sizing_order; /* groups up to this order compute sizes */
 } og_fuser;
 
+/* Sets `attention` and `in_attention`. */
+void og_find_attention(og_fuser *fuser);
+
 /* Sets every node's phase, size, is_root, overwrites and unrolled. */
 void og_choose_roots(og_fuser *fuser);
 
@@ -95,6 +113,7 @@ typedef struct og_lowering {
     og_fuser *fuser;
     og_group *const *inside; /* the groups whose members are at hand without a load */
     int inside_count;
+    const og_expr *depth;   /* in an attention kernel, the loop of its dot products */
     const og_node *misread; /* a member that was wanted at another position than its own */
     og_read_list reads;
     og_node_list nodes;
@@ -117,6 +136,11 @@ og_shape og_domain_of(const og_fuser *fuser, const og_node *root, const og_expr 
                       og_axis_set *reduced);
 /* Computes a root at one point of its domain. */
 og_member og_lower_root(og_lowering *lowering, const og_node *root, const og_expr *const *index);
+/* The same for an attention kernel, and for one of its dot products. */
+void og_lower_attention(og_lowering *lowering, const og_node *root, const og_expr *const *index,
+                        og_member *member);
+const og_value *og_lower_dot(og_lowering *lowering, const og_node *product,
+                             const og_expr *const *index);
 /* Where each part of a concatenation begins, and then where the last ends. */
 const og_expr **og_part_starts(og_fuser *fuser, const og_node *concat);
 /* Its value at an index that is within `count` parts from `first` on. */

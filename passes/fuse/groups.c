@@ -131,7 +131,8 @@ static const char *try_joining(og_fuser *fuser, attempt *a, const og_node *root,
             return "the reduction runs over other loops";
         a->reduced |= alone->reduced;
         index = own_index;
-    } else if (host->kind == OG_KERNEL_CONTRACT || !lay_over(fuser, host, 0, shape, laid)) {
+    } else if (host->kind == OG_KERNEL_CONTRACT || host->kind == OG_KERNEL_ATTENTION ||
+               !lay_over(fuser, host, 0, shape, laid)) {
         per_row = true;
         if (!a->reduced || host->kind == OG_KERNEL_SCAN ||
             !lay_over(fuser, host, a->reduced, shape, laid))
@@ -431,7 +432,9 @@ void og_place_root(og_fuser *fuser, const og_node *root)
     og_axis_set reduced;
     og_shape domain = og_domain_of(fuser, root, extents, &reduced);
     og_group alone = shape_group(fuser, domain, reduced, index);
-    alone.kind = alone.reduced ? kind_of(root) : OG_KERNEL_MAP;
+    alone.kind = facts->attention ? OG_KERNEL_ATTENTION
+                 : alone.reduced  ? kind_of(root)
+                                  : OG_KERNEL_MAP;
     alone.closed = facts->overwrites;
     og_lowering lowering = {.fuser = fuser};
     og_member member = og_lower_root(&lowering, root, index);

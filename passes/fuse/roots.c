@@ -353,7 +353,7 @@ static bool is_cheap(const usage *use)
 static bool should_be_root(const og_fuser *fuser, const usage *use, const og_node *node)
 {
     og_op_class op_class = og_ops[node->op].op_class;
-    if (op_class == OG_SOURCE)
+    if (op_class == OG_SOURCE || fuser->facts[node->id].in_attention)
         return false;
     if ((op_class == OG_REDUCTION && !fuser->facts[node->id].unrolled) || op_class == OG_EXCHANGE)
         return true;

@@ -190,6 +190,7 @@ static const char *name_kernel(og_fuser *fuser, const og_group *group)
             op = og_ops[node->op].name;
         }
     }
+    op = group->kind == OG_KERNEL_ATTENTION ? "attention" : op;
     char *name =
         og_format(fuser->arena, "%s_%d_%s", fuser->graph->name, fuser->program->kernels.count, op);
     for (char *c = name; *c; c++)

@@ -265,6 +265,8 @@ static const og_value *compute(og_lowering *l, const og_node *node, const og_exp
     if (node->op == OG_CONCAT)
         return og_lower_parts(l, node, og_part_starts(l->fuser, node), 0, node->operand_count,
                               index);
+    if (node->op == OG_MATMUL)
+        return og_lower_dot(l, node, index);
     if (node->op == OG_REDUCE)
         return lower_unrolled(l, node, index);
     assert(node->op == OG_GATHER);
@@ -310,8 +312,12 @@ og_shape og_domain_of(const og_fuser *fuser, const og_node *root, const og_expr 
         int rank = root->shape.rank;
         memcpy((void *)extents, (const void *)root->shape.extents, rank * sizeof(og_expr *));
         extents[rank] = root->operands[0]->shape.extents[rank - 1];
-        *reduced = 1U << rank;
-        return (og_shape){rank + 1, extents};
+        const og_softmax_product *attention = fuser->facts[root->id].attention;
+        if (attention)
+            extents[rank + 1] =
+                attention->dots->operands[0]->shape.extents[attention->dots->shape.rank - 1];
+        *reduced = (attention ? 3U : 1U) << rank;
+        return (og_shape){rank + (attention ? 2 : 1), extents};
     }
     if (root->op == OG_REDUCE || root->op == OG_CONTRACT || root->op == OG_CUMSUM) {
         *reduced = root->op == OG_CUMSUM ? 1U << root->attributes.axis : root->attributes.axes;
@@ -415,6 +421,8 @@ og_member og_lower_root(og_lowering *l, const og_node *root, const og_expr *cons
     }
     if (facts->is_inset)
         lower_inside(l, root, index, &member);
+    else if (facts->attention)
+        og_lower_attention(l, root, index, &member);
     else if (facts->overwrites)
         lower_overwrite(l, root, index, &member);
     else

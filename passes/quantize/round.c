@@ -130,6 +130,7 @@ static og_node *quantize_product(og_quantizer *quantizer, og_builder *builder, c
         terms > OG_LONGEST_INTEGER_SUM || p.domain.rank == OG_MAX_RANK)
         return NULL;
     sum_last(builder, &p);
+    assert(last >= 0);
     bool in_blocks =
         quantizer->options->weight_bits == 4 && p.summed == 1U << last && terms % BLOCK == 0;
     og_node *factors[2], *x = p.factors[1 - weight];

@@ -105,7 +105,8 @@ def test_convolutions_of_bytes_are_exact(run, rng):
     for number, (channels, filters, size, stride, groups) in enumerate(layers):
         w = weights[f"w{number}"] = extremes(rng, (filters, channels // groups, size, size), "i8")
         source += f"""graph g{number}(x: u8[N, {channels}, H, 9]) -> (y) {{
-          y = conv(cast(x, i32) - 7, cast(load("w{number}.npy"), i32), None, {stride}, 1, 1, {groups})
+          w = cast(load("w{number}.npy"), i32)
+          y = conv(cast(x, i32) - 7, w, None, {stride}, 1, 1, {groups})
         }}\n"""
         x = extremes(rng, (2, channels, 6, 9), "u8")
         calls.append((f"g{number}", {"x": x}))

@@ -62,12 +62,18 @@ static void schedule_loops(const og_cpu_scheduler *scheduler, og_cpu_schedule *s
     og_schedule_stages(graph, schedule, cpu, tail);
 }
 
-static const og_expr *estimate_time(og_exprs *pool, const og_kernel *kernel, int lanes, int cost)
+static const og_expr *estimate_time(og_exprs *pool, const og_cpu_schedule *schedule)
 {
-    const og_expr *points = og_expr_mul(pool, og_iteration_count(pool, kernel->outer),
-                                        og_iteration_count(pool, kernel->inner));
-    const og_expr *rate = og_int(pool, (int64_t)lanes * INSTRUCTIONS_PER_NANOSECOND);
-    return og_expr_scale(pool, og_expr_div(pool, points, rate), cost);
+    const og_cpu_attention *attention = schedule->attention;
+    const og_expr *points =
+        attention
+            ? og_expr_scale(
+                  pool, og_expr_mul(pool, schedule->tasks, og_loop_extent(attention->parts.keys)),
+                  attention->width)
+            : og_expr_mul(pool, og_iteration_count(pool, schedule->kernel->outer),
+                          og_iteration_count(pool, schedule->kernel->inner));
+    const og_expr *rate = og_int(pool, (int64_t)schedule->lanes * INSTRUCTIONS_PER_NANOSECOND);
+    return og_expr_scale(pool, og_expr_div(pool, points, rate), schedule->cost);
 }
 
 /* `microkernel` is NULL but for a product. */
@@ -85,11 +91,12 @@ static og_cpu_schedule *schedule_with(const og_cpu_scheduler *scheduler, const o
     };
     if (microkernel)
         og_schedule_product(scheduler, schedule, step->panels, microkernel);
+    else if (step->kernel->kind == OG_KERNEL_ATTENTION)
+        og_schedule_attention(scheduler, schedule);
     else
         schedule_loops(scheduler, schedule);
     place_arrays(graph->arena, schedule);
-    schedule->nanoseconds =
-        estimate_time(graph->exprs, schedule->kernel, schedule->lanes, schedule->cost);
+    schedule->nanoseconds = estimate_time(graph->exprs, schedule);
     return schedule;
 }
 

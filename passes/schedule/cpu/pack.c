@@ -179,6 +179,8 @@ typedef struct {
     og_map packings, weights, pack_kernels, compacted, demoted;
 } packer;
 
+static og_buffer *const no_panels[MOST_PARTS];
+
 /* Adds a step for `kernel` on those of `like`'s buffers, and of the parts' `panels`, that it uses.
  */
 static void add_step(packer *k, const og_kernel *kernel, const og_step *like,
@@ -304,7 +306,7 @@ static void pack_when_it_pays(packer *k, const og_packing *p, og_step step)
     bool is_known = og_expr_is_constant(pays);
     if (!og_expr_is(pays, 1)) {
         step.condition = is_known ? NULL : wastes;
-        add_step(k, as_reduction(k, p->kernel), &step, NULL);
+        add_step(k, as_reduction(k, p->kernel), &step, no_panels);
     }
     if (og_expr_is(pays, 0))
         return;
@@ -326,9 +328,9 @@ static void schedule_contraction(packer *k, og_step step)
     const og_packing *p = packing_for(k, step.kernel, false);
     step.panels = &p->panels;
     if (!p->multiply)
-        add_step(k, as_reduction(k, step.kernel), &step, NULL);
+        add_step(k, as_reduction(k, step.kernel), &step, no_panels);
     else if (is_panel_already(k->program->graph->exprs, p))
-        add_step(k, step.kernel, &step, NULL);
+        add_step(k, step.kernel, &step, no_panels);
     else
         pack_when_it_pays(k, p, step);
 }

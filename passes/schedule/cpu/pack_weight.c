@@ -109,7 +109,8 @@ const og_tensor *og_pack_weight(const og_packing *p, const og_part *part, const 
                 .width = p->panels.width,
                 .word = part->in_words ? p->panels.word : 1,
                 .words = part->in_words ? p->words.count->constant : 1};
-    find_layout(p, part, &k.source);
+    if (!find_layout(p, part, &k.source))
+        return NULL;
     int64_t batches = og_iteration_count(graph->exprs, part->batch)->constant;
     int64_t depth = og_iteration_count(graph->exprs, part->depth)->constant;
     axis columns = k.source.columns;

@@ -1,5 +1,7 @@
 #include "passes/schedule/gpu/gpu.h"
 
+#include <assert.h>
+
 static og_gpu_schedule schedule_kernel(og_program *program, const og_kernel *kernel)
 {
     og_graph *graph = program->graph;
@@ -17,6 +19,7 @@ static og_gpu_schedule schedule_kernel(og_program *program, const og_kernel *ker
         break;
     case OG_KERNEL_SCAN: og_gpu_schedule_scan(graph, kernel, &schedule); break;
     case OG_KERNEL_SCATTER: og_gpu_schedule_scatter(graph, kernel, &schedule); break;
+    case OG_KERNEL_ATTENTION: assert(!"only CPUs get attention as one kernel"); break;
     }
     return schedule;
 }

@@ -1,0 +1,28 @@
+/* A kernel that weights values by a softmax of scores, and never stores those:
+ *
+ *     stage 0   dot = the sum over depth of query * key, for each of the keys
+ *     stage 1   peak = the greatest score, which is a function of dot
+ *     stage 2   total = the sum of exp(score - peak), and weighted = that of the same times value
+ *
+ * Its inner loops are the keys and the depth. Stage 0 reduces only the depth, and the others only
+ * the keys. Only `value` changes with the last outer loop. */
+#ifndef OG_IR_KERNEL_ATTENTION_H
+#define OG_IR_KERNEL_ATTENTION_H
+
+#include "ir/kernel/kernel.h"
+
+typedef struct og_attention {
+    const og_value *query, *key, *value;
+    const og_value *dot, *score, *total, *weighted;
+    const og_expr *keys, *depth, *columns;
+    const og_expr *queries; /* the last outer loop that keys and values share, or NULL */
+    og_expr_list batch;     /* the other outer loops */
+} og_attention;
+
+/* `kernel` is of that kind. */
+og_attention og_attention_of(og_arena *arena, const og_kernel *kernel);
+
+/* Builds such a kernel's values from the score, and returns them in `total` and `weighted`. */
+void og_weigh_values(og_values *values, og_attention *attention);
+
+#endif

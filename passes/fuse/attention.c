@@ -1,0 +1,262 @@
+/* Finds attention in the primitives that the language and the exporters spell it with. */
+#include "ir/kernel/attention.h"
+
+#include "ir/build/rewrite.h"
+#include "passes/fuse/fuser.h"
+
+#include <math.h>
+
+enum {
+    SHORTEST_HEAD = 8,
+    LONGEST_HEAD = 512,
+    MOST_PARTS = 40, /* of the pattern, and of a mask */
+};
+
+/* The nodes between the two products, so far. */
+typedef struct {
+    const og_node *items[MOST_PARTS];
+    int count;
+} parts;
+
+static bool is_among(const parts *p, const og_node *node)
+{
+    for (int i = 0; i < p->count; i++)
+        if (p->items[i] == node)
+            return true;
+    return false;
+}
+
+/* Passes on `node`, as a part, if it is that op; else NULL. */
+static const og_node *take(parts *p, const og_node *node, og_op op)
+{
+    if (!node || node->op != op || p->count == MOST_PARTS)
+        return NULL;
+    if (!is_among(p, node))
+        p->items[p->count++] = node;
+    return node;
+}
+
+static const og_node *operand(const og_node *node, int position)
+{
+    return node ? node->operands[position] : NULL;
+}
+
+static bool is_number(const og_node *node, double value)
+{
+    return node && node->op == OG_FILL && og_scalar_to_float(node->attributes.value) == value;
+}
+
+/* x, if `node` is `where(x == unwanted, replacement, x)`; else `node`. */
+static const og_node *unreplaced(parts *p, const og_node *node, double unwanted, double replacement)
+{
+    if (!take(p, node, OG_WHERE))
+        return node;
+    const og_node *test = take(p, node->operands[0], OG_EQUAL), *x = node->operands[2];
+    return operand(test, 0) == x && is_number(operand(test, 1), unwanted) &&
+                   is_number(node->operands[1], replacement)
+               ? x
+               : NULL;
+}
+
+/* What `node` reduces along its last axis, which it keeps with an extent of 1. */
+static const og_node *rows_reduced_by(parts *p, const og_node *node, og_op combine)
+{
+    const og_node *reduce = take(p, operand(take(p, node, OG_RESHAPE), 0), OG_REDUCE);
+    if (!reduce || reduce->attributes.combine != combine ||
+        reduce->attributes.axes != 1U << reduce->shape.rank ||
+        node->shape.rank != reduce->shape.rank + 1)
+        return NULL;
+    return og_same_shape(reduce->shape, (og_shape){reduce->shape.rank, node->shape.extents})
+               ? reduce->operands[0]
+               : NULL;
+}
+
+static bool find_softmax(parts *p, const og_node *weights, og_softmax_product *found)
+{
+    bool drops_nan = take(p, weights, OG_WHERE);
+    if (drops_nan) {
+        const og_node *is_nan = take(p, weights->operands[0], OG_NOT_EQUAL),
+                      *x = weights->operands[2];
+        if (operand(is_nan, 0) != x || operand(is_nan, 1) != x ||
+            !is_number(weights->operands[1], 0))
+            return false;
+        weights = x;
+    }
+    weights = take(p, weights, OG_MUL);
+    const og_node *terms = take(p, operand(weights, 0), OG_EXP_NONPOSITIVE);
+    const og_node *share = take(p, operand(take(p, operand(weights, 1), OG_BROADCAST), 0), OG_DIV);
+    const og_node *below = take(p, operand(terms, 0), OG_SUB);
+    const og_node *peak = operand(take(p, operand(below, 1), OG_BROADCAST), 0);
+    const og_node *total = unreplaced(p, operand(share, 1), 0, 1);
+    const og_node *true_peak = unreplaced(p, peak, -INFINITY, 0);
+    bool is_masked = total != operand(share, 1);
+    found->scores = operand(below, 0);
+    found->empty_row = drops_nan ? OG_NAN_IS_ZERO : is_masked ? OG_EMPTY_IS_ZERO : OG_EMPTY_IS_NAN;
+    return below && is_number(operand(share, 0), 1) && is_masked == (true_peak != peak) &&
+           rows_reduced_by(p, total, OG_ADD) == terms &&
+           rows_reduced_by(p, true_peak, OG_MAXIMUM) == found->scores;
+}
+
+static const og_expr *last_extent(const og_node *node)
+{
+    return node->shape.rank ? node->shape.extents[node->shape.rank - 1] : NULL;
+}
+
+/* Whether a score may be made from its dot product through this operand. The kernel finds the keys
+ * that a mask hides by trying a dot product of 0, so nothing else may make a score very low. */
+static bool carries_dots(const og_node *node, int position)
+{
+    if (last_extent(node->operands[position]) != last_extent(node))
+        return false;
+    switch ((int)node->op) {
+    case OG_RESHAPE:
+    case OG_TANH:
+    case OG_ADD: return true;
+    case OG_MUL: return node->operands[1 - position]->shape.rank == 0;
+    case OG_DIV: return position == 0 && node->operands[1]->shape.rank == 0;
+    case OG_SUB: return position == 0;
+    case OG_WHERE: return position > 0;
+    default: return false;
+    }
+}
+
+static const og_node *find_dots(parts *p, const og_node *node)
+{
+    int count = p->count;
+    if (count > MOST_PARTS / 2 || !take(p, node, node->op))
+        return NULL;
+    const og_node *dots = node->op == OG_MATMUL ? node : NULL;
+    for (int i = 0; !dots && i < node->operand_count; i++)
+        dots = carries_dots(node, i) ? find_dots(p, node->operands[i]) : NULL;
+    p->count = dots ? p->count : count;
+    return dots;
+}
+
+static bool is_head(const og_expr *extent)
+{
+    return og_expr_is_constant(extent) && extent->constant >= SHORTEST_HEAD &&
+           extent->constant <= LONGEST_HEAD;
+}
+
+/* Whether nothing else needs any part. */
+static bool is_closed(const parts *p, const og_node *product, const int *uses)
+{
+    int inside = 1, all = 0;
+    for (int i = 0; i < p->count; i++) {
+        const og_node *node = p->items[i];
+        all += uses[node->id];
+        for (int k = 0; k < node->operand_count; k++)
+            inside += is_among(p, node->operands[k]);
+    }
+    return inside == all && !is_among(p, product->operands[1]);
+}
+
+/* A mask that is made from positions is made again where it is needed. */
+static void keep_masks_unstored(og_fuser *fuser, const og_node *node, const og_shape *scores,
+                                int *budget)
+{
+    bool is_view = og_ops[node->op].op_class == OG_VIEW;
+    if (--*budget < 0 || node->shape.rank < 2 || node->is_constant ||
+        !og_same_shape((og_shape){2, node->shape.extents + node->shape.rank - 2},
+                       (og_shape){2, scores->extents + scores->rank - 2}) ||
+        !(is_view || (og_is_elementwise(node->op) && og_op_cost(node->op, node->dtype) <= 1)))
+        return;
+    fuser->facts[node->id].in_attention = true;
+    for (int i = 0; i < node->operand_count; i++)
+        keep_masks_unstored(fuser, node->operands[i], scores, budget);
+}
+
+static void mark(og_fuser *fuser, const og_node *product, const parts *p, og_softmax_product found)
+{
+    fuser->facts[product->id].attention = og_copy(fuser->arena, &found, 1, sizeof found);
+    for (int i = 0; i < p->count; i++) {
+        const og_node *part = p->items[i];
+        fuser->facts[part->id].in_attention = true;
+        for (int k = 0; part != found.dots && k < part->operand_count; k++)
+            if (!is_among(p, part->operands[k]))
+                keep_masks_unstored(fuser, part->operands[k], &found.scores->shape,
+                                    &(int){MOST_PARTS});
+    }
+}
+
+void og_find_attention(og_fuser *fuser)
+{
+    const int *uses = NULL;
+    og_each (item, fuser->graph->nodes) {
+        const og_node *product = *item;
+        parts p = {0}, to_dots = {0};
+        og_softmax_product found;
+        if (product->op != OG_MATMUL || product->dtype != OG_F32 ||
+            product->shape.rank == OG_MAX_RANK || !is_head(last_extent(product)) ||
+            !find_softmax(&p, product->operands[0], &found) || last_extent(found.scores)->max < 2)
+            continue;
+        found.dots = find_dots(&to_dots, found.scores);
+        if (!found.dots || fuser->facts[found.dots->id].attention ||
+            !is_head(last_extent(found.dots->operands[0])))
+            continue;
+        for (int i = 0; i < to_dots.count; i++)
+            take(&p, to_dots.items[i], to_dots.items[i]->op);
+        uses = uses ? uses : og_count_uses(fuser->graph);
+        if (p.count < MOST_PARTS && is_closed(&p, product, uses))
+            mark(fuser, product, &p, found);
+    }
+}
+
+/* Each factor of a matrix product, at one point of its result and one term of its sum. */
+static void lower_factors(og_lowering *l, const og_node *product, const og_expr *const *index,
+                          const og_expr *term, const og_node *const *nodes,
+                          const og_value **factors)
+{
+    int rank = product->shape.rank;
+    for (int i = 0; i < 2; i++) {
+        const og_expr *at[OG_MAX_RANK] = {0};
+        for (int axis = 0; axis < rank; axis++)
+            at[axis] = axis == rank - 1 - i ? term : index[axis];
+        factors[i] = og_lower(l, nodes[i], at);
+    }
+}
+
+const og_value *og_lower_dot(og_lowering *l, const og_node *product, const og_expr *const *index)
+{
+    const og_value *factors[2];
+    lower_factors(l, product, index, l->depth, (const og_node *const *)product->operands, factors);
+    const og_value *term = og_value_apply(l->fuser->values, OG_MUL, factors[0], factors[1], NULL);
+    return og_intern_value(
+        l->fuser->values,
+        (og_value){.kind = OG_VALUE_REDUCED, .op = OG_ADD, .dtype = OG_F32, .operands = {term}});
+}
+
+static const og_value *number(og_values *values, double value)
+{
+    return og_value_constant(values, og_scalar_from_float(OG_F32, value));
+}
+
+void og_lower_attention(og_lowering *l, const og_node *root, const og_expr *const *index,
+                        og_member *member)
+{
+    og_exprs *pool = l->fuser->exprs;
+    og_values *values = l->fuser->values;
+    const og_softmax_product *found = l->fuser->facts[root->id].attention;
+    int rank = root->shape.rank;
+    l->depth = index[rank + 1];
+    const og_value *factors[2];
+    lower_factors(l, root, index, index[rank],
+                  (const og_node *[]){found->scores, root->operands[1]}, factors);
+    values->span = root->span;
+    og_attention a = {.score = factors[0], .value = factors[1]};
+    og_weigh_values(values, &a);
+
+    /* A sum of no terms is zero too. */
+    const og_value *zero = number(values, 0);
+    const og_value *counts =
+        found->empty_row == OG_NAN_IS_ZERO ? og_value_apply(values, OG_LESS, zero, a.total, NULL)
+        : found->empty_row == OG_EMPTY_IS_ZERO
+            ? og_value_apply(values, OG_NOT_EQUAL, zero, a.total, NULL)
+            : og_value_index(values, OG_BOOL,
+                             og_expr_less(pool, og_int(pool, 0), last_extent(found->scores)));
+    const og_value *share = og_value_apply(values, OG_DIV, number(values, 1), a.total, NULL);
+    member->value = og_value_apply(values, OG_WHERE, counts,
+                                   og_value_apply(values, OG_MUL, a.weighted, share, NULL), zero);
+    member->position = og_flatten(pool, root->shape, index);
+    member->per_row = true;
+}
