@@ -22,7 +22,17 @@ from .kernels import KERNELS, PEERS
 from .model import Options, Table
 
 ROOT = Path(__file__).resolve().parents[1]
-SUITES = ("kernels", "compiling", "models", "quantised", "cuda", "ranks", "crowding", "growth")
+SUITES = (
+    "kernels",
+    "compiling",
+    "models",
+    "quantised",
+    "operators",
+    "cuda",
+    "ranks",
+    "crowding",
+    "growth",
+)
 
 PEER_NAMES = (*PEERS, "openvino")  # which races whole models only
 

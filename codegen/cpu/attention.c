@@ -306,6 +306,20 @@ static LLVMValueRef is_any_key_seen(const attender *a)
     return og_get(unit, is_seen);
 }
 
+/* What a mask needs of the queries is worked out once for all the keys. */
+static void hoist_mask(const attender *a)
+{
+    og_emitter *e = a->emitter;
+    if (!a->schedule->mask || !a->parts->queries)
+        return;
+    enter_query(a, a->first_lane);
+    e->vector = a->parts->queries;
+    e->lanes = a->tile.lanes;
+    e->mask = a->mask;
+    og_hoist_value(e, a->schedule->mask, a->parts->keys->loops);
+    e->mask = NULL;
+}
+
 static void attend(attender *a, struct og_attention_tile tile)
 {
     og_unit *unit = a->unit;
@@ -320,6 +334,8 @@ static void attend(attender *a, struct og_attention_tile tile)
     og_put(unit, lanes_at(a, OG_LOCAL_SUMS, columns.counter), in_every_lane(a, 0));
     og_end_for(unit, &columns);
 
+    int scope = og_open_scope(a->emitter);
+    hoist_mask(a);
     og_for blocks =
         og_begin_for(unit, constant(a, 0), og_extent(a->task, a->parts->keys), a->schedule->block);
     a->first_key = blocks.counter;
@@ -329,6 +345,7 @@ static void attend(attender *a, struct og_attention_tile tile)
     attend_to_block(a);
     og_end_if(unit, &seen);
     og_end_for(unit, &blocks);
+    og_close_scope(a->emitter, scope);
     og_put(unit, lanes_at(a, OG_LOCAL_SCORES, constant(a, a->schedule->block)),
            og_get(unit, a->total));
     og_end_for(unit, &queries);

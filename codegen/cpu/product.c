@@ -7,6 +7,7 @@ typedef struct {
     og_multiplier multiplier;
     LLVMValueRef totals; /* the sums in f64, if they are formed in runs */
     LLVMValueRef batch, pass_row;
+    LLVMValueRef next_point[OG_FIRST_INNER]; /* variables, for the row loops */
     /* Variables that say what the locals hold, since the next task may want the same. */
     LLVMValueRef staged_rows, staged_block;
 } product_task;
@@ -42,8 +43,7 @@ static void add_run(const og_multiplier *m, LLVMValueRef totals)
     og_end_for(unit, &cells);
 }
 
-static void multiply_in_runs(og_multiplier *m, LLVMValueRef totals, LLVMValueRef first_row,
-                             LLVMValueRef height)
+static void multiply_in_runs(og_multiplier *m, LLVMValueRef totals, LLVMValueRef height)
 {
     og_task *task = m->task;
     og_unit *unit = task->unit;
@@ -58,7 +58,7 @@ static void multiply_in_runs(og_multiplier *m, LLVMValueRef totals, LLVMValueRef
     m->run_begin = runs.counter;
     m->run_end = og_choose(unit, is_long,
                            og_least(unit, og_add(unit, runs.counter, runs.step), extent), extent);
-    og_multiply_rows(m, first_row, height);
+    og_multiply_rows(m, height);
     og_branch adds = og_if(unit, is_long);
     add_run(m, totals);
     og_end_if(unit, &adds);
@@ -66,14 +66,13 @@ static void multiply_in_runs(og_multiplier *m, LLVMValueRef totals, LLVMValueRef
     og_end_for(unit, &runs);
 }
 
-static void multiply_with(product_task *t, const og_tiling *tiling, LLVMValueRef first_row,
-                          LLVMValueRef height)
+static void multiply_with(product_task *t, const og_tiling *tiling, LLVMValueRef height)
 {
     t->multiplier.tiling = tiling;
     if (t->totals)
-        multiply_in_runs(&t->multiplier, t->totals, first_row, height);
+        multiply_in_runs(&t->multiplier, t->totals, height);
     else
-        og_multiply_rows(&t->multiplier, first_row, height);
+        og_multiply_rows(&t->multiplier, height);
 }
 
 static LLVMValueRef is_staged(const og_multiplier *m)
@@ -82,18 +81,18 @@ static LLVMValueRef is_staged(const og_multiplier *m)
                               og_emit_index(&m->task->emitter, m->product->is_staged), "");
 }
 
-static void multiply(product_task *t, LLVMValueRef first_row, LLVMValueRef height)
+static void multiply(product_task *t, LLVMValueRef height)
 {
     og_unit *unit = t->multiplier.task->unit;
     const og_cpu_product *p = t->multiplier.product;
     if (!p->staged.tiles.count || !p->direct.tiles.count) {
-        multiply_with(t, p->direct.tiles.count ? &p->direct : &p->staged, first_row, height);
+        multiply_with(t, p->direct.tiles.count ? &p->direct : &p->staged, height);
         return;
     }
     og_branch staged = og_if(unit, is_staged(&t->multiplier));
-    multiply_with(t, &p->staged, first_row, height);
+    multiply_with(t, &p->staged, height);
     og_else(unit, &staged);
-    multiply_with(t, &p->direct, first_row, height);
+    multiply_with(t, &p->direct, height);
     og_end_if(unit, &staged);
 }
 
@@ -118,7 +117,7 @@ static void stage_left(const product_task *t, LLVMValueRef first_row, LLVMValueR
         return;
     og_branch is_new = unless_staged(t, t->staged_rows, first_row, t->multiplier.row_count);
     og_kernel_loop rows = og_begin_loop(task, p->row, og_i64(unit, 0), height);
-    og_enter_point(task, p->contraction.m, og_add(unit, first_row, rows.loop.counter));
+    og_enter_row(&t->multiplier, rows.loop.counter);
     og_emit_staging(task, &p->left_staging);
     og_emit_staging(task, &p->left_sums);
     og_end_loop(task, &rows);
@@ -161,6 +160,41 @@ static void finish_lanes(og_task *task, void *state)
     og_emit_stores(e, c->epilogue);
 }
 
+/* Counts on from row to row, since dividing by a run-time size takes as long as a short sum. Rows
+ * past the last repeat the first. */
+static void list_rows(const product_task *t, LLVMValueRef height)
+{
+    const og_multiplier *m = &t->multiplier;
+    og_unit *unit = m->task->unit;
+    og_expr_list loops = m->contraction->m;
+    LLVMValueRef point[OG_FIRST_INNER];
+    og_for rows = og_begin_for(unit, og_i64(unit, 0), og_i64(unit, m->product->microkernel->mr), 1);
+    LLVMValueRef is_there = og_below(unit, rows.counter, height), carries = is_there;
+    for (int i = loops.count - 1; i >= 0; i--) {
+        point[i] = og_get(unit, t->next_point[i]);
+        LLVMValueRef first = og_load(unit, unit->i64, og_point_address(m, og_i64(unit, 0), i));
+        og_put(unit, og_point_address(m, rows.counter, i),
+               og_choose(unit, is_there, point[i], first));
+        LLVMValueRef next = og_add(unit, point[i], og_resize(unit, carries, unit->i64));
+        carries = og_compare(unit, next, LLVMIntEQ, og_extent(m->task, loops.items[i]));
+        og_set(unit, t->next_point[i], i ? og_choose(unit, carries, og_i64(unit, 0), next) : next);
+    }
+    og_end_for(unit, &rows);
+}
+
+static void begin_rows(product_task *t, LLVMValueRef first_row)
+{
+    og_task *task = t->multiplier.task;
+    og_expr_list loops = t->multiplier.contraction->m;
+    int scope = og_open_scope(&task->emitter);
+    og_enter_point(task, loops, first_row);
+    for (int i = 0; i < loops.count; i++) {
+        t->next_point[i] = og_variable(task->unit, task->unit->i64);
+        og_set(task->unit, t->next_point[i], og_lookup(&task->emitter, loops.items[i]));
+    }
+    og_close_scope(&task->emitter, scope);
+}
+
 static void emit_rows(product_task *t, LLVMValueRef first_row)
 {
     const og_multiplier *m = &t->multiplier;
@@ -168,12 +202,13 @@ static void emit_rows(product_task *t, LLVMValueRef first_row)
     og_unit *unit = task->unit;
     LLVMValueRef height = og_least(unit, og_sub(unit, m->row_count, first_row),
                                    og_i64(unit, m->product->microkernel->mr));
+    list_rows(t, height);
     stage_left(t, first_row, height);
-    multiply(t, first_row, height);
+    multiply(t, height);
 
     og_for rows = og_begin_for(unit, og_i64(unit, 0), height, 1);
     int scope = og_open_scope(&task->emitter);
-    og_enter_point(task, m->contraction->m, og_add(unit, first_row, rows.counter));
+    og_enter_row(m, rows.counter);
     og_hoist(&task->emitter, m->contraction->epilogue, m->product->panels.columns->loops);
     og_emit_sweep(task, task->schedule->sweep, task->begin, task->end, finish_lanes,
                   &(finishing){m, rows.counter});
@@ -245,6 +280,7 @@ static void emit_task(product_task *t, LLVMValueRef number)
     if (p->right_staging.vector)
         stage_right(t);
     LLVMValueRef end = og_least(unit, og_add(unit, first_row, height), t->multiplier.row_count);
+    begin_rows(t, first_row);
     og_for rows = og_begin_for(unit, first_row, end, p->microkernel->mr);
     emit_rows(t, rows.counter);
     og_end_for(unit, &rows);
@@ -273,6 +309,8 @@ void og_emit_product(og_task *task)
         .staged_rows = nothing_staged(unit),
         .staged_block = nothing_staged(unit),
     };
+    t.multiplier.points =
+        og_stack_array(unit, unit->i64, (int64_t)p->microkernel->mr * (p->contraction.m.count + 1));
     og_allocate_locals(task);
     task->emitter.register_lanes = task->schedule->lanes;
     og_for each =

@@ -13,6 +13,20 @@ LLVMValueRef og_sum_address(const og_multiplier *m, LLVMValueRef row, LLVMValueR
         og_add(unit, og_mul(unit, row, og_i64(unit, m->task->schedule->block)), within));
 }
 
+LLVMValueRef og_point_address(const og_multiplier *m, LLVMValueRef row, int loop)
+{
+    og_unit *unit = m->task->unit;
+    LLVMValueRef first = og_mul(unit, row, og_i64(unit, m->contraction->m.count));
+    return og_element(unit, unit->i64, m->points, og_add(unit, first, og_i64(unit, loop)));
+}
+
+void og_enter_row(const og_multiplier *m, LLVMValueRef row)
+{
+    for (int i = 0; i < m->contraction->m.count; i++)
+        og_provide(&m->task->emitter, m->contraction->m.items[i],
+                   og_load(m->task->unit, m->task->unit->i64, og_point_address(m, row, i)));
+}
+
 typedef struct {
     const og_multiplier *multiplier;
     og_unit *unit;
@@ -232,19 +246,17 @@ static void multiply_nest(const tiles *t, int depth)
         store_sums(t);
 }
 
-/* Sums a tile's rows across the block. Rows and tiles past the last repeat it. */
-static void multiply_block(const og_multiplier *m, LLVMValueRef first_row, og_register_tile shape)
+/* Sums a tile's rows across the block. Rows and tiles past the last repeat the first. */
+static void multiply_block(const og_multiplier *m, og_register_tile shape)
 {
     og_task *task = m->task;
     og_unit *unit = task->unit;
     og_emitter *e = &task->emitter;
     const og_cpu_product *p = m->product;
-    LLVMValueRef last_row = og_sub(unit, m->row_count, og_i64(unit, 1));
     int scope = og_open_scope(e);
     tiles t = {m, unit, e, p, shape, .rows_per_dot = og_rows_per_dot(p->microkernel)};
     for (int row = 0; row < shape.rows; row++) {
-        og_enter_point(task, m->contraction->m,
-                       og_least(unit, og_add(unit, first_row, og_i64(unit, row)), last_row));
+        og_enter_row(m, og_i64(unit, row));
         for (int i = 0; i < m->contraction->m.count; i++)
             t.points[row][i] = og_lookup(e, m->contraction->m.items[i]);
     }
@@ -268,22 +280,21 @@ static void multiply_block(const og_multiplier *m, LLVMValueRef first_row, og_re
 }
 
 /* Takes the first tile, from `tile` on, that has enough rows. */
-static void choose_tile(const og_multiplier *m, LLVMValueRef first_row, LLVMValueRef height,
-                        const og_register_tile *tile)
+static void choose_tile(const og_multiplier *m, LLVMValueRef height, const og_register_tile *tile)
 {
     og_unit *unit = m->task->unit;
     if (tile == &m->tiling->tiles.items[m->tiling->tiles.count - 1]) {
-        multiply_block(m, first_row, *tile);
+        multiply_block(m, *tile);
         return;
     }
     og_branch fits = og_if(unit, og_compare(unit, height, LLVMIntSLE, og_i64(unit, tile->rows)));
-    multiply_block(m, first_row, *tile);
+    multiply_block(m, *tile);
     og_else(unit, &fits);
-    choose_tile(m, first_row, height, tile + 1);
+    choose_tile(m, height, tile + 1);
     og_end_if(unit, &fits);
 }
 
-void og_multiply_rows(const og_multiplier *m, LLVMValueRef first_row, LLVMValueRef height)
+void og_multiply_rows(const og_multiplier *m, LLVMValueRef height)
 {
-    choose_tile(m, first_row, height, m->tiling->tiles.items);
+    choose_tile(m, height, m->tiling->tiles.items);
 }

@@ -11,13 +11,18 @@ typedef struct og_multiplier {
     const og_tiling *tiling;
     LLVMValueRef sums; /* [mr][the widest block] */
     LLVMValueRef row_count;
+    LLVMValueRef points;             /* [mr][the row loops]: their values in each row of the tile */
     LLVMValueRef run_begin, run_end; /* of the long loop */
     LLVMValueRef ahead, pace;        /* the prefetch's address, in a variable, and its step */
 } og_multiplier;
 
 LLVMValueRef og_sum_address(const og_multiplier *m, LLVMValueRef row, LLVMValueRef column);
 
-/* Leaves in `sums` those of `height` rows, from `first_row` on. */
-void og_multiply_rows(const og_multiplier *m, LLVMValueRef first_row, LLVMValueRef height);
+/* Gives the row loops their values in one row of the tile. */
+void og_enter_row(const og_multiplier *m, LLVMValueRef row);
+LLVMValueRef og_point_address(const og_multiplier *m, LLVMValueRef row, int loop);
+
+/* Leaves in `sums` those of the tile's first `height` rows. */
+void og_multiply_rows(const og_multiplier *m, LLVMValueRef height);
 
 #endif

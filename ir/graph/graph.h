@@ -43,7 +43,8 @@ typedef struct og_attributes {
     const struct og_exchange *exchange; /* COLLECTIVE */
     const og_sliding *sliding;          /* CONV */
     int64_t groups;                     /* CONV */
-    bool causal;                        /* ATTENTION */
+    bool shares_work; /* CONCAT: a hint that its parts, of one shape, have much in common */
+    bool causal;      /* ATTENTION */
 } og_attributes;
 
 /* The operands of an elementwise node all have its shape, or are 0-D: other broadcasting is a

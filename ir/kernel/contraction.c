@@ -1,11 +1,13 @@
 #include "ir/kernel/contraction.h"
 
+#include <assert.h>
+
 /* An i32 holds the sum of this many products of two bytes. */
 enum { LONGEST_BLOCK = 32768 };
 
 static bool applies(const og_value *value, og_op op)
 {
-    return value->kind == OG_VALUE_APPLY && value->op == op && value->operands[0];
+    return value->kind == OG_VALUE_APPLY && value->op == op;
 }
 
 /* The byte that a value is an exact conversion of, or NULL. */
@@ -19,6 +21,7 @@ static const og_value *byte_under(const og_value *value)
 /* Reads `value` as a byte less a zero point, which may be taken off before converting. */
 static bool find_centred(const og_value *value, og_factor *factor)
 {
+    assert(value);
     if (applies(value, OG_CAST) && value->operands[0]->dtype == OG_I32)
         value = value->operands[0];
     const og_value *zero = applies(value, OG_SUB) ? value->operands[1] : NULL;

@@ -161,7 +161,7 @@ static void keep_masks_unstored(og_fuser *fuser, const og_node *node, const og_s
                        (og_shape){2, scores->extents + scores->rank - 2}) ||
         !(is_view || (og_is_elementwise(node->op) && og_op_cost(node->op, node->dtype) <= 1)))
         return;
-    fuser->facts[node->id].in_attention = true;
+    fuser->facts[node->id].never_stored = true;
     for (int i = 0; i < node->operand_count; i++)
         keep_masks_unstored(fuser, node->operands[i], scores, budget);
 }
@@ -171,7 +171,7 @@ static void mark(og_fuser *fuser, const og_node *product, const parts *p, og_sof
     fuser->facts[product->id].attention = og_copy(fuser->arena, &found, 1, sizeof found);
     for (int i = 0; i < p->count; i++) {
         const og_node *part = p->items[i];
-        fuser->facts[part->id].in_attention = true;
+        fuser->facts[part->id].never_stored = true;
         for (int k = 0; part != found.dots && k < part->operand_count; k++)
             if (!is_among(p, part->operands[k]))
                 keep_masks_unstored(fuser, part->operands[k], &found.scores->shape,

@@ -75,7 +75,7 @@ typedef struct og_node_facts {
     int size;        /* of the expression that computes it from buffers */
     int fault;       /* its place in the program's list, plus 1 */
     const og_softmax_product *attention; /* unless NULL, what makes it an attention kernel */
-    bool in_attention; /* has an element for each query and key, and so is never to be stored */
+    bool never_stored; /* is part of the work of an attention kernel, or of a stack's */
     og_buffer *buffer;
     og_group *group, *copy;
     og_member member;
@@ -102,7 +102,7 @@ typedef struct og_fuser {
     int sizing_order; /* groups up to this order compute sizes */
 } og_fuser;
 
-/* Sets `attention` and `in_attention`. */
+/* Sets `attention`, and `never_stored` for what has an element for each query and key. */
 void og_find_attention(og_fuser *fuser);
 
 /* Sets every node's phase, size, is_root, overwrites and unrolled. */

@@ -2,6 +2,8 @@
  * the group's loops, and must want each member only where the group computes it. */
 #include "passes/fuse/fuser.h"
 
+#include <string.h>
+
 enum {
     LARGEST_GROUP = 800, /* in vector instructions: see LARGEST_EXPRESSION */
     /* Hardware prefetchers follow only so many streams, so sharing an input is no reason to go past
@@ -351,6 +353,29 @@ static void place_piecewise(og_fuser *fuser, const og_node *root)
     }
 }
 
+/* Computes an element of every part at once, so that what they have in common is done once. */
+static void place_stack(og_fuser *fuser, const og_node *stack)
+{
+    const og_expr *index[OG_MAX_RANK] = {0}, *target[OG_MAX_RANK] = {0};
+    const og_expr **starts = og_part_starts(fuser, stack);
+    int axis = stack->attributes.axis;
+    og_group *group = append_group(fuser, shape_group(fuser, stack->operands[0]->shape, 0, index));
+    og_node_facts *facts = &fuser->facts[stack->id];
+    group->closed = facts->piecewise = true;
+    og_lowering lowering = {.fuser = fuser};
+    OG_PUSH(fuser->arena, lowering.nodes, stack);
+    memcpy((void *)target, (const void *)index, sizeof index);
+    for (int i = 0; i < stack->operand_count; i++) {
+        target[axis] = og_expr_add(fuser->exprs, index[axis], starts[i]);
+        facts->member =
+            (og_member){stack, facts->buffer, og_flatten(fuser->exprs, stack->shape, target),
+                        og_lower(&lowering, stack->operands[i], index), false};
+        OG_PUSH(fuser->arena, group->members, facts->member);
+    }
+    facts->group = group;
+    adopt(fuser, group, &lowering);
+}
+
 /* Fills both ends of one axis. */
 static void place_border(og_fuser *fuser, const og_node *pad, int axis)
 {
@@ -414,6 +439,10 @@ void og_place_root(og_fuser *fuser, const og_node *root)
     }
     if (og_expr_is(og_element_count(fuser->exprs, root->shape), 0))
         return;
+    if (root->attributes.shares_work) {
+        place_stack(fuser, root);
+        return;
+    }
     if (root->op == OG_CONCAT && facts->size > LARGEST_GROUP) {
         place_piecewise(fuser, root);
         return;

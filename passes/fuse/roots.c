@@ -33,6 +33,7 @@ typedef struct {
     bool uniform;  /* the same everywhere and made without loads, so done ahead of any loop */
     bool is_index; /* made from positions and sizes alone, so a gather by it is a view */
     bool reads_in_place;
+    bool in_stack; /* it is among the work that the parts of a concatenation share */
 } usage;
 
 typedef struct {
@@ -217,6 +218,9 @@ static void count_uses(og_fuser *fuser, usage *uses)
             use->reduced |= node->op == OG_REDUCE || (in_step && uses[i].reduced);
             use->repeated |= repeats(node, k) || (is_view && uses[i].repeated);
             fuser->facts[operand->id].is_root |= wants_stored(node, operand);
+            if (og_is_elementwise(operand->op) &&
+                (node->attributes.shares_work || uses[i].in_stack))
+                use->in_stack = fuser->facts[operand->id].never_stored = true;
         }
     }
 }
@@ -353,8 +357,10 @@ static bool is_cheap(const usage *use)
 static bool should_be_root(const og_fuser *fuser, const usage *use, const og_node *node)
 {
     og_op_class op_class = og_ops[node->op].op_class;
-    if (op_class == OG_SOURCE || fuser->facts[node->id].in_attention)
+    if (op_class == OG_SOURCE || fuser->facts[node->id].never_stored)
         return false;
+    if (node->attributes.shares_work)
+        return true;
     if ((op_class == OG_REDUCTION && !fuser->facts[node->id].unrolled) || op_class == OG_EXCHANGE)
         return true;
     if (fuser->facts[node->id].size > LARGEST_EXPRESSION || use->depth > LARGEST_EXPRESSION)

@@ -83,8 +83,8 @@ bool og_choose_one_panel(og_graph *graph, const og_kernel *kernel, const og_cont
 {
     const og_value *left = c->left.element, *right = c->right.element;
     const og_expr *columns = og_last_loop(kernel->outer);
-    if (!c->m.count || columns != og_last_loop(c->batch) || left->kind != OG_VALUE_LOAD ||
-        right->kind != OG_VALUE_LOAD)
+    if (!columns || !c->m.count || columns != og_last_loop(c->batch) ||
+        left->kind != OG_VALUE_LOAD || right->kind != OG_VALUE_LOAD)
         return false;
     const og_expr *width = og_loop_extent(columns);
     if (!og_expr_is_constant(width) || width->max < FEWEST_COLUMNS || width->max > INT32_MAX ||

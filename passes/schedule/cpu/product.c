@@ -17,6 +17,8 @@ enum {
     /* A longer sum is formed in runs, which costs about a tenth more. */
     LONGEST_PLAIN_SUM = 16384,
     RUN = 64,
+    SMALLEST_IMAGE = 32,
+    LARGEST_SMALL_IMAGE = 128,
     HEIGHT_STEP = 2, /* between the tiles for the rows that are left over */
 };
 
@@ -44,12 +46,31 @@ static void add_tile(og_arena *arena, const og_cpu_product *p, og_tiling *tiling
             (og_register_tile){rows, rows <= FEW_ROWS && has_room ? OG_MOST_TILES_ACROSS : 1});
 }
 
+static void note_division(void *found, const og_expr *part)
+{
+    *(bool *)found |= part->kind == OG_EXPR_DIV;
+}
+
+/* How many rows are left over after the whole tiles, or -1 if any number may be and may matter. The
+ * rows of an image are so many that the last tile is not worth its code, unless it is a small one.
+ */
+static int64_t rows_left_over(const og_cpu_product *p, const og_expr *rows)
+{
+    int64_t of_one_image = og_expr_estimate(rows, 1);
+    bool is_image = p->contraction.m.count > 2 || of_one_image >= SMALLEST_IMAGE;
+    og_expr_walk(rows, note_division, &is_image);
+    if (og_expr_is_constant(rows) ||
+        (of_one_image >= SMALLEST_IMAGE && of_one_image <= LARGEST_SMALL_IMAGE))
+        return of_one_image % p->microkernel->mr;
+    return is_image ? 0 : -1;
+}
+
 /* Only those that can be needed. */
 static void choose_tiles(og_graph *graph, const og_cpu_product *p, og_tiling *tiling)
 {
     const og_expr *rows = og_iteration_count(graph->exprs, p->contraction.m);
     int mr = p->microkernel->mr, tallest = rows->max < mr ? (int)rows->max : mr;
-    int64_t rest = og_expr_is_constant(rows) ? rows->constant % mr : -1;
+    int64_t rest = rows_left_over(p, rows);
     /* With compact weights, one row is no longer waiting for memory alone. */
     bool is_compact = p->word || tiling->right->kind != OG_VALUE_LOAD;
     if (is_compact && tallest > 1 && (rest < 0 || rest == 1))

@@ -1,0 +1,58 @@
+"""3x3 convolutions by Winograd's algorithm, and layers that write into the next one's padding."""
+
+import itertools
+
+import numpy as np
+import pytest
+from harness import Call
+
+LAYERS = """
+graph g(x: f32[N, 32, H, W]) -> (y) {
+  h = relu(conv(x, load("a.npy"), load("bias.npy"), padding=[[0, 1], [2, 1]]))
+  h = conv(h, load("b.npy"), padding=1)
+  y = conv(max_pool(conv(h, load("c.npy"), padding=1) * 2, 2, 1, 1), load("c.npy")[:, :8], padding=1)
+}"""
+
+
+@pytest.fixture
+def layers(opgraph, rng):
+    shapes = {"a": (40, 32, 3, 3), "bias": (40,), "b": (32, 40, 3, 3), "c": (8, 32, 3, 3)}
+    for name, shape in shapes.items():
+        np.save(opgraph.folder / f"{name}.npy", rng.standard_normal(shape, "f"))
+    return LAYERS
+
+
+@pytest.mark.portable
+def test_every_size_agrees_with_the_plain_sums(opgraph, layers, rng):
+    sizes = [(1, h, w) for h, w in itertools.product([2, 5, 6], [1, 3, 4, 13])] + [
+        (0, 4, 4),
+        (3, 9, 8),
+    ]
+    calls = [Call("g", {"x": rng.standard_normal((n, 32, h, w), "f")}) for n, h, w in sizes]
+    fast, plain = (opgraph.build(layers, *flags).run(calls) for flags in ([], ["-O0"]))
+    for got, wanted in zip(fast, plain):
+        scale = np.abs(wanted["y"]).max(initial=0)
+        np.testing.assert_allclose(got["y"], wanted["y"], atol=2e-5 * scale)
+
+
+def test_which_layers_get_it(opgraph, layers):
+    def count(*flags):
+        return opgraph("explain", opgraph.file(layers), *flags).stdout.count("Winograd")
+
+    assert [count(), count("-O0"), count("--set", "H=7"), count("--quantize", "int8")] == [
+        2,
+        0,
+        0,
+        0,
+    ]
+
+
+def test_an_infinity_spoils_only_the_tiles_that_read_it(opgraph, layers, rng):
+    source = 'graph g(x: f32[1, 32, 18, 18]) -> (y) { y = conv(x, load("a.npy")) }'
+    x = rng.standard_normal((1, 32, 18, 18), "f")
+    x[0, 0, 6, 7] = np.inf
+    (result,) = opgraph.build(source).run([Call("g", {"x": x})])
+    spoilt = ~np.isfinite(result["y"][0])
+    assert spoilt[:, 4:7, 5:8].all()
+    spoilt[:, 4:8, 4:8] = False
+    assert not spoilt.any()
