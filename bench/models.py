@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 import time
 from pathlib import Path
@@ -21,27 +22,36 @@ FACTORIES = {
     "openvino": "bench.peer_openvino:model",
 }
 
-# The values of each model's named sizes: the batch, and then the sequence's length.
+# The values of each model's named sizes: the batch, and then a length or an image's.
 SIZES: dict[str, list[tuple[int, ...]]] = {
     "minilm": [(1, 16), (1, 128), (8, 128)],
     "distilgpt2": [(1, 1), (1, 16), (1, 128), (4, 128)],
     "resnet18": [(1,), (8,)],
     "resnet50": [(1,), (8,)],
     "mobilenetv2": [(1,), (8,)],
+    "yolov8n": [(1, 320, 320), (1, 640, 640)],
+    "ppocr_detection": [(1, 320, 320), (1, 640, 640)],
 }
+# On noise its probabilities are all near 0, where the peers' sigmoids are rough.
+TOLERANCES = {"ppocr_detection": 0.05}
 # The last extent of the output, by how the name begins, unless it is ImageNet's classes.
 OUTPUT_WIDTHS = {"minilm": 384, "distilbert": 768, "distilgpt2": 50257}
 
 
 def make_inputs(case: Case) -> list[np.ndarray]:
     rng, sizes = np.random.default_rng(0), case.details["sizes"]
-    if len(sizes) == 1:
-        return [rng.standard_normal((*sizes, 3, 224, 224), np.float32)]
+    if len(sizes) != 2:
+        return [rng.standard_normal((sizes[0], 3, *(sizes[1:] or (224, 224))), np.float32)]
     ids = rng.integers(1000, 30000, sizes)
     return [ids, np.ones_like(ids), np.zeros_like(ids)] if "minilm" in case.name else [ids]
 
 
 def make_output(case: Case) -> np.ndarray:
+    batch, *sides = case.details["sizes"]
+    if case.name == "yolov8n":
+        return np.empty((batch, 22, sum(math.prod(sides) // n**2 for n in (8, 16, 32))), np.float32)
+    if case.name == "ppocr_detection":
+        return np.empty((batch, 1, *sides), np.float32)
     width = OUTPUT_WIDTHS.get(case.name.split("_")[0], 1000)
     return np.empty((*case.details["sizes"], width), np.float32)
 
@@ -138,7 +148,7 @@ def run(options: Options) -> list[Table]:
     rows: list[Row] = []
     for name in filter(options.wants, SIZES):
         library, compiling = timed_builds(options, model_path(name))
-        cases = cases_of(name, library, SIZES[name])
+        cases = cases_of(name, library, SIZES[name], TOLERANCES.get(name, Case.tolerance))
         with Arena(options) as arena:
             rows += [arena.race(case, factories) for case in cases]
         if PEER in factories and not options.libraries:

@@ -168,6 +168,7 @@ static void list_rows(const product_task *t, LLVMValueRef height)
     og_unit *unit = m->task->unit;
     og_expr_list loops = m->contraction->m;
     LLVMValueRef point[OG_FIRST_INNER];
+    int scope = og_open_scope(&m->task->emitter);
     og_for rows = og_begin_for(unit, og_i64(unit, 0), og_i64(unit, m->product->microkernel->mr), 1);
     LLVMValueRef is_there = og_below(unit, rows.counter, height), carries = is_there;
     for (int i = loops.count - 1; i >= 0; i--) {
@@ -180,6 +181,7 @@ static void list_rows(const product_task *t, LLVMValueRef height)
         og_set(unit, t->next_point[i], i ? og_choose(unit, carries, og_i64(unit, 0), next) : next);
     }
     og_end_for(unit, &rows);
+    og_close_scope(&m->task->emitter, scope);
 }
 
 static void begin_rows(product_task *t, LLVMValueRef first_row)

@@ -87,6 +87,27 @@ static LLVMValueRef emit_division(const form *f, const og_expr *expr, const LLVM
     return by_zero ? og_choose(unit, by_zero, zero, result) : result;
 }
 
+/* A CPU divides one lane at a time, but an index that wraps or reflects seldom goes round twice. */
+static LLVMValueRef emit_wrapping(const form *f, const og_expr *expr, const LLVMValueRef *x)
+{
+    og_unit *unit = f->emitter->unit;
+    LLVMValueRef zero = og_integer(f->type, 0), result = og_variable(unit, f->type);
+    LLVMValueRef is_before = og_compare(unit, x[0], LLVMIntSLT, zero);
+    LLVMValueRef back = og_choose(unit, og_compare(unit, x[0], LLVMIntSLT, x[1]), zero, x[1]);
+    LLVMValueRef once =
+        LLVMBuildSub(unit->builder, x[0],
+                     og_choose(unit, is_before, LLVMBuildNeg(unit->builder, x[1], ""), back), "");
+    og_set(unit, result, once);
+    LLVMValueRef is_outside = LLVMBuildOr(unit->builder, og_compare(unit, once, LLVMIntUGE, x[1]),
+                                          og_compare(unit, x[1], LLVMIntSLT, zero), "");
+    og_branch branch = og_if_rarely(unit, og_any_lane(unit, is_outside));
+    int scope = og_open_scope(f->emitter);
+    og_set(unit, result, emit_division(f, expr, x));
+    og_close_scope(f->emitter, scope);
+    og_end_if(unit, &branch);
+    return og_get(unit, result);
+}
+
 static LLVMValueRef emit_binary(const form *f, const og_expr *expr)
 {
     og_unit *unit = f->emitter->unit;
@@ -98,7 +119,9 @@ static LLVMValueRef emit_binary(const form *f, const og_expr *expr)
         return LLVMBuildZExt(unit->builder, og_compare(unit, x[0], LLVMIntSLT, x[1]), f->type, "");
     if (expr->kind == OG_EXPR_MIN || expr->kind == OG_EXPR_MAX)
         return og_emit_op(unit, expr->kind == OG_EXPR_MIN ? OG_MINIMUM : OG_MAXIMUM, OG_I64, x);
-    return emit_division(f, expr, x);
+    bool may_wrap = expr->kind == OG_EXPR_MOD && f->every_lane && f->emitter->register_lanes &&
+                    !og_expr_is_constant(expr->rhs);
+    return (may_wrap ? emit_wrapping : emit_division)(f, expr, x);
 }
 
 /* A comparison of linear indices holds up to some lane, or from it on. Scalar code finds which, and

@@ -148,6 +148,40 @@ static og_node *reduce_single_elements(og_folder *folder, const og_node *node)
     return og_fold_view(folder, OG_RESHAPE, x, node->shape);
 }
 
+/* The extreme of a large window is that of its rows' extremes, which overlapping windows share. */
+static og_node *reduce_windows_by_axis(og_folder *folder, const og_node *node)
+{
+    enum { LARGEST_DONE_WHOLE = 16 };
+    const og_node *outer = node->operands[0],
+                  *inner = outer->op == OG_WINDOW ? outer->operands[0] : outer;
+    og_op combine = node->attributes.combine;
+    int last = outer->shape.rank - 1;
+    if (outer->op != OG_WINDOW || inner->op != OG_WINDOW ||
+        (combine != OG_MAXIMUM && combine != OG_MINIMUM) ||
+        node->attributes.axes >> (last - 1) != 3 || outer->attributes.axis >= last - 1)
+        return NULL;
+    const og_expr *length = outer->shape.extents[last];
+    if (og_expr_mul(folder->pool, length, outer->shape.extents[last - 1])->max <=
+            LARGEST_DONE_WHOLE ||
+        length->min <= outer->attributes.step)
+        return NULL;
+
+    og_node rows = {
+        OG_REDUCE,       node->dtype, {last - 1, inner->shape.extents},
+        outer->operands, 1,           .attributes = {.axes = 1U << (last - 1), .combine = combine}};
+    og_node *extremes = og_fold_node(folder, rows), windows = *outer, whole = *node;
+    const og_expr *extents[OG_MAX_RANK];
+    for (int axis = 0; axis < last; axis++)
+        extents[axis] = outer->shape.extents[axis + (axis == last - 1)];
+    windows.shape = (og_shape){last, extents};
+    windows.operands = &extremes;
+    og_node *columns = og_fold_node(folder, windows);
+    whole.operands = &columns;
+    whole.attributes.axes &= ~(1U << last);
+    folder->remark = "of a large window is done one axis at a time";
+    return og_fold_node(folder, whole);
+}
+
 og_node *og_simplify_movement(og_folder *folder, const og_node *node)
 {
     og_node *x = node->operand_count ? node->operands[0] : NULL;
@@ -163,7 +197,10 @@ og_node *og_simplify_movement(og_folder *folder, const og_node *node)
     case OG_TRANSPOSE: return simplify_transpose(folder, node);
     case OG_SLICE: return simplify_slice(folder, node);
     case OG_CONCAT: return drop_empty_parts(folder, node);
-    case OG_REDUCE: return reduce_single_elements(folder, node);
+    case OG_REDUCE: {
+        og_node *single = reduce_single_elements(folder, node);
+        return single ? single : reduce_windows_by_axis(folder, node);
+    }
     case OG_PAD: return og_same_shape(x->shape, node->shape) ? x : NULL;
     case OG_UPDATE:
         if (og_same_shape(node->operands[1]->shape, node->shape))

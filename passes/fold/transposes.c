@@ -114,7 +114,9 @@ og_node *og_sink_transpose(og_folder *folder, const og_node *node)
 
     /* The rebuilt op is not offered to this rule again: it could go back and forth between two
      * operands that are transposed differently. */
-    og_node *result = og_fold_transpose(folder, og_keep_node(folder, inner), after);
+    og_node *rebuilt = node->op == OG_REDUCE ? og_simplify_movement(folder, &inner) : NULL;
+    og_node *result =
+        og_fold_transpose(folder, rebuilt ? rebuilt : og_keep_node(folder, inner), after);
     folder->remark = "is done before the transpose of its operand";
     return result;
 }

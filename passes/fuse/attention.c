@@ -168,15 +168,16 @@ static void keep_masks_unstored(og_fuser *fuser, const og_node *node, const og_s
 
 static void mark(og_fuser *fuser, const og_node *product, const parts *p, og_softmax_product found)
 {
-    fuser->facts[product->id].attention = og_copy(fuser->arena, &found, 1, sizeof found);
     for (int i = 0; i < p->count; i++) {
         const og_node *part = p->items[i];
         fuser->facts[part->id].never_stored = true;
+        OG_PUSH(fuser->arena, found.parts, part);
         for (int k = 0; part != found.dots && k < part->operand_count; k++)
             if (!is_among(p, part->operands[k]))
                 keep_masks_unstored(fuser, part->operands[k], &found.scores->shape,
                                     &(int){MOST_PARTS});
     }
+    fuser->facts[product->id].attention = og_copy(fuser->arena, &found, 1, sizeof found);
 }
 
 void og_find_attention(og_fuser *fuser)
@@ -239,6 +240,8 @@ void og_lower_attention(og_lowering *l, const og_node *root, const og_expr *cons
     const og_softmax_product *found = l->fuser->facts[root->id].attention;
     int rank = root->shape.rank;
     l->depth = index[rank + 1];
+    og_each (part, found->parts)
+        OG_PUSH(l->fuser->arena, l->nodes, *part);
     const og_value *factors[2];
     lower_factors(l, root, index, index[rank],
                   (const og_node *[]){found->scores, root->operands[1]}, factors);

@@ -80,6 +80,9 @@ static bool require_sound_indices(og_graph *graph)
                                             og_expr_less(pool, none, extent)),
                             "every index is out of range, since the axis is empty");
     }
+    og_each (node, graph->nodes)
+        for (int axis = 0; axis < (*node)->shape.rank; axis++)
+            og_with_fresh_range(pool, (*node)->shape.extents[axis]);
     return sound;
 }
 

@@ -63,6 +63,7 @@ typedef enum og_empty_row {
 typedef struct og_softmax_product {
     const og_node *scores, *dots;
     og_empty_row empty_row;
+    og_node_list parts; /* all that lies between the two */
 } og_softmax_product;
 
 typedef struct og_node_facts {
@@ -123,6 +124,9 @@ typedef struct og_lowering {
 /* Reads a root from its buffer, and computes any other node. */
 const og_value *og_lower(og_lowering *lowering, const og_node *node, const og_expr *const *index);
 
+/* A size keeps the range that it was made with, from before its symbols were limited, until this.
+ */
+const og_expr *og_with_fresh_range(og_exprs *pool, const og_expr *size);
 /* What a gather's index is at every point, if that is known to be in [0, extent); else NULL. */
 const og_expr *og_index_in_range(og_fuser *fuser, const og_value *pick, const og_expr *extent);
 /* A predicate on such integers as a condition; else NULL. */

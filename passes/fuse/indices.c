@@ -135,8 +135,7 @@ static const og_expr *apply(og_exprs *pool, og_op op, const og_expr *a, const og
                                  : og_expr_max)(pool, a, b);
 }
 
-/* A size keeps the range that it was made with, from before its symbols were limited. */
-static const og_expr *with_fresh_range(og_exprs *pool, const og_expr *size)
+const og_expr *og_with_fresh_range(og_exprs *pool, const og_expr *size)
 {
     if (size->kind != OG_EXPR_SUM || size->term_count != 1)
         return size;
@@ -157,7 +156,7 @@ static const og_expr *from_arithmetic(og_exprs *pool, const og_value *value, int
     if (value->kind == OG_VALUE_CONSTANT) {
         index = og_int(pool, og_scalar_to_int((og_scalar){value->dtype, value->bits}));
     } else if (value->kind == OG_VALUE_INDEX && !value->touches_memory) { /* or a check may go */
-        index = with_fresh_range(pool, value->index);
+        index = og_with_fresh_range(pool, value->index);
     } else if (value->kind == OG_VALUE_APPLY && og_is_index_arithmetic(value->op)) {
         index = from_arithmetic(pool, value->operands[0], parts);
         if (index && value->op != OG_CAST) {

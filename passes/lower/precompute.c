@@ -48,7 +48,10 @@ static plan plan_node(const og_node *node, const plan *plans, budget *left)
     if (made.computable && (node->op == OG_CONCAT || bytes_of(node) < made.least_bytes))
         made.least_bytes = node->op == OG_CONCAT ? made.source_bytes : bytes_of(node);
     og_op_class op_class = og_ops[node->op].op_class;
-    made.computes = op_class != OG_SOURCE && op_class != OG_VIEW;
+    /* A product with too few columns to pack would read a transposed weight across its grain. */
+    bool is_small_transpose =
+        node->op == OG_TRANSPOSE && made.computable && bytes_of(node) <= SMALL_BYTES;
+    made.computes = op_class != OG_SOURCE && (op_class != OG_VIEW || is_small_transpose);
     if (!made.computable)
         return made;
     int64_t steps = og_eval_cost(node), stored = steps > 0 ? bytes_of(node) : 0;

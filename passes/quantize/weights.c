@@ -7,7 +7,7 @@
 
 enum {
     DEEPEST = 64,
-    FREE_STEPS = 1 << 20,
+    FREE_STEPS = 1 << 23,
     MOST_GROWTH = 8, /* in steps, over the elements of the largest weight behind a node */
 };
 

@@ -63,3 +63,16 @@ def test_right_factors(opgraph, rng):
 def test_product_into_its_own_factor(opgraph, rng):
     x, w = halves(rng, (20, 20)), halves(rng, (20, 20))
     check(opgraph, [Case("x = x @ w + x + 0", {"x": x, "w": w}, {"x": x @ w + x + 0})])
+
+
+@pytest.mark.parametrize("turn", [".T", ""])
+def test_a_weight_that_is_gathered_too_is_stored_once(opgraph, rng, turn):
+    np.save(opgraph.folder / "w.npy", w := halves(rng, (700, 700)))
+    source = f"""graph g(i: i64[N]) -> (y) {{
+      w = load("w.npy")
+      y = abs(gather(w, i, 0) - 0.5) @ w{turn}
+    }}"""
+    built, picks = opgraph.build(source), np.array([699, 0, 64, -3])
+    (result,) = built.run([Call("g", {"i": picks})])
+    np.testing.assert_array_equal(result["y"], abs(w[picks] - 0.5) @ (w.T if turn else w))
+    assert built.path.stat().st_size < 1.2 * w.nbytes

@@ -84,9 +84,9 @@ static bool may_overlap(og_graph *graph, const og_cpu_schedule *schedule)
 
 static bool has_records(og_graph *graph, const og_cpu_schedule *schedule)
 {
-    og_expr_list indices = og_kernel_indices(graph->arena, schedule->kernel);
-    og_each (index, indices) {
-        const og_expr *stride = og_expr_stride(graph->exprs, *index, schedule->vector);
+    og_access_list accesses = og_accesses(graph->arena, schedule->kernel);
+    og_each (access, accesses) {
+        const og_expr *stride = og_expr_stride(graph->exprs, access->index, schedule->vector);
         if (schedule->copies > 1 && (!stride || stride->max > 2))
             return true;
     }

@@ -177,6 +177,7 @@ typedef struct {
     og_program *program;
     const og_target *target;
     og_map packings, weights, pack_kernels, compacted, demoted;
+    og_map copies; /* by weight, a packed_copy of it */
 } packer;
 
 static og_buffer *const no_panels[MOST_PARTS];
@@ -229,6 +230,12 @@ static const og_packing *packing_for(packer *k, const og_kernel *kernel, bool of
     return *slot;
 }
 
+typedef struct {
+    const og_packing *packing;
+    const og_part *part;
+    og_buffer *panels;
+} packed_copy;
+
 static og_buffer *packed_weight(packer *k, const og_packing *p, const og_part *part,
                                 const og_buffer *source)
 {
@@ -239,6 +246,8 @@ static og_buffer *packed_weight(packer *k, const og_packing *p, const og_part *p
         og_buffer *panels = *slot =
             og_add_buffer(k->program, OG_BUFFER_WEIGHT, source->name, source->dtype, part->size);
         panels->tensor = og_pack_weight(p, part, source->tensor);
+        *og_map_slot(&k->copies, (const void *)&source, sizeof(void *)) = og_copy(
+            k->program->graph->arena, &(packed_copy){p, part, panels}, 1, sizeof(packed_copy));
     }
     return *slot;
 }
@@ -335,11 +344,52 @@ static void schedule_contraction(packer *k, og_step step)
         pack_when_it_pays(k, p, step);
 }
 
+typedef struct {
+    og_values *values;
+    const packed_copy *copy;
+    int slot;
+    int64_t count;
+    bool failed;
+} redirection;
+
+static const og_value *pick_from_panels(void *state, const og_value *load)
+{
+    redirection *r = state;
+    if (load->kind != OG_VALUE_LOAD || load->slot != r->slot)
+        return load;
+    const og_expr *position =
+        og_position_in_panels(r->copy->packing, r->copy->part, r->count, load->index);
+    r->failed |= !position || !load->index->has_opaque;
+    return r->failed ? load : og_value_load(r->values, load->dtype, load->slot, position);
+}
+
+/* An embedding that is also the last layer's weight is looked up in its panels, and so stored once.
+ */
+static void share_panels(packer *k, og_step *step)
+{
+    og_program *program = k->program;
+    for (int slot = 0; step->kernel && !step->panels && slot < step->buffers.count; slot++) {
+        og_buffer **source = &step->buffers.items[slot];
+        const packed_copy *copy = og_map_find(&k->copies, (const void *)source, sizeof(void *));
+        if (!copy)
+            continue;
+        redirection r = {&program->values, copy, slot, .count = og_tensor_count((*source)->tensor)};
+        og_kernel *kernel = og_rewrite_kernel(
+            &(og_rewriter){.values = r.values, .value = pick_from_panels, .state = &r},
+            step->kernel);
+        if (r.failed)
+            continue;
+        OG_PUSH(program->graph->arena, program->kernels, kernel);
+        step->kernel = kernel;
+        *source = copy->panels;
+    }
+}
+
 void og_pack_products(og_program *program, const og_target *target)
 {
     og_arena *arena = program->graph->arena;
     og_map empty = {.arena = arena};
-    packer k = {program, target, empty, empty, empty, empty, empty};
+    packer k = {program, target, empty, empty, empty, empty, empty, empty};
     og_program old = *program;
     program->steps.items = NULL;
     program->steps.count = program->steps.capacity = program->kernels.count = 0;
@@ -355,4 +405,6 @@ void og_pack_products(og_program *program, const og_target *target)
         if (i < old.sizing_steps)
             program->sizing_steps = program->steps.count;
     }
+    og_each (step, program->steps)
+        share_panels(&k, step);
 }

@@ -41,6 +41,11 @@ bool og_has_constant_strides(const og_packing *packing, const og_part *part);
 const og_tensor *og_pack_weight(const og_packing *packing, const og_part *part,
                                 const og_tensor *weight);
 
+/* Where a part's panels have the element at `position` in its weight, of which there are `count`;
+ * NULL unless the weight is a matrix that they hold whole. */
+const og_expr *og_position_in_panels(const og_packing *packing, const og_part *part, int64_t count,
+                                     const og_expr *position);
+
 /* Packs each right factor: now if it is made from weights, which keep their dtypes, and else by a
  * step of its own. A contraction that tiles would not help becomes a plain reduction. */
 void og_pack_products(og_program *program, const og_target *target);

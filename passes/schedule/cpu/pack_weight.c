@@ -130,3 +130,26 @@ const og_tensor *og_pack_weight(const og_packing *p, const og_part *part, const 
     }
     return packed;
 }
+
+const og_expr *og_position_in_panels(const og_packing *p, const og_part *part, int64_t count,
+                                     const og_expr *position)
+{
+    og_exprs *pool = p->program->graph->exprs;
+    source_layout source = {0};
+    if (!find_layout(p, part, &source) || source.start || part->batch.count || part->depth.count ||
+        p->panels.word > 1 || source.terms.extent * source.columns.extent != count)
+        return NULL;
+    bool is_by_columns = source.terms.stride == 1 && source.columns.stride == source.terms.extent;
+    if (!is_by_columns &&
+        (source.columns.stride != 1 || source.terms.stride != source.columns.extent))
+        return NULL;
+    const og_expr *row_length =
+        og_int(pool, is_by_columns ? source.terms.extent : source.columns.extent);
+    const og_expr *row = og_expr_div(pool, position, row_length),
+                  *within = og_expr_mod(pool, position, row_length);
+    const og_expr *column = is_by_columns ? row : within, *width = og_int(pool, p->panels.width);
+    const og_expr *term = og_expr_add(
+        pool, og_expr_scale(pool, og_expr_div(pool, column, width), source.terms.extent),
+        is_by_columns ? within : row);
+    return og_expr_add(pool, og_expr_mul(pool, term, width), og_expr_mod(pool, column, width));
+}

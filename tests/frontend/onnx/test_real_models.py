@@ -8,6 +8,7 @@ import os
 import numpy as np
 import onnxruntime
 import pytest
+from harness import ROOT
 from harness.examples import run_example
 
 from bench.models_fetch import model_path
@@ -70,3 +71,13 @@ def test_distilgpt2(opgraph, rng):
     sizes = [(1, 1), (1, 16), (3, 37), (2, 128)]
     feeds = [{"input_ids": rng.integers(0, 50257, size)} for size in sizes]
     compare(opgraph, model_path("distilgpt2"), feeds)
+
+
+def test_minilm_keeps_its_embeddings_at_8_bits(opgraph, minilm):
+    lines = (ROOT / "examples/embed_sentences/sentences.txt").read_text().splitlines()
+    graphs = [opgraph.build(minilm, *f).open()["minilm"] for f in ([], ["--quantize", "int8"])]
+    for line in lines:
+        ids = np.array([line.partition("#")[0].split()], np.int64)
+        feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        a, b = (graph(**feed)["last_hidden_state"][0].mean(0) for graph in graphs)
+        assert 0.99 < a @ b / np.linalg.norm(a) / np.linalg.norm(b) < 0.999999
