@@ -14,6 +14,7 @@ from .race import Arena
 
 IMAGE, SMALL_IMAGE, TOKENS = (1, 64, 80, 80), (1, 256, 20, 20), (4, 128, 384)
 SOUND = (1, 128, 4096)
+AS_PYTORCH = 'nearest_mode = "floor", coordinate_transformation_mode = "asymmetric"'
 
 
 def pool(size: int, stride: int) -> str:
@@ -31,7 +32,7 @@ OPERATORS: dict[str, tuple[tuple[int, ...], str]] = {
     "global_pool": (IMAGE, "GlobalAveragePool(x)"),
     "resize_nearest": (
         IMAGE,
-        'Resize<mode = "nearest", nearest_mode = "floor", coordinate_transformation_mode = "asymmetric">(x, "", twice)',
+        f'Resize<{AS_PYTORCH}>(x, "", twice)',
     ),
     "resize_centred": (IMAGE, 'Resize<mode = "nearest">(x, "", twice)'),
     "resize_linear": (IMAGE, 'Resize<mode = "linear">(x, "", twice)'),

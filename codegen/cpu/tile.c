@@ -234,8 +234,7 @@ static void multiply_loop(const tiles *t, int depth)
 static void multiply_nest(const tiles *t, int depth)
 {
     og_expr_list k = t->product->contraction.k;
-    bool sums =
-        depth == (t->product->block_sum ? k.count - t->product->contraction.block.count : 0);
+    bool sums = depth == og_loops_outside_sums(t->product);
     if (sums)
         clear_sums(t);
     if (depth < t->multiplier->tiling->rolled)

@@ -26,6 +26,11 @@ int og_totals_length(const og_cpu_schedule *schedule)
     return rows < schedule->block - widest ? (int)rows + widest : schedule->block;
 }
 
+int og_loops_outside_sums(const og_cpu_product *p)
+{
+    return p->block_sum ? p->contraction.k.count - p->contraction.block.count : 0;
+}
+
 bool og_is_float_sum(const og_value *value)
 {
     return value->kind == OG_VALUE_REDUCED && value->op == OG_ADD &&

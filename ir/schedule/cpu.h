@@ -199,6 +199,9 @@ og_expr_list og_grid_of(og_graph *graph, const og_cpu_schedule *schedule);
 /* With the lanes across rows, the elements of the array that holds a total. */
 int og_totals_length(const og_cpu_schedule *schedule);
 
+/* How many of the k loops are outside of the sums that a tile keeps in registers. */
+int og_loops_outside_sums(const og_cpu_product *product);
+
 bool og_is_float_sum(const og_value *value);
 /* What a reduction or a running sum is kept in, until its stage ends. */
 og_dtype og_total_dtype(const og_cpu_schedule *schedule, const og_value *total);

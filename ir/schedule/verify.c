@@ -86,6 +86,9 @@ static const char *check_tiling(og_exprs *pool, const og_cpu_product *p, const o
     if (terms % p->microkernel->kr ||
         !og_expr_is(og_expr_mod(pool, last, og_int(pool, tiling->unroll)), 0))
         return "takes its terms in steps that do not come out even";
+    if (tiling->rolled < og_loops_outside_sums(p) ||
+        (tiling->unroll > 1 && tiling->rolled == og_loops_outside_sums(p)))
+        return "sums several blocks under one scale";
     og_each (tile, tiling->tiles)
         if (tile->rows > p->microkernel->mr || tile->across > OG_MOST_TILES_ACROSS)
             return "has a tile that is larger than its microkernel";

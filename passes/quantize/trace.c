@@ -121,6 +121,7 @@ og_parameter og_parameter_at(og_exprs *pool, const og_trace *trace, int operand)
     own.move_count = 0;
     while (og_pass_view(pool, &own))
         ;
+    assert(own.node);
     bool is_single = og_static_count(own.node->shape) == 1;
     return (og_parameter){own.node, is_single ? og_int(pool, 0)
                                               : og_flatten(pool, own.node->shape, own.index)};

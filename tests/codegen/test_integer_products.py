@@ -115,9 +115,10 @@ def test_convolutions_of_bytes_are_exact(run, rng):
         np.testing.assert_array_equal(got, want)
 
 
-def test_compact_weights(run, rng):
+@pytest.mark.parametrize("block", [32, 4])
+def test_compact_weights(run, rng, block):
     """Every value is a small multiple of a power of two, so the sums are exact in any order."""
-    depth, columns, block = 192, 100, 32
+    depth, columns = 192, 100
     scales = np.exp2(rng.integers(-2, 2, (depth // block, columns))).astype("f")
     weights = {
         "u4": rng.integers(0, 16, (depth, columns), "u1"),

@@ -10,7 +10,8 @@ LAYERS = """
 graph g(x: f32[N, 32, H, W]) -> (y) {
   h = relu(conv(x, load("a.npy"), load("bias.npy"), padding=[[0, 1], [2, 1]]))
   h = conv(h, load("b.npy"), padding=1)
-  y = conv(max_pool(conv(h, load("c.npy"), padding=1) * 2, 2, 1, 1), load("c.npy")[:, :8], padding=1)
+  h = max_pool(conv(h, load("c.npy"), padding=1) * 2, 2, 1, 1)
+  y = conv(h, load("c.npy")[:, :8], padding=1)
 }"""
 
 

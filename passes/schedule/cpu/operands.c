@@ -151,9 +151,10 @@ static int count_rolled(const chooser *c, const og_value *load)
 {
     og_expr_list k = c->contraction->k;
     int rolled = k.count - (c->product->panels.word > 1);
-    for (int64_t copies = 1; rolled > 0 && !(load->loops & k.items[rolled - 1]->loops); rolled--) {
-        const og_expr *extent = og_loop_extent(k.items[rolled - 1]);
-        if (!og_expr_is_constant(extent) || extent->constant > LONGEST_WRITTEN_OUT / copies)
+    for (int64_t copies = 1; rolled > og_loops_outside_sums(c->product); rolled--) {
+        const og_expr *loop = k.items[rolled - 1], *extent = og_loop_extent(loop);
+        if ((load->loops & loop->loops) || !og_expr_is_constant(extent) ||
+            extent->constant > LONGEST_WRITTEN_OUT / copies)
             break;
         copies *= extent->constant;
     }
@@ -304,7 +305,7 @@ void og_choose_operands(og_values *values, og_cpu_schedule *schedule, og_cpu_pro
                                   og_expr_ceil_div(c.pool, og_loop_extent(p->panels.columns),
                                                    og_loop_extent(p->panels.lane)));
     choose_left(&c);
-    choose_right(&c);
     if (p->microkernel->sum != p->contraction.sum->dtype)
         choose_rescaling(&c);
+    choose_right(&c);
 }

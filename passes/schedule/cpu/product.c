@@ -88,7 +88,7 @@ static void choose_unrolling(og_exprs *pool, const og_cpu_product *p, og_tiling 
     og_expr_list k = p->contraction.k;
     bool has_written_out = tiling->rolled < k.count - (p->word != NULL);
     tiling->unroll = 1;
-    if (has_written_out || !tiling->rolled)
+    if (has_written_out || tiling->rolled <= og_loops_outside_sums(p))
         return;
     const og_expr *extent = og_loop_extent(k.items[tiling->rolled - 1]);
     bool is_even = og_expr_is(og_expr_mod(pool, extent, og_int(pool, 2)), 0);
