@@ -100,6 +100,8 @@ static og_syntax declare_items(loader *load, const og_source *source, const impo
 static bool import(loader *load, const og_item *item, const importer *from)
 {
     const char *path = og_path_beside(load->arena, item->span.source, item->name);
+    if (og_is_onnx_path(path))
+        return og_error(load->diags, item->span, "a model is imported under a name: add 'as NAME'");
     importer file = {real_path(load->arena, path), from, from->depth + 1};
     for (const importer *link = from; link; link = link->parent)
         if (strcmp(link->identity, file.identity) == 0)
@@ -130,6 +132,10 @@ static og_syntax declare_items(loader *load, const og_source *source, const impo
             load->incomplete |= !import(load, item, file);
         else if (item->kind == OG_ITEM_GRAPH)
             *og_map_slot(&load->frontend->library->graphs, item->name, strlen(item->name)) = *each;
+        else if (item->kind == OG_ITEM_MODEL && !og_is_onnx_path(item->body.first->text))
+            load->incomplete = !og_error(load->diags, item->span,
+                                         "only an .onnx file is imported under a name; the fns of "
+                                         "another are used as they are");
         else if (og_add_user_item(load->frontend->library, item))
             check_parameters(load, item);
     }

@@ -104,6 +104,15 @@ int32_t og_call_fail(og_call *call, int32_t failure, const char *message, const 
 /* In code built for profiling: step `step` begins, or with -1 the last one has ended. */
 void og_call_mark(og_call *call, int32_t step);
 
+/* Threads share a row of at least this length, and need that much for their counts. */
+enum { OG_SORT_SHARED_LENGTH = 1 << 16, OG_SORT_SHARED_BYTES = 1 << 18 };
+
+/* OG_SORT on `rows` rows of `length` keys. `scratch` is as large as they are, plus the counts. */
+void og_call_sort_u32(og_call *call, const uint32_t *keys, int64_t rows, int64_t length,
+                      uint32_t *scratch, uint32_t *sorted);
+void og_call_sort_u64(og_call *call, const uint64_t *keys, int64_t rows, int64_t length,
+                      uint64_t *scratch, uint64_t *sorted);
+
 /* OG_TOP_INDICES on `rows` rows of `length` keys. Returns a status. */
 int32_t og_call_top_indices(og_call *call, const uint64_t *keys, int64_t rows, int64_t length,
                             int64_t k, int64_t *indices);

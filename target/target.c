@@ -1,5 +1,6 @@
 #include "target/target.h"
 
+#include "runtime/abi.h"
 #include "runtime/os/cpu_features.h"
 
 #include <stdlib.h>
@@ -140,4 +141,10 @@ bool og_parse_target(const char *text, og_target *target, og_diags *diags)
     if (strcmp(text, "native") == 0)
         return describe_this_machine(target, diags);
     return parse_cpus(text, target, diags);
+}
+
+const og_expr *og_sorting_bytes(og_exprs *pool, const og_expr *length)
+{
+    const og_expr *is_shared = og_expr_at_most(pool, og_int(pool, OG_SORT_SHARED_LENGTH), length);
+    return og_expr_scale(pool, is_shared, OG_SORT_SHARED_BYTES);
 }

@@ -2,6 +2,7 @@
 #ifndef OG_TARGET_TARGET_H
 #define OG_TARGET_TARGET_H
 
+#include "ir/expr/expr.h"
 #include "support/diag.h"
 
 typedef enum og_architecture { OG_X86_64, OG_AARCH64 } og_architecture;
@@ -35,5 +36,8 @@ bool og_parse_target(const char *text, og_target *target, og_diags *diags);
 
 /* `cpu`, for code that uses `features` besides its baseline. */
 og_cpu og_cpu_using(og_arena *arena, const og_cpu *cpu, uint32_t features);
+
+/* The bytes that the runtime's sort needs for a row of this length, beyond a copy of the keys. */
+const og_expr *og_sorting_bytes(og_exprs *pool, const og_expr *length);
 
 #endif

@@ -123,6 +123,13 @@ static void call(og_host *host, const og_step *step)
     LLVMValueRef arguments[6] = {host->call, from, [5] = to};
     arguments[2] = og_host_size(host, og_expr_product(pool, keys.extents, last));
     arguments[3] = og_host_size(host, keys.extents[last]);
+    if (step->node->op == OG_SORT) {
+        arguments[4] = og_buffer_address(host, step->scratch);
+        og_call_runtime(host->unit,
+                        step->node->dtype == OG_U64 ? "og_call_sort_u64" : "og_call_sort_u32",
+                        host->unit->void_type, arguments, 6);
+        return;
+    }
     arguments[4] = og_host_size(host, step->node->shape.extents[last]);
     og_host_try(host,
                 og_call_runtime(host->unit, "og_call_top_indices", host->unit->i32, arguments, 6));

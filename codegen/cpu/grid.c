@@ -120,6 +120,8 @@ void og_emit_grid(og_task *task)
         og_emit_map(task);
     else if (kernel->kind == OG_KERNEL_SCATTER && schedule->along_rows)
         og_emit_scatter(task);
+    else if (kernel->kind == OG_KERNEL_RECURRENCE)
+        og_emit_recurrence(task);
     else
         og_emit_stages(task);
     advance_odometer(unit, &o, o.rank - 1);

@@ -29,6 +29,8 @@ static const struct {
     [OG_GPU_PRODUCT] = {og_gpu_emit_product, "_tiled"},
     [OG_GPU_ORDERED_SCATTER] = {og_gpu_emit_ordered_scatter, ""},
     [OG_GPU_ATOMIC_SCATTER] = {og_gpu_emit_atomic_scatter, "_atomic"},
+    [OG_GPU_RECURRENCE] = {og_gpu_emit_recurrence, ""},
+    [OG_GPU_SORT] = {og_gpu_emit_sort, ""},
     [OG_GPU_TOP_INDICES] = {og_gpu_emit_top_indices, ""},
 };
 
@@ -202,7 +204,8 @@ static bool sizes_need_device(const og_program *program)
 {
     for (const og_step *step = program->steps.items;
          step && step < program->steps.items + program->sizing_steps; step++)
-        if (step->kind == OG_STEP_BIND ? step->value->touches_memory : step->kind != OG_STEP_CHECK)
+        if (step->kind == OG_STEP_BIND ? step->value->touches_memory
+                                       : step->buffers.count || step->bytes)
             return true;
     return false;
 }

@@ -27,9 +27,12 @@ LLVMValueRef og_host_size(og_host *host, const og_expr *size)
 
 static void define_symbol(og_host *host, const og_expr *symbol, LLVMValueRef value)
 {
-    LLVMValueRef variable = og_variable(host->unit, host->unit->i64);
-    og_set(host->unit, variable, value);
-    *og_map_slot(&host->variables, &symbol->id, sizeof symbol->id) = variable;
+    void **variable = og_map_slot(&host->variables, &symbol->id, sizeof symbol->id);
+    if (*variable) /* what was worked out from its old value is stale */
+        og_close_scope(&host->emitter, 0);
+    else
+        *variable = og_variable(host->unit, host->unit->i64);
+    og_set(host->unit, *variable, value);
 }
 
 static LLVMValueRef fetch_symbol(og_emitter *e, const og_expr *symbol)
@@ -38,31 +41,45 @@ static LLVMValueRef fetch_symbol(og_emitter *e, const og_expr *symbol)
     return og_get(e->unit, og_map_find(&host->variables, &symbol->id, sizeof symbol->id));
 }
 
-static void start_afresh(og_host *host)
+enum { SAVED_WORKSPACE = 2 };
+
+/* Leaves the body knowing nothing that an earlier block worked out. */
+static void forget(og_host *host)
 {
-    og_unit *unit = host->unit;
     LLVMValueRef *kept[] = {&host->call, &host->arguments, &host->workspace, &host->weights};
-    LLVMValueRef variables[OG_COUNT(kept)];
-    for (int i = 0; i < OG_COUNT(kept); i++) {
-        variables[i] = og_variable(unit, unit->pointer);
-        og_set(unit, variables[i], *kept[i]);
-    }
     og_close_scope(&host->emitter, 0);
-    LLVMBasicBlockRef next = og_new_block(unit, "steps");
-    LLVMBuildBr(unit->builder, next);
-    LLVMPositionBuilderAtEnd(unit->builder, next);
     for (int i = 0; i < OG_COUNT(kept); i++)
-        *kept[i] = og_get(unit, variables[i]);
+        *kept[i] = og_get(host->unit, host->saved[i]);
+}
+
+static LLVMBasicBlockRef start_afresh(og_host *host)
+{
+    LLVMBasicBlockRef next = og_new_block(host->unit, "steps");
+    LLVMBuildBr(host->unit->builder, next);
+    LLVMPositionBuilderAtEnd(host->unit->builder, next);
+    forget(host);
+    return next;
+}
+
+static LLVMValueRef host_holds(og_host *host, const og_expr *condition)
+{
+    return LLVMBuildIsNotNull(host->unit->builder, og_host_size(host, condition), "");
 }
 
 LLVMValueRef og_buffer_address(og_host *host, const og_buffer *buffer)
 {
+    og_unit *unit = host->unit;
     if (buffer->kind == OG_BUFFER_INPUT)
         return argument(host, buffer->port);
     if (buffer->kind == OG_BUFFER_OUTPUT)
         return argument(host, host->output_arguments[buffer->port]);
-    LLVMValueRef base = buffer->kind == OG_BUFFER_WEIGHT ? host->weights : host->workspace;
-    return og_element(host->unit, host->unit->i8, base, og_host_size(host, buffer->offset));
+    LLVMValueRef offset = og_host_size(host, buffer->offset);
+    if (buffer->twin) {
+        LLVMValueRef other = og_host_size(host, buffer->twin->offset);
+        offset = og_choose(unit, host_holds(host, buffer->turn), other, offset);
+    }
+    return og_element(unit, unit->i8,
+                      buffer->kind == OG_BUFFER_WEIGHT ? host->weights : host->workspace, offset);
 }
 
 void og_host_try(og_host *host, LLVMValueRef status)
@@ -184,15 +201,25 @@ static void emit_binding(og_host *host, const og_step *step)
     check_fault_among(host, parts);
 }
 
-static void emit_reserve(og_host *host, const og_expr *bytes)
+static LLVMValueRef at_least_peak(og_host *host, LLVMValueRef bytes)
 {
     og_unit *unit = host->unit;
-    LLVMValueRef workspace = og_variable(unit, unit->pointer);
-    LLVMValueRef arguments[] = {host->call, checked_size(host, bytes, host->program->graph->span),
-                                og_host_size(host, host->reserved), workspace};
+    return host->peak ? og_emit_op(unit, OG_MAXIMUM, OG_I64,
+                                   (LLVMValueRef[]){bytes, og_get(unit, host->peak)})
+                      : bytes;
+}
+
+static void emit_reserve(og_host *host, const og_expr *bytes, const og_expr *kept)
+{
+    og_unit *unit = host->unit;
+    LLVMValueRef arguments[4] = {
+        host->call,
+        checked_size(host, bytes, host->program->graph->span), [3] = host->saved[SAVED_WORKSPACE]};
+    arguments[2] = og_host_size(host, kept);
     og_host_try(host, og_call_runtime(unit, "og_call_reserve", unit->i32, arguments, 4));
-    host->workspace = og_get(unit, workspace);
-    host->reserved = bytes;
+    if (host->peak)
+        og_set(unit, host->peak, at_least_peak(host, arguments[1]));
+    host->workspace = og_get(unit, host->saved[SAVED_WORKSPACE]);
     host->is_reserved = true;
 }
 
@@ -215,31 +242,75 @@ static void emit_launch(og_host *host, const og_backend *backend, const og_step 
         backend->launch(host, step);
         return;
     }
-    og_branch due =
-        og_if(unit, LLVMBuildIsNotNull(unit->builder, og_host_size(host, condition), ""));
+    og_branch due = og_if(unit, host_holds(host, condition));
     int scope = og_open_scope(&host->emitter);
     backend->launch(host, step);
     og_close_scope(&host->emitter, scope);
     og_end_if(unit, &due);
 }
 
-static void emit_steps(og_host *host, const og_backend *backend, int begin, int end)
+static int emit_steps(og_host *host, const og_backend *backend, int begin, int end);
+
+/* Each of these two returns the number of the step that ends it. */
+static int emit_branch(og_host *host, const og_backend *backend, int begin, int end)
 {
+    const og_step *steps = host->program->steps.items;
+    LLVMValueRef holds = checked_size(host, steps[begin].condition, steps[begin].node->span);
+    og_branch branch = og_if(host->unit, LLVMBuildIsNotNull(host->unit->builder, holds, ""));
+    int last = emit_steps(host, backend, begin + 1, end);
+    if (steps[last].kind == OG_STEP_ELSE) {
+        og_else(host->unit, &branch);
+        forget(host);
+        last = emit_steps(host, backend, last + 1, end);
+    }
+    og_end_if(host->unit, &branch);
+    forget(host);
+    return last;
+}
+
+static int emit_loop(og_host *host, const og_backend *backend, int begin, int end)
+{
+    LLVMBasicBlockRef head = start_afresh(host);
+    int last = emit_steps(host, backend, begin + 1, end);
+    LLVMValueRef repeats = host_holds(host, host->program->steps.items[last].condition);
+    LLVMBasicBlockRef after = og_new_block(host->unit, "done");
+    LLVMBuildCondBr(host->unit->builder, repeats, head, after);
+    LLVMPositionBuilderAtEnd(host->unit->builder, after);
+    return last;
+}
+
+static bool needs_task_scratch(const og_host *host, const og_step *step)
+{
+    return step->kind == OG_STEP_IF ? host->program->task_scratch_bytes
+                                    : og_task_scratch_bytes(step);
+}
+
+/* Stops at `end`, or at the step that closes the block, and returns which that is. */
+static int emit_steps(og_host *host, const og_backend *backend, int begin, int end)
+{
+    const og_expr *none = og_int(host->emitter.exprs, 0);
     for (int i = begin; i < end; i++) {
         const og_step *step = &host->program->steps.items[i];
         if (i % STEPS_REMEMBERED == STEPS_REMEMBERED - 1)
             start_afresh(host);
         mark_step(host, i);
-        if (!host->is_reserved && og_task_scratch_bytes(step))
-            emit_reserve(host, host->reserved);
+        if (!host->is_reserved && needs_task_scratch(host, step))
+            emit_reserve(host, none, none);
         switch (step->kind) {
         case OG_STEP_KERNEL: emit_launch(host, backend, step); break;
         case OG_STEP_CALL: backend->call(host, step); break;
         case OG_STEP_BIND: emit_binding(host, step); break;
         case OG_STEP_CHECK: emit_check(host, step->check); break;
-        case OG_STEP_RESERVE: emit_reserve(host, step->bytes); break;
+        case OG_STEP_RESERVE: emit_reserve(host, step->bytes, step->kept); break;
+        case OG_STEP_DECLARE: break;
+        case OG_STEP_IF: i = emit_branch(host, backend, i, end); break;
+        case OG_STEP_REPEAT: i = emit_loop(host, backend, i, end); break;
+        case OG_STEP_ELSE:
+        case OG_STEP_END:
+        case OG_STEP_WHILE: return i;
         }
     }
+    return end;
 }
 
 /* Writes a port's extents, and for OG_MODE_PIECES its offsets and whole extents after them. */
@@ -275,7 +346,9 @@ static void answer_query(og_host *host, og_mode mode, LLVMValueRef result)
         og_if_rarely(unit, og_compare(unit, host->mode, LLVMIntEQ, og_integer(unit->i32, mode)));
     int scope = og_open_scope(&host->emitter), position = 0;
     if (mode == OG_MODE_WORKSPACE) {
-        og_put(unit, result, checked_size(host, host->program->workspace_bytes, graph->span));
+        og_put(
+            unit, result,
+            at_least_peak(host, checked_size(host, host->program->workspace_bytes, graph->span)));
     } else {
         for (int i = 0; mode == OG_MODE_PIECES && i < graph->inputs.count; i++)
             describe_port(host, &graph->inputs.items[i], result, position++, mode);
@@ -317,7 +390,11 @@ static void begin_body(og_host *host, LLVMValueRef sizes)
     host->workspace = host->weights = LLVMConstNull(unit->pointer);
     if (host->program->weight_bytes)
         host->weights = og_call_runtime(unit, "og_call_weights", unit->pointer, &host->call, 1);
-    host->reserved = og_int(e->exprs, 0);
+    LLVMValueRef saved[] = {host->call, host->arguments, host->workspace, host->weights};
+    for (int i = 0; i < OG_COUNT(saved); i++)
+        og_set(unit, host->saved[i] = og_variable(unit, unit->pointer), saved[i]);
+    if (graph->region_count)
+        og_set(unit, host->peak = og_variable(unit, unit->i64), og_i64(unit, 0));
     host->reported = og_stack_array(unit, unit->i64, OG_MAX_CHECK_VALUES);
     e->fault = og_stack_array(unit, unit->i64, OG_FAULT_WORDS);
     og_put(unit, e->fault, og_i64(unit, 0));

@@ -20,7 +20,7 @@ typedef struct og_backend {
     LLVMValueRef (*read)(og_emitter *emitter, LLVMTypeRef type, LLVMValueRef address);
 } og_backend;
 
-/* The body is straight-line code with early returns. A back end keeps no value from one step to the
+/* The body returns as soon as a step fails. A back end keeps no value from one step to the
  * next, other than the address of stack space. */
 struct og_host {
     og_unit *unit;
@@ -32,8 +32,10 @@ struct og_host {
     LLVMValueRef call, mode, arguments;
     int *output_arguments; /* each output's place among those */
     LLVMValueRef workspace, weights;
-    const og_expr *reserved;
-    bool is_reserved;      /* there is a workspace, even if no temporary is in it */
+    LLVMValueRef
+        saved[4];      /* variables for the call, the arguments, the workspace and the weights */
+    LLVMValueRef peak; /* a variable for the most that has been reserved, if that may shrink */
+    bool is_reserved;  /* there is a workspace, even if no temporary is in it */
     LLVMValueRef reported; /* room for the values in a message */
 };
 

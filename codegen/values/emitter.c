@@ -254,7 +254,9 @@ static LLVMValueRef compute(og_emitter *e, const og_value *value)
     case OG_VALUE_GUARDED: return emit_lazy_choice(e, value);
     case OG_VALUE_CHECKED: return emit_checked(e, value);
     case OG_VALUE_REDUCED:
-    case OG_VALUE_RUNNING: break;
+    case OG_VALUE_RUNNING:
+    case OG_VALUE_CARRIED:
+    case OG_VALUE_FINAL: break;
     }
     assert(!"the schedule has not defined a reduction's result");
     return NULL;
@@ -287,7 +289,7 @@ static void hoist(void *state, const og_value *value)
 {
     hoister *h = state;
     void **seen = og_map_slot(&h->seen, &value->id, sizeof value->id);
-    if (*seen || value->kind == OG_VALUE_REDUCED)
+    if (*seen || og_ends_stage(value))
         return;
     *seen = h;
     if (!(value->loops & h->loops)) {

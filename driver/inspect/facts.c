@@ -157,6 +157,7 @@ static const char *kind_of(const gatherer *g, const og_step *step)
     case OG_KERNEL_CONTRACT: return "contract";
     case OG_KERNEL_SCATTER: return "scatter";
     case OG_KERNEL_ATTENTION: return "attention";
+    case OG_KERNEL_RECURRENCE: return "recurrence";
     }
     return NULL;
 }

@@ -7,14 +7,33 @@ static og_datum apply2(og_elaborator *elaborator, og_op op, og_datum x, og_datum
     return og_apply(elaborator, op, (og_datum[]){x, y});
 }
 
+/* Room at the end of a list's items, which the first to extend that very list may take. */
+typedef struct {
+    og_datum *items;
+    int used, capacity;
+} list_room;
+
+/* Building a list by `items += [item]` takes linear time. */
 static og_datum join_lists(og_elaborator *elaborator, og_datum a, og_datum b)
 {
-    if (!og_spend(elaborator, (int64_t)a.count + b.count))
+    enum { SHORT = 16 };
+    og_map *rooms = &elaborator->list_rooms;
+    list_room *room = og_map_find(rooms, (const void *)&a.items, sizeof(void *));
+    bool extends = room && room->used == a.count && b.count <= room->capacity - room->used;
+    if (!og_spend(elaborator, (int64_t)b.count + (extends ? 0 : a.count)))
         return OG_FAILED;
-    og_datum *items = OG_ARRAY(elaborator->arena, og_datum, a.count + b.count);
-    for (int i = 0; i < a.count + b.count; i++)
-        items[i] = i < a.count ? a.items[i] : b.items[i - a.count];
-    return (og_datum){.kind = OG_DATUM_LIST, .items = items, .count = a.count + b.count};
+    int count = a.count + b.count;
+    if (!extends) {
+        int capacity = count > SHORT ? count + count / 2 : count;
+        room = OG_NEW(elaborator->arena, list_room);
+        *room = (list_room){OG_ARRAY(elaborator->arena, og_datum, capacity), 0, capacity};
+        if (count > SHORT)
+            *og_map_slot(rooms, (const void *)&room->items, sizeof(void *)) = room;
+    }
+    for (; room->used < count; room->used++)
+        room->items[room->used] =
+            room->used < a.count ? a.items[room->used] : b.items[room->used - a.count];
+    return (og_datum){.kind = OG_DATUM_LIST, .items = room->items, .count = count};
 }
 
 static og_datum plus(og_elaborator *elaborator, const og_datum *arguments)

@@ -43,6 +43,15 @@ static og_datum new_stream(og_elaborator *elaborator, const og_datum *arguments)
     return og_int_datum(arguments[0].scalar.bits ? 0 : ++elaborator->streams);
 }
 
+static og_datum trip_numbers(og_elaborator *elaborator, const og_datum *arguments)
+{
+    (void)arguments;
+    OG_LIST(og_datum) numbers = {0};
+    for (const og_trip *trip = elaborator->trip; trip; trip = trip->outer)
+        OG_PUSH(elaborator->arena, numbers, trip->number);
+    return og_list_datum(elaborator->arena, numbers.items, numbers.count);
+}
+
 static og_datum random_bits(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *positions = og_as_tensor(elaborator, arguments[0]);
@@ -138,6 +147,12 @@ static og_datum scatter(og_elaborator *elaborator, const og_datum *arguments)
         og_build_scatter(&elaborator->builder, combine, nodes[0], indices, nodes[1]));
 }
 
+static og_datum sort_keys(og_elaborator *elaborator, const og_datum *arguments)
+{
+    og_node *keys = og_as_tensor(elaborator, arguments[0]);
+    return og_tensor_datum(og_build_sort(&elaborator->builder, keys));
+}
+
 static og_datum top_indices(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *keys = og_as_tensor(elaborator, arguments[0]);
@@ -154,8 +169,11 @@ const og_builtin og_primitive_builtins[] = {
      "\"mul\", \"minimum\" or \"maximum\"."},
     {"size", "value", size, NULL},
     {"slice_view", "x, starts, steps, shape", slice_view, NULL},
+    {"sort_keys", "keys", sort_keys, NULL},
     {"top_indices", "keys, k", top_indices, NULL},
     {"window", "x, axis, length, step=1, dilation=1", window, NULL},
+    /* Of the loops around the call, innermost first. */
+    {"_trip_numbers", "", trip_numbers, NULL},
     /* The stream of one random op, whose draws all share it. */
     {"_stream", "seed", new_stream, NULL},
     {0},

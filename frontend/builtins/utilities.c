@@ -1,5 +1,6 @@
 /* Checks, and what the prelude needs in order to ask about its arguments. */
 #include "frontend/builtins/builtins.h"
+#include "frontend/elaborate/interpret.h"
 #include "ir/graph/print.h"
 
 #include <string.h>
@@ -16,18 +17,6 @@ static og_datum settle(og_elaborator *elaborator, og_datum value)
     const og_tensor *known =
         has_node && is_scalar(value) ? og_constant_of(&elaborator->builder, value.node) : NULL;
     return known ? og_literal_datum(og_tensor_at(known, 0)) : value;
-}
-
-static const og_expr *as_condition(og_elaborator *elaborator, og_datum value)
-{
-    if (!is_scalar(value) || og_held_dtype(value) != OG_BOOL) {
-        og_mismatch(elaborator, value, "one condition, such as N > 0 or all(x > 0)");
-        return NULL;
-    }
-    if (value.kind == OG_DATUM_LITERAL)
-        return og_int(elaborator->exprs, (int64_t)value.scalar.bits);
-    return value.kind == OG_DATUM_CONDITION ? value.size
-                                            : og_size_of(&elaborator->builder, value.node, 0);
 }
 
 /* What is known now goes into the message; a run-time integer is left for the call to fill in. */
@@ -57,7 +46,7 @@ static bool append_value(og_elaborator *elaborator, og_text *message, og_datum v
 
 static og_datum require(og_elaborator *elaborator, const og_datum *arguments)
 {
-    const og_expr *holds = as_condition(elaborator, arguments[0]);
+    const og_expr *holds = og_as_condition(elaborator, arguments[0]);
     const char *rest = og_as_string(elaborator, arguments[1]);
     og_datum values = arguments[2];
     if (!holds || !rest)
@@ -84,6 +73,89 @@ static og_datum require(og_elaborator *elaborator, const og_datum *arguments)
                       sizes[3])
                ? OG_NONE
                : OG_FAILED;
+}
+
+static og_datum format(og_elaborator *elaborator, const og_datum *arguments)
+{
+    const char *rest = og_as_string(elaborator, arguments[0]);
+    og_datum values = arguments[1];
+    og_text text = {.arena = elaborator->arena};
+    for (int i = 0; rest && i < values.count; i++) {
+        const char *hole = strstr(rest, "{}");
+        og_datum value = settle(elaborator, values.items[i]);
+        if (!hole)
+            return og_fail(elaborator, "there are more values than \"{}\" in the text");
+        og_append_bytes(&text, rest, (size_t)(hole - rest));
+        rest = hole + 2;
+        if (value.kind == OG_DATUM_STRING)
+            og_append(&text, "%s", value.string);
+        else if (value.kind == OG_DATUM_DTYPE)
+            og_append(&text, "%s", og_dtype_name(value.dtype));
+        else if (value.kind == OG_DATUM_LITERAL)
+            og_print_scalar(&text, value.scalar);
+        else if (!og_mismatch(elaborator, value, "a string, or a number known at compile time"))
+            return OG_FAILED;
+    }
+    if (!rest)
+        return OG_FAILED;
+    if (strstr(rest, "{}"))
+        return og_fail(elaborator, "there are more \"{}\" in the text than values");
+    og_append(&text, "%s", rest);
+    return og_spend(elaborator, (int64_t)text.length / 8) ? og_string_datum(text.chars) : OG_FAILED;
+}
+
+/* The first, the step and the count, which may be negative if there are none; None for floats. */
+static og_datum steps(og_elaborator *elaborator, const og_datum *arguments)
+{
+    og_exprs *pool = elaborator->exprs;
+    bool has_start = !og_is_none(arguments[1]);
+    for (int i = 0; i < 3; i++)
+        if (og_is_numeric(arguments[i]) && og_dtype_is(og_held_dtype(arguments[i]), OG_FLOATING))
+            return OG_NONE;
+    const og_expr *start = has_start ? og_as_size(elaborator, arguments[0]) : og_int(pool, 0);
+    const og_expr *stop = og_as_size(elaborator, arguments[has_start]), *zero = og_int(pool, 0);
+    const og_expr *step = og_as_size(elaborator, arguments[2]);
+    if (!start || !stop || !step ||
+        !og_require(&elaborator->builder,
+                    og_expr_sub(pool, og_int(pool, 1), og_expr_equal(pool, step, zero)),
+                    "the step of a range cannot be 0"))
+        return OG_FAILED;
+    const og_expr *count =
+        og_expr_scale(pool, og_expr_div(pool, og_expr_sub(pool, start, stop), step), -1);
+    return og_shape_datum(elaborator->arena,
+                          (og_shape){3, (const og_expr *[]){start, step, count}});
+}
+
+static og_datum range(og_elaborator *elaborator, const og_datum *arguments)
+{
+    og_datum parts = steps(elaborator, arguments);
+    int64_t length = 0;
+    if (parts.kind != OG_DATUM_LIST || !og_as_int(elaborator, parts.items[2], &length))
+        return OG_FAILED;
+    og_datum start = parts.items[0], step = parts.items[1];
+    length = length < 0 ? 0 : length;
+    if (length > OG_MAX_WRITTEN_OUT)
+        return og_fail(elaborator, "a list here would have more than %d items", OG_MAX_WRITTEN_OUT);
+    og_datum *items = OG_ARRAY(elaborator->arena, og_datum, length);
+    for (int64_t i = 0; i < length; i++)
+        items[i] = i ? og_apply(elaborator, OG_ADD, (og_datum[]){items[i - 1], step}) : start;
+    return og_spend(elaborator, length) ? og_list_datum(elaborator->arena, items, (int)length)
+                                        : OG_FAILED;
+}
+
+static og_datum as_list(og_elaborator *elaborator, const og_datum *arguments)
+{
+    og_datum *item = og_copy(elaborator->arena, arguments, 1, sizeof *arguments);
+    return item->kind == OG_DATUM_LIST ? *item : og_list_datum(elaborator->arena, item, 1);
+}
+
+static og_datum apply(og_elaborator *elaborator, const og_datum *arguments)
+{
+    og_datum values = arguments[1];
+    og_argument *spread = OG_ARRAY(elaborator->arena, og_argument, values.count);
+    for (int i = 0; i < values.count; i++)
+        spread[i].value = values.items[i];
+    return og_invoke(elaborator, arguments[0].fn, spread, values.count);
 }
 
 static og_datum length(og_elaborator *elaborator, const og_datum *arguments)
@@ -240,10 +312,20 @@ static og_datum highest(og_elaborator *elaborator, const og_datum *arguments)
 const og_builtin og_utility_builtins[] = {
     {"as_size", "x", as_size,
      "A 0-D integer tensor as a size, which takes the dtype of the tensor beside it."},
+    {"format", "text, *values", format,
+     "The text with each `{}` replaced by the next value, which is known at compile time."},
     {"len", "x", length, "The length of a list, or a tensor's first extent."},
     {"require", "condition, message=\"a requirement does not hold\", *values", require,
      "A statement. If the condition is false, compiling or the call fails with the message, in "
      "which each `{}` stands for the next value."},
+    /* What a `for` asks in place of calling `range`. A `for` of the prelude's over a constant range
+     * is written out, unless that is given as `_trips`. `_range` is a list. */
+    {"_steps", "start, stop=None, step=1", steps, NULL},
+    {"_range", "start, stop=None, step=1", range, NULL},
+    {"_trips", "start, stop=None, step=1", range, NULL},
+    /* A call, with its arguments in a list. */
+    {"_list", "item_or_items", as_list, NULL},
+    {"_apply", "fn, values", apply, NULL},
     /* A shape in any accepted form, as a list of sizes; and how many elements it has. */
     {"_shape", "shape", as_shape, NULL},
     {"_product", "shape", product, NULL},

@@ -7,7 +7,6 @@
 #include "ir/eval/eval.h"
 
 #include <assert.h>
-#include <string.h>
 
 enum { MAX_OPERANDS = 3 };
 
@@ -215,22 +214,14 @@ og_node **og_as_tensors(og_elaborator *elaborator, const og_datum *values, int c
 }
 
 /* `==` also tells whether an argument is None, or which string or dtype it is. */
-static bool is_same_word(og_datum a, og_datum b)
-{
-    if (a.kind != b.kind)
-        return false;
-    if (a.kind == OG_DATUM_STRING)
-        return strcmp(a.string, b.string) == 0;
-    return a.kind == OG_DATUM_NONE || a.dtype == b.dtype;
-}
-
 static bool compares_words(og_op op, const og_datum *operands)
 {
     if (op != OG_EQUAL && op != OG_NOT_EQUAL)
         return false;
     og_datum_kind kind = operands[0].kind;
     return og_is_none(operands[0]) || og_is_none(operands[1]) ||
-           (kind == operands[1].kind && (kind == OG_DATUM_STRING || kind == OG_DATUM_DTYPE));
+           (kind == operands[1].kind &&
+            (kind == OG_DATUM_STRING || kind == OG_DATUM_DTYPE || kind == OG_DATUM_FN));
 }
 
 og_datum og_apply(og_elaborator *elaborator, og_op op, const og_datum *operands)
@@ -245,7 +236,7 @@ og_datum og_apply(og_elaborator *elaborator, og_op op, const og_datum *operands)
         all_weak &= og_is_weak(operands[i]);
     }
     if (compares_words(op, operands))
-        return og_bool_datum(is_same_word(operands[0], operands[1]) == (op == OG_EQUAL));
+        return og_bool_datum(og_same_datum(operands[0], operands[1]) == (op == OG_EQUAL));
     if (first && og_is_weak(operands[0]) && og_held_dtype(operands[0]) != OG_BOOL) {
         og_mismatch(elaborator, operands[0], "a condition");
         return OG_FAILED;

@@ -15,7 +15,9 @@ og_elaborator *og_elaborator_new(og_frontend *frontend, const char *name, og_spa
                                   .frontend = frontend,
                                   .arena = module->arena,
                                   .diags = module->diags,
-                                  .exprs = graph->exprs};
+                                  .exprs = graph->exprs,
+                                  .constants.arena = module->arena,
+                                  .list_rooms.arena = module->arena};
     return elaborator;
 }
 
@@ -249,6 +251,11 @@ og_datum og_invoke(og_elaborator *elaborator, og_definition *definition,
     const og_item *item = og_item_of_definition(elaborator->frontend->library, definition);
     if (!item || !og_spend(elaborator, STEPS_FOR_A_CALL + item->slot_count / 8))
         return OG_FAILED;
+    if (definition->kind == OG_DEFINED_MODEL)
+        return og_call_onnx(
+            elaborator,
+            og_path_beside(elaborator->arena, item->span.source, item->body.first->text), arguments,
+            count);
     bool is_users = definition->kind == OG_DEFINED_FN;
     if (is_users && definition->active) {
         bool hides =

@@ -238,6 +238,19 @@ const og_expr *og_as_size(og_elaborator *elaborator, og_datum value)
     return NULL;
 }
 
+const og_expr *og_as_condition(og_elaborator *elaborator, og_datum value)
+{
+    if (!og_is_numeric(value) || og_held_dtype(value) != OG_BOOL ||
+        (value.kind == OG_DATUM_TENSOR && value.node->shape.rank > 0)) {
+        og_mismatch(elaborator, value, "one condition, such as N > 0 or all(x > 0)");
+        return NULL;
+    }
+    if (value.kind == OG_DATUM_LITERAL)
+        return og_int(elaborator->exprs, (int64_t)value.scalar.bits);
+    return value.kind == OG_DATUM_CONDITION ? value.size
+                                            : og_size_of(&elaborator->builder, value.node, 0);
+}
+
 bool og_as_sizes(og_elaborator *elaborator, og_datum value, og_shape *sizes)
 {
     const og_node *node = value.kind == OG_DATUM_TENSOR ? value.node : NULL;

@@ -1,6 +1,9 @@
 #include "frontend/elaborate/datum.h"
 
+#include "frontend/elaborate/library.h"
 #include "ir/graph/print.h"
+
+#include <string.h>
 
 og_datum og_literal_datum(og_scalar scalar)
 {
@@ -117,6 +120,26 @@ og_dtype og_default_dtype(og_datum value)
     return held == OG_F64 ? OG_F32 : OG_I64;
 }
 
+bool og_same_datum(og_datum a, og_datum b)
+{
+    if (a.kind != b.kind)
+        return false;
+    switch (a.kind) {
+    case OG_DATUM_LITERAL:
+        return a.scalar.dtype == b.scalar.dtype && a.scalar.bits == b.scalar.bits;
+    case OG_DATUM_SIZE:
+    case OG_DATUM_CONDITION: return a.size == b.size;
+    case OG_DATUM_COMPUTED:
+    case OG_DATUM_TENSOR: return a.node == b.node;
+    case OG_DATUM_STRING: return strcmp(a.string, b.string) == 0;
+    case OG_DATUM_DTYPE: return a.dtype == b.dtype;
+    case OG_DATUM_PLACEMENT: return a.placement == b.placement;
+    case OG_DATUM_LAYOUT: return a.layout == b.layout;
+    case OG_DATUM_FN: return a.fn == b.fn;
+    default: return a.kind != OG_DATUM_LIST && a.kind != OG_DATUM_RANGE;
+    }
+}
+
 static const char *describe_literal(og_arena *arena, og_scalar scalar)
 {
     og_text text = {.arena = arena};
@@ -149,6 +172,9 @@ const char *og_describe_datum(og_arena *arena, og_datum value)
     case OG_DATUM_ELLIPSIS: return "'...'";
     case OG_DATUM_PLACEMENT: return "a placement";
     case OG_DATUM_LAYOUT: return "a layout";
+    case OG_DATUM_FN:
+        return og_format(arena, "the fn %s, which has not been called", value.fn->name);
+    case OG_DATUM_UNSET: return "not set";
     }
     return NULL;
 }

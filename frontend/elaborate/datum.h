@@ -21,6 +21,8 @@ typedef enum og_datum_kind {
     OG_DATUM_ELLIPSIS,
     OG_DATUM_PLACEMENT, /* placement */
     OG_DATUM_LAYOUT,    /* layout */
+    OG_DATUM_FN,        /* fn: anything that can be called */
+    OG_DATUM_UNSET,     /* string: why a name has no value after a loop or a branch; may be NULL */
 } og_datum_kind;
 
 typedef struct og_datum {
@@ -35,11 +37,13 @@ typedef struct og_datum {
         const struct og_datum *items;
         const struct og_placement *placement;
         const struct og_layout *layout;
+        struct og_definition *fn;
     };
     const char *parameter; /* what it was last passed as, for messages; may be NULL */
 } og_datum;
 
 #define OG_FAILED ((og_datum){.kind = OG_DATUM_ERROR})
+#define OG_UNSET(reason) ((og_datum){.kind = OG_DATUM_UNSET, .string = (reason)})
 #define OG_NONE ((og_datum){.kind = OG_DATUM_NONE})
 
 og_datum og_literal_datum(og_scalar scalar);
@@ -84,6 +88,9 @@ static inline bool og_is_numeric(og_datum value)
 /* Of a numeric value: the dtype it is held in now, and the one it gets with no tensor beside it. */
 og_dtype og_held_dtype(og_datum value);
 og_dtype og_default_dtype(og_datum value);
+
+/* Whether two values, neither a list, are sure to be the same. */
+bool og_same_datum(og_datum a, og_datum b);
 
 /* For messages: "the number 3", "a list of 2", "'x', which is f32[N, 4]". */
 const char *og_describe_datum(og_arena *arena, og_datum value);

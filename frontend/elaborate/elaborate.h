@@ -21,7 +21,16 @@ typedef struct og_elaborator {
     bool exhausted;         /* a limit was passed, and nothing more is evaluated */
     bool shows_library;     /* errors point into the library's own files, as no user called it */
     struct og_frame *frame; /* the fn or graph being evaluated; NULL for an importer */
+    const struct og_trip *trip; /* of the innermost loop that the user wrote */
+    og_map constants;           /* the values of consts, by definition */
+    og_map list_rooms; /* by the address of their items, lists that can grow where they are */
 } og_elaborator;
+
+/* An unseeded random op draws other numbers in each trip. */
+typedef struct og_trip {
+    og_datum number;
+    const struct og_trip *outer;
+} og_trip;
 
 /* Starts an empty graph, `builder.graph`, which the caller adds to the module if it wants to. */
 og_elaborator *og_elaborator_new(og_frontend *frontend, const char *name, og_span span);
@@ -64,6 +73,9 @@ bool og_op_takes(og_elaborator *elaborator, const char *name, const char *parame
 og_datum og_apply(og_elaborator *elaborator, og_op op, const og_datum *operands);
 /* `x[indices...]`, where each index is an integer, a range, None, an ellipsis or a tensor. */
 og_datum og_index(og_elaborator *elaborator, og_datum x, const og_datum *indices, int count);
+/* x with that part replaced. */
+og_datum og_replace_part(og_elaborator *elaborator, og_datum x, const og_datum *indices, int count,
+                         og_datum value);
 
 /* Conversions. Each gives NULL or false after reporting a value of the wrong kind. */
 
@@ -80,7 +92,9 @@ og_node *og_as_cast(og_elaborator *elaborator, og_datum value, og_dtype dtype);
 const og_tensor *og_as_elements(og_elaborator *elaborator, og_datum value, og_dtype dtype);
 /* An integer that may be known only at run time: weak, or a 0-D tensor. */
 const og_expr *og_as_size(og_elaborator *elaborator, og_datum value);
-/* A list of those, or a 1-D tensor. Entries may be negative. */
+/* A bool likewise, as 0 or 1. */
+const og_expr *og_as_condition(og_elaborator *elaborator, og_datum value);
+/* A list of integers, or a 1-D tensor. Entries may be negative. */
 bool og_as_sizes(og_elaborator *elaborator, og_datum value, og_shape *sizes);
 /* The same, with a check that none is negative. */
 bool og_as_shape(og_elaborator *elaborator, og_datum value, og_shape *shape);
@@ -122,6 +136,9 @@ typedef struct og_builtin {
 
 /* Appends the model's graph to the module. */
 bool og_import_onnx(og_frontend *frontend, const char *path);
+/* Adds the model's nodes to the graph at hand. Its inputs go by position or by name. */
+og_datum og_call_onnx(og_elaborator *elaborator, const char *path, const og_argument *arguments,
+                      int count);
 /* For `load("model.onnx", "name")`; NULL after an error at `span`. */
 const og_tensor *og_onnx_initializer(og_frontend *frontend, og_span span, const char *path,
                                      const char *name);

@@ -37,18 +37,61 @@ static og_definition *find(og_elaborator *elaborator, const char *name)
     return og_find_definition(elaborator->frontend->library, name, elaborator->frame->scope);
 }
 
+/* Once for each graph, and outside its loops and branches. */
+static og_datum evaluate_const(og_elaborator *elaborator, og_definition *definition)
+{
+    void **known = og_map_slot(&elaborator->constants, (const void *)&definition, sizeof(void *));
+    if (*known || definition->item->broken)
+        return *known ? *(og_datum *)*known : OG_FAILED;
+    if (definition->active)
+        return og_fail(elaborator, "the const '%s' is made from itself", definition->name);
+    og_elaborator before = *elaborator;
+    const og_region *region = before.builder.graph->region;
+    og_enter_region(before.builder.graph, NULL);
+    og_enter_item(elaborator, definition->item);
+    elaborator->trip = NULL;
+    definition->active++;
+    og_datum value = og_evaluate_expression(elaborator, definition->item->body.first);
+    definition->active--;
+    og_enter_region(before.builder.graph, region);
+    elaborator->frame = before.frame;
+    elaborator->trip = before.trip;
+    elaborator->builder = before.builder;
+    if (value.kind == OG_DATUM_TENSOR && !value.node->name)
+        value.node->name = definition->name;
+    *known = og_failed(value) ? NULL : og_copy(elaborator->arena, &value, 1, sizeof value);
+    return value;
+}
+
+og_datum og_read_cell(og_elaborator *elaborator, og_cell *cell, const char *name)
+{
+    if (cell->value.kind == OG_DATUM_UNSET)
+        cell->value = og_fail(elaborator, "'%s' %s", name, cell->value.string);
+    return cell->value;
+}
+
 static og_datum evaluate_name(og_elaborator *elaborator, const og_ast *name)
 {
-    const og_cell *slot = &elaborator->frame->slots[name->slot];
-    if (slot->bound)
+    og_cell *slot = &elaborator->frame->slots[name->slot];
+    if (slot->bound && slot->value.kind != OG_DATUM_UNSET)
         return slot->value;
+    og_locate(elaborator, name->span);
+    if (slot->bound)
+        return og_read_cell(elaborator, slot, name->text);
     og_dtype dtype;
     if (og_find_dtype(name->text, &dtype))
         return og_dtype_datum(dtype);
-    const og_definition *definition = find(elaborator, name->text);
-    if (definition && definition->kind == OG_DEFINED_PLACEMENT)
+    og_definition *definition = find(elaborator, name->text);
+    if (!definition)
+        return strcmp(name->text, "pi") == 0 ? og_float_datum(M_PI)
+                                             : og_unknown_name(elaborator, name);
+    if (definition->kind == OG_DEFINED_CONST)
+        return evaluate_const(elaborator, definition);
+    if (definition->kind == OG_DEFINED_PLACEMENT)
         return definition->value;
-    return strcmp(name->text, "pi") == 0 ? og_float_datum(M_PI) : og_unknown_name(elaborator, name);
+    return elaborator->frame->item->kind == OG_ITEM_PLACEMENT
+               ? og_unknown_name(elaborator, name)
+               : (og_datum){OG_DATUM_FN, .fn = definition};
 }
 
 static og_datum evaluate_items(og_elaborator *elaborator, og_datum_kind kind, og_ast_list list)
@@ -71,41 +114,8 @@ static bool is_foreign(og_elaborator *elaborator, const og_ast *expression)
            og_is_foreign_module(expression->text);
 }
 
-/* The prelude's `_if(condition, a, b)`, which evaluates only the side that it takes. */
-static og_datum evaluate_choice(og_elaborator *elaborator, const og_ast *call)
+static og_datum call_with(og_elaborator *elaborator, const og_ast *call, og_definition *definition)
 {
-    assert(call->items.count == 3);
-    const og_ast *condition = call->items.first;
-    bool holds;
-    if (!og_as_bool(elaborator, og_evaluate_expression(elaborator, condition), &holds))
-        return OG_FAILED;
-    return og_evaluate_expression(elaborator, holds ? condition->next : call->items.last);
-}
-
-static og_datum evaluate_call(og_elaborator *elaborator, const og_ast *call)
-{
-    const og_ast *callee = call->left;
-    if (callee->kind == OG_AST_ATTRIBUTE)
-        return og_explain_dotted_call(elaborator, callee);
-    if (callee->kind != OG_AST_NAME) {
-        og_locate(elaborator, callee->span);
-        return og_fail(elaborator, "only an op or a fn can be called; a product needs its '*'");
-    }
-    if (!og_in_user_code(elaborator) && strcmp(callee->text, "_if") == 0)
-        return evaluate_choice(elaborator, call);
-
-    og_definition *definition = find(elaborator, callee->text);
-    og_cell local = elaborator->frame->slots[callee->slot];
-    if (definition ? definition->kind == OG_DEFINED_PLACEMENT
-                   : local.value.kind == OG_DATUM_PLACEMENT)
-        return og_evaluate_layout(elaborator, definition ? definition->value : local.value, call);
-    if (!definition) {
-        og_locate(elaborator, callee->span);
-        if (local.bound)
-            return og_fail(elaborator, "'%s' is a value, not an op", callee->text);
-        return og_unknown_op(elaborator, callee->text);
-    }
-
     og_argument few[FEW];
     int count = call->items.count;
     og_argument *arguments = count <= FEW ? few : OG_ARRAY(elaborator->arena, og_argument, count);
@@ -116,8 +126,67 @@ static og_datum evaluate_call(og_elaborator *elaborator, const og_ast *call)
     }
     og_locate(elaborator, call->span);
     if (og_in_user_code(elaborator))
-        elaborator->builder.callee = callee->text;
+        elaborator->builder.callee =
+            call->left->kind == OG_AST_NAME ? call->left->text : definition->name;
     return og_invoke(elaborator, definition, arguments, count);
+}
+
+/* A value hides an op only if it can be called too. */
+static og_definition *find_callee(og_elaborator *elaborator, const og_ast *name)
+{
+    og_cell local = elaborator->frame->slots[name->slot];
+    if (local.bound && local.value.kind == OG_DATUM_FN)
+        return local.value.fn;
+    og_definition *definition = find(elaborator, name->text);
+    if (!definition || definition->kind != OG_DEFINED_CONST)
+        return definition;
+    og_datum value = evaluate_const(elaborator, definition);
+    return value.kind == OG_DATUM_FN
+               ? value.fn
+               : og_find_definition(elaborator->frontend->library, name->text, OG_SCOPE_PRELUDE);
+}
+
+og_datum og_evaluate_steps(og_elaborator *elaborator, const og_ast *expression, bool *may_run)
+{
+    const og_library *library = elaborator->frontend->library;
+    if (expression->kind != OG_AST_CALL || expression->left->kind != OG_AST_NAME ||
+        expression->items.count > 3 ||
+        (expression->items.last && expression->items.last->kind == OG_AST_KEYWORD))
+        return OG_NONE;
+    const og_definition *callee = find_callee(elaborator, expression->left);
+    bool is_trips = callee == og_find_definition(library, "_trips", OG_SCOPE_PRELUDE);
+    *may_run = is_trips || og_in_user_code(elaborator);
+    return is_trips || callee == og_find_definition(library, "range", OG_SCOPE_PRELUDE)
+               ? call_with(elaborator, expression,
+                           og_find_definition(library, "_steps", OG_SCOPE_PRELUDE))
+               : OG_NONE;
+}
+
+static og_datum evaluate_call(og_elaborator *elaborator, const og_ast *call)
+{
+    const og_ast *callee = call->left;
+    if (callee->kind == OG_AST_ATTRIBUTE)
+        return og_explain_dotted_call(elaborator, callee);
+    if (callee->kind != OG_AST_NAME) {
+        og_datum fn = og_evaluate_expression(elaborator, callee);
+        if (fn.kind == OG_DATUM_FN)
+            return call_with(elaborator, call, fn.fn);
+        og_locate(elaborator, callee->span);
+        return og_failed(fn) ? fn
+                             : og_fail(elaborator,
+                                       "only an op or a fn can be called; a product needs its '*'");
+    }
+    og_definition *definition = find_callee(elaborator, callee);
+    og_cell local = elaborator->frame->slots[callee->slot];
+    if (definition ? definition->kind == OG_DEFINED_PLACEMENT
+                   : local.value.kind == OG_DATUM_PLACEMENT)
+        return og_evaluate_layout(elaborator, definition ? definition->value : local.value, call);
+    if (definition)
+        return call_with(elaborator, call, definition);
+    og_locate(elaborator, callee->span);
+    if (local.bound || find(elaborator, callee->text))
+        return og_fail(elaborator, "'%s' is a value, not an op", callee->text);
+    return og_unknown_op(elaborator, callee->text);
 }
 
 /* In Python, `[1] * 3` is three ones. */
@@ -202,6 +271,12 @@ static og_datum evaluate(og_elaborator *elaborator, const og_ast *expression)
     case OG_AST_LIST: return evaluate_items(elaborator, OG_DATUM_LIST, expression->items);
     case OG_AST_RANGE: return evaluate_items(elaborator, OG_DATUM_RANGE, expression->items);
     case OG_AST_CALL: return evaluate_call(elaborator, expression);
+    case OG_AST_CHOICE: return og_evaluate_choice(elaborator, expression);
+    case OG_AST_EACH: return og_evaluate_each(elaborator, expression);
+    case OG_AST_NOT: {
+        og_datum holds = og_condition_datum(og_evaluate_condition(elaborator, expression->right));
+        return og_apply(elaborator, OG_NOT, &holds);
+    }
     case OG_AST_UNARY:
         return operate(elaborator, expression, OG_NONE,
                        og_evaluate_expression(elaborator, expression->right));
@@ -214,10 +289,7 @@ static og_datum evaluate(og_elaborator *elaborator, const og_ast *expression)
     case OG_AST_KEYWORD:
         og_locate(elaborator, expression->span);
         return og_fail(elaborator, "no keyword argument is taken here");
-    case OG_AST_TYPE:
-    case OG_AST_DECLARATION:
-    case OG_AST_ASSIGNMENT:
-    case OG_AST_RETURN: break;
+    default: break;
     }
     assert(!"the grammar has no such expression");
     return OG_FAILED;

@@ -1,4 +1,4 @@
-/* `x[...]` and `x.name`. */
+/* `x[...]`, `x[...] = value` and `x.name`. */
 #include "frontend/elaborate/interpret.h"
 
 #include <inttypes.h>
@@ -128,45 +128,31 @@ static bool gathers(og_datum index)
            !(node->op == OG_INPUT || node->op == OG_SIZE || node->is_constant);
 }
 
-static bool is_array(og_datum index)
+/* How many axes the indices name; -1 after an error. `is_plain` unless arrays are combined. */
+static int count_axes(og_elaborator *elaborator, const og_datum *indices, int count, int rank,
+                      bool *is_plain)
 {
-    return index.kind == OG_DATUM_LIST ||
-           (index.kind == OG_DATUM_TENSOR && index.node->shape.rank > 0);
-}
-
-static bool is_mask(og_datum index)
-{
-    while (index.kind == OG_DATUM_LIST && index.count > 0)
-        index = index.items[0];
-    return og_is_numeric(index) && og_held_dtype(index) == OG_BOOL;
-}
-
-/* How many axes the indices name; -1 after an error. */
-static int count_axes(og_elaborator *elaborator, const og_datum *indices, int count, int rank)
-{
-    int named = 0, ellipses = 0, arrays = 0, runs = 0;
+    int named = 0, ellipses = 0, added = 0, arrays = 0, masks = 0, runs = 0;
     for (int i = 0; i < count; i++) {
-        og_datum_kind kind = indices[i].kind;
-        bool picks = og_is_numeric(indices[i]) || kind == OG_DATUM_LIST;
-        named += kind != OG_DATUM_NONE && kind != OG_DATUM_ELLIPSIS;
-        ellipses += kind == OG_DATUM_ELLIPSIS;
-        arrays += is_array(indices[i]);
-        runs += picks && (i == 0 || !(og_is_numeric(indices[i - 1]) || is_array(indices[i - 1])));
-        if (is_mask(indices[i])) {
-            og_fail(elaborator, "a mask cannot be an index; write where(mask, x, other)");
-            return -1;
-        }
+        og_datum index = indices[i];
+        bool picks = og_is_numeric(index) || index.kind == OG_DATUM_LIST;
+        added += og_is_none(index);
+        ellipses += index.kind == OG_DATUM_ELLIPSIS;
+        arrays += og_is_array(index);
+        masks += og_is_mask(index);
+        runs +=
+            picks && (i == 0 || !(og_is_numeric(indices[i - 1]) || og_is_array(indices[i - 1])));
+        const og_node *mask = og_is_mask(index) ? og_as_tensor(elaborator, index) : NULL;
+        named += mask ? mask->shape.rank : !og_is_none(index) && index.kind != OG_DATUM_ELLIPSIS;
     }
+    *is_plain = !masks && (!arrays || (arrays == 1 && runs == 1));
     if (ellipses > 1)
         og_fail(elaborator, "an index may have only one '...'");
     else if (named > rank)
         og_fail(elaborator, "there are %d indices, but the tensor has %d %s", named, rank,
                 rank == 1 ? "axis" : "axes");
-    else if (count - named - ellipses > OG_MAX_RANK)
+    else if (added + masks > OG_MAX_RANK)
         og_fail(elaborator, "a tensor may have at most %d axes", OG_MAX_RANK);
-    else if (arrays > 1 || (arrays && runs > 1))
-        og_fail(elaborator, "an array index cannot be combined with another, or with an integer "
-                            "that is not next to it; use gather, one axis at a time");
     else
         return named;
     return -1;
@@ -175,10 +161,13 @@ static int count_axes(og_elaborator *elaborator, const og_datum *indices, int co
 static og_node *index_tensor(og_elaborator *elaborator, og_node *x, const og_datum *indices,
                              int count)
 {
-    int named = count_axes(elaborator, indices, count, x->shape.rank);
+    bool is_plain;
+    int named = count_axes(elaborator, indices, count, x->shape.rank, &is_plain);
     if (named < 0)
         return NULL;
     int unnamed = x->shape.rank - named, axis = 0;
+    if (!is_plain)
+        return og_index_by_arrays(elaborator, x, indices, count, unnamed);
     /* The result's axes: one reshape at the end drops those of integers, and adds those of None. */
     const og_expr *extents[3 * OG_MAX_RANK];
     og_shape shape = {0, extents};
@@ -223,4 +212,86 @@ og_datum og_index(og_elaborator *elaborator, og_datum x, const og_datum *indices
     x.parameter = "what is indexed";
     og_node *node = og_as_tensor(elaborator, x);
     return og_tensor_datum(node ? index_tensor(elaborator, node, indices, count) : NULL);
+}
+
+/* Assignment. */
+
+static og_datum replace_item(og_elaborator *elaborator, og_datum list, og_datum index,
+                             og_datum value)
+{
+    int64_t position;
+    if (og_failed(index_list(elaborator, list, index)) ||
+        !og_as_int(elaborator, index, &position) || !og_spend(elaborator, list.count))
+        return OG_FAILED;
+    og_datum *items = og_copy(elaborator->arena, list.items, (size_t)list.count, sizeof *items);
+    items[position < 0 ? position + list.count : position] = value;
+    return (og_datum){.kind = OG_DATUM_LIST, .items = items, .count = list.count};
+}
+
+/* If `part` is a box that has been cut from x, gives its shape and where it begins. */
+static bool find_box(og_exprs *pool, const og_node *x, const og_node *part, og_shape *box,
+                     const og_expr **starts)
+{
+    part = part != x && part->op == OG_RESHAPE ? part->operands[0] : part;
+    *box = part->shape;
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        starts[axis] = og_int(pool, 0);
+    for (; part != x; part = part->operands[0]) {
+        for (int axis = 0; axis < x->shape.rank; axis++) {
+            if (part->op != OG_SLICE || !og_expr_is(part->attributes.steps[axis], 1))
+                return false;
+            starts[axis] = og_expr_add(pool, starts[axis], part->attributes.starts[axis]);
+        }
+    }
+    /* An empty slice may begin past the end. */
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        if (box->extents[axis]->min < 1)
+            starts[axis] = og_expr_min(pool, starts[axis], x->shape.extents[axis]);
+    return true;
+}
+
+/* As in NumPy, a value may have more axes than the part, if their extents are 1. */
+static og_node *stretched(og_builder *builder, og_node *value, og_shape shape)
+{
+    og_shape own = value->shape;
+    while (own.rank > shape.rank && og_expr_is(own.extents[0], 1))
+        own = (og_shape){own.rank - 1, own.extents + 1};
+    return og_build_broadcast(builder, og_build_reshape(builder, value, own), shape);
+}
+
+og_datum og_replace_part(og_elaborator *elaborator, og_datum whole, const og_datum *indices,
+                         int count, og_datum value)
+{
+    og_builder *builder = &elaborator->builder;
+    if (og_failed(whole) || og_failed(value))
+        return OG_FAILED;
+    if (whole.kind == OG_DATUM_LIST && count == 1 && og_is_weak(indices[0]))
+        return replace_item(elaborator, whole, indices[0], value);
+    whole.parameter = "what is indexed";
+    value.parameter = "what is assigned";
+    og_node *x = og_as_tensor(elaborator, whole);
+    og_node *given = x ? og_as_tensor_beside(elaborator, value, x->dtype) : NULL;
+    if (!given)
+        return OG_FAILED;
+    if (given->dtype != x->dtype)
+        return og_fail(elaborator, "a part of %s cannot be given %s; write cast(..., %s)",
+                       og_describe_datum(elaborator->arena, og_tensor_datum(x)),
+                       og_describe_datum(elaborator->arena, value), og_dtype_name(x->dtype));
+    whole = og_tensor_datum(x);
+    if (count == 1 && og_is_mask(indices[0]) && given->shape.rank == 0)
+        return OG_CALL(elaborator, "_fill_where", whole, indices[0], og_tensor_datum(given));
+
+    builder->callee = "an assignment";
+    og_node *part = index_tensor(elaborator, x, indices, count);
+    if (!part || !(given = stretched(builder, given, part->shape)))
+        return OG_FAILED;
+    og_shape box;
+    const og_expr *starts[OG_MAX_RANK];
+    if (find_box(elaborator->exprs, x, part, &box, starts))
+        return og_tensor_datum(
+            og_build_update(builder, x, og_build_reshape(builder, given, box), starts));
+    if (count == 1 && gathers(indices[0]) && !og_is_mask(indices[0]))
+        return OG_CALL(elaborator, "_replace_rows", whole, indices[0], og_tensor_datum(given));
+    og_datum places = og_index(elaborator, OG_CALL(elaborator, "_places", whole), indices, count);
+    return OG_CALL(elaborator, "_replace_at", whole, places, og_tensor_datum(given));
 }

@@ -28,6 +28,10 @@ void og_locate(og_elaborator *elaborator, og_span span);
 
 /* expression.c */
 og_datum og_evaluate_expression(og_elaborator *elaborator, const og_ast *expression);
+/* What a `for` asks of `range(...)`; None if the expression is not such a call. */
+og_datum og_evaluate_steps(og_elaborator *elaborator, const og_ast *expression, bool *may_run);
+/* The value of a bound name, or an error if a loop or a branch has left it without one. */
+og_datum og_read_cell(og_elaborator *elaborator, og_cell *cell, const char *name);
 bool og_find_dtype(const char *name, og_dtype *dtype);
 
 /* unknown.c: each reports an error, with what was probably meant. */
@@ -42,7 +46,24 @@ og_datum og_explain_foreign_constant(og_elaborator *elaborator, const og_ast *at
 /* index.c */
 og_datum og_attribute(og_elaborator *elaborator, og_datum x, const char *name);
 
+/* advanced.c: indexing with masks or several arrays. */
+bool og_is_mask(og_datum index);
+bool og_is_array(og_datum index);
+og_node *og_index_by_arrays(og_elaborator *elaborator, og_node *x, const og_datum *indices,
+                            int count, int unnamed);
+
 /* statement.c */
+
+/* What follows the block at hand, up to the end of the fn or the nearest loop. */
+typedef struct og_sequel {
+    const og_ast *statement;
+    const struct og_sequel *outer;
+    bool is_loop;
+} og_sequel;
+
+/* Runs statements to the end of their block. Gives the value of a `return`, or OG_UNSET. */
+og_datum og_run_statements(og_elaborator *elaborator, const og_ast *first, const og_sequel *sequel);
+void og_assign_all(og_elaborator *elaborator, og_ast_list targets, og_span span, og_datum value);
 /* The value of the `return` that ends it; None if there is none. */
 og_datum og_run_body(og_elaborator *elaborator, og_ast_list body);
 
@@ -58,6 +79,14 @@ bool og_evaluate_type(og_elaborator *elaborator, const og_ast *syntax, og_type *
  * is converted if `converts`, and else is an error. */
 og_datum og_ascribe(og_elaborator *elaborator, const og_ast *declaration, og_datum value,
                     bool converts);
+
+/* blocks.c: an `if`, a `for` or a `while`, as og_run_statements would; a choice; a comprehension.
+ */
+og_datum og_run_compound(og_elaborator *elaborator, const og_ast *statement,
+                         const og_sequel *sequel);
+og_datum og_evaluate_choice(og_elaborator *elaborator, const og_ast *choice);
+og_datum og_evaluate_each(og_elaborator *elaborator, const og_ast *each);
+const og_expr *og_evaluate_condition(og_elaborator *elaborator, const og_ast *condition);
 
 /* call.c */
 og_datum og_invoke(og_elaborator *elaborator, og_definition *definition,

@@ -132,7 +132,10 @@ og_definition *og_add_user_item(og_library *library, const og_item *item)
         return NULL;
     }
     *slot = definition = OG_NEW(library->arena, og_definition);
-    definition->kind = item->kind == OG_ITEM_FN ? OG_DEFINED_FN : OG_DEFINED_PLACEMENT;
+    definition->kind = item->kind == OG_ITEM_FN          ? OG_DEFINED_FN
+                       : item->kind == OG_ITEM_PLACEMENT ? OG_DEFINED_PLACEMENT
+                       : item->kind == OG_ITEM_CONST     ? OG_DEFINED_CONST
+                                                         : OG_DEFINED_MODEL;
     definition->scope = OG_SCOPE_USER;
     definition->name = item->name;
     definition->item = item;

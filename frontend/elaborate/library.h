@@ -12,6 +12,8 @@ typedef enum og_definition_kind {
     OG_DEFINED_PRELUDE,   /* text */
     OG_DEFINED_FN,        /* by the user */
     OG_DEFINED_PLACEMENT, /* by the user: value */
+    OG_DEFINED_CONST,     /* by the user */
+    OG_DEFINED_MODEL,     /* by the user */
 } og_definition_kind;
 
 /* Who is looking a name up. Users and the math library each see their own fns first. */

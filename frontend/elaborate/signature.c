@@ -11,6 +11,15 @@ static og_setting *setting_for(og_elaborator *elaborator, const char *name)
     return setting && !setting->if_needed ? setting : NULL;
 }
 
+static bool names_a_size(og_elaborator *elaborator, const og_ast *extent)
+{
+    if (extent->kind != OG_AST_NAME)
+        return false;
+    const og_definition *definition =
+        og_find_definition(elaborator->frontend->library, extent->text, OG_SCOPE_USER);
+    return !definition || definition->kind != OG_DEFINED_CONST;
+}
+
 static const og_tensor *fixed_input(og_elaborator *elaborator, const og_ast *input)
 {
     og_setting *setting = setting_for(elaborator, input->text);
@@ -30,7 +39,7 @@ static void take_sizes(og_elaborator *elaborator, const og_ast *input, const og_
     int axis = 0;
     for (const og_ast *extent = input->left->items.first; extent && axis < tensor->rank;
          extent = extent->next, axis++) {
-        if (extent->kind != OG_AST_NAME || roles[extent->slot] & INPUT)
+        if (!names_a_size(elaborator, extent) || roles[extent->slot] & INPUT)
             continue;
         og_cell *slot = &elaborator->frame->slots[extent->slot];
         if (!slot->bound)
@@ -57,7 +66,7 @@ static void declare_size(og_elaborator *elaborator, const og_ast *name)
 static void declare_sizes(og_elaborator *elaborator, const og_ast *input, unsigned *roles)
 {
     for (const og_ast *extent = input->left->items.first; extent; extent = extent->next) {
-        if (extent->kind != OG_AST_NAME || roles[extent->slot] & SIZE)
+        if (!names_a_size(elaborator, extent) || roles[extent->slot] & SIZE)
             continue;
         if (roles[extent->slot] & INPUT) {
             og_error(elaborator->diags, extent->span,
@@ -148,6 +157,7 @@ static void declare_output(og_elaborator *elaborator, const og_ast *output, unsi
         never_assigned(elaborator, output, roles);
         return;
     }
+    slot.value = og_read_cell(elaborator, &slot, output->text);
     slot.value.parameter = og_format(elaborator->arena, "the output '%s'", output->text);
     elaborator->frame = declared;
     og_datum value = og_ascribe(elaborator, output, slot.value, true);

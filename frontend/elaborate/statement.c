@@ -109,22 +109,29 @@ og_datum og_ascribe(og_elaborator *elaborator, const og_ast *declaration, og_dat
 
 static void assign(og_elaborator *elaborator, const og_ast *target, og_datum value)
 {
+    for (; target->kind == OG_AST_INDEX; target = target->left) {
+        og_datum whole = og_evaluate_expression(elaborator, target->left);
+        og_datum indices =
+            og_evaluate_expression(elaborator, &(og_ast){OG_AST_LIST, .items = target->items});
+        og_locate(elaborator, target->span);
+        value = og_failed(indices)
+                    ? OG_FAILED
+                    : og_replace_part(elaborator, whole, indices.items, indices.count, value);
+    }
     value = og_ascribe(elaborator, target, value, false);
     if (value.kind == OG_DATUM_TENSOR && !value.node->name && og_in_user_code(elaborator))
         value.node->name = target->text;
     elaborator->frame->slots[target->slot] = (og_cell){value, true};
 }
 
-static void run_assignment(og_elaborator *elaborator, const og_ast *statement)
+void og_assign_all(og_elaborator *elaborator, og_ast_list targets, og_span span, og_datum value)
 {
-    og_ast_list targets = statement->items;
-    og_datum value = og_evaluate_expression(elaborator, statement->right);
     if (targets.count == 1) {
         assign(elaborator, targets.first, value);
         return;
     }
     if (!og_failed(value) && (value.kind != OG_DATUM_LIST || value.count != targets.count)) {
-        og_locate(elaborator, statement->span);
+        og_locate(elaborator, span);
         value = og_fail(elaborator, "there are %d names on the left, but the right gives %s",
                         targets.count, og_describe_datum(elaborator->arena, value));
     }
@@ -158,24 +165,41 @@ static void report_unused(og_elaborator *elaborator, const og_ast *statement)
                          : "no op changes its argument, so assign the result to a name");
 }
 
-og_datum og_run_body(og_elaborator *elaborator, og_ast_list body)
+static og_datum run_statement(og_elaborator *elaborator, const og_ast *statement,
+                              const og_sequel *sequel)
+{
+    og_locate(elaborator, statement->span);
+    if (statement->kind == OG_AST_RETURN)
+        return run_return(elaborator, statement);
+    if (statement->kind > OG_AST_BLOCK)
+        return og_run_compound(elaborator, statement, &(og_sequel){statement->next, sequel, false});
+    if (statement->kind == OG_AST_ASSIGNMENT) {
+        og_assign_all(elaborator, statement->items, statement->span,
+                      og_evaluate_expression(elaborator, statement->right));
+        return OG_UNSET(NULL);
+    }
+    og_datum value = og_evaluate_expression(elaborator, statement);
+    if (og_in_user_code(elaborator) && !og_failed(value) && !og_is_none(value))
+        report_unused(elaborator, statement);
+    return OG_UNSET(NULL);
+}
+
+og_datum og_run_statements(og_elaborator *elaborator, const og_ast *first, const og_sequel *sequel)
 {
     int errors = elaborator->diags->error_count;
-    for (const og_ast *statement = body.first; statement; statement = statement->next) {
+    og_datum result = OG_UNSET(NULL);
+    for (; first && result.kind == OG_DATUM_UNSET; first = first->next) {
         /* The user's later statements may hold other mistakes; the prelude's hold none. */
         if (elaborator->exhausted ||
             (!og_in_user_code(elaborator) && elaborator->diags->error_count > errors))
             return OG_FAILED;
-        og_locate(elaborator, statement->span);
-        if (statement->kind == OG_AST_RETURN)
-            return run_return(elaborator, statement);
-        if (statement->kind == OG_AST_ASSIGNMENT) {
-            run_assignment(elaborator, statement);
-            continue;
-        }
-        og_datum value = og_evaluate_expression(elaborator, statement);
-        if (og_in_user_code(elaborator) && !og_failed(value) && !og_is_none(value))
-            report_unused(elaborator, statement);
+        result = run_statement(elaborator, first, sequel);
     }
-    return OG_NONE;
+    return result;
+}
+
+og_datum og_run_body(og_elaborator *elaborator, og_ast_list body)
+{
+    og_datum result = og_run_statements(elaborator, body.first, NULL);
+    return result.kind == OG_DATUM_UNSET ? OG_NONE : result;
 }

@@ -4,12 +4,6 @@
 
 #include <string.h>
 
-static bool is_op(og_elaborator *elaborator, const char *name)
-{
-    return og_find_definition(elaborator->frontend->library, name,
-                              elaborator->frame ? elaborator->frame->scope : OG_SCOPE_USER);
-}
-
 /* The end of a message. Advice beats a guess from spelling, which would turn `sort` into `sqrt`. */
 static const char *best_help(og_arena *arena, const og_suggestion *suggestion)
 {
@@ -33,7 +27,7 @@ og_datum og_unknown_name(og_elaborator *elaborator, const og_ast *name)
         if (frame->slots[slot].bound && !og_failed(frame->slots[slot].value))
             og_offer(&suggestion, frame->item->slot_names[slot]);
     og_each (definition, elaborator->frontend->library->user_list)
-        if ((*definition)->kind == OG_DEFINED_PLACEMENT)
+        if ((*definition)->kind == OG_DEFINED_PLACEMENT || (*definition)->kind == OG_DEFINED_CONST)
             og_offer(&suggestion, (*definition)->name);
     offer_constants(&suggestion);
 
@@ -41,11 +35,11 @@ og_datum og_unknown_name(og_elaborator *elaborator, const og_ast *name)
     if (frame->item->kind == OG_ITEM_PLACEMENT)
         og_fail(elaborator, "'%s' has no value; give it one with --set %s=...", name->text,
                 name->text);
-    else if (is_op(elaborator, name->text))
-        og_fail(elaborator, "'%s' is an op, and there is no value of that name", name->text);
     else
         og_fail(elaborator, "unknown name '%s'%s", name->text,
-                og_did_you_mean(elaborator->arena, &suggestion));
+                strcmp(name->text, "break") && strcmp(name->text, "continue")
+                    ? og_did_you_mean(elaborator->arena, &suggestion)
+                    : best_help(elaborator->arena, &(og_suggestion){.wrong = name->text}));
     og_note_foreign_comment(elaborator->diags, name->span);
     frame->slots[name->slot] = (og_cell){OG_FAILED, true};
     return OG_FAILED;

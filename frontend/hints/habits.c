@@ -46,16 +46,16 @@ const char *og_advice_on_name(const char *name)
         {"clone copy contiguous detach item numpy stop_gradient",
          "no value ever changes, so use x itself"},
         {"cpu cuda device", "the device is chosen by --target"},
-        {"at set index_put",
-         "write update_slice(x, values, starts) or scatter(x, indices, values)"},
+        {"at set index_put", "write x[index] = values"},
+        {"break continue", "a loop ends early if it is a 'while', and skips work with 'if'"},
+        {"enumerate zip", "write for i in range(len(x))"},
         {"e M_E", "write exp(1)"},
         {"exp10", "write 10 ** x"},
         {"fmax fmaxf", "maximum(a, b) gives NaN if either is; to pass over it, write where((a > b) "
                        "| isnan(b), a, b)"},
         {"fmin fminf", "minimum(a, b) gives NaN if either is; to pass over it, write where((a < b) "
                        "| isnan(b), a, b)"},
-        {"median quantile percentile",
-         "top_k(x, k) gives the greatest in order, and their indices"},
+        {"percentile", "write quantile(x, p / 100)"},
         {"cbrt", "write copysign(abs(x) ** (1 / 3), x)"},
         {"hypot", "write sqrt(x * x + y * y)"},
         {"norm", "write sqrt(sum(x * x, axis))"},
@@ -64,13 +64,10 @@ const char *og_advice_on_name(const char *name)
         {"lerp", "write a + (b - a) * t"},
         {"masked_fill", "write where(mask, value, x)"},
         {"nan_to_num", "write where(isnan(x), 0, x)"},
-        {"nonzero masked_select", "a mask cannot select elements; write where(mask, x, other)"},
+        {"masked_select", "write x[mask]"},
         {"hstack vstack dstack append", "write concat([a, b], axis)"},
-        {"roll", "write concat([x[-k:], x[:-k]])"},
-        {"diff", "write x[1:] - x[:-1]"},
         {"repeat repeat_interleave",
          "tile(x, reps) repeats the whole, and x[arange(len(x) * k) // k] each element"},
-        {"sort argsort", "top_k(x, k) gives the greatest in order, and their indices"},
         {"rand_like", "write rand(x.shape, x.dtype)"},
         {"randn_like", "write randn(x.shape, x.dtype)"},
         {"print printf", "a graph prints nothing; make the value an output"},
@@ -90,18 +87,17 @@ const char *og_advice_on_keyword(const char *keyword)
     return look_up(habits, OG_COUNT(habits), keyword, strlen(keyword));
 }
 
-const char *og_advice_on_reserved(og_span word)
+const char *og_advice_on_reserved(og_span word, const char *expected)
 {
     static const habit habits[] = {
-        {"and", "conditions are combined with '&'"},
-        {"or", "conditions are combined with '|'"},
-        {"not", "a condition is negated with '~'"},
-        {"if else", "a choice is where(condition, x, y)"},
-        {"for while", "there are no loops: ops work on whole tensors"},
         {"as", "a conversion is cast(x, dtype)"},
-        {"in", "choose another name"},
-        {"const", "a name needs no declaration"},
+        {"const", "a const stands outside every body, and a name inside one needs no declaration"},
     };
+    const char *after = text_of(word) + (word.end - word.begin);
+    bool is_assigned = after[strspn(after, " ")] == '=';
+    if (spells_one_of("for in if else while const and or not as", word) &&
+        (is_assigned || strstr(expected, "a name")))
+        return "choose another name";
     return look_up(habits, OG_COUNT(habits), text_of(word), word.end - word.begin);
 }
 
@@ -134,6 +130,8 @@ static const struct {
 
     {OG_IN_BODY, "let var val auto float double int", NULL, "an operator",
      "a name needs no declaration: write 'y = ...'"},
+    {OG_IN_BODY, NULL, ": \n", "'{'", "a block is written between '{' and '}'"},
+    {OG_IN_BODY, NULL, "elif", NULL, "write 'else if'"},
     {OG_IN_BODY, "assert", NULL, NULL, "a check is written require(condition, \"message\")"},
     {OG_IN_BODY, "del", NULL, NULL, "a name needs no deleting: memory is planned for you"},
     {OG_IN_BODY, "def lambda", NULL, NULL, A_FN},
@@ -167,7 +165,7 @@ const char *og_advice_on_syntax(og_syntax_place place, og_span previous, og_span
     if (strncmp(rest, "::", 2) == 0)
         return "ops have no namespace in front";
     if (place == OG_BETWEEN_ITEMS && *next == '=')
-        return "a constant is a fn, such as 'fn eps() { return 1e-5 }', or a name inside a body";
+        return "a constant is written 'const EPS = 1e-5'";
     if (place == OG_IN_BODY && spells_one_of(")", previous) && (*rest | 0x20) >= 'a' &&
         (*rest | 0x20) <= 'z')
         return "a product needs its '*', and a conversion is cast(x, dtype)";
@@ -198,14 +196,14 @@ const char *og_ascii_lookalike(og_span span, const char **written)
 bool og_is_foreign_name(const char *name)
 {
     static const char names[] =
-        "addmm addmv allclose amp angle argwhere bincount celu conj cummax cummin cumprod cov "
+        "addmm addmv allclose amp angle argwhere bincount celu conj cummax cummin cov "
         "cross "
-        "deg2rad det diag erfcinv erfcx expi fft floorf gamma gcd glu hardshrink i0 i1 ifft imag "
+        "deg2rad det diag erfcinv erfcx expi floorf gamma gcd glu hardshrink i0 i1 imag "
         "inner "
-        "inv irfft isin isreal kron lcm ldexp logaddexp logspace logcumsumexp modf mode nanmax "
+        "inv isin isreal kron lcm ldexp logaddexp logspace logcumsumexp modf mode nanmax "
         "nanmean "
-        "nanmin nanprod nanstd nansum nanvar ndtr polygamma ptp rad2deg real rfft rrelu sinc "
-        "softmin softshrink solve svd tanhshrink tgamma trace unique xlogy zeta complex64 "
+        "nanmin nanprod nanstd nansum nanvar ndtr polygamma ptp rad2deg real rrelu sinc "
+        "softmin softshrink solve svd tanhshrink tgamma trace xlogy zeta complex64 "
         "complex128 "
         "cfloat cdouble float8 float128 int4 uint4 int128 uint128";
     /* Such as c64, f8, i4 and u128: the dtypes that there are not. */

@@ -11,7 +11,7 @@
 const char *og_advice_on_name(const char *name);
 const char *og_advice_on_keyword(const char *keyword);
 /* NULL unless the word is reserved. */
-const char *og_advice_on_reserved(og_span word);
+const char *og_advice_on_reserved(og_span word, const char *expected);
 
 typedef enum og_syntax_place {
     OG_BETWEEN_ITEMS = 1,

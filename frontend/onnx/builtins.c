@@ -1,13 +1,11 @@
 /* What prelude/onnx*.og needs and the language cannot say. */
 #include "frontend/builtins/network.h"
 #include "frontend/onnx/importer.h"
-#include "frontend/syntax/bounds.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-enum { MOST_FACTORS = 4 * OG_MAX_RANK, LONGEST_RANGE = 1 << 16 };
+enum { MOST_FACTORS = 4 * OG_MAX_RANK };
 
 static og_datum known(og_elaborator *elaborator, const og_datum *arguments)
 {
@@ -61,86 +59,15 @@ static og_datum plain_axis(og_elaborator *elaborator, const og_datum *arguments)
                                                                            : OG_FAILED;
 }
 
-static og_datum range(og_elaborator *elaborator, const og_datum *arguments)
+static og_datum lowercase(og_elaborator *elaborator, const og_datum *arguments)
 {
-    int64_t start = 0, end = 0, count = 0;
-    if (!og_as_int(elaborator, arguments[0], &start) || !og_as_int(elaborator, arguments[1], &end))
+    const char *text = og_as_string(elaborator, arguments[0]);
+    if (!text)
         return OG_FAILED;
-    if (end > start && (__builtin_sub_overflow(end, start, &count) || count > LONGEST_RANGE))
-        return og_fail(elaborator, "a list here would have more than %d items", LONGEST_RANGE);
-    og_datum *items = OG_ARRAY(elaborator->arena, og_datum, count);
-    for (int64_t i = 0; i < count; i++)
-        items[i] = og_int_datum(start + i);
-    return og_list_datum(elaborator->arena, items, (int)count);
-}
-
-/* Calls `fn(state, i, rest...)`, or with no state `fn(i, rest...)`. */
-static og_datum call_for(og_elaborator *elaborator, og_datum fn, const og_datum *state, int64_t i,
-                         og_datum rest)
-{
-    og_datum *values = OG_ARRAY(elaborator->arena, og_datum, rest.count + 2), *next = values;
-    if (state)
-        *next++ = *state;
-    *next++ = og_int_datum(i);
-    for (int j = 0; j < rest.count; j++)
-        *next++ = rest.items[j];
-    return og_call_positional(elaborator, fn.string, values, (int)(next - values));
-}
-
-/* A count past the limit on ops is refused at once, rather than after that many calls. */
-static bool read_call_count(og_elaborator *elaborator, og_datum value, int64_t *count)
-{
-    if (!og_as_int(elaborator, value, count))
-        return false;
-    if (*count > OG_MAX_NODES)
-        og_fail(elaborator, "it would be unrolled into %" PRId64 " parts, and the limit is %d",
-                *count, OG_MAX_NODES);
-    return *count <= OG_MAX_NODES;
-}
-
-/* The results of the calls. With a `state`, each result is the next call's state. */
-static og_datum collect(og_elaborator *elaborator, og_datum fn, og_datum count_value,
-                        const og_datum *state, og_datum rest)
-{
-    int64_t count = 0;
-    if (!read_call_count(elaborator, count_value, &count))
-        return OG_FAILED;
-    OG_LIST(og_datum) results = {0};
-    for (int64_t i = 0; i < count; i++) {
-        og_datum result =
-            call_for(elaborator, fn, state && i ? &results.items[i - 1] : state, i, rest);
-        if (og_failed(result))
-            return OG_FAILED;
-        OG_PUSH(elaborator->arena, results, result);
-    }
-    return og_list_datum(elaborator->arena, results.items, results.count);
-}
-
-static og_datum each(og_elaborator *elaborator, const og_datum *arguments)
-{
-    enum { FN, COUNT, REST };
-    return collect(elaborator, arguments[FN], arguments[COUNT], NULL, arguments[REST]);
-}
-
-static og_datum accumulate(og_elaborator *elaborator, const og_datum *arguments)
-{
-    enum { FN, COUNT, STATE, REST };
-    return collect(elaborator, arguments[FN], arguments[COUNT], &arguments[STATE], arguments[REST]);
-}
-
-static og_datum iterate(og_elaborator *elaborator, const og_datum *arguments)
-{
-    enum { STATE = 2 };
-    og_datum states = accumulate(elaborator, arguments);
-    return og_failed(states) ? OG_FAILED
-           : states.count    ? states.items[states.count - 1]
-                             : arguments[STATE];
-}
-
-static og_datum call_by_name(og_elaborator *elaborator, const og_datum *arguments)
-{
-    return og_call_positional(elaborator, arguments[0].string, arguments[1].items,
-                              arguments[1].count);
+    char *lower = og_format(elaborator->arena, "%s", text);
+    for (char *c = lower; *c; c++)
+        *c = (char)(*c >= 'A' && *c <= 'Z' ? *c - 'A' + 'a' : *c);
+    return og_string_datum(lower);
 }
 
 static og_datum choose(og_elaborator *elaborator, const og_datum *arguments)
@@ -342,15 +269,7 @@ const og_builtin og_onnx_builtins[] = {
     {"_sizes", "values", sizes, "A list or a vector of integers, as a list of sizes."},
     {"_size_vector", "sizes", size_vector, "The reverse of _sizes."},
     {"_axis_of", "x, axis", plain_axis, "An axis of x, counted from the front."},
-    {"_range", "start, end", range, "The list of the integers from start up to end."},
-    {"_iterate", "fn_name, count, state, *rest", iterate,
-     "`state = fn(state, i, rest...)` for each i below count."},
-    {"_accumulate", "fn_name, count, state, *rest", accumulate,
-     "The list of the states that `_iterate` goes through, less the one given."},
-    {"_each", "fn_name, count, *rest", each,
-     "The list of `fn(i, rest...)` for each i below count."},
-    {"_call", "fn_name, *rest", call_by_name, "`fn(rest...)`."},
-    {"_apply", "fn_name, values", call_by_name, "The same, with the arguments in a list."},
+    {"_lowercase", "text", lowercase, "The text in small letters."},
     {"_choose", "key, *cases", choose, "Of pairs of a string and a value, the value for key."},
     {"_seed", "seed", seed, "An attribute as the seed of a random op."},
     {"_reshape", "data, shape, allowzero=0", reshape, "Reshape."},

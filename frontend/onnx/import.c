@@ -1,4 +1,4 @@
-/* The importer's two entry points: a whole model, and one of its weights. */
+/* The importer's entry points: a model as a graph, a model as a fn, and one of its weights. */
 #include "frontend/elaborate/interpret.h"
 #include "frontend/onnx/importer.h"
 
@@ -91,43 +91,62 @@ static bool declare_outputs(og_onnx_importer *importer, const og_onnx_scope *sco
     return ok;
 }
 
-static bool attempt(og_onnx_importer *importer, og_onnx_signature *signature)
+static og_onnx_scope *begin_attempt(og_onnx_importer *importer)
 {
     const onnx_model *model = importer->file.model;
-    og_diags *diags = importer->frontend->module->diags;
-    int errors_before = diags->error_count;
-    importer->elaborator = og_elaborator_new(
-        importer->frontend, graph_name(importer->arena, importer->file.path), importer->place);
     importer->parameters = importer->traced = importer->reported =
         (og_map){.arena = importer->arena};
-    importer->errors = 0;
-
+    importer->errors = importer->guesses_made = 0;
     og_onnx_scope *scope = og_onnx_new_scope(importer, NULL);
     scope->opsets = og_onnx_read_opsets(importer, model->opset_import, model->n_opset_import);
     og_onnx_define_initializers(importer, scope, model->graph);
-    og_onnx_declare_inputs(importer, signature, scope);
+    return scope;
+}
+
+static bool import_all_nodes(og_onnx_importer *importer, og_onnx_scope *scope, int errors_before)
+{
+    const onnx_graph *graph = importer->file.model->graph;
+    og_diags *diags = importer->elaborator->diags;
     importer->errors += diags->error_count - errors_before;
     diags->error_count = errors_before;
-    og_onnx_import_nodes(importer, scope, model->graph->node, model->graph->n_node);
+    og_onnx_import_nodes(importer, scope, graph->node, graph->n_node);
     diags->error_count += importer->errors;
+    return !importer->exhausted && diags->error_count == errors_before;
+}
 
+static bool attempt(og_onnx_importer *importer)
+{
+    int errors_before = importer->frontend->module->diags->error_count;
+    importer->elaborator = og_elaborator_new(
+        importer->frontend, graph_name(importer->arena, importer->file.path), importer->place);
+    og_onnx_scope *scope = begin_attempt(importer);
+    og_onnx_declare_inputs(importer, importer->signature, scope);
+    bool ok = import_all_nodes(importer, scope, errors_before);
     importer->elaborator->builder.span = importer->place;
-    return !importer->exhausted && declare_outputs(importer, scope) &&
-           diags->error_count == errors_before;
+    return !importer->exhausted && declare_outputs(importer, scope) && ok;
+}
+
+/* Takes the other arm of the last If that has not been tried both ways. */
+static bool guess_again(og_onnx_importer *importer)
+{
+    int count = importer->guesses_made;
+    while (count > 0 && importer->guesses.items[count - 1].takes_else)
+        count--;
+    importer->guesses.count = count;
+    if (count)
+        importer->guesses.items[count - 1].takes_else = true;
+    return count;
 }
 
 static bool import_model(og_onnx_importer *importer)
 {
     og_diags *diags = importer->frontend->module->diags;
-    og_onnx_signature *signature = og_onnx_read_signature(importer);
-    if (!signature)
+    if (!(importer->signature = og_onnx_read_signature(importer)))
         return false;
-    og_onnx_index_functions(importer);
-    importer->lines =
-        og_onnx_list_nodes(importer->arena, importer->file.path, importer->file.model->graph);
     int messages = diags->list.count, errors = diags->error_count;
-    for (int attempts = 1; !attempt(importer, signature); attempts++) {
-        if (importer->exhausted || attempts == MOST_ATTEMPTS || !og_onnx_can_fix_more(signature))
+    for (int attempts = 1; !attempt(importer); attempts++) {
+        if (importer->exhausted || attempts == MOST_ATTEMPTS ||
+            !(og_onnx_can_fix_more(importer->signature) || guess_again(importer)))
             return false;
         diags->list.count = messages;
         diags->error_count = errors;
@@ -135,29 +154,83 @@ static bool import_model(og_onnx_importer *importer)
     return true;
 }
 
-bool og_import_onnx(og_frontend *frontend, const char *path)
+/* Its errors are at `span`, or at the file if that is nowhere. */
+static bool open_model(og_onnx_importer *importer, og_frontend *frontend, const char *path,
+                       og_span span)
 {
-    og_module *module = frontend->module;
-    og_arena *arena = module->arena;
+    og_arena *arena = frontend->module->arena;
     og_source *source = OG_NEW(arena, og_source);
     source->path = og_format(arena, "%s", path);
-    og_onnx_importer importer = {.frontend = frontend,
-                                 .arena = arena,
-                                 .file = {.arena = arena, .path = source->path},
-                                 .absolute_path = og_absolute_path(arena, source->path),
-                                 .functions.arena = arena,
-                                 .decoded.arena = arena,
-                                 .place.source = source};
-    if (!og_onnx_open(&importer.file))
-        return og_error(module->diags, importer.place, "%s", importer.file.problem);
+    *importer = (og_onnx_importer){.frontend = frontend,
+                                   .arena = arena,
+                                   .file = {.arena = arena, .path = source->path},
+                                   .absolute_path = og_absolute_path(arena, source->path),
+                                   .functions.arena = arena,
+                                   .decoded.arena = arena,
+                                   .place = span.source ? span : (og_span){.source = source}};
+    if (!og_onnx_open(&importer->file))
+        return og_error(frontend->module->diags, importer->place, "%s%s%s", span.source ? path : "",
+                        span.source ? ": " : "", importer->file.problem);
+    og_onnx_index_functions(importer);
+    importer->lines = og_onnx_list_nodes(arena, importer->file.path, importer->file.model->graph);
+    library_of(frontend)->importer = importer;
+    return true;
+}
 
-    library_of(frontend)->importer = &importer;
+static void close_model(og_onnx_importer *importer)
+{
+    importer->frontend->onnx->importer = NULL;
+    record_external_files(importer->frontend, &importer->file);
+}
+
+bool og_import_onnx(og_frontend *frontend, const char *path)
+{
+    og_onnx_importer importer;
+    if (!open_model(&importer, frontend, path, OG_NOWHERE))
+        return false;
     bool ok = import_model(&importer);
-    frontend->onnx->importer = NULL;
-    record_external_files(frontend, &importer.file);
+    close_model(&importer);
     if (ok)
-        OG_PUSH(arena, module->graphs, importer.elaborator->builder.graph);
+        OG_PUSH(importer.arena, frontend->module->graphs, importer.elaborator->builder.graph);
     return ok;
+}
+
+/* One output as itself, and several as a list. */
+static og_datum gather_outputs(og_onnx_importer *importer, const og_onnx_scope *scope)
+{
+    const onnx_graph *graph = importer->file.model->graph;
+    og_datum *outputs = OG_ARRAY(importer->arena, og_datum, graph->n_output);
+    for (size_t i = 0; i < graph->n_output; i++) {
+        const og_onnx_datum *value = og_onnx_find(scope, graph->output[i]->name);
+        const char *problem = problem_with_output(importer, graph->output[i], value);
+        if (problem)
+            return og_fail(importer->elaborator, "output '%s': %s",
+                           og_onnx_printable(importer->arena, graph->output[i]->name), problem);
+        outputs[i] = og_tensor_datum(value->node);
+    }
+    return graph->n_output == 1 ? outputs[0]
+                                : og_list_datum(importer->arena, outputs, (int)graph->n_output);
+}
+
+og_datum og_call_onnx(og_elaborator *elaborator, const char *path, const og_argument *arguments,
+                      int count)
+{
+    og_elaborator caller = *elaborator;
+    og_onnx_importer importer;
+    og_record_file(caller.frontend, path);
+    if (!open_model(&importer, caller.frontend, path, caller.builder.span))
+        return OG_FAILED;
+    importer.elaborator = elaborator;
+    int errors = caller.diags->error_count;
+    elaborator->frame = NULL;
+    og_onnx_scope *scope = begin_attempt(&importer);
+    bool ok = og_onnx_pass_arguments(&importer, scope, arguments, count) &&
+              import_all_nodes(&importer, scope, errors);
+    elaborator->frame = caller.frame;
+    elaborator->builder = caller.builder;
+    elaborator->exhausted |= importer.exhausted;
+    close_model(&importer);
+    return ok ? gather_outputs(&importer, scope) : OG_FAILED;
 }
 
 /* A file that is read for its tensors alone. Each is kept as an attribute, which has room for a

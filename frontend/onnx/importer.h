@@ -2,13 +2,13 @@
  *
  * A node's op is either renamed by a table or is the fn of that name in prelude/onnx*.og, which
  * gets the inputs by position and the attributes by keyword. ONNX Runtime's own have the prefix
- * MS_. Local functions and control flow are inlined. When an op needs a value at compile time, the
+ * MS_. Local functions are inlined. When an op needs a value at compile time, the
  * inputs and sizes that it comes from are noted, and if the caller has offered them, the import
  * starts again with those fixed. */
 #ifndef OG_FRONTEND_ONNX_IMPORTER_H
 #define OG_FRONTEND_ONNX_IMPORTER_H
 
-#include "frontend/elaborate/elaborate.h"
+#include "frontend/elaborate/control.h"
 #include "frontend/onnx/file.h"
 
 enum { OG_ONNX_OLDEST_OPSET = 7, OG_ONNX_NEWEST_OPSET = 26 };
@@ -69,7 +69,16 @@ typedef struct og_onnx_importer {
     og_map packed;             /* by node, the bits of an int4, a uint4 or one of their kin */
     og_span place;             /* the file as a whole */
     og_span *lines;            /* of each of the main graph's nodes */
-    int64_t work;              /* spent on inlining */
+    struct og_onnx_signature *signature; /* NULL for a model that a graph calls */
+    /* The Ifs whose arms cannot be joined, in the order met. The model then takes one for granted.
+     */
+    OG_LIST(struct og_onnx_guess {
+        const onnx_node *node;
+        bool takes_else;
+    })
+    guesses;
+    int guesses_made; /* in this attempt, before its first error */
+    int64_t work;     /* spent on inlining */
 
     /* These belong to one attempt. */
     og_elaborator *elaborator;
@@ -99,6 +108,9 @@ og_onnx_signature *og_onnx_read_signature(og_onnx_importer *importer);
 /* Gives the graph its sizes and inputs, less those that are fixed. */
 void og_onnx_declare_inputs(og_onnx_importer *importer, og_onnx_signature *signature,
                             og_onnx_scope *scope);
+/* Or else gives the model's inputs the values that a graph calls it with. */
+bool og_onnx_pass_arguments(og_onnx_importer *importer, og_onnx_scope *scope,
+                            const og_argument *arguments, int count);
 /* Whether the attempt found a need that the caller's offers can meet. */
 bool og_onnx_can_fix_more(const og_onnx_signature *signature);
 
@@ -146,7 +158,41 @@ og_datum og_onnx_input(const og_onnx_call *call, int position);
 #define OG_ONNX_RUNTIME_DOMAIN "com.microsoft"
 void og_onnx_import_op(og_onnx_importer *importer, og_onnx_call *call);
 
-/* control.c: the same, for If, Loop and Scan. False for any other op. */
-bool og_onnx_import_control(og_onnx_importer *importer, og_onnx_call *call);
+/* subgraph.c */
+
+const onnx_graph *og_onnx_read_subgraph(og_onnx_importer *importer, const og_onnx_call *call,
+                                        const char *name);
+bool og_onnx_has_signature(og_onnx_importer *importer, const og_onnx_call *call,
+                           const onnx_graph *graph, int inputs, int least_outputs);
+/* Gives each output, which is OG_FAILED after an error. With no `inputs`, it only looks for nodes
+ * that are not supported. */
+og_datum *og_onnx_inline(og_onnx_importer *importer, const og_onnx_call *call,
+                         const onnx_graph *graph, const og_datum *inputs);
+og_onnx_datum og_onnx_datum_of(og_onnx_importer *importer, og_datum value);
+/* Calls a fn on the node's behalf. */
+og_datum og_onnx_helper(og_onnx_importer *importer, const og_onnx_call *call, const char *name,
+                        const og_datum *values, int count);
+#define OG_ONNX_CALL(importer, call, name, ...)                           \
+    og_onnx_helper(importer, call, name, (const og_datum[]){__VA_ARGS__}, \
+                   (int)(sizeof((const og_datum[]){__VA_ARGS__}) / sizeof(og_datum)))
+const og_expr *og_onnx_condition(og_onnx_importer *importer, const og_onnx_call *call,
+                                 og_datum value);
+/* Reports that a value is needed at compile time, unless it is known then. */
+bool og_onnx_demand(og_onnx_importer *importer, const og_onnx_call *call, og_datum value,
+                    const char *what);
+
+typedef struct og_onnx_trial {
+    og_trial trial;
+    int errors;
+    og_map reported, traced;
+} og_onnx_trial;
+
+og_onnx_trial og_onnx_begin_trial(og_onnx_importer *importer);
+void og_onnx_end_trial(og_onnx_importer *importer, const og_onnx_trial *trial, bool takes_back);
+
+/* branch.c and loop.c: these set the outputs of If, of Loop and of Scan. */
+void og_onnx_import_if(og_onnx_importer *importer, og_onnx_call *call);
+void og_onnx_import_loop(og_onnx_importer *importer, og_onnx_call *call);
+void og_onnx_import_scan(og_onnx_importer *importer, og_onnx_call *call);
 
 #endif

@@ -230,7 +230,13 @@ static void dispatch(og_onnx_importer *importer, og_onnx_call *call)
     else if (call->opset < OG_ONNX_OLDEST_OPSET || call->opset > OG_ONNX_NEWEST_OPSET)
         og_onnx_refuse(importer, call, "opsets outside %d to %d are not supported",
                        OG_ONNX_OLDEST_OPSET, OG_ONNX_NEWEST_OPSET);
-    else if (!og_onnx_import_control(importer, call))
+    else if (strcmp(proto->op_type, "If") == 0)
+        og_onnx_import_if(importer, call);
+    else if (strcmp(proto->op_type, "Loop") == 0)
+        og_onnx_import_loop(importer, call);
+    else if (strcmp(proto->op_type, "Scan") == 0)
+        og_onnx_import_scan(importer, call);
+    else
         og_onnx_import_op(importer, call);
 }
 

@@ -116,7 +116,7 @@ static bool read_set_size(og_frontend *frontend, size *open)
     return og_setting_size(frontend, setting, &open->value);
 }
 
-og_onnx_signature *og_onnx_read_signature(og_onnx_importer *importer)
+static og_onnx_signature *read_inputs(og_onnx_importer *importer)
 {
     og_arena *arena = importer->arena;
     const onnx_graph *graph = importer->file.model->graph;
@@ -146,6 +146,14 @@ og_onnx_signature *og_onnx_read_signature(og_onnx_importer *importer)
         read_type(importer, signature, graph->input[i], made);
         OG_PUSH(arena, signature->inputs, made);
     }
+    return signature;
+}
+
+og_onnx_signature *og_onnx_read_signature(og_onnx_importer *importer)
+{
+    og_onnx_signature *signature = read_inputs(importer);
+    if (!signature)
+        return NULL;
     og_each (open, signature->sizes) {
         if (!read_set_size(importer->frontend, *open))
             return NULL;
@@ -279,4 +287,81 @@ void og_onnx_declare_inputs(og_onnx_importer *importer, og_onnx_signature *signa
         og_onnx_define(scope, given->parameter.name,
                        og_copy(importer->arena, &value, 1, sizeof value));
     }
+}
+
+static og_node *conform(og_onnx_importer *importer, const input *wanted, og_datum value)
+{
+    og_elaborator *elaborator = importer->elaborator;
+    const char *name = og_onnx_printable(importer->arena, wanted->parameter.name);
+    value.parameter = name;
+    og_node *node = og_as_tensor_beside(elaborator, value, wanted->dtype);
+    if (node &&
+        (node->dtype != wanted->dtype || (wanted->rank >= 0 && node->shape.rank != wanted->rank))) {
+        og_mismatch(elaborator, value,
+                    og_format(importer->arena, "%s of rank %d", og_dtype_name(wanted->dtype),
+                              wanted->rank < 0 ? node->shape.rank : wanted->rank));
+        return NULL;
+    }
+    const og_expr *extents[OG_MAX_RANK];
+    for (int axis = 0; node && axis < wanted->rank; axis++) {
+        size *open = wanted->sizes[axis];
+        if (open && !open->symbol)
+            open->symbol = node->shape.extents[axis];
+        extents[axis] = open ? open->symbol : og_int(elaborator->exprs, wanted->extents[axis]);
+        if (!og_require_equal(
+                &elaborator->builder, extents[axis], node->shape.extents[axis],
+                og_format(importer->arena,
+                          "axis %d of one of the model's inputs must have extent {}, but has {}",
+                          axis)))
+            return NULL;
+    }
+    return wanted->rank < 0
+               ? node
+               : og_build_as_shape(&elaborator->builder, node, (og_shape){wanted->rank, extents});
+}
+
+static const og_argument *find_argument(og_arena *arena, const char *name, int position,
+                                        const og_argument *arguments, int count)
+{
+    if (position >= 0 && position < count && !arguments[position].keyword)
+        return &arguments[position];
+    const char *identifier = og_onnx_identifier(arena, name, "input_");
+    for (int i = 0; i < count; i++)
+        if (arguments[i].keyword && strcmp(arguments[i].keyword, identifier) == 0)
+            return &arguments[i];
+    return NULL;
+}
+
+bool og_onnx_pass_arguments(og_onnx_importer *importer, og_onnx_scope *scope,
+                            const og_argument *arguments, int count)
+{
+    og_onnx_signature *signature = read_inputs(importer);
+    if (!signature)
+        return false;
+    og_text names = {.arena = importer->arena};
+    int position = 0, used = 0;
+    bool is_complete = true;
+    og_each (each, signature->inputs) {
+        const input *wanted = *each;
+        const char *name = wanted->parameter.name;
+        const og_argument *given = find_argument(
+            importer->arena, name, wanted->has_default ? -1 : position++, arguments, count);
+        if (!wanted->has_default)
+            og_append(&names, "%s%s", names.length ? ", " : "",
+                      og_onnx_identifier(importer->arena, name, "input_"));
+        is_complete &= given || wanted->has_default;
+        if (!given)
+            continue;
+        if (wanted->unsupported)
+            return refuse_input(importer, wanted, wanted->unsupported);
+        og_onnx_datum value = {.node = conform(importer, wanted, given->value)};
+        if (!value.node)
+            return false;
+        og_onnx_define(scope, name, og_copy(importer->arena, &value, 1, sizeof value));
+        used++;
+    }
+    return (is_complete && used == count) ||
+           og_error(importer->elaborator->diags, importer->place,
+                    "the model takes (%s), by position or by name",
+                    names.length ? names.chars : "");
 }

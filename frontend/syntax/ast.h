@@ -53,10 +53,17 @@ typedef enum og_ast_kind {
     OG_AST_INDEX,       /* left[items] */
     OG_AST_RANGE,       /* items: always three */
     OG_AST_ATTRIBUTE,   /* left.text */
+    OG_AST_CHOICE,      /* items: the condition, and the value if it holds and if it does not */
+    OG_AST_NOT,         /* right */
+    OG_AST_EACH,        /* [items, which is one, for left in right]; left is a block of targets */
     OG_AST_TYPE,        /* text[items] on right; text and right may be NULL */
     OG_AST_DECLARATION, /* text, slot: left = right; the type and the default may be NULL */
-    OG_AST_ASSIGNMENT,  /* items, which are declarations, = right */
+    OG_AST_ASSIGNMENT,  /* items, which are declarations or indexed targets, = right */
     OG_AST_RETURN,      /* right */
+    OG_AST_BLOCK,       /* items */
+    OG_AST_IF,          /* if left { items } else right, which is a block */
+    OG_AST_FOR,         /* for left in right { items } */
+    OG_AST_WHILE,       /* while left { items } */
 } og_ast_kind;
 
 typedef struct og_ast_list {
@@ -69,7 +76,8 @@ typedef struct og_ast {
     og_operator operation;
     int slot; /* numbers the names within one item */
     bool parenthesised;
-    bool collects; /* a parameter written `*rest` */
+    bool is_logical; /* a choice written `a and b` or `a or b`, whose values are conditions */
+    bool collects;   /* a parameter written `*rest` */
     og_span span;
     union {
         og_scalar scalar;
@@ -85,6 +93,8 @@ typedef enum og_item_kind {
     OG_ITEM_GRAPH,
     OG_ITEM_PLACEMENT,
     OG_ITEM_IMPORT,
+    OG_ITEM_CONST,
+    OG_ITEM_MODEL, /* import "path" as name */
 } og_item_kind;
 
 typedef struct og_item {
@@ -92,8 +102,9 @@ typedef struct og_item {
     const char *name; /* an import's path */
     og_span span;     /* of the name */
     og_ast_list parameters, outputs;
-    og_ast_list body;        /* a placement's is one call */
-    const char **slot_names; /* every name that the item mentions */
+    og_ast_list body; /* a placement's is one call, a const's its value, a model's its path */
+    const char **slot_names;       /* every name that the item mentions */
+    const uint32_t *last_mentions; /* where */
     int slot_count;
     bool broken; /* it has a syntax error */
 } og_item;

@@ -43,14 +43,16 @@ exponent  [eE][-+]?{digits}
 integer   {digits}|0[xX]{hex}|0[bB][01]+(_[01]+)*
 decimal   ({digits}\.{digits}?|\.{digits}){exponent}?|{digits}{exponent}
 hexfloat  0[xX]({hex}\.?{hex}?|\.{hex})[pP][-+]?{digits}
-reserved  for|in|if|else|while|const|and|or|not|as
 curly     \xE2\x80[\x98\x99\x9C\x9D\x9E]
 
 %%
 
 {blank}+|#[^\n]*|\\{blank}*\n { }
 
+\n/[ \t]*else[^A-Za-z0-9_] { }
+
 \n {
+    parser->in_const &= parser->bracket_count > 0;
     if (parser->in_body && parser->bracket_count == 0)
         return TOKEN_NEWLINE;
 }
@@ -69,7 +71,16 @@ placement/{space}+[A-Za-z_] return TOKEN_PLACEMENT;
 import/{space}*["'\xE2]     return TOKEN_IMPORT;
 return                      return TOKEN_RETURN;
 None                        return TOKEN_NONE;
-{reserved}                  return TOKEN_RESERVED;
+const                       return parser->in_const = true, TOKEN_CONST;
+for                         return TOKEN_FOR;
+in                          return TOKEN_IN;
+if                          return TOKEN_IF;
+else                        return TOKEN_ELSE;
+while                       return TOKEN_WHILE;
+and                         return TOKEN_AND;
+or                          return TOKEN_OR;
+not                         return TOKEN_NOT;
+as                          return TOKEN_AS;
 true|True                   return LITERAL(og_scalar_from_int(OG_BOOL, 1));
 false|False                 return LITERAL(og_scalar_from_int(OG_BOOL, 0));
 inf                         return LITERAL(og_scalar_from_float(OG_F64, INFINITY));
@@ -97,7 +108,7 @@ nan                         return LITERAL(og_scalar_from_float(OG_F64, NAN));
 {curly}([^\n\xE2]*{curly})?        return MISTAKE("strings take straight quotes (\"), not curly ones");
 
 "//" {
-    if (parser->after_operand && (parser->in_body || parser->bracket_count > 0))
+    if (parser->after_operand && (parser->in_body || parser->in_const || parser->bracket_count > 0))
         return TOKEN_FLOOR_DIVIDE;
     og_error(parser->diags, parser->token, "comments start with '#', not '//'");
     BEGIN(FOREIGN_COMMENT);
@@ -142,8 +153,11 @@ nan                         return LITERAL(og_scalar_from_float(OG_F64, NAN));
 "<<=" return OPERATOR(UPDATE, SHIFT_LEFT);
 ">>=" return OPERATOR(UPDATE, SHIFT_RIGHT);
 
-"&&"|"||" return MISTAKE("conditions are combined with '%c', not '%s'", yytext[0], yytext);
-"!"       return MISTAKE("a condition is negated with '~', not '!'");
+"&&"|"||" {
+    return MISTAKE("conditions are combined with '%s', or for each element with '%c', not '%s'",
+                   yytext[0] == '&' ? "and" : "or", yytext[0], yytext);
+}
+"!" return MISTAKE("a condition is negated with 'not', or for each element with '~', not '!'");
 
 [(\[] return og_open_bracket(parser) ? yytext[0] : TOKEN_END;
 [)\]] {
@@ -151,16 +165,13 @@ nan                         return LITERAL(og_scalar_from_float(OG_F64, NAN));
     return yytext[0];
 }
 "{" {
-    parser->stray_braces = parser->in_body ? parser->stray_braces + 1 : 0;
+    parser->open_blocks = parser->in_body ? parser->open_blocks + 1 : 0;
     parser->in_body = true;
     return '{';
 }
 "}" {
-    if (parser->stray_braces == 0) {
-        parser->in_body = false;
-        return '}';
-    }
-    parser->stray_braces--;
+    parser->in_body = parser->in_body && parser->open_blocks-- > 0;
+    return '}';
 }
 [-+*/%@&|^~=,:;.] return yytext[0];
 

@@ -34,7 +34,10 @@ og_ast *og_ast_name(og_parser *parser, og_ast_kind kind, og_span span, og_word *
         word->item = parser->item_number;
         word->slot = parser->slot_names.count;
         OG_PUSH(parser->arena, parser->slot_names, word->text);
+        OG_PUSH(parser->arena, parser->last_mentions, 0);
     }
+    uint32_t *last = &parser->last_mentions.items[word->slot];
+    *last = span.begin > *last ? span.begin : *last;
     og_ast *node = og_ast_text(parser, kind, span, word->text, NULL, NULL);
     node->slot = word->slot;
     return node;
@@ -95,14 +98,14 @@ og_ast *og_ast_assignment(og_parser *parser, og_span span, og_ast_list targets, 
     if (targets.count == 1 && targets.first->kind == OG_AST_LIST && targets.first->items.count > 1)
         targets = targets.first->items;
     for (og_ast *target = targets.first; target; target = target->next) {
+        const og_ast *whole = target;
+        for (int depth = 0; whole->kind == OG_AST_INDEX && depth < OG_MAX_BRACKETS; depth++)
+            whole = whole->left;
         if (target->kind == OG_AST_NAME)
             target->kind = OG_AST_DECLARATION;
-        else if (target->kind == OG_AST_INDEX)
+        else if (whole->kind != OG_AST_NAME && target->kind != OG_AST_DECLARATION)
             og_error(parser->diags, target->span,
-                     "only a name can be assigned to; for a region, write "
-                     "x = update_slice(x, values, starts)");
-        else if (target->kind != OG_AST_DECLARATION)
-            og_error(parser->diags, target->span, "only a name can be assigned to");
+                     "only a name, or a part of one, can be assigned to");
     }
     og_ast *node = og_ast_items(parser, OG_AST_ASSIGNMENT, span, NULL, targets);
     node->right = value;
@@ -115,6 +118,29 @@ og_ast *og_ast_update(og_parser *parser, og_span span, og_ast *target, og_operat
     og_ast *before = og_copy(parser->arena, target, 1, sizeof *target);
     return og_ast_assignment(parser, span, og_ast_append((og_ast_list){0}, target),
                              og_ast_operation(parser, span, before, operation, value));
+}
+
+og_ast *og_ast_choice(og_parser *parser, og_span span, og_ast *condition, og_ast *then,
+                      og_ast *otherwise)
+{
+    og_ast_list items = og_ast_append(og_ast_append((og_ast_list){0}, condition), then);
+    return og_ast_items(parser, OG_AST_CHOICE, span, NULL, og_ast_append(items, otherwise));
+}
+
+og_ast *og_ast_logical(og_parser *parser, og_span span, og_ast *a, bool deciding, og_ast *b)
+{
+    og_ast *decided = og_ast_literal(parser, (og_scalar){OG_BOOL, deciding}, span);
+    og_ast *choice = og_ast_choice(parser, span, a, deciding ? decided : b, deciding ? b : decided);
+    choice->is_logical = true;
+    return choice;
+}
+
+og_ast *og_ast_compound(og_parser *parser, og_ast_kind kind, og_span span, og_ast *left,
+                        og_ast *right, og_ast_list items)
+{
+    og_ast *node = og_ast_items(parser, kind, span, left, items);
+    node->right = right;
+    return node;
 }
 
 og_ast_list og_ast_append(og_ast_list list, og_ast *node)
@@ -132,11 +158,14 @@ static void begin_item(og_parser *parser)
     parser->errors_before_item = parser->diags->error_count;
     parser->slot_names.items = NULL;
     parser->slot_names.count = parser->slot_names.capacity = 0;
+    parser->last_mentions.items = NULL;
+    parser->last_mentions.count = parser->last_mentions.capacity = 0;
 }
 
 void og_finish_item(og_parser *parser, og_item item)
 {
     item.slot_names = parser->slot_names.items;
+    item.last_mentions = parser->last_mentions.items;
     item.slot_count = parser->slot_names.count;
     item.broken = parser->diags->error_count > parser->errors_before_item;
     OG_PUSH(parser->arena, parser->syntax.items, og_copy(parser->arena, &item, 1, sizeof item));

@@ -23,6 +23,7 @@ typedef struct og_parser {
     int item_number;
     int errors_before_item;
     OG_LIST(const char *) slot_names;
+    OG_LIST(uint32_t) last_mentions;
 
     /* The scanner's place. */
     og_span token, previous;
@@ -33,7 +34,8 @@ typedef struct og_parser {
     bool in_body;     /* only there does a newline mean anything */
     bool was_in_body; /* before the token */
     bool recovering;  /* since a syntax error, no statement has ended */
-    int stray_braces; /* open within the body, as after a `for` */
+    bool in_const;
+    int open_blocks; /* within the body */
     int bracket_count;
     uint32_t brackets[OG_MAX_BRACKETS]; /* where each open one is */
 } og_parser;
@@ -70,6 +72,13 @@ og_ast *og_ast_assignment(og_parser *parser, og_span span, og_ast_list targets, 
 /* `target += value` and its like. */
 og_ast *og_ast_update(og_parser *parser, og_span span, og_ast *target, og_operator operation,
                       og_ast *value);
+og_ast *og_ast_choice(og_parser *parser, og_span span, og_ast *condition, og_ast *then,
+                      og_ast *otherwise);
+/* `a and b` if `deciding` is false, and `a or b` if it is true. */
+og_ast *og_ast_logical(og_parser *parser, og_span span, og_ast *a, bool deciding, og_ast *b);
+/* An `if`, a loop or a comprehension. */
+og_ast *og_ast_compound(og_parser *parser, og_ast_kind kind, og_span span, og_ast *left,
+                        og_ast *right, og_ast_list items);
 /* A NULL node is left out. */
 og_ast_list og_ast_append(og_ast_list list, og_ast *node);
 void og_finish_item(og_parser *parser, og_item item);

@@ -36,6 +36,7 @@ int og_yylex(OG_YYSTYPE *value, og_span *span, og_parser *parser);
 #define EMPTY ((og_ast_list){0})
 #define ONE(node) og_ast_append(EMPTY, node)
 #define BINARY(span, left, id, right) og_ast_operation(parser, span, left, OG_OPERATOR_##id, right)
+#define COMPOUND(id, span, left, right, items) og_ast_compound(parser, OG_AST_##id, span, left, right, items)
 #define ITEM(id, text, place, ...) \
     og_finish_item(parser, (og_item){.kind = OG_ITEM_##id, .name = text, .span = place, __VA_ARGS__})
 
@@ -57,7 +58,9 @@ static void og_yyerror(og_span *span, og_parser *parser, const char *message)
 
 %token END 0 "the end of the file"
 %token NEWLINE "the end of the line"
-%token FILE EXPRESSION RESERVED
+%token FILE EXPRESSION
+%token FOR "'for'" IN "'in'" IF "'if'" ELSE "'else'" WHILE "'while'" CONST "'const'"
+%token AND "'and'" OR "'or'" NOT "'not'" AS "'as'"
 %token FN "'fn'" GRAPH "'graph'" PLACEMENT "'placement'" IMPORT "'import'"
 %token RETURN "'return'" ON "'on'" NONE "'None'" ARROW "'->'" ELLIPSIS "'...'"
 %token <word> NAME "a name"
@@ -66,6 +69,10 @@ static void og_yyerror(og_span *span, og_parser *parser, const char *message)
 %token <operation> COMPARISON SHIFT UPDATE
 %token FLOOR_DIVIDE POWER
 
+%right IF ELSE
+%left OR
+%left AND
+%precedence NOT
 %left COMPARISON
 %left '|'
 %left '^'
@@ -77,9 +84,9 @@ static void og_yyerror(og_span *span, og_parser *parser, const char *message)
 %right POWER
 
 %type <node> parameter input output type dense_type statement expression primary optional
-%type <node> argument subscript
+%type <node> argument subscript branch otherwise targets
 %type <list> parameters parameter_list inputs input_list outputs output_list body statements
-%type <list> expressions expression_list arguments argument_list subscript_list
+%type <list> expressions expression_list arguments argument_list subscript_list names
 
 %%
 
@@ -107,6 +114,9 @@ item
             ITEM(PLACEMENT, $2->text, @2, .body = ONE(call));
         }
     | IMPORT STRING                         { ITEM(IMPORT, $2, @2, .body = EMPTY); }
+    | IMPORT STRING AS NAME
+        { ITEM(MODEL, $4->text, @4, .body = ONE(og_ast_text(parser, OG_AST_STRING, @2, $2, NULL, NULL))); }
+    | CONST NAME '=' expression             { ITEM(CONST, $2->text, @2, .body = ONE($4)); }
     ;
 
 comma: %empty | ',' ;
@@ -196,6 +206,30 @@ statement
     | expression UPDATE expression          { $$ = og_ast_update(parser, @$, $1, $2, $3); }
     | RETURN expression_list
         { $$ = og_ast_text(parser, OG_AST_RETURN, @$, NULL, NULL, og_ast_tuple(parser, @2, $2)); }
+    | branch
+    | FOR targets IN expression body        { $$ = COMPOUND(FOR, @$, $2, $4, $5); }
+    | WHILE expression body                 { $$ = COMPOUND(WHILE, @$, $2, NULL, $3); }
+    ;
+
+branch
+    : IF expression body otherwise          { $$ = COMPOUND(IF, @$, $2, $4, $3); }
+    ;
+
+otherwise
+    : %empty                                { $$ = COMPOUND(BLOCK, @$, NULL, NULL, EMPTY); }
+    | ELSE body                             { $$ = COMPOUND(BLOCK, @$, NULL, NULL, $2); }
+    | ELSE branch                           { $$ = COMPOUND(BLOCK, @$, NULL, NULL, ONE($2)); }
+    ;
+
+targets
+    : names                                 { $$ = COMPOUND(BLOCK, @$, NULL, NULL, $1); }
+    | '(' names ')'                         { $$ = COMPOUND(BLOCK, @$, NULL, NULL, $2); }
+    ;
+
+names
+    : NAME                                  { $$ = ONE(og_ast_declaration(parser, @1, $1, NULL, NULL)); }
+    | names ',' NAME
+        { $$ = og_ast_append($1, og_ast_declaration(parser, @3, $3, NULL, NULL)); }
     ;
 
 expression
@@ -216,6 +250,11 @@ expression
     | expression '%' expression             { $$ = BINARY(@$, $1, MODULO, $3); }
     | expression '@' expression             { $$ = BINARY(@$, $1, AT, $3); }
     | expression POWER expression           { $$ = BINARY(@$, $1, POWER, $3); }
+    | NOT expression                        { $$ = COMPOUND(NOT, @$, NULL, $2, EMPTY); }
+    | expression AND expression             { $$ = og_ast_logical(parser, @$, $1, false, $3); }
+    | expression OR expression              { $$ = og_ast_logical(parser, @$, $1, true, $3); }
+    | expression IF expression ELSE expression
+        { $$ = og_ast_choice(parser, @$, $3, $1, $5); }
     ;
 
 primary
@@ -229,6 +268,8 @@ primary
     | '(' expression_list ',' expression ')'
         { $$ = og_ast_items(parser, OG_AST_LIST, @$, NULL, og_ast_append($2, $4)); }
     | '[' expressions ']'                   { $$ = og_ast_items(parser, OG_AST_LIST, @$, NULL, $2); }
+    | '[' expression FOR targets IN expression ']'
+        { $$ = COMPOUND(EACH, @$, $4, $6, ONE($2)); }
     | primary '(' arguments ')'             { $$ = og_ast_items(parser, OG_AST_CALL, @$, $1, $3); }
     | primary '[' subscript_list comma ']'  { $$ = og_ast_items(parser, OG_AST_INDEX, @$, $1, $3); }
     | primary '.' NAME                      { $$ = og_ast_text(parser, OG_AST_ATTRIBUTE, @$, $3->text, $1, NULL); }
@@ -292,12 +333,12 @@ static const char *describe_expected(og_parser *parser, const yypcontext_t *cont
     yysymbol_kind_t symbols[YYNTOKENS];
     int count = yypcontext_expected_tokens(context, symbols, YYNTOKENS);
     if (expects(symbols, count, YYSYMBOL_GRAPH))
-        return "'graph', 'fn', 'placement' or 'import'";
+        return "'graph', 'fn', 'const', 'placement' or 'import'";
     if (expects(symbols, count, YYSYMBOL_RETURN))
         return "a statement or '}'";
     if (expects(symbols, count, YYSYMBOL_LITERAL))
         return "a value";
-    if (expects(symbols, count, YYSYMBOL_NEWLINE))
+    if (expects(symbols, count, YYSYMBOL_NEWLINE) && !expects(symbols, count, YYSYMBOL_ELSE))
         return "an operator or the end of the statement";
 
     bool in_expression = expects(symbols, count, YYSYMBOL_POWER);
@@ -305,7 +346,8 @@ static const char *describe_expected(og_parser *parser, const yypcontext_t *cont
     int shown = 0;
     for (int i = 0; i < count; i++) {
         const char *name = yysymbol_name(symbols[i]);
-        if (!in_expression || (name[0] == '\'' && strchr(",)]", name[1])))
+        if (!in_expression || (name[0] == '\'' && strchr(",)]{", name[1])) ||
+            symbols[i] == YYSYMBOL_ELSE)
             names[shown++] = name;
     }
     og_text text = {.arena = parser->arena};

@@ -174,7 +174,7 @@ void og_report_syntax(og_parser *parser, og_span span, const char *expected, con
     parser->recovering = !found && *text_of(span) != ';'; /* or else the statement has ended */
     if (parser->stopped)
         return;
-    const char *advice = og_advice_on_reserved(span);
+    const char *advice = og_advice_on_reserved(span, expected);
     int length = length_of(span) < MAX_QUOTED ? (int)length_of(span) : MAX_QUOTED;
     if (advice)
         og_error(parser->diags, span, "'%.*s' is a reserved word; %s", length, text_of(span),

@@ -6,8 +6,14 @@
 
 void **og_memo(og_graph *graph, og_memo_kind kind, const void *subject, int64_t detail)
 {
-    int64_t key[] = {kind, (int64_t)(intptr_t)subject, detail};
-    return og_map_slot(&graph->memo, key, sizeof key);
+    const og_region *region = kind == OG_MEMO_VALUE ? NULL : graph->region;
+    int64_t key[] = {kind, (int64_t)(intptr_t)subject, detail, og_region_id(region)};
+    void **slot = og_map_slot(&graph->memo, key, sizeof key);
+    for (; region && !*slot; region = region->parent) {
+        key[OG_COUNT(key) - 1] = og_region_id(region->parent);
+        *slot = og_map_find(&graph->memo, key, sizeof key);
+    }
+    return slot;
 }
 
 void *og_refuse(og_builder *builder, const char *format, ...)
@@ -156,7 +162,7 @@ static void assume(og_exprs *pool, const og_expr *holds)
         og_expr_assume(pool, holds->lhs, INT64_MIN, holds->rhs->constant - 1);
 }
 
-static bool require_check(og_builder *builder, og_check check)
+bool og_add_check(og_builder *builder, og_check check)
 {
     og_graph *graph = builder->graph;
     if (!sizes_are_sound(builder, check.holds->weight >= OG_MAX_EXPR_WEIGHT))
@@ -166,14 +172,22 @@ static bool require_check(og_builder *builder, og_check check)
                og_refuse(builder, "%s", og_check_text(graph->arena, &check));
     void **checked = og_memo(graph, OG_MEMO_CHECK, check.holds, 0);
     if (!*checked) {
-        *checked = graph;
         check.message = og_format(graph->arena, "%s", check.message);
         check.span = builder->span;
+        check.region = graph->region;
         OG_PUSH(graph->arena, graph->checks, check);
-        if (!is_made_late(graph, &check))
+        /* What does not change between trips would run ahead of a check that waits for a trip. */
+        bool is_late = is_made_late(graph, &check);
+        *checked = is_late && graph->region ? NULL : graph;
+        if (!is_late)
             assume(graph->exprs, check.holds);
     }
     return true;
+}
+
+static bool require_check(og_builder *builder, og_check check)
+{
+    return (builder->graph->region ? og_add_local_check : og_add_check)(builder, check);
 }
 
 bool og_require(og_builder *builder, const og_expr *holds, const char *message, ...)
@@ -208,7 +222,7 @@ const og_expr *og_require_equal(og_builder *builder, const og_expr *a, const og_
 {
     if (a == b)
         return a;
-    og_check check = {og_expr_equal(builder->graph->exprs, a, b), message, {a, b}, OG_NOWHERE};
+    og_check check = {og_expr_equal(builder->graph->exprs, a, b), message, .values = {a, b}};
     if (!require_check(builder, check))
         return NULL;
     return og_expr_is_constant(b) || b->weight < a->weight ? b : a;

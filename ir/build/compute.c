@@ -268,6 +268,17 @@ og_node *og_build_scatter(og_builder *builder, og_op combine, og_node *x, og_nod
                                         .attributes.combine = combine});
 }
 
+og_node *og_build_sort(og_builder *builder, og_node *keys)
+{
+    if (!keys || !og_accepts(builder, OG_SORT, keys) || !og_has_axis(builder, OG_SORT, keys, 0))
+        return NULL;
+    keys = og_build_cast(builder, keys, keys->dtype == OG_U64 ? OG_U64 : OG_U32);
+    if (!keys)
+        return NULL;
+    return og_finish(builder,
+                     (og_node){OG_SORT, keys->dtype, keys->shape, &keys, .operand_count = 1});
+}
+
 og_node *og_build_top_indices(og_builder *builder, og_node *keys, const og_expr *k)
 {
     if (!keys || !k || !og_accepts(builder, OG_TOP_INDICES, keys) ||

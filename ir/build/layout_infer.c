@@ -127,6 +127,7 @@ static bool keeps_axis(const problem *self, int axis)
                og_known_equal(self->builder->graph, inner->shape.extents[axis],
                               node->shape.extents[axis]);
     case OG_SCATTER: return axis != 0;
+    case OG_SORT:
     case OG_TOP_INDICES: return axis != node->shape.rank - 1;
     default: return axis != attributes->axis;
     }
@@ -143,7 +144,7 @@ static void offer_movement(problem *self)
     }
     if (op == OG_SCATTER && (combine == OG_ADD || combine == OG_WHERE))
         offer(self, P, P)[1] = B;
-    else if (op != OG_SCATTER && op != OG_TOP_INDICES)
+    else if (op != OG_SCATTER && !og_orders_rows(op))
         offer(self, P, P);
 }
 

@@ -13,6 +13,7 @@ typedef enum og_memo_kind {
     OG_MEMO_LAYOUT,  /* a node and a layout: the node converted */
 } og_memo_kind;
 
+/* What is noted in a region is known there and in the regions inside it. */
 void **og_memo(og_graph *graph, og_memo_kind kind, const void *subject, int64_t detail);
 
 /* Reports an error at the builder's span, and returns NULL. */
@@ -46,6 +47,11 @@ og_shape og_common_shape(og_builder *builder, og_op op, og_node *const *operands
 /* The size itself or, if it is long, a symbol bound to it. Sizes that are made from one another
  * would otherwise grow exponentially. */
 const og_expr *og_abbreviate(og_builder *builder, const og_expr *size);
+
+/* False, with an error, if the check can never hold. */
+bool og_add_check(og_builder *builder, og_check check);
+/* The same inside a loop or a branch, where it may follow from being there. */
+bool og_add_local_check(og_builder *builder, og_check check);
 
 /* Integer indices, as i64. */
 og_node *og_build_indices(og_builder *builder, og_op op, og_node *indices);

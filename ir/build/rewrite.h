@@ -6,7 +6,7 @@
 #include "ir/build/build.h"
 
 /* `model` is `old` with its operands' replacements. Returns a node of its type, or NULL to keep it.
- */
+ * The workings of loops and branches are always kept. */
 typedef og_node *og_node_rewriter(void *state, og_builder *builder, const og_node *old,
                                   const og_node *model);
 void og_rewrite_graph(og_graph *graph, og_node_rewriter *rewrite, void *state);

@@ -306,6 +306,13 @@ static int compare_ranked(const void *first, const void *second)
     return (a->position > b->position) - (a->position < b->position);
 }
 
+static void rank_row(og_cursor *keys, ranked *row, int64_t length)
+{
+    for (int64_t i = 0; i < length; i++)
+        row[i] = (ranked){og_cursor_next(keys).bits, i};
+    qsort(row, (size_t)length, sizeof *row, compare_ranked);
+}
+
 static void eval_top_indices(job *self)
 {
     og_cursor keys = {.array = self->operands[0]};
@@ -314,11 +321,22 @@ static void eval_top_indices(job *self)
     ranked *row = OG_ARRAY(self->arena, ranked, length);
     og_array_allocate(self->arena, &self->result);
     for (int64_t begin = 0; begin < self->count; begin += k) {
-        for (int64_t i = 0; i < length; i++)
-            row[i] = (ranked){og_cursor_next(&keys).bits, i};
-        qsort(row, (size_t)length, sizeof *row, compare_ranked);
+        rank_row(&keys, row, length);
         for (int64_t i = 0; i < k; i++)
             og_array_store(&self->result, begin + i, og_scalar_from_int(OG_I64, row[i].position));
+    }
+}
+
+static void eval_sort(job *self)
+{
+    og_cursor keys = {.array = self->operands[0]};
+    int64_t length = keys.array->shape[keys.array->rank - 1];
+    ranked *row = OG_ARRAY(self->arena, ranked, length);
+    og_array_allocate(self->arena, &self->result);
+    for (int64_t end = length; end <= self->count && length; end += length) {
+        rank_row(&keys, row, length);
+        for (int64_t i = 0; i < length; i++)
+            og_array_store(&self->result, end - 1 - i, (og_scalar){self->node->dtype, row[i].key});
     }
 }
 
@@ -343,6 +361,7 @@ static void dispatch(job *self)
     case OG_MATMUL: eval_matmul(self); break;
     case OG_CUMSUM: eval_cumsum(self); break;
     case OG_SCATTER: eval_scatter(self); break;
+    case OG_SORT: eval_sort(self); break;
     case OG_TOP_INDICES: eval_top_indices(self); break;
     case OG_TO_GLOBAL: self->result = *x[0]; break;
     default:
@@ -393,7 +412,7 @@ int64_t og_eval_cost(const og_node *node)
     enum { MATH_STEPS = 64, RANDOM_STEPS = 4, SORT_STEPS = 16 };
     og_op_class op_class = og_ops[node->op].op_class;
     int64_t count = og_static_count(node->shape);
-    if (op_class == OG_SOURCE)
+    if (op_class == OG_SOURCE || op_class == OG_CONTROL)
         return node->op == OG_IOTA ? saturating_product(count, 1) : 0;
     const og_node *x = node->operands[0];
     if (op_class == OG_VIEW)
@@ -405,7 +424,7 @@ int64_t og_eval_cost(const og_node *node)
     if (op_class == OG_REDUCTION) {
         int64_t read = og_static_count(node->operands[node->operand_count - 1]->shape);
         return saturating_product(read < 0 || read > count ? read : count,
-                                  node->op == OG_TOP_INDICES ? SORT_STEPS : 1);
+                                  og_orders_rows(node->op) ? SORT_STEPS : 1);
     }
     if (node->op == OG_RANDOM)
         return saturating_product(count, RANDOM_STEPS);

@@ -34,8 +34,8 @@ typedef struct og_evaluator {
     og_diag failure;     /* why the last function failed */
 } og_evaluator;
 
-/* Any node but an OG_INPUT, an OG_COLLECTIVE or a composite. NULL for a bad index or a size that
- * overflows. */
+/* Any node but an OG_INPUT, an OG_COLLECTIVE, a composite or one of control. NULL for a bad index
+ * or a size that overflows. */
 const og_array *og_eval_node(og_evaluator *evaluator, const og_node *node,
                              const og_array *const *operands);
 

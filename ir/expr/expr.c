@@ -124,6 +124,7 @@ static void absorb(og_expr *whole, const og_expr *part)
 {
     whole->loops |= part->loops;
     whole->has_opaque |= part->has_opaque;
+    whole->depth = (int)greater(whole->depth, part->depth);
     whole->weight = (int)lesser(whole->weight + part->weight, OG_MAX_EXPR_WEIGHT);
 }
 
@@ -220,6 +221,7 @@ const og_expr *og_expr_symbol(og_exprs *pool, const char *name, int64_t min, int
 {
     og_expr model = {.kind = OG_EXPR_SYMBOL, .name = name, .min = min, .max = max};
     model.number = pool->symbol_count++;
+    model.depth = pool->depth;
     return &create(pool, &model, 1)->expr;
 }
 
@@ -467,8 +469,15 @@ const og_expr *og_expr_select(og_exprs *pool, const og_expr *condition, const og
     return og_expr_add(pool, og_expr_mul(pool, condition, a), og_expr_mul(pool, otherwise, b));
 }
 
+void og_exprs_set_depth(og_exprs *pool, int depth)
+{
+    pool->depth = depth;
+}
+
 void og_expr_assume(og_exprs *pool, const og_expr *expr, int64_t min, int64_t max)
 {
+    if (expr->depth < pool->depth)
+        return;
     range narrowed = {greater(min, expr->min), lesser(max, expr->max)};
     /* A range of one value would make constants of expressions that are already in use as extents,
      * and would let a check seem to hold already. */

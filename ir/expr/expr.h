@@ -43,6 +43,7 @@ struct og_expr {
     int64_t min, max;  /* inclusive; the limits of int64_t mean unbounded */
     og_loop_set loops; /* the variables that the value changes with */
     bool has_opaque;
+    int depth; /* the greatest at which one of its symbols was made */
     int64_t constant;
     const og_expr *lhs, *rhs;
     const og_term *terms;
@@ -102,8 +103,12 @@ static inline bool og_expr_is_constant(const og_expr *expr)
     return expr->kind == OG_EXPR_CONSTANT;
 }
 
+/* How many loops and branches are around what is being built. */
+void og_exprs_set_depth(og_exprs *pool, int depth);
+
 /* Narrows a range, for a fact that the call checks before any kernel relies on it. The code that
- * makes those checks must therefore not trust ranges. */
+ * makes those checks must therefore not trust ranges. A fact that is learnt in a loop or a branch
+ * holds only there, and so is dropped unless the expression has no meaning outside. */
 void og_expr_assume(og_exprs *pool, const og_expr *expr, int64_t min, int64_t max);
 
 /* The `s` for which `expr` is `s * loop + rest`, where neither part changes with `loop`;
@@ -114,6 +119,9 @@ const og_expr *og_expr_stride(og_exprs *pool, const og_expr *expr, const og_expr
 typedef const og_expr *og_leaf_fn(void *state, const og_expr *leaf);
 const og_expr *og_expr_rewrite(og_exprs *pool, const og_expr *expr, og_leaf_fn *replace,
                                void *state);
+
+const og_expr *og_expr_replace(og_exprs *pool, const og_expr *expr, const og_expr *leaf,
+                               const og_expr *by);
 
 /* Calls `visit` once on everything in `expr`, parts first, but not on the extents of leaves. */
 void og_expr_walk(const og_expr *expr, void (*visit)(void *state, const og_expr *part),

@@ -12,6 +12,7 @@ struct og_exprs {
     int count, symbol_count;
     int assumptions; /* how many ranges have been narrowed */
     int nesting;     /* of simplifications in progress */
+    int depth;
     uint64_t traversals;
     bool overflowed;
 };

@@ -86,6 +86,18 @@ const og_expr *og_expr_rewrite(og_exprs *pool, const og_expr *expr, og_leaf_fn *
     return rewrite(&self, expr);
 }
 
+static const og_expr *replace_leaf(void *state, const og_expr *leaf)
+{
+    const og_expr *const *pair = (const og_expr *const *)state;
+    return leaf == pair[0] ? pair[1] : leaf;
+}
+
+const og_expr *og_expr_replace(og_exprs *pool, const og_expr *expr, const og_expr *leaf,
+                               const og_expr *by)
+{
+    return og_expr_rewrite(pool, expr, replace_leaf, (void *)(const og_expr *[]){leaf, by});
+}
+
 typedef struct evaluator {
     int64_t (*leaf_value)(void *state, const og_expr *leaf);
     void *state;

@@ -31,6 +31,10 @@ void og_node_exprs(const og_node *node, void (*visit)(void *state, const og_expr
     }
     if (attributes->size)
         visit(state, attributes->size);
+    if (attributes->region)
+        visit(state, attributes->region->enters);
+    if (attributes->region && attributes->region->repeats)
+        visit(state, attributes->region->repeats);
     for (int axis = 0; attributes->exchange && axis < attributes->exchange->whole.rank; axis++)
         visit(state, attributes->exchange->whole.extents[axis]);
 }
@@ -42,7 +46,7 @@ static void note_constant(void *state, const og_expr *expr)
 
 bool og_depends_on_constants(const og_node *node)
 {
-    bool constant = node->op != OG_INPUT && node->op != OG_COLLECTIVE &&
+    bool constant = node->op != OG_INPUT && node->op != OG_COLLECTIVE && !og_is_control(node->op) &&
                     og_ops[node->op].op_class != OG_COMPOSITE &&
                     (node->op != OG_RANDOM || node->attributes.random.seed != 0);
     for (int i = 0; i < node->operand_count; i++)
@@ -80,8 +84,23 @@ og_node *og_graph_add(og_graph *graph, const og_node *node)
         attributes->sliding = og_copy(arena, attributes->sliding, 1, sizeof(og_sliding));
     added->id = graph->nodes.count;
     added->is_constant = og_depends_on_constants(added);
+    bool is_literal = added->is_constant && og_ops[node->op].op_class == OG_SOURCE;
+    added->region = is_literal ? NULL : graph->region;
     OG_PUSH(arena, graph->nodes, added);
     return added;
+}
+
+void og_enter_region(og_graph *graph, const og_region *region)
+{
+    graph->region = region;
+    og_exprs_set_depth(graph->exprs, region ? region->depth : 0);
+}
+
+bool og_encloses(const og_region *outer, const og_region *inner)
+{
+    while (outer && inner && inner != outer)
+        inner = inner->parent;
+    return !outer || inner;
 }
 
 int64_t og_static_count(og_shape shape)
@@ -231,48 +250,4 @@ const char *og_check_text(og_arena *arena, const og_check *check)
     }
     og_append(&text, "%s", rest);
     return text.chars;
-}
-
-typedef struct latest_binding {
-    const int *bound_at;
-    int node;
-} latest_binding;
-
-static void note_binding(void *state, const og_expr *part)
-{
-    latest_binding *latest = state;
-    if (part->kind == OG_EXPR_SYMBOL && latest->bound_at[part->number] > latest->node)
-        latest->node = latest->bound_at[part->number];
-}
-
-/* The id of the last node that `expr` has to wait for, or -1. */
-static int known_after(const og_timeline *timeline, const og_expr *expr)
-{
-    latest_binding latest = {timeline->bound_at, -1};
-    og_expr_walk(expr, note_binding, &latest);
-    return latest.node;
-}
-
-og_timeline og_timeline_of(const og_graph *graph)
-{
-    og_arena *arena = graph->arena;
-    int symbol_count = og_exprs_symbol_count(graph->exprs);
-    og_timeline timeline = {.after = OG_ARRAY(arena, og_moment, graph->nodes.count),
-                            .bound_at = OG_ARRAY(arena, int, symbol_count)};
-    for (int number = 0; number < symbol_count; number++)
-        timeline.bound_at[number] = -1;
-    og_each (binding, graph->bindings) {
-        timeline.bound_at[binding->symbol->number] = binding->node->id;
-        OG_PUSH(arena, timeline.after[binding->node->id].symbols, binding->symbol);
-    }
-    og_each (check, graph->checks) {
-        int node = known_after(&timeline, check->holds);
-        for (int i = 0; i < OG_MAX_CHECK_VALUES && check->values[i]; i++) {
-            int value_node = known_after(&timeline, check->values[i]);
-            node = value_node > node ? value_node : node;
-        }
-        og_moment *moment = node < 0 ? &timeline.start : &timeline.after[node];
-        OG_PUSH(arena, moment->checks, check);
-    }
-    return timeline;
 }

@@ -26,6 +26,20 @@ typedef struct og_sliding {
     int64_t stride[OG_MAX_SPATIAL], dilation[OG_MAX_SPATIAL];
 } og_sliding;
 
+/* The body of a loop, or an arm of a branch; NULL stands for the graph itself. Its nodes are among
+ * the graph's, and may use those of the regions around it. They all come before the OG_RUN node
+ * that runs them, and are seen from outside only through that node's results. */
+typedef struct og_region {
+    const struct og_region *parent;
+    int id, depth;                     /* from 1 */
+    const og_expr *enters;             /* whether it runs at all */
+    const struct og_region *otherwise; /* for the first arm of a branch, the second */
+    /* For a loop: */
+    const og_expr *trip;    /* the symbol that its OG_TRIP node is bound to */
+    const og_expr *repeats; /* at the end of a trip, whether there is another */
+    const og_expr *count;   /* how many there are, if that is known before the first; else NULL */
+} og_region;
+
 /* Which fields an op uses is given beside each; the rest are zero. */
 typedef struct og_attributes {
     int input;                    /* INPUT: its position among the graph's inputs */
@@ -43,6 +57,7 @@ typedef struct og_attributes {
     const struct og_exchange *exchange; /* COLLECTIVE */
     const og_sliding *sliding;          /* CONV */
     int64_t groups;                     /* CONV */
+    const og_region *region;            /* RUN */
     bool shares_work; /* CONCAT: a hint that its parts, of one shape, have much in common */
     bool causal;      /* ATTENTION */
 } og_attributes;
@@ -62,7 +77,9 @@ typedef struct og_node {
     int id;                         /* its position in the graph's list */
     og_span span;                   /* in the user's code, never in the prelude */
     const char *name;               /* for messages and dumps; may be NULL or repeat */
-    bool is_constant;               /* depends on constants alone; set by og_graph_add */
+    /* Set by og_graph_add: */
+    const og_region *region;
+    bool is_constant; /* depends on constants alone */
 } og_node;
 
 /* An input or an output. Its type is the signature's, whatever passes do to the node: after
@@ -93,6 +110,7 @@ typedef struct og_check {
     const char *message; /* each "{}" stands for the next value */
     const og_expr *values[OG_MAX_CHECK_VALUES];
     og_span span;
+    const og_region *region;
 } og_check;
 
 typedef struct og_graph {
@@ -107,6 +125,8 @@ typedef struct og_graph {
     OG_LIST(og_node *) nodes;
     OG_LIST(og_binding) bindings;
     OG_LIST(og_check) checks;
+    int region_count;
+    const og_region *region;    /* where nodes and checks are being added */
     og_map memo;                /* what the builders have already checked, bound and evaluated */
     int64_t evaluation_steps;   /* what that evaluating has cost */
     const og_expr *rank;        /* after sharding, the symbol for this process's rank; else NULL */
@@ -133,6 +153,15 @@ og_graph *og_graph_new(og_module *module, const char *name, og_span span);
 
 /* Appends a copy of `node`, and of its arrays. Checks nothing: see ir/build/build.h. */
 og_node *og_graph_add(og_graph *graph, const og_node *node);
+
+void og_enter_region(og_graph *graph, const og_region *region);
+/* Whether `inner` is `outer`, or lies within it. */
+bool og_encloses(const og_region *outer, const og_region *inner);
+
+static inline int og_region_id(const og_region *region)
+{
+    return region ? region->id : 0;
+}
 
 /* Calls `visit` on each extent of the node and on each size among its attributes. */
 void og_node_exprs(const og_node *node, void (*visit)(void *state, const og_expr *expr),
@@ -162,20 +191,6 @@ void og_view_index(og_exprs *pool, const og_node *view, const og_expr *const *in
 
 /* The message, with each value's expression in its place. */
 const char *og_check_text(og_arena *arena, const og_check *check);
-
-/* The symbols that get their values at one point of a call, and the checks then due. */
-typedef struct og_moment {
-    OG_LIST(const og_expr *) symbols;
-    OG_LIST(const og_check *) checks;
-} og_moment;
-
-typedef struct og_timeline {
-    og_moment start;
-    og_moment *after; /* each node, by id */
-    int *bound_at;    /* for each symbol's number, the id of its node, or -1 */
-} og_timeline;
-
-og_timeline og_timeline_of(const og_graph *graph);
 
 /* "f32[N, 4]" */
 const char *og_type_text(og_arena *arena, og_dtype dtype, og_shape shape);

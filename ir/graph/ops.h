@@ -14,6 +14,7 @@ typedef enum og_op_class {
     OG_REDUCTION,  /* each element depends on many */
     OG_COMPOSITE,  /* stays whole until `lower` writes it in the other ops */
     OG_EXCHANGE,   /* between ranks */
+    OG_CONTROL,    /* runs a loop or a branch, or gives one of its results */
 } og_op_class;
 
 /* X(id, spelling, operand count or -1, class, accepted kinds, doc) */
@@ -24,6 +25,8 @@ typedef enum og_op_class {
     X(DATA,        "tensor",        0, OG_SOURCE,     OG_ANY,      "Elements known at compile time.") \
     X(SIZE,        "size",          0, OG_SOURCE,     OG_SIGNED,   "A size expression as a 0-D i64.") \
     X(IOTA,        "iota",          0, OG_SOURCE,     OG_SIGNED,   "0, 1, 2, ... as a 1-D i64.") \
+    X(TRIP,        "trip",          0, OG_SOURCE,     OG_SIGNED,   "How many trips a loop has made, as a 0-D i64.") \
+    X(CARRIED,     "carried",       0, OG_SOURCE,     OG_ANY,      "What a loop's last trip left to this one.") \
     X(CAST,        "cast",          1, OG_ARITHMETIC, OG_ANY,      "Converts. Floats truncate and saturate into integers, and NaN gives 0.") \
     X(BITCAST,     "bitcast",       1, OG_ARITHMETIC, OG_NUMBER,   "The same bits as another dtype of that width.") \
     X(NEGATIVE,    "negative",      1, OG_ARITHMETIC, OG_NUMBER,   "-x.") \
@@ -106,10 +109,14 @@ typedef enum og_op_class {
     X(MATMUL,      "matmul",        2, OG_REDUCTION,  OG_NUMBER,   "The matrix product of the last two axes.") \
     X(CONTRACT,    "contract",      2, OG_REDUCTION,  OG_NUMBER,   "sum(x * y) along some axes, scheduled as a matrix product.") \
     X(SCATTER,     "scatter",       3, OG_REDUCTION,  OG_ANY,      "Combines updates[i] into x[indices[i]], for each i in order.") \
+    X(SORT,        "sort_keys",     1, OG_REDUCTION,  OG_UNSIGNED, "Each row of u32 or u64 keys in ascending order.") \
     X(TOP_INDICES, "top_indices",   1, OG_REDUCTION,  OG_UNSIGNED, "The positions of the k greatest u64 keys of each row, greatest first, ties in order.") \
     X(CONV,        "conv",         -1, OG_COMPOSITE,  OG_NUMBER,   "Cross-correlates x with a weight, and may add a bias.") \
     X(BATCH_NORM,  "batch_norm",    6, OG_COMPOSITE,  OG_FLOATING, "Normalises each channel by given statistics.") \
     X(ATTENTION,   "attention",    -1, OG_COMPOSITE,  OG_FLOATING, "softmax(q @ k.T * scale) @ v, which may be masked.") \
+    X(RUN,         "run",           0, OG_CONTROL,    OG_ANY,      "Runs a loop, or the arm of a branch that is due.") \
+    X(ARM_RESULT,  "arm_result",    3, OG_CONTROL,    OG_ANY,      "The value of the arm that ran.") \
+    X(LOOP_RESULT, "loop_result",   4, OG_CONTROL,    OG_ANY,      "A carried value after the last trip.") \
     X(TO_GLOBAL,   "to_global",     1, OG_EXCHANGE,   OG_ANY,      "The same tensor in another layout.") \
     X(COLLECTIVE,  "collective",    1, OG_EXCHANGE,   OG_ANY,      "This rank's part in one exchange of pieces.")
 /* clang-format on */
@@ -137,6 +144,21 @@ static inline bool og_is_elementwise(og_op op)
     og_op_class op_class = og_ops[op].op_class;
     return op_class == OG_ARITHMETIC || op_class == OG_PREDICATE || op_class == OG_MATH;
 }
+
+static inline bool og_orders_rows(og_op op)
+{
+    return op == OG_SORT || op == OG_TOP_INDICES;
+}
+
+/* Whether it belongs to the workings of a loop or a branch. */
+static inline bool og_is_control(og_op op)
+{
+    return og_ops[op].op_class == OG_CONTROL || op == OG_TRIP || op == OG_CARRIED;
+}
+
+/* The operands of OG_ARM_RESULT, and those of OG_LOOP_RESULT. */
+enum { OG_ITS_RUN, OG_ITS_THEN, OG_ITS_ELSE };
+enum { OG_ITS_FIRST = 1, OG_ITS_NEXT, OG_ITS_CARRIED };
 
 /* Whether its first operand is a condition, which chooses between the other two. */
 static inline bool og_selects(og_op op)

@@ -1,6 +1,7 @@
 #include "ir/graph/print.h"
 
 #include "ir/graph/placements.h"
+#include "ir/graph/timeline.h"
 #include "ir/sharding/exchange.h"
 
 #include <inttypes.h>
@@ -59,6 +60,8 @@ typedef struct printer {
     const og_graph *graph;
     og_names names;
     const char *const *symbols; /* NULL for their own names */
+    og_timeline timeline;
+    int depth;
 } printer;
 
 static void print_size(printer *self, const char *before, const og_expr *size)
@@ -266,16 +269,21 @@ static void print_call(printer *self, const og_node *node)
     print_attributes(self, node);
 }
 
+static void indent(printer *self)
+{
+    og_append(self->out, "%*s", 2 * self->depth, "");
+}
+
 static void begin_statement(printer *self, const char *name, const og_node *node)
 {
-    og_append(self->out, "  ");
+    indent(self);
     print_typed(self, name, node->dtype, node->shape, node->layout);
     og_append(self->out, " = ");
 }
 
 static void print_node(printer *self, const og_node *node)
 {
-    if (node->op == OG_INPUT || !self->names.nodes[node->id])
+    if (node->op == OG_INPUT || og_is_control(node->op) || !self->names.nodes[node->id])
         return;
     begin_statement(self, self->names.nodes[node->id], node);
     if (node->op == OG_FILL)
@@ -291,7 +299,8 @@ static void print_checks(printer *self, const og_moment *moment)
 {
     og_each (entry, moment->checks) {
         const og_check *check = *entry;
-        og_append(self->out, "  require(");
+        indent(self);
+        og_append(self->out, "require(");
         og_print_condition(self->out, check->holds, self->symbols);
         og_append(self->out, ", ");
         print_string(self->out, check->message);
@@ -299,6 +308,109 @@ static void print_checks(printer *self, const og_moment *moment)
             print_size(self, ", ", check->values[i]);
         og_append(self->out, ")\n");
     }
+}
+
+static void print_block(printer *self, const og_region *region);
+
+static const char *name_of(const printer *self, const og_node *node)
+{
+    return self->names.nodes[node->id];
+}
+
+/* "a, b = c, d", which reads all that it has before it writes any. */
+typedef struct assignment {
+    og_text names, values;
+} assignment;
+
+static void add_pair(assignment *a, const char *name, const char *value)
+{
+    og_append(&a->names, "%s%s", a->names.length ? ", " : "", name);
+    og_append(&a->values, "%s%s", a->values.length ? ", " : "", value);
+}
+
+/* Gives each of the results, or with `to` each one's operand, the value of its operand `from`. */
+static assignment pair_up(const printer *self, og_node_list results, int to, int from)
+{
+    assignment a = {{.arena = self->graph->arena}, {.arena = self->graph->arena}};
+    og_each (result, results)
+        add_pair(&a, name_of(self, to ? (*result)->operands[to] : *result),
+                 name_of(self, (*result)->operands[from]));
+    return a;
+}
+
+static void print_assignment(printer *self, int deeper, assignment a)
+{
+    if (a.names.length)
+        og_append(self->out, "%*s%s = %s\n", 2 * (self->depth + deeper), "", a.names.chars,
+                  a.values.chars);
+}
+
+static const char *condition_text(const printer *self, const og_expr *holds)
+{
+    og_text text = {.arena = self->graph->arena};
+    og_print_condition(&text, holds, self->symbols);
+    return text.chars;
+}
+
+static void print_branch(printer *self, const og_region *then, og_node_list results)
+{
+    indent(self);
+    og_append(self->out, "if %s {\n", condition_text(self, then->enters));
+    print_block(self, then);
+    print_assignment(self, 1, pair_up(self, results, 0, OG_ITS_THEN));
+    indent(self);
+    og_append(self->out, "} else {\n");
+    print_block(self, then->otherwise);
+    print_assignment(self, 1, pair_up(self, results, 0, OG_ITS_ELSE));
+    indent(self);
+    og_append(self->out, "}\n");
+}
+
+static void print_loop(printer *self, const og_node *run, og_node_list results)
+{
+    const og_region *loop = run->attributes.region;
+    const char *trip = self->symbols[loop->trip->number];
+    assignment first = pair_up(self, results, OG_ITS_CARRIED, OG_ITS_FIRST);
+    assignment next = pair_up(self, results, OG_ITS_CARRIED, OG_ITS_NEXT);
+    if (!loop->count) {
+        add_pair(&first, name_of(self, run), condition_text(self, loop->enters));
+        add_pair(&next, name_of(self, run), condition_text(self, loop->repeats));
+    }
+    if (!loop->count && trip) {
+        add_pair(&first, trip, "0");
+        add_pair(&next, trip, og_format(self->graph->arena, "%s + 1", trip));
+    }
+    print_assignment(self, 0, first);
+    indent(self);
+    if (loop->count) {
+        og_append(self->out, "for %s in ", trip ? trip : name_of(self, run));
+        print_size(self, "range(", loop->count);
+        og_append(self->out, ") {\n");
+    } else {
+        og_append(self->out, "while %s {\n", name_of(self, run));
+    }
+    print_block(self, loop);
+    print_assignment(self, 1, next);
+    indent(self);
+    og_append(self->out, "}\n");
+    print_assignment(self, 0, pair_up(self, results, 0, OG_ITS_CARRIED));
+}
+
+static void print_block(printer *self, const og_region *region)
+{
+    const og_block *block = &self->timeline.blocks[og_region_id(region)];
+    self->depth++;
+    print_checks(self, &block->start);
+    og_each (node, block->nodes) {
+        const og_region *inner = (*node)->attributes.region;
+        if (inner && inner->trip)
+            print_loop(self, *node, self->timeline.blocks[inner->id].results);
+        else if (inner)
+            print_branch(self, inner, self->timeline.blocks[inner->id].results);
+        print_node(self, *node);
+        print_checks(self, &self->timeline.after[(*node)->id]);
+    }
+    self->depth--;
 }
 
 static void print_alias(printer *self, const char *name, const og_node *node, const char *value)
@@ -349,7 +461,7 @@ void og_print_signature(og_text *out, const og_graph *graph)
 
 void og_print_graph(og_text *out, const og_graph *graph)
 {
-    printer self = {out, graph, og_name_graph(graph), NULL};
+    printer self = {out, graph, og_name_graph(graph), .timeline = og_timeline_of(graph)};
     self.symbols = self.names.symbols;
     if (graph->rank)
         og_append(out, "# What each of %d ranks runs, on its own pieces.\n", graph->rank_count);
@@ -359,12 +471,8 @@ void og_print_graph(og_text *out, const og_graph *graph)
     for (int i = 0; i < graph->outputs.count; i++)
         og_append(out, "%s%s", i ? ", " : "", self.names.outputs[i]);
     og_append(out, ") {\n");
-    og_timeline timeline = og_timeline_of(graph);
-    print_checks(&self, &timeline.start);
-    og_each (node, graph->nodes) {
-        print_node(&self, *node);
-        print_checks(&self, &timeline.after[(*node)->id]);
-    }
+    print_block(&self, NULL);
+    self.depth = 1;
     print_results(&self);
     og_append(out, "}\n");
 }

@@ -114,7 +114,8 @@ og_names og_name_graph(const og_graph *graph)
             names.nodes[(*node)->id] = og_fresh_name(&names.taken, (*node)->name);
     for (int id = 0; id < graph->nodes.count; id++)
         if (!names.nodes[id] && !literal[id])
-            names.nodes[id] = claim(&names.taken, "t", "", true);
+            names.nodes[id] =
+                claim(&names.taken, graph->nodes.items[id]->op == OG_RUN ? "go" : "t", "", true);
     og_each (binding, graph->bindings)
         names.symbols[binding->symbol->number] = names.nodes[binding->node->id];
     return names;

@@ -1,5 +1,6 @@
 #include "ir/graph/verify.h"
 
+#include "ir/graph/timeline.h"
 #include "ir/sharding/layout.h"
 
 static bool belongs(const og_graph *graph, const og_node *node)
@@ -30,6 +31,10 @@ static bool source_is_sound(const og_graph *graph, const og_node *node)
     if (node->op == OG_FILL)
         return attributes->value.dtype == node->dtype &&
                og_scalar_wrap(node->dtype, attributes->value.bits).bits == attributes->value.bits;
+    if ((node->op == OG_CARRIED || node->op == OG_TRIP) && !(node->region && node->region->trip))
+        return false;
+    if (node->op == OG_CARRIED)
+        return true;
     if (node->op != OG_DATA)
         return node->dtype == OG_I64 && node->shape.rank == (node->op == OG_IOTA);
     const og_tensor *tensor = attributes->tensor;
@@ -140,12 +145,39 @@ static bool conv_is_sound(const og_node *node)
            (node->operand_count == 2 || node->operands[2]->shape.rank == 1);
 }
 
+static bool control_is_sound(const og_node *node)
+{
+    if (node->op == OG_RUN)
+        return node->attributes.region && node->attributes.region->parent == node->region;
+    const og_node *run = node->operands[OG_ITS_RUN];
+    bool is_loop = node->op == OG_LOOP_RESULT;
+    bool sound = run->op == OG_RUN && run->region == node->region &&
+                 is_loop == (run->attributes.region->trip != NULL) &&
+                 (!is_loop || node->operands[OG_ITS_CARRIED]->op == OG_CARRIED);
+    for (int i = 1; i < node->operand_count; i++)
+        sound &= node->operands[i]->id < run->id && node->operands[i]->dtype == node->dtype &&
+                 node->operands[i]->shape.rank == node->shape.rank;
+    return sound;
+}
+
+/* The region from which a node sees one of its operands. */
+static const og_region *viewpoint(const og_node *node, int operand)
+{
+    if (og_ops[node->op].op_class != OG_CONTROL || operand == OG_ITS_RUN ||
+        (node->op == OG_LOOP_RESULT && operand == OG_ITS_FIRST))
+        return node->region;
+    const og_region *region = node->operands[OG_ITS_RUN]->attributes.region;
+    return node->op == OG_ARM_RESULT && operand == OG_ITS_ELSE ? region->otherwise : region;
+}
+
 static bool is_well_typed(const og_graph *graph, const og_node *node)
 {
     if (og_ops[node->op].op_class == OG_SOURCE)
         return source_is_sound(graph, node);
     if (og_is_elementwise(node->op))
         return elementwise_is_sound(node);
+    if (og_ops[node->op].op_class == OG_CONTROL)
+        return control_is_sound(node);
     const og_node *x = node->operands[0], *last = node->operands[node->operand_count - 1];
     bool same_rank = x->shape.rank == node->shape.rank;
     if (node->op == OG_TOP_INDICES)
@@ -154,6 +186,7 @@ static bool is_well_typed(const og_graph *graph, const og_node *node)
     if (x->dtype != node->dtype)
         return false;
     switch ((int)node->op) {
+    case OG_SORT: return og_dtype_bytes(x->dtype) >= 4 && has_type(x, node->dtype, node->shape);
     case OG_PAD: return same_rank && has_type(last, node->dtype, (og_shape){0});
     case OG_UPDATE:
         return og_same_shape(x->shape, node->shape) && last->dtype == node->dtype &&
@@ -214,6 +247,9 @@ static const char *fault_in_node(const og_graph *graph, int id, const bool *know
             return "has an operand that does not come before it";
     if (node->shape.rank > OG_MAX_RANK || !is_well_typed(graph, node))
         return "does not have the type that its operands give it";
+    for (int i = 0; i < node->operand_count; i++)
+        if (!og_encloses(node->operands[i]->region, viewpoint(node, i)))
+            return "has an operand that is inside a loop or a branch";
     if (node->layout &&
         (graph->rank || og_invalid_share(node->layout, node->dtype, node->shape) >= 0))
         return "has a layout that it cannot have";

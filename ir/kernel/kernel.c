@@ -18,7 +18,7 @@ static void collect(void *state, const og_value *value)
     *seen = c;
     if (value->kind == OG_VALUE_GUARDED && c->skips_guarded)
         collect(c, value->operands[0]);
-    else if (value->kind != OG_VALUE_REDUCED)
+    else if (!og_ends_stage(value))
         og_visit_parts(value, collect, c);
     OG_PUSH(c->seen.arena, c->found, value);
 }
@@ -89,6 +89,16 @@ og_value_list og_kernel_values(og_arena *arena, const og_kernel *kernel)
         collect_stage(&c, stage);
     collect_stage(&c, &kernel->last);
     return c.found;
+}
+
+bool og_reads_own_stores(og_arena *arena, const og_kernel *kernel)
+{
+    og_value_list values = og_kernel_values(arena, kernel);
+    og_each (value, values)
+        if ((*value)->kind == OG_VALUE_LOAD && (*value)->slot < kernel->slots.count &&
+            kernel->slots.items[(*value)->slot].written)
+            return true;
+    return false;
 }
 
 int og_stage_cost(og_arena *arena, const og_stage *stage)

@@ -31,6 +31,9 @@ typedef enum og_value_kind {
     OG_VALUE_CHECKED,  /* an i32 or i64 wrapped into [0, index); else 0, and fault `slot` */
     OG_VALUE_REDUCED,  /* the operand combined by op over the inner loops */
     OG_VALUE_RUNNING,  /* the operand's sum over the one inner loop so far, this element included */
+    /* These two are for element `index` of a recurrence's state. */
+    OG_VALUE_CARRIED, /* the operand at first, and then what FINAL value `slot` last had */
+    OG_VALUE_FINAL,   /* the operand, as it is in the last iteration of the one inner loop */
 } og_value_kind;
 
 /* An opaque leaf of an index has a CHECKED value as its payload. f16 and bf16 values are only
@@ -58,6 +61,12 @@ typedef struct og_store {
     const og_value *value;
 } og_store;
 
+/* Whether a value is known only once the inner loops have run. */
+static inline bool og_ends_stage(const og_value *value)
+{
+    return value->kind == OG_VALUE_REDUCED || value->kind == OG_VALUE_FINAL;
+}
+
 typedef OG_LIST(const og_value *) og_value_list;
 typedef OG_LIST(const og_expr *) og_expr_list;
 
@@ -75,10 +84,11 @@ typedef struct og_stage {
 typedef enum og_kernel_kind {
     OG_KERNEL_MAP,
     OG_KERNEL_REDUCE,
-    OG_KERNEL_SCAN,      /* stage 0 stores values made from one RUNNING */
-    OG_KERNEL_CONTRACT,  /* stage 0 has one reduction, a sum of an OG_MUL, and no store */
-    OG_KERNEL_SCATTER,   /* stage 0 stores at indices from data, so its iterations go in order */
-    OG_KERNEL_ATTENTION, /* see ir/kernel/attention.h */
+    OG_KERNEL_SCAN,       /* stage 0 stores values made from one RUNNING */
+    OG_KERNEL_CONTRACT,   /* stage 0 has one reduction, a sum of an OG_MUL, and no store */
+    OG_KERNEL_SCATTER,    /* stage 0 stores at indices from data, so its iterations go in order */
+    OG_KERNEL_ATTENTION,  /* see ir/kernel/attention.h */
+    OG_KERNEL_RECURRENCE, /* stage 0 has FINAL values for reductions, by slot, and goes in order */
 } og_kernel_kind;
 
 typedef struct og_slot {
@@ -168,6 +178,9 @@ og_value_list og_unguarded_values(og_arena *arena, const og_stage *stage);
 const og_value *og_running_of(og_arena *arena, const og_stage *stage);
 int og_reduction_count(const og_kernel *kernel);
 bool og_contains_value(og_value_list values, const og_value *value);
+
+/* Whether it loads from a slot that it also stores in. */
+bool og_reads_own_stores(og_arena *arena, const og_kernel *kernel);
 
 /* The index of every value and every store. */
 og_expr_list og_kernel_indices(og_arena *arena, const og_kernel *kernel);

@@ -40,12 +40,14 @@ static void derive(og_value *value)
     value->touches_memory = value->kind == OG_VALUE_LOAD || value->kind == OG_VALUE_CHECKED;
     og_visit_parts(value, inherit, value);
     /* A schedule keeps these for each outer iteration, whatever their operand changes with. */
-    if (value->kind == OG_VALUE_REDUCED) {
+    if (og_ends_stage(value)) {
         value->stage++;
-        value->loops = OG_OUTER_LOOPS;
+        value->loops = value->index ? value->index->loops : OG_OUTER_LOOPS;
         value->touches_memory = false;
     } else if (value->kind == OG_VALUE_RUNNING) {
         value->loops = OG_OUTER_LOOPS | OG_INNER_LOOPS;
+    } else if (value->kind == OG_VALUE_CARRIED) {
+        value->loops |= OG_INNER_LOOPS;
     }
 }
 

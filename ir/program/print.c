@@ -2,6 +2,7 @@
 #include "ir/program/program.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 typedef struct {
     og_text *out;
@@ -76,6 +77,8 @@ static const char *definition(printer *p, const og_value *value)
     case OG_VALUE_REDUCED:
         return call_text(p, og_format(arena, "reduce_%s", og_ops[value->op].name), value);
     case OG_VALUE_RUNNING: return call_text(p, "running_sum", value);
+    case OG_VALUE_CARRIED: return call_text(p, og_format(arena, "carried_%d", value->slot), value);
+    case OG_VALUE_FINAL: return call_text(p, og_format(arena, "carry_%d", value->slot), value);
     }
     return NULL;
 }
@@ -146,10 +149,20 @@ void og_print_step(og_text *out, const og_step *step)
         og_append(out, "call %s: %s -> %s\n", og_ops[step->node->op].name,
                   step->buffers.items[0]->name, step->buffers.items[1]->name);
         break;
+    case OG_STEP_DECLARE: og_append(out, "declare %s\n", step->buffers.items[0]->name); break;
+    case OG_STEP_IF:
+    case OG_STEP_WHILE:
+        og_append(out, step->kind == OG_STEP_IF ? "if " : "while ");
+        og_print_condition(out, step->condition, NULL);
+        og_append(out, step->kind == OG_STEP_IF ? ":\n" : "\n");
+        break;
+    case OG_STEP_ELSE: og_append(out, "else:\n"); break;
+    case OG_STEP_REPEAT: og_append(out, "repeat:\n"); break;
+    case OG_STEP_END: break;
     }
 }
 
-void og_print_buffers(og_text *out, const og_program *program)
+static void print_buffers(og_text *out, const og_program *program)
 {
     static const char *const kinds[] = {"input", "output", "weight", "temporary"};
     printer p = {out, NULL, {.arena = out->arena}, 0};
@@ -160,13 +173,28 @@ void og_print_buffers(og_text *out, const og_program *program)
                   og_type_text(out->arena, buffer->dtype, buffer->shape));
         if (buffer->offset)
             og_append(out, " at %s", index_text(&p, buffer->offset));
+        if (buffer->twin)
+            og_append(out, ", or where %s is if %s", buffer->twin->name, buffer->turn->name);
         og_append(out, "\n");
+    }
+}
+
+void og_print_steps(og_text *out, const og_program *program,
+                    void (*print)(og_text *out, const og_step *step))
+{
+    print_buffers(out, program);
+    int depth = 0;
+    og_each (step, program->steps) {
+        og_text text = {.arena = out->arena};
+        print(&text, step);
+        depth -= og_step_closes(step->kind);
+        for (const char *line = text.chars; line && *line; line = strchr(line, '\n') + 1)
+            og_append(out, "%*s%.*s\n", 2 * depth, "", (int)strcspn(line, "\n"), line);
+        depth += og_step_opens(step->kind);
     }
 }
 
 void og_print_program(og_text *out, const og_program *program)
 {
-    og_print_buffers(out, program);
-    og_each (step, program->steps)
-        og_print_step(out, step);
+    og_print_steps(out, program, og_print_step);
 }

@@ -1,4 +1,5 @@
 #include "ir/program/program.h"
+#include "ir/graph/timeline.h"
 
 og_buffer *og_add_buffer(og_program *program, og_buffer_kind kind, const char *name, og_dtype dtype,
                          const og_expr *count)

@@ -11,6 +11,10 @@ typedef enum og_buffer_kind {
     OG_BUFFER_TEMPORARY, /* at `offset` in the workspace */
 } og_buffer_kind;
 
+/* A value whose size changes between trips, or differs between arms, is first put aside and then
+ * moved to a place that grows and shrinks with it. */
+typedef enum og_resizing { OG_STEADY, OG_PUT_ASIDE, OG_RESIZED } og_resizing;
+
 typedef struct og_buffer {
     og_buffer_kind kind;
     int id;
@@ -19,6 +23,10 @@ typedef struct og_buffer {
     og_shape shape;
     int port;
     const og_tensor *tensor;
+    og_resizing resizing;
+    /* Unless NULL, a temporary that it trades places with whenever the symbol `turn` is 1. */
+    struct og_buffer *twin;
+    const og_expr *turn;
     /* Set by `plan`: */
     const og_expr *offset, *bytes;
     int first_step, last_step; /* a temporary is live in these and between them */
@@ -28,20 +36,37 @@ typedef enum og_step_kind {
     OG_STEP_KERNEL,  /* runs `kernel` with `buffers` in its slots */
     OG_STEP_BIND,    /* the host sets `symbol` to `value`, whose slots are `buffers` */
     OG_STEP_CHECK,   /* the host fails unless `check` holds */
-    OG_STEP_RESERVE, /* the workspace grows to `bytes`, and keeps its contents */
-    OG_STEP_CALL,    /* the runtime does `node` (TOP_INDICES, COLLECTIVE) from buffer 0 into 1 */
+    OG_STEP_RESERVE, /* the workspace grows to `bytes`, and keeps its first `kept` */
+    OG_STEP_CALL,    /* the runtime does `node` (a sort, a collective) from buffer 0 into 1 */
+    OG_STEP_DECLARE, /* buffer 0 begins its life, with no contents yet */
+    /* These nest: IF, perhaps ELSE, and END; REPEAT and WHILE. */
+    OG_STEP_IF, /* `condition` */
+    OG_STEP_ELSE,
+    OG_STEP_END,
+    OG_STEP_REPEAT,
+    OG_STEP_WHILE, /* goes back to its REPEAT if `condition` */
 } og_step_kind;
+
+static inline bool og_step_opens(og_step_kind kind)
+{
+    return kind == OG_STEP_IF || kind == OG_STEP_ELSE || kind == OG_STEP_REPEAT;
+}
+
+static inline bool og_step_closes(og_step_kind kind)
+{
+    return kind == OG_STEP_ELSE || kind == OG_STEP_END || kind == OG_STEP_WHILE;
+}
 
 typedef struct og_step {
     og_step_kind kind;
     OG_LIST(og_buffer *) buffers;
     const og_kernel *kernel; /* shared by steps that differ only in their buffers */
-    const og_expr *symbol, *bytes;
+    const og_expr *symbol, *bytes, *kept;
     const og_value *value;
     const og_check *check;
     const og_node *node;
     OG_LIST(const og_node *) nodes; /* all that the step computes, for `explain` */
-    const og_expr *condition;       /* a kernel that runs only for some sizes; else NULL */
+    const og_expr *condition;       /* for a kernel, NULL unless it runs only for some sizes */
     /* Set by `schedule`, for a kernel: */
     const struct og_schedule *schedule;
     const struct og_panels *panels; /* how a CPU's product finds its right factor */
@@ -87,7 +112,9 @@ bool og_verify_program(const og_program *program, og_diags *diags);
 
 /* The `kernels` form of a dump, and its parts. */
 void og_print_program(og_text *out, const og_program *program);
-void og_print_buffers(og_text *out, const og_program *program);
+/* The same, with each step as `print` has it. */
+void og_print_steps(og_text *out, const og_program *program,
+                    void (*print)(og_text *out, const og_step *step));
 void og_print_step(og_text *out, const og_step *step);
 void og_print_kernel(og_text *out, const og_step *step);
 

@@ -5,6 +5,7 @@ typedef struct {
     const og_program *program;
     og_map known; /* the symbols, loops and buffers that have values */
     const char *fault;
+    int depth;
 } verifier;
 
 static void **entry_for(verifier *v, const void *thing)
@@ -50,7 +51,9 @@ static void check_values(verifier *v, const og_step *step, og_value_list values,
         const og_buffer *buffer = check_slot(v, step, value->slot, value->dtype);
         bool is_given =
             buffer && (buffer->kind == OG_BUFFER_INPUT || buffer->kind == OG_BUFFER_WEIGHT);
-        require(v, is_given || *entry_for(v, buffer), "reads a buffer that no earlier step writes");
+        bool is_written =
+            *entry_for(v, buffer) || (buffer && buffer->twin && *entry_for(v, buffer->twin));
+        require(v, is_given || is_written, "reads a buffer that no earlier step writes");
     }
 }
 
@@ -81,6 +84,9 @@ static void check_kernel(verifier *v, const og_step *step)
 
 static void check_step(verifier *v, const og_step *step)
 {
+    v->depth -= og_step_closes(step->kind);
+    require(v, v->depth >= 0, "ends a loop or a branch that has not begun");
+    v->depth += og_step_opens(step->kind);
     switch (step->kind) {
     case OG_STEP_KERNEL: check_kernel(v, step); break;
     case OG_STEP_BIND:
@@ -90,18 +96,26 @@ static void check_step(verifier *v, const og_step *step)
     case OG_STEP_CHECK: og_expr_walk(step->check->holds, check_leaf, v); break;
     case OG_STEP_RESERVE: og_expr_walk(step->bytes, check_leaf, v); break;
     case OG_STEP_CALL: *entry_for(v, step->buffers.items[1]) = v; break;
+    case OG_STEP_DECLARE: *entry_for(v, step->buffers.items[0]) = v; break;
+    case OG_STEP_IF:
+    case OG_STEP_WHILE: og_expr_walk(step->condition, check_leaf, v); break;
+    case OG_STEP_ELSE:
+    case OG_STEP_END:
+    case OG_STEP_REPEAT: break;
     }
 }
 
 bool og_verify_program(const og_program *program, og_diags *diags)
 {
     const og_graph *graph = program->graph;
-    verifier v = {program, {.arena = graph->arena}, NULL};
+    verifier v = {program, .known.arena = graph->arena};
     og_each (size, graph->sizes)
         *entry_for(&v, *size) = &v;
     *entry_for(&v, graph->rank) = &v;
     for (int i = 0; i < program->steps.count; i++) {
         check_step(&v, &program->steps.items[i]);
+        require(&v, !v.depth || (i + 1 != program->sizing_steps && i + 1 < program->steps.count),
+                "leaves a loop or a branch unfinished");
         if (v.fault)
             return og_error(diags, graph->span, "step %d of '%s' %s", i, graph->name, v.fault);
     }

@@ -26,6 +26,8 @@ typedef enum og_gpu_strategy {
     OG_GPU_PRODUCT,         /* a block does a tile of a contraction */
     OG_GPU_ORDERED_SCATTER, /* one thread makes the updates that may collide */
     OG_GPU_ATOMIC_SCATTER,  /* each update has a thread */
+    OG_GPU_RECURRENCE,      /* a thread makes all the trips of one column */
+    OG_GPU_SORT,            /* each launch merges runs in pairs; a thread places one key */
     OG_GPU_TOP_INDICES,     /* a block for each row, and a pass over it for each index */
 } og_gpu_strategy;
 
@@ -105,7 +107,7 @@ typedef struct og_gpu_variant {
         og_gpu_rows rows;
         og_gpu_product product;
         struct {
-            const og_expr *length, *count;
+            const og_expr *length, *count; /* of a row; of those chosen, or of all a sort's keys */
         } top;
     };
 } og_gpu_variant;

@@ -145,6 +145,8 @@ static void print_grid(const printer *p, const og_cpu_schedule *schedule)
         print_stages(p, schedule);
     else
         SAY(p, "sweep", "%s", sweep_text(p, schedule->sweep));
+    if (schedule->trips_per_look)
+        SAY(p, "stops early", "once %d trips change nothing", schedule->trips_per_look);
 }
 
 static void print_cpu(const printer *p, const og_cpu_schedule *schedule)
@@ -199,6 +201,8 @@ static void print_variant(const printer *p, const char *role, const og_gpu_varia
         [OG_GPU_PRODUCT] = "tiled product",
         [OG_GPU_ORDERED_SCATTER] = "ordered scatter",
         [OG_GPU_ATOMIC_SCATTER] = "atomic scatter",
+        [OG_GPU_RECURRENCE] = "recurrence",
+        [OG_GPU_SORT] = "merge sort",
         [OG_GPU_TOP_INDICES] = "top indices",
     };
     og_append(p->out, "  schedule for cuda, %s%s with %d-bit indices:\n", role,
@@ -249,11 +253,13 @@ void og_print_schedule(og_text *out, const og_step *step)
         print_gpu(&p, step->schedule->gpu);
 }
 
+static void print_with_schedule(og_text *out, const og_step *step)
+{
+    og_print_step(out, step);
+    og_print_schedule(out, step);
+}
+
 void og_print_schedules(og_text *out, const og_program *program)
 {
-    og_print_buffers(out, program);
-    og_each (step, program->steps) {
-        og_print_step(out, step);
-        og_print_schedule(out, step);
-    }
+    og_print_steps(out, program, print_with_schedule);
 }

@@ -70,6 +70,8 @@ static const char *check_grid(og_graph *graph, const og_cpu_schedule *schedule)
     og_each (access, accesses)
         if (access->slot >= kernel->slots.count + schedule->locals.count)
             return "uses a local that it lacks";
+    if (kernel->kind == OG_KERNEL_RECURRENCE)
+        return schedule->sweep.tail == OG_TAIL_OVERLAPPED ? "makes some trips twice" : NULL;
     return check_stages(graph->exprs, schedule);
 }
 

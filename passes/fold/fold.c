@@ -83,7 +83,8 @@ static bool follows_contraction(const og_folder *folder, const og_node *node)
 og_node *og_keep_node(og_folder *folder, og_node model)
 {
     void **slot = slot_for(folder, &model);
-    if (!*slot) {
+    const og_node *earlier = *slot;
+    if (!earlier || !og_encloses(earlier->region, folder->graph->region)) {
         model.span = folder->span;
         model.name = NULL;
         *slot = og_graph_add(folder->graph, &model);
@@ -171,6 +172,8 @@ static og_node *simplify_node(void *state, og_builder *builder, const og_node *o
     folder->meets_transpose = self->transposes_ahead[old->id];
     folder->remark = NULL;
     int first_new = folder->graph->nodes.count;
+    while (folder->facts.count < first_new) /* for the workings of loops and branches */
+        OG_PUSH(folder->graph->arena, folder->facts, (og_fold_facts){0});
     og_node *node = og_fold_node(folder, *model);
     if (!folder->remark && node->id < first_new && node->op == model->op)
         folder->remark = "repeats an earlier one, and shares its result";
@@ -194,14 +197,15 @@ static og_node *drop_layout(void *state, og_builder *builder, const og_node *old
                             const og_node *model)
 {
     (void)state;
-    og_node whole = *model;
-    whole.layout = NULL;
-    return old->op == OG_TO_GLOBAL ? model->operands[0] : og_graph_add(builder->graph, &whole);
+    (void)builder;
+    return old->op == OG_TO_GLOBAL ? model->operands[0] : NULL;
 }
 
 static void drop_layouts(og_graph *graph)
 {
     og_rewrite_graph(graph, drop_layout, NULL);
+    og_each (node, graph->nodes)
+        (*node)->layout = NULL;
     og_each (input, graph->inputs)
         input->layout = NULL;
     og_each (output, graph->outputs)

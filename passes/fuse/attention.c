@@ -186,7 +186,7 @@ void og_find_attention(og_fuser *fuser)
     og_each (item, fuser->graph->nodes) {
         const og_node *product = *item;
         parts p = {0}, to_dots = {0};
-        og_softmax_product found;
+        og_softmax_product found = {0};
         if (product->op != OG_MATMUL || product->dtype != OG_F32 ||
             product->shape.rank == OG_MAX_RANK || !is_head(last_extent(product)) ||
             !find_softmax(&p, product->operands[0], &found) || last_extent(found.scores)->max < 2)

@@ -1,6 +1,6 @@
 /* Turns a graph into a program, and decides where each output is written: see passes/fuse/fuser.h.
  */
-#include "ir/build/build.h"
+#include "ir/build/rewrite.h"
 #include "passes/fuse/fuser.h"
 #include "passes/lower/decoded.h"
 #include "passes/passes.h"
@@ -54,6 +54,8 @@ static void make_buffers(og_fuser *fuser)
         } else if (facts->is_root) {
             facts->buffer = og_new_buffer(fuser, OG_BUFFER_TEMPORARY, node);
         }
+        if (node->op == OG_LOOP_RESULT)
+            fuser->facts[node->operands[OG_ITS_CARRIED]->id].buffer = facts->buffer;
     }
 }
 
@@ -65,6 +67,7 @@ static bool require_sound_indices(og_graph *graph)
     og_each (item, graph->nodes) {
         const og_node *node = *item;
         og_builder builder = {graph, node->span, NULL};
+        og_enter_region(graph, node->region);
         const og_expr *count = og_element_count(pool, node->shape);
         sound &= og_require(&builder, og_expr_at_most(pool, count, og_int(pool, most_elements)),
                             "this tensor would be too large");
@@ -80,39 +83,35 @@ static bool require_sound_indices(og_graph *graph)
                                             og_expr_less(pool, none, extent)),
                             "every index is out of range, since the axis is empty");
     }
+    og_enter_region(graph, NULL);
     og_each (node, graph->nodes)
         for (int axis = 0; axis < (*node)->shape.rank; axis++)
             og_with_fresh_range(pool, (*node)->shape.extents[axis]);
     return sound;
 }
 
+void og_place_node(og_fuser *fuser, const og_node *node)
+{
+    if (node->op == OG_RUN)
+        og_place_region(fuser, node->attributes.region);
+    else if (fuser->facts[node->id].is_root && !og_is_control(node->op))
+        og_place_root(fuser, node);
+    og_each (symbol, fuser->timeline.after[node->id].symbols)
+        og_place_binding(fuser, (og_binding){*symbol, (og_node *)node});
+}
+
 static void place_phase(og_fuser *fuser, og_phase phase)
 {
-    const og_graph *graph = fuser->graph;
-    /* Each node's bindings, as a chain of entries that count from 1. */
-    int *first = OG_ARRAY(fuser->arena, int, graph->nodes.count);
-    int *next = OG_ARRAY(fuser->arena, int, graph->bindings.count + 1);
-    for (int entry = graph->bindings.count; entry > 0; entry--) {
-        int id = graph->bindings.items[entry - 1].node->id;
-        next[entry] = first[id];
-        first[id] = entry;
-    }
-    og_each (item, graph->nodes) {
-        const og_node *node = *item;
-        if (fuser->facts[node->id].phase != phase)
-            continue;
-        if (fuser->facts[node->id].is_root)
-            og_place_root(fuser, node);
-        for (int entry = first[node->id]; entry; entry = next[entry])
-            og_place_binding(fuser, graph->bindings.items[entry - 1]);
-    }
+    og_each (node, fuser->timeline.blocks[0].nodes)
+        if (fuser->facts[(*node)->id].phase == phase)
+            og_place_node(fuser, *node);
 }
 
 /* Whether a node's own buffer is still free to become an output's. */
 static bool can_move(const og_fuser *fuser, const og_node *node)
 {
     const og_node_facts *facts = &fuser->facts[node->id];
-    return facts->is_root && facts->phase == OG_PHASE_REST &&
+    return facts->is_root && facts->phase == OG_PHASE_REST && !og_is_control(node->op) &&
            fuser->destinations.items[facts->buffer->id] == facts->buffer;
 }
 
@@ -248,18 +247,22 @@ bool og_fuse(og_graph *graph, const og_pass_options *options)
         .program = program,
         .values = &program->values,
         .optimise = options->optimise,
+        .timeline = og_timeline_of(graph),
+        .uses = og_count_uses(graph),
         .decoded = og_find_decoded(graph, options->target),
         .patterns.arena = arena,
         .facts = OG_ARRAY(arena, og_node_facts, graph->nodes.count + graph->outputs.count),
     };
     if (options->optimise && !options->target->cuda)
         og_find_attention(&fuser);
+    og_survey_control(&fuser);
     og_choose_roots(&fuser);
     make_buffers(&fuser);
 
     place_phase(&fuser, OG_PHASE_SIZES);
     fuser.sizing_order = fuser.next_order;
     place_phase(&fuser, OG_PHASE_HOST);
+    fuser.host_order = fuser.next_order;
     place_outputs(&fuser);
     og_write_steps(&fuser);
     if (options->optimise)

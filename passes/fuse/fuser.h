@@ -6,6 +6,7 @@
 #ifndef OG_PASSES_FUSE_FUSER_H
 #define OG_PASSES_FUSE_FUSER_H
 
+#include "ir/graph/timeline.h"
 #include "ir/program/program.h"
 
 /* A matrix product's loops are its result's axes and one more. */
@@ -33,7 +34,6 @@ typedef struct og_read {
 } og_read;
 
 typedef OG_LIST(og_read) og_read_list;
-typedef OG_LIST(const og_node *) og_node_list;
 
 struct og_group {
     og_step step; /* complete, unless it is a kernel's */
@@ -45,11 +45,12 @@ struct og_group {
     og_read_list reads;
     og_node_list nodes;
     int size;
-    int order;     /* groups run by rising order */
-    bool pinned;   /* something relies on that order, so it cannot be put off */
-    bool closed;   /* nothing may join */
-    bool dropped;  /* there turned out to be nothing to do */
-    og_group *now; /* the group that has absorbed this one */
+    int order;            /* groups run by rising order */
+    bool pinned;          /* something relies on that order, so it cannot be put off */
+    bool closed;          /* nothing may join */
+    bool dropped;         /* there turned out to be nothing to do */
+    og_value_list finals; /* of a recurrence */
+    og_group *now;        /* the group that has absorbed this one */
 };
 
 /* What a row of weights is if a mask has shut out all its keys. */
@@ -76,7 +77,9 @@ typedef struct og_node_facts {
     int size;        /* of the expression that computes it from buffers */
     int fault;       /* its place in the program's list, plus 1 */
     const og_softmax_product *attention; /* unless NULL, what makes it an attention kernel */
-    bool never_stored; /* is part of the work of an attention kernel, or of a stack's */
+    bool never_stored;     /* is part of the work of an attention kernel, or of a stack's */
+    bool varies;           /* from one trip to the next, of the loop that it is directly in */
+    const og_expr *symbol; /* unless NULL, the host keeps this carried or chosen integer in it */
     og_buffer *buffer;
     og_group *group, *copy;
     og_member member;
@@ -91,6 +94,8 @@ typedef struct og_fuser {
     og_program *program;
     og_values *values;
     bool optimise;
+    og_timeline timeline;
+    const int *uses;      /* by node id */
     const bool *decoded;  /* by node id: see og_find_decoded */
     og_node_facts *facts; /* by node id */
     OG_LIST(og_buffer *) buffers;
@@ -101,10 +106,17 @@ typedef struct og_fuser {
     int next_order;
     int barrier;      /* groups up to this order ran before the host's latest step */
     int sizing_order; /* groups up to this order compute sizes */
+    int host_order;   /* and up to this one, the rest of what the host needs */
 } og_fuser;
 
 /* Sets `attention`, and `never_stored` for what has an element for each query and key. */
 void og_find_attention(og_fuser *fuser);
+
+/* Sets `varies` and `symbol`. */
+void og_survey_control(og_fuser *fuser);
+/* Whether an expression changes between the trips of `loop`. */
+bool og_size_varies(const og_fuser *fuser, const og_region *loop, const og_expr *size);
+bool og_check_varies(const og_fuser *fuser, const og_check *check);
 
 /* Sets every node's phase, size, is_root, overwrites and unrolled. */
 void og_choose_roots(og_fuser *fuser);
@@ -114,7 +126,8 @@ typedef struct og_lowering {
     og_fuser *fuser;
     og_group *const *inside; /* the groups whose members are at hand without a load */
     int inside_count;
-    const og_expr *depth;   /* in an attention kernel, the loop of its dot products */
+    const og_expr *depth;             /* in an attention kernel, the loop of its dot products */
+    struct og_recurrence *recurrence; /* unless NULL, a loop that is to be one kernel */
     const og_node *misread; /* a member that was wanted at another position than its own */
     og_read_list reads;
     og_node_list nodes;
@@ -159,6 +172,33 @@ og_group *og_current_group(og_group *group);
 void og_place_root(og_fuser *fuser, const og_node *root);
 og_group *og_place_copy(og_fuser *fuser, const og_node *node, og_buffer *to);
 void og_place_binding(og_fuser *fuser, og_binding binding);
+/* A step of the host's, which no kernel is moved across. */
+og_group *og_place_step(og_fuser *fuser, og_step step);
+/* Whatever a node needs, and then the bindings of its symbols. */
+void og_place_node(og_fuser *fuser, const og_node *node);
+/* The loop or the branch of an OG_RUN node. */
+void og_place_region(og_fuser *fuser, const og_region *region);
+
+/* A group over `domain`, with `index` set to its loops; and the same at the end of the program. */
+og_group og_shape_group(og_fuser *fuser, og_shape domain, og_axis_set reduced,
+                        const og_expr **index);
+og_group *og_append_group(og_fuser *fuser, og_group group);
+/* Notes what a group reads and computes. */
+void og_adopt(og_fuser *fuser, og_group *group, const og_lowering *lowering);
+
+/* A counted loop as one kernel; NULL unless each element of its state depends on itself alone. */
+typedef struct og_recurrence og_recurrence;
+og_recurrence *og_find_recurrence(og_fuser *fuser, const og_region *loop);
+void og_place_recurrence(og_fuser *fuser, og_recurrence *recurrence);
+/* Whether a loop's result is written a part at a time, and so is not in registers. */
+bool og_is_history(const og_node *result);
+/* For og_lower: whether the kernel computes a node anew in each trip; and a carried value. */
+bool og_is_in_recurrence(const og_recurrence *recurrence, const og_node *node);
+const og_value *og_lower_carried(og_lowering *lowering, const og_node *carried,
+                                 const og_expr *const *index);
+
+/* Removes the copies whose two buffers can be one, or can trade places. The groups are in order. */
+void og_coalesce(og_fuser *fuser);
 
 /* Turns the groups into the program's steps. */
 void og_write_steps(og_fuser *fuser);

@@ -36,9 +36,8 @@ static og_group *group_of(const og_fuser *fuser, const og_node *node)
     return og_current_group(fuser->facts[node->id].group);
 }
 
-/* A group over `domain`, with `index` set to its loops. */
-static og_group shape_group(og_fuser *fuser, og_shape domain, og_axis_set reduced,
-                            const og_expr **index)
+og_group og_shape_group(og_fuser *fuser, og_shape domain, og_axis_set reduced,
+                        const og_expr **index)
 {
     og_group group = {0};
     for (int axis = 0; axis < domain.rank; axis++) {
@@ -51,7 +50,7 @@ static og_group shape_group(og_fuser *fuser, og_shape domain, og_axis_set reduce
     return group;
 }
 
-static og_group *append_group(og_fuser *fuser, og_group group)
+og_group *og_append_group(og_fuser *fuser, og_group group)
 {
     group.order = ++fuser->next_order;
     og_group *added = og_copy(fuser->arena, &group, 1, sizeof group);
@@ -70,7 +69,7 @@ static void note_read(og_fuser *fuser, og_group *reader, og_read read)
     OG_PUSH(fuser->arena, reader->reads, read);
 }
 
-static void adopt(og_fuser *fuser, og_group *group, const og_lowering *lowering)
+void og_adopt(og_fuser *fuser, og_group *group, const og_lowering *lowering)
 {
     og_each (read, lowering->reads)
         note_read(fuser, group, *read);
@@ -176,7 +175,7 @@ static void add_member(og_fuser *fuser, og_group *group, og_member member,
     facts->member = member;
     group->size += facts->size;
     OG_PUSH(fuser->arena, group->members, member);
-    adopt(fuser, group, lowering);
+    og_adopt(fuser, group, lowering);
 }
 
 static void record_refusal(og_fuser *fuser, const og_node *root, og_read_list reads,
@@ -286,14 +285,14 @@ static const char *join_neighbour(og_fuser *fuser, const og_node *root, const og
 og_group *og_place_copy(og_fuser *fuser, const og_node *node, og_buffer *to)
 {
     const og_expr *index[OG_MAX_RANK];
-    og_group *group = append_group(fuser, shape_group(fuser, node->shape, 0, index));
+    og_group *group = og_append_group(fuser, og_shape_group(fuser, node->shape, 0, index));
     og_lowering lowering = {.fuser = fuser};
     og_member copy = {.buffer = to,
                       .position = og_flatten(fuser->exprs, node->shape, index),
                       .value = og_lower(&lowering, node, index)};
     group->closed = true;
     OG_PUSH(fuser->arena, group->members, copy);
-    adopt(fuser, group, &lowering);
+    og_adopt(fuser, group, &lowering);
     if (!group->nodes.count)
         OG_PUSH(fuser->arena, group->nodes, node);
     return group;
@@ -307,7 +306,7 @@ static void place_call(og_fuser *fuser, const og_node *root)
         from = og_new_buffer(fuser, OG_BUFFER_TEMPORARY, operand);
         og_place_copy(fuser, operand, from);
     }
-    og_group *group = append_group(
+    og_group *group = og_append_group(
         fuser, (og_group){.step = {.kind = OG_STEP_CALL, .node = root}, .closed = true});
     OG_PUSH(fuser->arena, group->step.buffers, from);
     OG_PUSH(fuser->arena, group->step.buffers, fuser->facts[root->id].buffer);
@@ -326,8 +325,8 @@ static void place_parts(og_fuser *fuser, const og_node *root, const og_expr *con
     if (og_expr_is(extents[axis], 0))
         return;
     const og_expr *index[OG_MAX_RANK] = {0};
-    og_group *group =
-        append_group(fuser, shape_group(fuser, (og_shape){root->shape.rank, extents}, 0, index));
+    og_group *group = og_append_group(
+        fuser, og_shape_group(fuser, (og_shape){root->shape.rank, extents}, 0, index));
     group->closed = true;
     index[axis] = og_expr_add(fuser->exprs, index[axis], starts[first]);
     og_lowering lowering = {.fuser = fuser};
@@ -359,7 +358,8 @@ static void place_stack(og_fuser *fuser, const og_node *stack)
     const og_expr *index[OG_MAX_RANK] = {0}, *target[OG_MAX_RANK] = {0};
     const og_expr **starts = og_part_starts(fuser, stack);
     int axis = stack->attributes.axis;
-    og_group *group = append_group(fuser, shape_group(fuser, stack->operands[0]->shape, 0, index));
+    og_group *group =
+        og_append_group(fuser, og_shape_group(fuser, stack->operands[0]->shape, 0, index));
     og_node_facts *facts = &fuser->facts[stack->id];
     group->closed = facts->piecewise = true;
     og_lowering lowering = {.fuser = fuser};
@@ -373,7 +373,7 @@ static void place_stack(og_fuser *fuser, const og_node *stack)
         OG_PUSH(fuser->arena, group->members, facts->member);
     }
     facts->group = group;
-    adopt(fuser, group, &lowering);
+    og_adopt(fuser, group, &lowering);
 }
 
 /* Fills both ends of one axis. */
@@ -383,7 +383,7 @@ static void place_border(og_fuser *fuser, const og_node *pad, int axis)
     const og_expr *inside = pad->operands[0]->shape.extents[axis], *index[OG_MAX_RANK] = {0};
     og_shape border = og_copy_shape(fuser->arena, pad->shape);
     ((const og_expr **)border.extents)[axis] = og_expr_sub(pool, pad->shape.extents[axis], inside);
-    og_group *group = append_group(fuser, shape_group(fuser, border, 0, index));
+    og_group *group = og_append_group(fuser, og_shape_group(fuser, border, 0, index));
     group->closed = true;
     const og_expr *is_after = og_expr_at_most(pool, pad->attributes.starts[axis], index[axis]);
     index[axis] = og_expr_add(pool, index[axis], og_expr_mul(pool, is_after, inside));
@@ -404,7 +404,7 @@ static bool place_inset(og_fuser *fuser, const og_node *pad)
         return false;
     facts->is_inset = true;
     const og_expr *index[OG_MAX_RANK];
-    og_group alone = shape_group(fuser, inside, 0, index), *host = NULL;
+    og_group alone = og_shape_group(fuser, inside, 0, index), *host = NULL;
     og_lowering lowering = {.fuser = fuser};
     og_lower_root(&lowering, pad, index);
     og_each (read, lowering.reads) {
@@ -433,7 +433,7 @@ static og_kernel_kind kind_of(const og_node *root)
 void og_place_root(og_fuser *fuser, const og_node *root)
 {
     og_node_facts *facts = &fuser->facts[root->id];
-    if (root->op == OG_TOP_INDICES || root->op == OG_COLLECTIVE) {
+    if (og_orders_rows(root->op) || root->op == OG_COLLECTIVE) {
         place_call(fuser, root);
         return;
     }
@@ -460,7 +460,7 @@ void og_place_root(og_fuser *fuser, const og_node *root)
     const og_expr *extents[OG_MAX_DOMAIN], *index[OG_MAX_DOMAIN];
     og_axis_set reduced;
     og_shape domain = og_domain_of(fuser, root, extents, &reduced);
-    og_group alone = shape_group(fuser, domain, reduced, index);
+    og_group alone = og_shape_group(fuser, domain, reduced, index);
     alone.kind = facts->attention ? OG_KERNEL_ATTENTION
                  : alone.reduced  ? kind_of(root)
                                   : OG_KERNEL_MAP;
@@ -471,8 +471,15 @@ void og_place_root(og_fuser *fuser, const og_node *root)
     const char *refusal = join_neighbour(fuser, root, &alone, index, lowering.reads);
     if (refusal) {
         record_refusal(fuser, root, lowering.reads, refusal);
-        add_member(fuser, append_group(fuser, alone), member, &lowering);
+        add_member(fuser, og_append_group(fuser, alone), member, &lowering);
     }
+}
+
+og_group *og_place_step(og_fuser *fuser, og_step step)
+{
+    og_group *group = og_append_group(fuser, (og_group){.step = step, .closed = true});
+    fuser->barrier = group->order;
+    return group;
 }
 
 void og_place_binding(og_fuser *fuser, og_binding binding)
@@ -482,7 +489,5 @@ void og_place_binding(og_fuser *fuser, og_binding binding)
     og_step step = {.kind = OG_STEP_BIND,
                     .symbol = binding.symbol,
                     .value = og_lower(&lowering, binding.node, no_index)};
-    og_group *group = append_group(fuser, (og_group){.step = step, .closed = true});
-    adopt(fuser, group, &lowering);
-    fuser->barrier = group->order;
+    og_adopt(fuser, og_place_step(fuser, step), &lowering);
 }

@@ -1,4 +1,5 @@
 /* Decides which nodes are computed once, and which again by each of their users. */
+#include "ir/kernel/access.h"
 #include "passes/fuse/fuser.h"
 
 enum {
@@ -42,8 +43,19 @@ typedef struct {
     og_phase phase;
 } phaser;
 
+/* All of a loop or a branch is in the phase of its outermost OG_RUN node. */
+static const og_node *leader_of(const og_fuser *fuser, const og_node *node)
+{
+    while (node->region)
+        node = fuser->timeline.blocks[node->region->id].run;
+    return og_ops[node->op].op_class == OG_CONTROL && node->op != OG_RUN
+               ? node->operands[OG_ITS_RUN]
+               : node;
+}
+
 static void need_by(og_fuser *fuser, const og_node *node, og_phase phase)
 {
+    node = leader_of(fuser, node);
     if (phase < fuser->facts[node->id].phase)
         fuser->facts[node->id].phase = phase;
 }
@@ -71,21 +83,35 @@ static void choose_phases(og_fuser *fuser)
 {
     const og_graph *graph = fuser->graph;
     phaser p = {fuser, OG_ARRAY(fuser->arena, og_node *, og_exprs_symbol_count(fuser->exprs)), 0};
+    og_check_list *awaited = OG_ARRAY(fuser->arena, og_check_list, graph->nodes.count);
     for (int i = 0; i < graph->nodes.count; i++)
         fuser->facts[i].phase = OG_PHASE_REST;
     og_each (binding, graph->bindings) {
         p.bound[binding->symbol->number] = binding->node;
-        need_by(fuser, binding->node, OG_PHASE_HOST);
+        if (!binding->node->region)
+            need_by(fuser, binding->node, OG_PHASE_HOST);
     }
     og_each (port, graph->outputs) {
         need_shape(&p, port->shape);
         need_shape(&p, port->whole);
     }
+    og_each (node, graph->nodes)
+        need_shape(&p, (*node)->shape);
+    /* A check inside a region may be all that waits for a symbol from outside. */
+    og_each (check, graph->checks)
+        if (check->region)
+            OG_PUSH(fuser->arena,
+                    awaited[leader_of(fuser, fuser->timeline.blocks[check->region->id].run)->id],
+                    check);
     for (int i = graph->nodes.count - 1; i >= 0; i--) {
         const og_node *node = graph->nodes.items[i];
-        og_phase phase = fuser->facts[i].phase;
-        need_shape(&p, node->shape);
+        og_phase phase = fuser->facts[i].phase = fuser->facts[leader_of(fuser, node)->id].phase;
         p.phase = phase;
+        og_each (check, awaited[i]) {
+            need_symbols(&p, (*check)->holds);
+            for (int k = 0; k < OG_MAX_CHECK_VALUES && (*check)->values[k]; k++)
+                need_symbols(&p, (*check)->values[k]);
+        }
         og_node_exprs(node, need_symbols, &p);
         for (int k = 0; k < node->operand_count; k++)
             need_by(fuser, node->operands[k], phase);
@@ -140,13 +166,16 @@ static bool quantises(const og_node *node)
 }
 
 /* Whether a node wants an operand in memory, however cheap it is. */
-static bool wants_stored(const og_node *node, const og_node *operand)
+static bool wants_stored(const og_fuser *fuser, const og_node *node, const og_node *operand)
 {
+    if (og_ops[node->op].op_class == OG_CONTROL) /* so that several results may share a kernel */
+        return operand->region != node->region && !is_source(operand) &&
+               !og_is_control(operand->op) && !fuser->facts[node->id].symbol;
     if (node->op == OG_PAD)
         return moves_last_axis(operand);
     if (node->op == OG_TRANSPOSE) /* better the bytes than what they are quantised from */
         return quantises(operand);
-    return (node->op == OG_TOP_INDICES || node->op == OG_COLLECTIVE) && !is_source(operand);
+    return (og_orders_rows(node->op) || node->op == OG_COLLECTIVE) && !is_source(operand);
 }
 
 static int capped(int a, int b)
@@ -191,6 +220,17 @@ static bool is_left_to_product(const og_node *node, const usage *use)
                             : widens(node, OG_BF16, OG_F32);
 }
 
+static bool is_read_each_trip(const og_fuser *fuser, const og_node *node, const og_node *operand)
+{
+    if (operand->region == node->region)
+        return fuser->facts[node->id].varies && !fuser->facts[operand->id].varies;
+    for (const og_region *region = node->region; region && region != operand->region;
+         region = region->parent)
+        if (region->trip && !og_is_control(node->op))
+            return true;
+    return false;
+}
+
 static void count_uses(og_fuser *fuser, usage *uses)
 {
     const og_graph *graph = fuser->graph;
@@ -204,7 +244,9 @@ static void count_uses(og_fuser *fuser, usage *uses)
         for (int k = 0; k < node->operand_count; k++) {
             const og_node *operand = node->operands[k];
             usage *use = &uses[operand->id];
-            bool in_step = og_is_elementwise(node->op) && operand->shape.rank == node->shape.rank;
+            bool in_step = og_is_elementwise(node->op) && operand->shape.rank == node->shape.rank &&
+                           operand->region == node->region &&
+                           !is_read_each_trip(fuser, node, operand);
             use->sink =
                 in_step && (!use->sink || use->sink == uses[i].sink) ? uses[i].sink : operand;
             /* A view is free, so its users count as users of what it shows. */
@@ -216,8 +258,9 @@ static void count_uses(og_fuser *fuser, usage *uses)
             use->weighted |= is_product(node) ? is_decoded(fuser, node->operands[1 - k])
                                               : passes_on && uses[i].weighted;
             use->reduced |= node->op == OG_REDUCE || (in_step && uses[i].reduced);
-            use->repeated |= repeats(node, k) || (is_view && uses[i].repeated);
-            fuser->facts[operand->id].is_root |= wants_stored(node, operand);
+            use->repeated |= repeats(node, k) || is_read_each_trip(fuser, node, operand) ||
+                             (is_view && uses[i].repeated);
+            fuser->facts[operand->id].is_root |= wants_stored(fuser, node, operand);
             if (og_is_elementwise(operand->op) &&
                 (node->attributes.shares_work || uses[i].in_stack))
                 use->in_stack = fuser->facts[operand->id].never_stored = true;
@@ -296,7 +339,8 @@ static void measure(og_fuser *fuser, usage *uses, const og_node *node)
     usage *use = &uses[node->id];
     og_node_facts *facts = &fuser->facts[node->id];
     bool in_place =
-        node->op == OG_INPUT && fuser->graph->inputs.items[node->attributes.input].partner >= 0;
+        node->op == OG_CARRIED ||
+        (node->op == OG_INPUT && fuser->graph->inputs.items[node->attributes.input].partner >= 0);
     bool in_memory = (node->op == OG_INPUT || node->op == OG_DATA) && node->shape.rank > 0;
     og_op_class op_class = og_ops[node->op].op_class;
     use->loads = in_memory || in_place;
@@ -318,6 +362,8 @@ static void measure(og_fuser *fuser, usage *uses, const og_node *node)
         if (fuser->facts[operand->id].is_root) {
             use->loads++;
             use->uniform = false;
+            use->reads_in_place |=
+                fuser->facts[operand->id].overwrites || og_is_control(operand->op);
             facts->size++;
             continue;
         }
@@ -357,6 +403,8 @@ static bool is_cheap(const usage *use)
 static bool should_be_root(const og_fuser *fuser, const usage *use, const og_node *node)
 {
     og_op_class op_class = og_ops[node->op].op_class;
+    if (op_class == OG_CONTROL)
+        return node->op != OG_RUN && !fuser->facts[node->id].symbol;
     if (op_class == OG_SOURCE || fuser->facts[node->id].never_stored)
         return false;
     if (node->attributes.shares_work)
@@ -380,6 +428,19 @@ static bool should_be_root(const og_fuser *fuser, const usage *use, const og_nod
     return (use->users > 1 || use->repeated) && !is_cheap(use);
 }
 
+/* Whether it is one of many updates of a tensor, and changes little of that. */
+static bool is_small_patch(const og_node *node)
+{
+    if (node->op != OG_UPDATE)
+        return false;
+    const og_node *whole = node->operands[0], *part = node->operands[1];
+    bool is_small = false;
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        is_small |= og_expr_estimate(part->shape.extents[axis], OG_TYPICAL_EXTENT) <=
+                    og_expr_estimate(whole->shape.extents[axis], OG_TYPICAL_EXTENT) / 2;
+    return is_small && (node->region || whole->op == OG_UPDATE || og_is_control(whole->op));
+}
+
 void og_choose_roots(og_fuser *fuser)
 {
     usage *uses = OG_ARRAY(fuser->arena, usage, fuser->graph->nodes.count);
@@ -389,7 +450,8 @@ void og_choose_roots(og_fuser *fuser)
     og_each (item, fuser->graph->nodes) {
         const og_node *node = *item;
         og_node_facts *facts = &fuser->facts[node->id];
-        facts->overwrites |= node->op == OG_SCATTER;
+        facts->overwrites |= node->op == OG_SCATTER || is_small_patch(node);
+        facts->is_root |= facts->overwrites;
         /* What is written over an in-place name must first be read out of it. */
         for (int k = 1; facts->overwrites && k < node->operand_count; k++) {
             const og_node *operand = node->operands[k];

@@ -23,6 +23,7 @@ static og_buffer *publish(writer *w, const og_buffer *buffer)
         *published = og_copy(fuser->arena, destination, 1, sizeof *destination);
         (*published)->id = fuser->program->buffers.count;
         OG_PUSH(fuser->arena, fuser->program->buffers, *published);
+        (*published)->twin = destination->twin ? publish(w, destination->twin) : NULL;
     }
     return *published;
 }
@@ -104,6 +105,10 @@ static void lay_out_stages(writer *w, const og_group *group, og_rewriter *rewrit
     og_kernel *kernel = w->kernel;
     og_map seen = {.arena = arena};
     og_stage points = {0};
+    og_each (final, group->finals) {
+        og_stage *trips = stage_at(arena, kernel, 0);
+        OG_PUSH(arena, trips->reductions, og_rewrite_value(rewriter, *final));
+    }
     og_each (member, group->members) {
         if (member->node && !w->fuser->facts[member->node->id].stored)
             continue;
@@ -154,12 +159,13 @@ static void list_symbols(og_arena *arena, og_kernel *kernel)
 
 static void describe_stage(og_text *key, const og_stage *stage)
 {
+    og_each (reduced, stage->reductions)
+        og_append(key, "%d,", (*reduced)->id);
     og_each (store, stage->stores)
         og_append(key, "%d[%d]=%d,", store->slot, store->index->id, store->value->id);
     og_append(key, ";");
 }
 
-/* The stores and the loops determine all the rest. */
 og_text og_describe_kernel(og_arena *arena, const og_kernel *kernel)
 {
     og_text key = {.arena = arena};
@@ -242,8 +248,6 @@ static void write_step(writer *w, const og_group *group)
     OG_PUSH(fuser->arena, fuser->program->steps, *step);
 }
 
-typedef OG_LIST(const og_check *) check_list;
-
 typedef struct {
     int *bound_at; /* by symbol number: how many bindings have been made once it has its value */
     int latest;
@@ -257,15 +261,17 @@ static void wait_for_symbol(void *state, const og_expr *part)
 }
 
 /* Entry n has the checks that can be made once n symbols are bound. */
-static check_list *sort_checks(og_fuser *fuser)
+static og_check_list *sort_checks(og_fuser *fuser)
 {
     readiness r = {OG_ARRAY(fuser->arena, int, og_exprs_symbol_count(fuser->exprs)), 0};
     int bound = 0;
     og_each (group, fuser->groups)
         if ((*group)->step.kind == OG_STEP_BIND)
             r.bound_at[(*group)->step.symbol->number] = ++bound;
-    check_list *ready = OG_ARRAY(fuser->arena, check_list, bound + 1);
+    og_check_list *ready = OG_ARRAY(fuser->arena, og_check_list, bound + 1);
     og_each (check, fuser->graph->checks) {
+        if (check->region)
+            continue;
         r.latest = 0;
         og_expr_walk(check->holds, wait_for_symbol, &r);
         for (int i = 0; i < OG_MAX_CHECK_VALUES && check->values[i]; i++)
@@ -275,7 +281,7 @@ static check_list *sort_checks(og_fuser *fuser)
     return ready;
 }
 
-static void write_checks(og_fuser *fuser, check_list checks)
+static void write_checks(og_fuser *fuser, og_check_list checks)
 {
     og_each (check, checks)
         OG_PUSH(fuser->arena, fuser->program->steps,
@@ -292,11 +298,17 @@ void og_write_steps(og_fuser *fuser)
     og_program *program = fuser->program;
     if (fuser->groups.count)
         qsort((void *)fuser->groups.items, fuser->groups.count, sizeof(og_group *), by_order);
+    og_coalesce(fuser);
     writer w = {.fuser = fuser,
                 .kernels.arena = fuser->arena,
                 .published = OG_ARRAY(fuser->arena, og_buffer *, fuser->buffers.count)};
-    const check_list *ready = sort_checks(fuser);
+    const og_check_list *ready = sort_checks(fuser);
     write_checks(fuser, *ready++);
+    og_each (buffer, fuser->buffers)
+        if ((*buffer)->twin && (*buffer)->id < (*buffer)->twin->id)
+            OG_PUSH(fuser->arena, program->steps,
+                    (og_step){OG_STEP_BIND, .symbol = (*buffer)->turn,
+                              .value = og_value_constant(fuser->values, (og_scalar){OG_I64, 0})});
     program->sizing_steps = program->steps.count;
     og_each (item, fuser->groups) {
         const og_group *group = *item;

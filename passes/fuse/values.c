@@ -23,6 +23,12 @@ static bool is_by_value(const og_fuser *fuser, const og_node *node)
            fuser->graph->inputs.items[node->attributes.input].partner < 0;
 }
 
+static bool is_in_memory(const og_lowering *l, const og_node *node)
+{
+    const og_node_facts *facts = &l->fuser->facts[node->id];
+    return facts->buffer && !(l->recurrence && og_is_in_recurrence(l->recurrence, node));
+}
+
 static const og_value *read_at(og_lowering *l, const og_node *node, const og_expr *position)
 {
     og_fuser *fuser = l->fuser;
@@ -77,7 +83,7 @@ static const og_value *lower_view(og_lowering *l, const og_node *node, const og_
 {
     og_fuser *fuser = l->fuser;
     const og_node *operand = node->operands[0];
-    if (node->op == OG_RESHAPE && fuser->facts[operand->id].buffer)
+    if (node->op == OG_RESHAPE && is_in_memory(l, operand))
         return read_at(l, operand, og_flatten(fuser->exprs, node->shape, index));
     const og_expr *operand_index[OG_MAX_RANK] = {0};
     og_view_index(fuser->exprs, node, index, operand_index);
@@ -252,6 +258,10 @@ static const og_value *compute(og_lowering *l, const og_node *node, const og_exp
     if (node->op == OG_SIZE || node->op == OG_IOTA)
         return og_value_index(values, OG_I64,
                               node->op == OG_SIZE ? node->attributes.size : index[0]);
+    if (l->fuser->facts[node->id].symbol)
+        return og_value_index(values, OG_I64, l->fuser->facts[node->id].symbol);
+    if (node->op == OG_CARRIED)
+        return og_lower_carried(l, node, index);
     OG_PUSH(l->fuser->arena, l->nodes, node);
     values->span = node->span;
     if (og_is_elementwise(node->op))
@@ -287,7 +297,7 @@ const og_value *og_lower(og_lowering *l, const og_node *node, const og_expr *con
     l->done.arena = fuser->arena;
     void **done = og_map_slot(&l->done, (void *)key, (1 + node->shape.rank) * sizeof(og_expr *));
     if (!*done)
-        *done = (void *)(fuser->facts[node->id].buffer
+        *done = (void *)(is_in_memory(l, node)
                              ? read_at(l, node, og_flatten(fuser->exprs, node->shape, tidy))
                              : compute(l, node, tidy));
     return *done;

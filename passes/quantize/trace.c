@@ -147,8 +147,8 @@ og_node *og_spread_parameter(og_builder *builder, og_parameter parameter, og_sha
 static bool pass_parameter(og_exprs *pool, og_trace *trace, int operand, og_parameter *parameter)
 {
     og_node *other = trace->node->operands[1 - operand];
-    assert(other);
     *parameter = og_parameter_at(pool, trace, operand);
+    assert(other && parameter->node);
     bool passes = other->shape.rank == trace->node->shape.rank &&
                   (!trace->is_padded || og_static_count(parameter->node->shape) == 1);
     trace->node = other;

@@ -77,9 +77,11 @@ void og_skip_unneeded_steps(og_program *program)
     og_arena *arena = program->graph->arena;
     og_exprs *pool = program->graph->exprs;
     size_set *unread = OG_ARRAY(arena, size_set, program->buffers.count);
-    for (int i = program->steps.count - 1; i >= 0; i--) {
+    for (int i = program->steps.count - 1, depth = 0; i >= 0; i--) {
         og_step *step = &program->steps.items[i];
-        if (step->kind != OG_STEP_KERNEL) {
+        depth += og_step_closes(step->kind) - og_step_opens(step->kind);
+        /* In a loop, an earlier step may be the next to read what a later one writes. */
+        if (step->kind != OG_STEP_KERNEL || depth) {
             og_each (buffer, step->buffers)
                 intersect(&unread[(*buffer)->id], &(size_set){0});
             continue;

@@ -35,7 +35,17 @@ static og_buffer *add_scratch(og_program *program, const og_schedule *schedule)
 static bool needs_schedule(const og_step *step, const og_target *target)
 {
     return step->kind == OG_STEP_KERNEL ||
-           (target->cuda && step->kind == OG_STEP_CALL && step->node->op == OG_TOP_INDICES);
+           (target->cuda && step->kind == OG_STEP_CALL && og_orders_rows(step->node->op));
+}
+
+static og_buffer *add_sorting_scratch(og_program *program, const og_buffer *keys)
+{
+    og_exprs *pool = program->graph->exprs;
+    const og_expr *length = keys->shape.extents[keys->shape.rank - 1];
+    const og_expr *counts = og_expr_div(pool, og_sorting_bytes(pool, length),
+                                        og_int(pool, og_dtype_bytes(keys->dtype)));
+    return og_add_buffer(program, OG_BUFFER_TEMPORARY, "sorting", keys->dtype,
+                         og_expr_add(pool, og_element_count(pool, keys->shape), counts));
 }
 
 bool og_schedule_kernels(og_graph *graph, const og_pass_options *options)
@@ -45,6 +55,8 @@ bool og_schedule_kernels(og_graph *graph, const og_pass_options *options)
         og_pack_products(program, options->target);
     og_map schedules = {.arena = graph->arena};
     og_each (step, program->steps) {
+        if (!options->target->cuda && step->kind == OG_STEP_CALL && step->node->op == OG_SORT)
+            step->scratch = add_sorting_scratch(program, step->buffers.items[0]);
         if (!needs_schedule(step, options->target))
             continue;
         const void *key = step->kernel ? (const void *)step->kernel : step;

@@ -5,6 +5,7 @@
  * between ranks remain special. A rank outside a tensor's placement holds an empty piece of it, and
  * so does none of its work. */
 #include "ir/graph/placements.h"
+#include "ir/graph/timeline.h"
 #include "ir/sharding/exchange.h"
 #include "passes/passes.h"
 #include "passes/shard/pieces.h"
@@ -130,7 +131,7 @@ static og_node *carve(sharder *self, const og_node *node, const og_layout *layou
     og_shape shape = {node->shape.rank, piece.extents};
     if (og_same_shape(shape, node->shape))
         return whole;
-    const void *key[] = {node, layout};
+    const void *key[] = {node, layout, self->graph->region};
     void **slot = og_map_slot(&self->carved, (const void *)key, sizeof key);
     if (*slot)
         return *slot;
@@ -320,7 +321,7 @@ static og_node *shard_node(sharder *self, const og_node *node)
     for (int i = 0; i < node->operand_count; i++) {
         const og_node *x = node->operands[i];
         operands[i] = self->local[x->id];
-        if (node->layout && !x->layout)
+        if (node->layout && !x->layout && !og_is_control(node->op))
             operands[i] = carve(
                 self, x, og_intern_layout(self->graph->module, node->layout->placement, NULL), 0);
     }
@@ -388,11 +389,13 @@ static void localise(og_graph *graph)
     memset(&graph->nodes, 0, sizeof graph->nodes);
     for (int id = 0; id < count; id++) {
         self.span = global[id]->span;
+        og_enter_region(graph, global[id]->region);
         og_node *local = self.local[id] = shard_node(&self, global[id]);
         local->name = local->name ? local->name : global[id]->name;
         if (timeline.after[id].symbols.count)
             sizes[id] = share_size(&self, global[id]);
     }
+    og_enter_region(graph, NULL);
     og_each (binding, graph->bindings)
         binding->node = sizes[binding->node->id];
     og_each (input, graph->inputs) {

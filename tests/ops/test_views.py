@@ -108,7 +108,7 @@ def test_indices_at_the_edges(opgraph):
         Case("y = x[i]", {"x": x, "i": array(3, "u64")}, f32(3)),
         Case("y = x[i]", {"x": x, "i": top}, Fails(r"below 2\^63")),
         Case("y = x[:i]", {"x": x, "i": top}, Fails(r"below 2\^63")),
-        Case("y = x[[true, false]]", {"x": x}, Fails("a mask cannot be an index")),
+        Case("y = x[[true, false]]", {"x": x}, Fails("a mask has extent 2 where the tensor has 5")),
         Case("y = x[0]", {"x": nothing}, out_of_range),
         Case("y = x[i]", {"x": nothing, "i": i64(-1)}, out_of_range),
         Case("y = x[i]", {"x": nothing, "i": i64([0])}, out_of_range),

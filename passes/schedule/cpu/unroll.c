@@ -274,6 +274,7 @@ static const og_expr *short_outer_loop(og_graph *graph, const og_kernel *kernel,
         return kernel->outer.count == 1 && extent_up_to(last, SHORT) ? last : NULL;
     case OG_KERNEL_SCAN:
     case OG_KERNEL_ATTENTION:
+    case OG_KERNEL_RECURRENCE:
     case OG_KERNEL_CONTRACT: break;
     }
     return NULL;

@@ -19,27 +19,57 @@ static og_gpu_schedule schedule_kernel(og_program *program, const og_kernel *ker
         break;
     case OG_KERNEL_SCAN: og_gpu_schedule_scan(graph, kernel, &schedule); break;
     case OG_KERNEL_SCATTER: og_gpu_schedule_scatter(graph, kernel, &schedule); break;
+    case OG_KERNEL_RECURRENCE:
+        og_gpu_schedule_in_order(graph, kernel, &schedule, OG_GPU_RECURRENCE);
+        break;
     case OG_KERNEL_ATTENTION: assert(!"only CPUs get attention as one kernel"); break;
     }
     return schedule;
 }
 
+static og_gpu_variant *add_call(og_graph *graph, const og_step *step, og_gpu_schedule *out,
+                                og_gpu_strategy strategy)
+{
+    const og_buffer *from = step->buffers.items[0], *to = step->buffers.items[1];
+    og_kernel *kernel = OG_NEW(graph->arena, og_kernel);
+    kernel->name = og_format(graph->arena, "%s_%s", graph->name, og_ops[step->node->op].name);
+    OG_PUSH(graph->arena, kernel->slots, (og_slot){.dtype = from->dtype});
+    OG_PUSH(graph->arena, kernel->slots, (og_slot){.dtype = to->dtype, .written = true});
+    og_gpu_variant *variant = og_gpu_add_variant(
+        graph, out,
+        (og_gpu_variant){.kernel = kernel, .condition = og_int(graph->exprs, 1), .lanes = 1},
+        strategy);
+    og_shape keys = step->node->operands[0]->shape;
+    variant->top.length = keys.extents[keys.rank - 1];
+    return variant;
+}
+
 static void schedule_top_indices(og_graph *graph, const og_step *step, og_gpu_schedule *out)
 {
     og_exprs *pool = graph->exprs;
-    og_shape from = step->buffers.items[0]->shape, to = step->buffers.items[1]->shape;
-    og_kernel *kernel = OG_NEW(graph->arena, og_kernel);
-    kernel->name = og_format(graph->arena, "%s_top_indices", graph->name);
-    OG_PUSH(graph->arena, kernel->slots, (og_slot){.dtype = OG_U64});
-    OG_PUSH(graph->arena, kernel->slots, (og_slot){.dtype = OG_I64, .written = true});
-    og_gpu_variant *variant = og_gpu_add_variant(
-        graph, out, (og_gpu_variant){.kernel = kernel, .condition = og_int(pool, 1), .lanes = 1},
-        OG_GPU_TOP_INDICES);
-    variant->top.length = from.extents[from.rank - 1];
+    og_shape to = step->node->shape;
+    og_gpu_variant *variant = add_call(graph, step, out, OG_GPU_TOP_INDICES);
     variant->top.count = to.extents[to.rank - 1];
     variant->blocks = og_expr_mul(pool, og_element_count(pool, (og_shape){to.rank - 1, to.extents}),
                                   og_expr_less(pool, og_int(pool, 0), variant->top.count));
     out->scratch_bytes = og_int(pool, 0);
+}
+
+static void schedule_sort(og_graph *graph, const og_step *step, og_gpu_schedule *out)
+{
+    enum { MOST_MERGES = 48 };
+    og_exprs *pool = graph->exprs;
+    og_gpu_variant *variant = add_call(graph, step, out, OG_GPU_SORT);
+    const og_expr *count = variant->top.count = og_element_count(pool, step->node->shape);
+    variant->phase = og_expr_symbol(pool, "merge", 0, MOST_MERGES);
+    variant->phases = og_int(pool, 1);
+    for (int merge = 1; merge < MOST_MERGES; merge++)
+        variant->phases =
+            og_expr_add(pool, variant->phases,
+                        og_expr_less(pool, og_int(pool, INT64_C(1) << merge), variant->top.length));
+    variant->blocks =
+        og_expr_div(pool, og_expr_offset(pool, count, OG_BLOCK - 1), og_int(pool, OG_BLOCK));
+    out->scratch_bytes = og_expr_mul(pool, count, og_int(pool, og_dtype_bytes(step->node->dtype)));
 }
 
 const og_gpu_schedule *og_schedule_for_gpu(og_program *program, const og_step *step)
@@ -47,7 +77,7 @@ const og_gpu_schedule *og_schedule_for_gpu(og_program *program, const og_step *s
     og_graph *graph = program->graph;
     og_gpu_schedule *schedule = OG_NEW(graph->arena, og_gpu_schedule);
     if (step->kind == OG_STEP_CALL) {
-        schedule_top_indices(graph, step, schedule);
+        (step->node->op == OG_SORT ? schedule_sort : schedule_top_indices)(graph, step, schedule);
         return schedule;
     }
     *schedule = schedule_kernel(program, step->kernel);

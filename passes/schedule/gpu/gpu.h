@@ -5,7 +5,7 @@
 #include "ir/kernel/access.h"
 #include "ir/schedule/schedule.h"
 
-/* For a kernel, or for OG_TOP_INDICES. */
+/* For a kernel, or for a call that orders rows. */
 const og_gpu_schedule *og_schedule_for_gpu(og_program *program, const og_step *step);
 
 /* Each strategy adds a kernel's variants and says what scratch they need. Those that return false
@@ -15,6 +15,9 @@ bool og_gpu_schedule_transpose(og_graph *graph, const og_kernel *kernel, og_gpu_
 void og_gpu_schedule_reduce(og_graph *graph, const og_kernel *kernel, og_gpu_schedule *out);
 void og_gpu_schedule_scan(og_graph *graph, const og_kernel *kernel, og_gpu_schedule *out);
 void og_gpu_schedule_scatter(og_graph *graph, const og_kernel *kernel, og_gpu_schedule *out);
+/* A thread for each outer iteration, which runs the inner loops from first to last. */
+void og_gpu_schedule_in_order(og_graph *graph, const og_kernel *kernel, og_gpu_schedule *out,
+                              og_gpu_strategy strategy);
 bool og_gpu_schedule_product(og_graph *graph, const og_kernel *kernel, og_gpu_schedule *out);
 
 /* NULL if cuBLAS could not do it for any sizes. */

@@ -70,7 +70,7 @@ def test_an_input_needed_at_compile_time(opgraph):
     assert "extent" in refusal(opgraph, parse(REDUCE), "--set", "axes=[0, 1]")
 
 
-def test_control_flow_is_resolved_at_compile_time(opgraph):
+def test_a_loop_with_a_branch(opgraph):
     model = parse("""
         g (float[N] x) => (float[N] y) {
             n = Size(x)
@@ -81,8 +81,7 @@ def test_control_flow_is_resolved_at_compile_time(opgraph):
                                else_branch = b () => (float[N] e) { e = Mul(v, v) }>
             }>
         }""")  # noqa: E501
-    assert "--set N=" in refusal(opgraph, model)
-    assert result(opgraph, "model.onnx", "x=[1, 2, 3]") == [3, 8, 15]
+    agree(opgraph, model, {"x": f32([1, 2, 3])}, {"x": f32([5])}, {"x": f32([])})
 
 
 def test_an_initializer_is_an_input_s_default(opgraph):
@@ -269,9 +268,8 @@ HOSTILE = {
     "too large once its functions": lambda: chained_functions(60, 2, {"op_type": "Neg"}),
     "calls itself": lambda: chained_functions(3, 2, {"op_type": "F0", "domain": "local"}),
     "functions and loops are inlined": lambda: parse(ENDLESS, go=np.array(True)),
-    "limit is about 400,000": lambda: parse(ENDLESS.replace('"", go', 'n, ""'), n=i64(2**62)),
     "more than 1000000 ops": lambda: parse(SWELLING, go=np.array(True)),
-    "unrolled into 1099511627776 parts": lambda: parse(SHREDDING),
+    "written out 1099511627776 times": lambda: parse(SHREDDING),
     "at most 65536 elements": lambda: parse(
         "g (float x) => (float y) { y = Squeeze(x, axes) }", axes=i64([0] * 65537)
     ),

@@ -1,5 +1,6 @@
-/* Scatters, whose result must be that of making the updates in order. */
+/* Scatters and recurrences, whose results must be those of going in order. */
 #include "codegen/cuda/kernel.h"
+#include "codegen/values/recurrence.h"
 
 static LLVMValueRef own_item(og_gpu *gpu)
 {
@@ -23,6 +24,27 @@ void og_gpu_emit_ordered_scatter(og_gpu *gpu)
         og_end_for(unit, &updates);
     }
     og_emit_stores(&gpu->emitter, &kernel->last);
+    og_end_if(unit, &live);
+}
+
+void og_gpu_emit_recurrence(og_gpu *gpu)
+{
+    og_unit *unit = gpu->unit;
+    og_emitter *e = &gpu->emitter;
+    const og_gpu_variant *variant = gpu->variant;
+    og_gpu_point column = og_gpu_locate(gpu, &variant->outer, own_item(gpu));
+
+    og_branch live = og_if(unit, column.live);
+    og_gpu_enter(gpu, &column);
+    og_state state = og_begin_state(e, variant->kernel);
+    og_for trips =
+        og_begin_for(unit, og_gpu_int(gpu, 0), og_gpu_size(gpu, variant->inner.items), 1);
+    int scope = og_open_scope(e);
+    og_provide(e, variant->kernel->inner.items[0], trips.counter);
+    og_emit_trip(e, &state);
+    og_close_scope(e, scope);
+    og_end_for(unit, &trips);
+    og_end_state(e, &state);
     og_end_if(unit, &live);
 }
 

@@ -1,0 +1,287 @@
+/* Carries values round a loop. Their types are first taken to be those that they come in with. If
+ * the body leaves a wider one, or another extent, it is built again with that. */
+#include "frontend/elaborate/control.h"
+#include "frontend/elaborate/library.h"
+#include "ir/build/control.h"
+#include "ir/build/layouts.h"
+
+og_trial og_begin_trial(og_elaborator *elaborator)
+{
+    og_library *library = elaborator->frontend->library;
+    og_trial trial = {elaborator->diags->list.count,
+                      elaborator->diags->error_count,
+                      elaborator->builder.graph->nodes.count,
+                      library->repeats,
+                      elaborator->streams,
+                      library->said};
+    library->said = (og_map){.arena = elaborator->arena};
+    return trial;
+}
+
+void og_end_trial(og_elaborator *elaborator, const og_trial *trial, bool takes_back)
+{
+    elaborator->frontend->library->said = trial->said;
+    if (!takes_back)
+        return;
+    elaborator->frontend->library->repeats = trial->repeats;
+    elaborator->diags->list.count = trial->messages;
+    elaborator->diags->error_count = trial->errors;
+    elaborator->streams = trial->streams;
+}
+
+/* A value that is carried, or a list of them. */
+typedef struct cargo {
+    og_datum first;
+    struct cargo *items;
+    og_passage passage;
+    og_axis_set resized;
+    /* These belong to one try: for each axis that is resized, and last for the value itself. */
+    og_node *carried[OG_MAX_RANK + 1], *next[OG_MAX_RANK + 1], *start[OG_MAX_RANK + 1];
+} cargo;
+
+enum { WHOLE = OG_MAX_RANK };
+
+typedef struct {
+    og_elaborator *elaborator;
+    og_carrying *loop;
+    og_region *region;
+    const char *name; /* of the value at hand */
+    bool has_widened;
+} carrier;
+
+static cargo load(og_elaborator *elaborator, og_datum first)
+{
+    cargo c = {first, .passage = og_is_numeric(first) ? og_passage_of(first) : OG_AS_TENSOR};
+    if (first.kind != OG_DATUM_LIST || !og_spend(elaborator, (int64_t)first.count * OG_MAX_RANK))
+        return c;
+    c.items = OG_ARRAY(elaborator->arena, cargo, first.count);
+    for (int i = 0; i < first.count; i++)
+        c.items[i] = load(elaborator, first.items[i]);
+    return c;
+}
+
+/* The value as a trip finds it, or with a `run` as the loop leaves it. */
+static og_datum unload(carrier *k, cargo *c, og_node *run)
+{
+    og_elaborator *elaborator = k->elaborator;
+    og_builder *builder = &elaborator->builder;
+    if (c->items) {
+        og_datum *items = OG_ARRAY(elaborator->arena, og_datum, c->first.count);
+        for (int i = 0; i < c->first.count; i++)
+            items[i] = unload(k, &c->items[i], run);
+        return og_list_datum(elaborator->arena, items, c->first.count);
+    }
+    if (!og_is_numeric(c->first))
+        return c->first;
+    const og_node *first = c->passage == OG_AS_TENSOR ? c->first.node : NULL;
+    og_shape shape = og_copy_shape(elaborator->arena, first ? first->shape : (og_shape){0});
+    for (int part = 0;; part++) {
+        if (part < WHOLE && !(c->resized >> part & 1))
+            continue;
+        og_shape own = part == WHOLE ? shape : (og_shape){0};
+        og_dtype dtype = part < WHOLE                ? OG_I64
+                         : first                     ? first->dtype
+                         : c->passage == OG_AS_FLOAT ? OG_F64
+                                                     : OG_I64;
+        if (!run)
+            c->carried[part] = og_build_carried(builder, dtype, own,
+                                                part == WHOLE && first ? first->layout : NULL);
+        og_node *node = run ? og_build_loop_result(builder, run, c->start[part], c->next[part],
+                                                   c->carried[part], own)
+                            : c->carried[part];
+        if (part == WHOLE)
+            return og_pass_out(elaborator, node, c->passage, k->name);
+        ((const og_expr **)shape.extents)[part] = og_pass_extent(elaborator, node, k->name, part);
+    }
+}
+
+static og_builder *outside(const carrier *k)
+{
+    og_enter_region(k->elaborator->builder.graph, k->region->parent);
+    return &k->elaborator->builder;
+}
+
+static og_builder *inside(const carrier *k)
+{
+    og_enter_region(k->elaborator->builder.graph, k->region);
+    return &k->elaborator->builder;
+}
+
+/* A shape with 0 for each extent that means nothing before the loop. */
+static og_shape shape_before(const carrier *k, og_shape shape)
+{
+    shape = og_copy_shape(k->elaborator->arena, shape);
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (shape.extents[axis]->depth >= k->region->depth || shape.extents[axis]->min < 0)
+            ((const og_expr **)shape.extents)[axis] = og_int(k->elaborator->exprs, 0);
+    return shape;
+}
+
+static og_datum placeholder(const carrier *k, og_datum next)
+{
+    og_arena *arena = k->elaborator->arena;
+    if (next.kind == OG_DATUM_LIST) {
+        og_datum *items = OG_ARRAY(arena, og_datum, next.count);
+        for (int i = 0; i < next.count; i++)
+            items[i] = placeholder(k, next.items[i]);
+        return og_list_datum(arena, items, next.count);
+    }
+    if (next.kind != OG_DATUM_TENSOR)
+        return og_is_weak(next) ? og_literal_datum((og_scalar){og_held_dtype(next), 0}) : next;
+    return og_tensor_datum(og_build_fill(outside(k), (og_scalar){next.node->dtype, 0},
+                                         shape_before(k, next.node->shape)));
+}
+
+static const char *type_text(og_arena *arena, og_datum value)
+{
+    return value.kind == OG_DATUM_TENSOR ? og_type_text(arena, value.node->dtype, value.node->shape)
+                                         : og_describe_datum(arena, value);
+}
+
+static void refuse_change(const carrier *k, const cargo *c, og_datum next)
+{
+    og_arena *arena = k->elaborator->arena;
+    og_fail(k->elaborator,
+            "'%s' is carried from trip to trip, so it must keep its %s, but it begins as %s and "
+            "becomes %s",
+            k->name,
+            og_is_numeric(c->first) ? "dtype and rank"
+            : c->items              ? "length"
+                                    : "value",
+            type_text(arena, c->first), type_text(arena, next));
+    if (next.kind == OG_DATUM_TENSOR && next.node->region == k->region)
+        og_note(k->elaborator->diags, next.node->span, "it becomes that here");
+}
+
+/* A number that meets a tensor becomes one, as it would in the first trip. */
+static void widen(carrier *k, cargo *c, og_datum next)
+{
+    k->has_widened = true;
+    c->passage = og_passage_of(next);
+    if (c->passage != OG_AS_TENSOR)
+        return;
+    og_builder *builder = outside(k);
+    og_shape shape = shape_before(k, next.node->shape);
+    if (!og_same_shape(shape, next.node->shape))
+        refuse_change(k, c, next);
+    c->first = og_tensor_datum(og_build_broadcast(
+        builder, og_as_tensor_beside(k->elaborator, c->first, next.node->dtype), shape));
+}
+
+static void deliver_tensor(carrier *k, cargo *c, og_datum value)
+{
+    og_builder *builder = inside(k);
+    og_node *carried = c->carried[WHOLE],
+            *next = og_as_tensor_beside(k->elaborator, value, carried->dtype);
+    if (!next)
+        return;
+    if (next->dtype != carried->dtype || next->shape.rank != carried->shape.rank) {
+        refuse_change(k, c, value);
+        return;
+    }
+    if (next->layout && !carried->layout) {
+        c->first = og_tensor_datum(og_build_to_global(outside(k), c->first.node, next->layout));
+        k->has_widened = true;
+        return;
+    }
+    og_shape shape = og_copy_shape(k->elaborator->arena, next->shape);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        const og_expr *old = carried->shape.extents[axis], *new = shape.extents[axis];
+        if (c->resized >> axis & 1) {
+            c->start[axis] = og_build_size(outside(k), c->first.node->shape.extents[axis]);
+            c->next[axis] = og_build_size(inside(k), new);
+        } else if (og_known_equal(builder->graph, old, new)) {
+            ((const og_expr **)shape.extents)[axis] = old;
+        } else {
+            c->resized |= 1U << axis;
+            k->has_widened = k->loop->resizes = true;
+        }
+    }
+    c->start[WHOLE] = c->first.node;
+    c->next[WHOLE] =
+        og_build_to_global(builder, og_build_as_shape(builder, next, shape), carried->layout);
+}
+
+/* Takes in what a trip leaves. */
+static void deliver(carrier *k, cargo *c, og_datum next)
+{
+    og_elaborator *elaborator = k->elaborator;
+    if (og_failed(c->first) || og_failed(next)) {
+        *c = load(elaborator, OG_FAILED);
+    } else if (c->first.kind == OG_DATUM_UNSET) {
+        *c = load(elaborator, placeholder(k, next));
+        k->has_widened |= next.kind != OG_DATUM_UNSET;
+    } else if (next.kind == OG_DATUM_UNSET) {
+        og_fail(elaborator, "'%s' %s", k->name, next.string);
+    } else if (c->items && next.kind == OG_DATUM_LIST && next.count == c->first.count) {
+        for (int i = 0; i < next.count; i++)
+            deliver(k, &c->items[i], next.items[i]);
+    } else if (c->first.kind == OG_DATUM_TENSOR &&
+               (og_is_numeric(next) || next.kind == OG_DATUM_LIST)) {
+        deliver_tensor(k, c, next);
+    } else if (!og_is_numeric(c->first) || !og_is_numeric(next)) {
+        if (!og_same_datum(c->first, next))
+            refuse_change(k, c, next);
+    } else if (og_passage_of(next) > c->passage) {
+        widen(k, c, next);
+    } else {
+        outside(k);
+        c->start[WHOLE] = og_pass_in(elaborator, c->first, c->passage);
+        inside(k);
+        c->next[WHOLE] = og_pass_in(elaborator, next, c->passage);
+    }
+}
+
+static void unload_all(carrier *k, cargo *cargoes, og_node *run)
+{
+    for (int i = 0; i < k->loop->value_count; i++) {
+        k->name = k->loop->names[i];
+        k->loop->values[i] = unload(k, &cargoes[i], run);
+    }
+}
+
+/* False after an error, even one that was reported before. */
+static bool try_body(carrier *k, cargo *cargoes)
+{
+    og_elaborator *elaborator = k->elaborator;
+    og_carrying *loop = k->loop;
+    og_builder before = elaborator->builder;
+    int errors = elaborator->diags->error_count;
+    k->region = og_open_loop(&elaborator->builder, loop->count, loop->enters, loop->trip_name);
+    unload_all(k, cargoes, NULL);
+    const og_expr *repeats = loop->body(loop->state, k->region->trip, loop->values);
+    elaborator->builder = before;
+    k->region->repeats = loop->count ? k->region->repeats : repeats;
+    k->has_widened = false;
+    bool is_sound = k->region->repeats != NULL;
+    for (int i = 0; i < loop->value_count; i++) {
+        k->name = loop->names[i];
+        is_sound &= !og_failed(loop->values[i]);
+        deliver(k, &cargoes[i], loop->values[i]);
+    }
+    if (!k->has_widened && !loop->count && repeats && og_expr_is(repeats, 1))
+        og_fail(elaborator, "this loop would never end");
+    return is_sound && elaborator->diags->error_count == errors && !elaborator->exhausted;
+}
+
+bool og_carry(og_elaborator *elaborator, og_carrying *loop)
+{
+    carrier k = {elaborator, .loop = loop};
+    cargo *cargoes = OG_ARRAY(elaborator->arena, cargo, loop->value_count);
+    for (int i = 0; i < loop->value_count; i++)
+        cargoes[i] = load(elaborator, loop->values[i]);
+    for (bool is_sound = og_may_nest(elaborator); is_sound;) {
+        og_trial trial = og_begin_trial(elaborator);
+        is_sound = try_body(&k, cargoes);
+        og_end_trial(elaborator, &trial, is_sound && k.has_widened);
+        if (is_sound && !k.has_widened) {
+            unload_all(&k, cargoes, og_build_run(&elaborator->builder, k.region));
+            return true;
+        }
+        og_abandon_region(elaborator->builder.graph, k.region, trial.nodes);
+        is_sound &= !(loop->resizes && loop->stays_steady);
+    }
+    for (int i = 0; i < loop->value_count; i++)
+        loop->values[i] = OG_FAILED;
+    return false;
+}

@@ -1,0 +1,325 @@
+/* Removes copies. Two buffers can be one if neither is written while the other is still to be read.
+ * Failing that, a copy in a loop whose source is dead afterwards has its buffers trade places. */
+#include "passes/fuse/fuser.h"
+
+#include <stdlib.h>
+
+typedef enum { READS, WRITES_PART, REPLACES } access_kind;
+
+typedef struct {
+    access_kind kind;
+    int buffer;
+    const og_expr *position; /* NULL unless the group may write where it reads */
+} access;
+
+typedef OG_LIST(access) access_list;
+
+typedef struct {
+    og_group *group;
+    access_list accesses; /* for a copy, its read and then its write */
+    bool is_copy;
+    int loops;       /* around it */
+    int first, last; /* the steps of the outermost loop or branch that it is in, or else its own */
+    int partner;     /* for the end of a loop, its beginning */
+    unsigned live;   /* for that beginning, in the search at hand */
+} step;
+
+/* For the buffer that stands for several. */
+typedef struct {
+    int first, last;
+} lifetime;
+
+typedef struct {
+    og_fuser *fuser;
+    step *steps;
+    int count;
+    lifetime *lifetimes; /* by buffer id */
+    bool *is_begun;      /* by buffer id */
+} coalescer;
+
+static og_buffer *find(const coalescer *c, int id)
+{
+    og_buffer **destinations = c->fuser->destinations.items, *found = destinations[id];
+    while (destinations[found->id] != found)
+        found = destinations[found->id];
+    return destinations[id] = found;
+}
+
+typedef struct {
+    og_map seen;
+    access_list *accesses;
+    bool in_step; /* each iteration reads before it writes, and no other comes back */
+} reader;
+
+static void note_loads(void *state, const og_value *value)
+{
+    reader *r = state;
+    void **seen = og_map_slot(&r->seen, &value->id, sizeof value->id);
+    if (*seen)
+        return;
+    *seen = r;
+    og_visit_parts(value, note_loads, r);
+    if (value->kind == OG_VALUE_LOAD)
+        OG_PUSH(r->seen.arena, *r->accesses,
+                (access){READS, value->slot, r->in_step ? value->index : NULL});
+}
+
+static void note_write(coalescer *c, step *s, const og_buffer *buffer, const og_expr *position,
+                       bool replaces)
+{
+    c->is_begun[buffer->id] = true;
+    OG_PUSH(c->fuser->arena, s->accesses,
+            (access){replaces ? REPLACES : WRITES_PART, buffer->id, position});
+}
+
+static bool is_copy(const og_fuser *fuser, const og_group *group)
+{
+    const og_member *member = group->members.count == 1 ? group->members.items : NULL;
+    const og_node_facts *facts = member && member->node ? &fuser->facts[member->node->id] : NULL;
+    if (!member || (facts && (!facts->stored || facts->piecewise || facts->overwrites)) ||
+        group->kind != OG_KERNEL_MAP || member->value->kind != OG_VALUE_LOAD ||
+        member->value->index != member->position)
+        return false;
+    return og_element_count(fuser->exprs, member->buffer->shape) ==
+           og_element_count(fuser->exprs, fuser->buffers.items[member->value->slot]->shape);
+}
+
+static void list_accesses(coalescer *c, step *s)
+{
+    og_fuser *fuser = c->fuser;
+    const og_group *group = s->group;
+    reader r = {{.arena = fuser->arena},
+                &s->accesses,
+                group->kind == OG_KERNEL_MAP || group->kind == OG_KERNEL_REDUCE};
+    if (group->step.value)
+        note_loads(&r, group->step.value);
+    og_each (final, group->finals)
+        note_loads(&r, *final);
+    og_each (buffer, group->step.buffers) {
+        if (buffer + 1 < group->step.buffers.items + group->step.buffers.count)
+            OG_PUSH(fuser->arena, s->accesses, (access){READS, (*buffer)->id, NULL});
+        else
+            note_write(c, s, *buffer, NULL, true);
+    }
+    og_each (member, group->members) {
+        const og_node_facts *facts = member->node ? &fuser->facts[member->node->id] : NULL;
+        if (facts && !facts->stored)
+            continue;
+        note_loads(&r, member->value);
+        og_visit_parts(&(og_value){.index = member->position}, note_loads, &r);
+        if (facts && facts->piecewise)
+            note_write(c, s, member->buffer, NULL, !c->is_begun[member->buffer->id]);
+        else
+            note_write(c, s, member->buffer, member->position,
+                       facts ? !facts->overwrites : group->kind != OG_KERNEL_RECURRENCE);
+    }
+}
+
+static bool is_port(const og_buffer *buffer)
+{
+    return buffer->kind == OG_BUFFER_INPUT || buffer->kind == OG_BUFFER_OUTPUT;
+}
+
+static void survey(coalescer *c)
+{
+    OG_LIST(int) open = {0};
+    for (int i = 0, loops = 0; i < c->count; i++) {
+        step *s = &c->steps[i];
+        og_step_kind kind = s->group->step.kind;
+        s->loops = loops += (kind == OG_STEP_REPEAT) - (kind == OG_STEP_WHILE);
+        s->first = open.items && open.count ? c->steps[open.items[0]].first : i;
+        if (og_step_closes(kind) && open.items)
+            s->partner = open.items[--open.count];
+        if (og_step_opens(kind))
+            OG_PUSH(c->fuser->arena, open, i);
+        if (!s->group->dropped)
+            list_accesses(c, s);
+    }
+    for (int i = c->count - 1; i >= 0; i--)
+        c->steps[i].last = i + 1 < c->count && c->steps[i + 1].first == c->steps[i].first
+                               ? c->steps[i + 1].last
+                               : i;
+    og_each (buffer, c->fuser->buffers)
+        c->lifetimes[(*buffer)->id] = (lifetime){(*buffer)->kind == OG_BUFFER_INPUT ? 0 : c->count,
+                                                 is_port(*buffer) ? c->count : 0};
+    for (int i = 0; i < c->count; i++) {
+        og_each (a, c->steps[i].accesses) {
+            lifetime *life = &c->lifetimes[find(c, a->buffer)->id];
+            *life = (lifetime){i < life->first ? i : life->first, i > life->last ? i : life->last};
+        }
+    }
+}
+
+/* A backward search over two buffers, which are bits 1 and 2 of a set. */
+typedef struct {
+    coalescer *c;
+    const og_buffer *pair[2];
+    const step *watched;
+    bool interfere, source_outlives; /* the second, the watched copy */
+} search;
+
+static unsigned bit_of(const search *h, const access *a)
+{
+    const og_buffer *buffer = find(h->c, a->buffer);
+    return (buffer == h->pair[0]) | (buffer == h->pair[1]) << 1;
+}
+
+static bool overwrites_what_it_reads(const search *h, const step *s, const access *write)
+{
+    unsigned other = bit_of(h, write) ^ 3;
+    og_each (a, s->accesses)
+        if (bit_of(h, a) == other &&
+            (a->kind != READS || !a->position || a->position != write->position))
+            return true;
+    return false;
+}
+
+/* From what is live after a step, to what is live before it. */
+static unsigned step_back(search *h, const step *s, unsigned live)
+{
+    unsigned read = 0, replaced = 0;
+    h->source_outlives |= s == h->watched && (live & 1);
+    if (s->group->dropped)
+        return live;
+    bool copies_between =
+        s->is_copy && (bit_of(h, s->accesses.items) | bit_of(h, s->accesses.items + 1)) == 3;
+    og_each (a, s->accesses) {
+        unsigned bit = bit_of(h, a);
+        read |= a->kind == READS ? bit : 0;
+        replaced |= a->kind == REPLACES ? bit : 0;
+        if (bit && a->kind != READS && !copies_between)
+            h->interfere |= (live & (bit ^ 3)) || overwrites_what_it_reads(h, s, a);
+    }
+    return (live & ~replaced) | read;
+}
+
+/* Goes back from step `*i` to just after the one that opens its block, or to `first`. */
+static unsigned scan_block(search *h, int *i, int first, unsigned live, bool *changed)
+{
+    step *steps = h->c->steps;
+    for (; *i >= first && !og_step_opens(steps[*i].group->step.kind); --*i) {
+        const step *s = &steps[*i];
+        if (s->group->step.kind == OG_STEP_WHILE) {
+            --*i;
+            live = scan_block(h, i, first, live | steps[s->partner].live, changed);
+            *changed |= (live & ~steps[*i].live) != 0;
+            steps[*i].live |= live;
+        } else if (s->group->step.kind == OG_STEP_END) {
+            --*i;
+            unsigned late = scan_block(h, i, first, live, changed);
+            if (steps[*i].group->step.kind == OG_STEP_ELSE) {
+                --*i;
+                live = scan_block(h, i, first, live, changed);
+            }
+            live = og_expr_is(steps[*i].group->step.condition, 1) ? late : live | late;
+        } else {
+            live = step_back(h, s, live);
+        }
+    }
+    return live;
+}
+
+/* Only where both have been written and may yet be read does it matter. */
+static search compare(coalescer *c, const step *copy, const og_buffer *from, const og_buffer *to)
+{
+    search h = {c, {from, to}, .watched = copy};
+    lifetime a = c->lifetimes[from->id], b = c->lifetimes[to->id];
+    int first = c->steps[a.first > b.first ? a.first : b.first].first;
+    int last = c->steps[a.last < b.last ? a.last : b.last < c->count ? b.last : c->count - 1].last;
+    for (int i = first; i <= last; i++)
+        c->steps[i].live = 0;
+    for (bool changed = true; changed;) {
+        changed = false;
+        scan_block(&h, &(int){last}, first, (a.last > last) | (b.last > last) << 1, &changed);
+    }
+    return h;
+}
+
+static void merge(coalescer *c, const og_buffer *gone, og_buffer *kept)
+{
+    lifetime *a = &c->lifetimes[kept->id], b = c->lifetimes[gone->id];
+    *a = (lifetime){a->first < b.first ? a->first : b.first, a->last > b.last ? a->last : b.last};
+    c->fuser->destinations.items[gone->id] = kept;
+}
+
+static void trade_places(coalescer *c, step *copy, og_buffer *a, og_buffer *b)
+{
+    og_fuser *fuser = c->fuser;
+    a->twin = b;
+    b->twin = a;
+    a->turn = b->turn =
+        og_expr_symbol(fuser->exprs, og_format(fuser->arena, "turn.%d", b->id), 0, 1);
+    const og_expr *other = og_expr_sub(fuser->exprs, og_int(fuser->exprs, 1), a->turn);
+    copy->group->step = (og_step){OG_STEP_BIND, .symbol = a->turn,
+                                  .value = og_value_index(fuser->values, OG_I64, other)};
+    copy->group->nodes.count = 0;
+    copy->is_copy = false;
+}
+
+/* No output is written before the host has all that it needs. */
+static bool may_become(const coalescer *c, const og_buffer *temporary, const og_buffer *port)
+{
+    const og_fuser *fuser = c->fuser;
+    bool is_writable =
+        port->kind == OG_BUFFER_OUTPUT ||
+        (port->kind == OG_BUFFER_INPUT && fuser->graph->inputs.items[port->port].partner >= 0);
+    return is_writable && temporary->kind == OG_BUFFER_TEMPORARY && !temporary->twin &&
+           c->steps[c->lifetimes[temporary->id].first].group->order > fuser->host_order;
+}
+
+typedef enum { AMONG_TEMPORARIES, BY_TRADING, WITH_PORTS } round_kind;
+
+static void try_removing(coalescer *c, step *copy, round_kind round)
+{
+    og_buffer *from = find(c, copy->accesses.items[0].buffer),
+              *to = find(c, copy->accesses.items[1].buffer);
+    bool both_temporary = from->kind == OG_BUFFER_TEMPORARY && to->kind == OG_BUFFER_TEMPORARY;
+    if (from == to)
+        return;
+    if (round == BY_TRADING) {
+        if (both_temporary && copy->loops && !from->twin && !to->twin &&
+            !compare(c, copy, from, to).source_outlives)
+            trade_places(c, copy, from, to);
+        return;
+    }
+    bool is_allowed = round == AMONG_TEMPORARIES
+                          ? both_temporary
+                          : may_become(c, from, to) || may_become(c, to, from);
+    if (is_allowed && !compare(c, copy, from, to).interfere)
+        merge(c, is_port(from) ? to : from, is_port(from) ? from : to);
+}
+
+static int by_loops(const void *first, const void *second)
+{
+    const step *a = *(step *const *)first, *b = *(step *const *)second;
+    return a->loops != b->loops ? b->loops - a->loops : a->group->order - b->group->order;
+}
+
+void og_coalesce(og_fuser *fuser)
+{
+    og_arena *arena = fuser->arena;
+    coalescer c = {fuser, OG_ARRAY(arena, step, fuser->groups.count), fuser->groups.count,
+                   OG_ARRAY(arena, lifetime, fuser->buffers.count),
+                   OG_ARRAY(arena, bool, fuser->buffers.count)};
+    OG_LIST(step *) copies = {0};
+    for (int i = 0; i < c.count; i++) {
+        og_group *group = fuser->groups.items[i];
+        c.steps[i] = (step){group, .is_copy = !group->dropped && is_copy(fuser, group)};
+        if (c.steps[i].is_copy)
+            OG_PUSH(arena, copies, &c.steps[i]);
+    }
+    if (!copies.count)
+        return;
+    survey(&c);
+    qsort((void *)copies.items, (size_t)copies.count, sizeof(step *), by_loops);
+    for (round_kind round = AMONG_TEMPORARIES; round <= WITH_PORTS; round++)
+        og_each (copy, copies)
+            if ((*copy)->is_copy)
+                try_removing(&c, *copy, round);
+    og_each (copy, copies) {
+        const access *accesses = (*copy)->accesses.items;
+        (*copy)->group->dropped = find(&c, accesses[0].buffer) == find(&c, accesses[1].buffer);
+    }
+    for (int id = 0; id < fuser->buffers.count; id++)
+        find(&c, id);
+}

@@ -1,0 +1,238 @@
+"""Loops, branches, consts, fn values and indexed assignment."""
+
+import numpy as np
+import pytest
+from harness import Call, Case, Fails, check, f32, i32, i64
+
+pytestmark = pytest.mark.portable
+
+X = (np.arange(5 * 37, dtype="f").reshape(5, 37) % 11) - 4
+LONG = np.arange(20 * 3, dtype="f").reshape(20, 3) % 7
+
+
+def smoothed(x):
+    y, level = np.zeros_like(x), np.zeros(x.shape[1], "f")
+    for t in range(len(x)):
+        level += np.float32(0.5) * (x[t] - level)
+        y[t] = level
+    return y
+
+
+def test_loops(opgraph):
+    smooth = """y = zeros_like(x); level = zeros([x.shape[1]])
+    for t in range(len(x)) { level += 0.5 * (x[t] - level); y[t] = level }"""
+    check(
+        opgraph,
+        [
+            Case(smooth, {"x": X}, smoothed(X)),
+            Case(smooth, {"x": LONG}, smoothed(LONG), dynamic=False),
+            Case(smooth, {"x": X[:0]}, X[:0]),
+            Case("y = 0\nfor row in x { y += row }", {"x": X}, X.sum(0)),
+            Case("y = x\nfor t in range(1, len(x)) { y[t] += y[t - 1] }", {"x": X}, X.cumsum(0)),
+            Case(
+                "y = x\nfor t in range(len(x) - 2, -1, -1) { y[t] += y[t + 1] }",
+                {"x": X},
+                X[::-1].cumsum(0)[::-1],
+            ),
+            Case(
+                "a, y = 0, 1\nfor i in range(n) { a, y = y, a + y }",
+                {"n": i64(50)},
+                i64(20365011074),
+            ),
+            Case("y = x\nwhile max(abs(y)) > 1 { y = y / 2 }", {"x": X}, X / 8),
+            Case(
+                """y = 0
+                while n != 1 { n = n // 2 if n % 2 == 0 else 3 * n + 1; y += 1 }""",
+                {"n": i64(27)},
+                i64(111),
+            ),
+            Case(
+                "y = x[:0]\nfor row in x { if row[0] >= 0 { y = concat([y, row[None]]) } }",
+                {"x": X},
+                X[X[:, 0] >= 0],
+            ),
+            Case(
+                "y = x\nwhile len(y) > 1 { y = y[1:] + y[:-1] }",
+                {"x": X[:, 0]},
+                f32([[1, 4, 6, 4, 1] @ X[:, 0]]),
+            ),
+            Case("for i in range(12) { y = x * i }", {"x": X}, X * 11),
+            Case(
+                "parts = []\nfor i in range(12) { parts += [x + i] }\ny = stack(parts)",
+                {"x": X},
+                np.stack([X + i for i in range(12)]),
+            ),
+            Case("y = 0\nfor a, b in [[1, 2], [3, 4]] { y += a * b }", {}, i64(14)),
+            Case("y = [i * i for i in range(1, 8, 3)]", {}, i64([1, 16, 49])),
+            Case(
+                """y = x
+                for i in range(x.shape[0]) { for j in range(x.shape[1]) { y[i, j] *= i + j } }""",
+                {"x": X},
+                X * np.add.outer(range(5), range(37)).astype("f"),
+            ),
+            Case(
+                "y = x\nfor i in range(n) { y = concat([y[1:], y[:1]]) + 1 }",
+                {"x": X, "n": i64(7)},
+                np.roll(X, -7, 0) + 7,
+            ),
+            Case(
+                "y = x\nfor i in range(n) { y = stack([y[1], y[2], y[0] + y[1]]) }",
+                {"x": f32([1, 1, 1]), "n": i64(9)},
+                f32([9, 12, 16]),
+                dynamic=False,
+            ),
+        ],
+    )
+
+
+@pytest.mark.parametrize("trips", [0, 5, 8, 103])
+def test_a_loop_that_settles_gives_the_same(opgraph, trips):
+    """Every element falls into a cycle, whose length may or may not divide that of a run."""
+    x = np.arange(70, dtype=np.int32)
+    cases = []
+    for period in (1, 2, 3, 8):
+        y = x
+        for _ in range(trips):
+            y = np.where(y >= period, y - 1, (y + 1) % period)
+        body = f"y = x\nfor i in range(n) {{ y = where(y >= {period}, y - 1, (y + 1) % {period}) }}"
+        cases.append(Case(body, {"x": x, "n": i64(trips)}, y))
+    check(opgraph, cases, modes=["optimised"])
+
+
+def test_branches(opgraph):
+    chain = "if sum(x) > 100 { y = x } else if len(x) > 4 and x.dtype == f32 { y = -x }\nelse { y = 2 * x }"
+    check(
+        opgraph,
+        [
+            Case(chain, {"x": X + 9}, X + 9),
+            Case(chain, {"x": X - 9}, 9 - X),
+            Case(chain, {"x": X[:2]}, 2 * X[:2]),
+            Case("y = x[1:] if x[0, 0] < 0 else concat([x, x])", {"x": X}, X[1:]),
+            Case("y = x[1:] if x[0, 0] > 0 else x[x[:, 0] > 0]", {"x": X}, X[X[:, 0] > 0]),
+            Case("y = x\nif x.ndim == 3 { y = no_such(x) }", {"x": X}, X),
+            # An arm that is not taken reports no fault, and what it needs is not assumed outside.
+            Case("y = x[7] if len(x) > 7 else x[0]", {"x": X}, X[0]),
+            Case("y = x[i] if all(i < 5) else x[:2]", {"x": X, "i": i64([1, 9])}, X[:2]),
+            Case("y = len(x) > 7 and x[7, 0] > 0 or not len(x) > 2", {"x": X}, np.array(False)),
+            Case(
+                """y = x[0]
+                if n > 0 { require(len(x) > 9, "short"); y = x[9] }
+                y += minimum(len(x), 9)""",
+                {"x": X, "n": i64(0)},
+                X[0] + 5,
+            ),
+        ],
+    )
+
+
+def test_indexing(opgraph):
+    def assigned(index, value, text=None):
+        y = X.copy()
+        y[eval(f"np.s_[{index}]", {"np": np, "x": X, "i": rows, "j": columns})] = value
+        body = f"y = x; y[{index}] = {text or value}"
+        return Case(body, {"x": X, "i": rows, "j": columns}, y)
+
+    rows, columns = i64([4, -5, 2]), i64([0, 36, -2])
+    cube = X[:, :36].reshape(5, 4, 9)
+    reads = ["x[x > 2]", "x[x[:, 0, 0] > 0]", "x[:, x[0] > 0]", "x[i, :, j]", "x[:, j, j]"]
+    reads += ["x[i[:, None], j]", "x[1, :, j]", "x[..., x[0, 0] > 0]", "x[None, i, 1:, 2]"]
+    feed = {"x": cube, "i": rows, "j": i64([0, 3, -2])}
+    check(
+        opgraph,
+        [Case(f"y = {text}", feed, eval(text, dict(feed))) for text in reads]
+        + [
+            assigned("1", 7),
+            assigned("-1, 3:9", X[0, :6], "x[0, :6]"),
+            assigned(":, -2", X[:, 0], "x[:, 0]"),
+            assigned("9:, 2:1", 1),
+            assigned("::2, ::-3", 5),
+            assigned("..., None, 4", 5),
+            assigned("x > 2", 0),
+            assigned("x > 2", -X[X > 2], "-x[x > 2]"),
+            assigned("x[:, 0] > 0", X[0], "x[0]"),
+            assigned("i", X[:3], "x[:3]"),
+            assigned("i, j", [1, 2, 3]),
+            assigned(":, j", 9),
+            Case(
+                "y = x; y[1:3, :] += 2; y[0][1] = 9",
+                {"x": i32([[1, 2]] * 3)},
+                i32([[1, 9], [3, 4], [3, 4]]),
+            ),
+        ],
+    )
+
+
+def test_mistakes(opgraph):
+    x = {"x": X}
+    check(
+        opgraph,
+        [
+            Case("y = x\nfor r in x { y = cast(y, f64) }", x, Fails("'y' is carried.*f32.*f64")),
+            Case("y = x\nfor r in x { y = r }", x, Fails("keep its dtype and rank")),
+            Case("if sum(x) > 0 { z = x }\ny = z", x, Fails("'z' is set in only one arm")),
+            Case("for r in x { z = r }\ny = z", x, Fails("may make no trips")),
+            Case("y = x\nif x > 0 { y = -x }", x, Fails("must be one condition")),
+            Case("y = x if len(x) > 2 else x[0]", x, Fails("agree in dtype and rank")),
+            Case("y = x\nwhile true { y += 1 }", x, Fails("never end")),
+            Case("y = x\nfor i in 3 { y += 1 }", x, Fails("a range, a list or a tensor")),
+            Case("y = [i for i in range(10 ** 9)]", x, Fails("the limit is 100000")),
+            Case("y = x\nfor i in range(10 ** 9) { y = sum(y, i) }", x, Fails("at most 100000")),
+            Case(
+                "y = x\nfor i in range(n) { y[i] = 0 }",
+                x | {"n": i64(6)},
+                Fails("index 5 is out of range"),
+            ),
+            Case("y = x\ny[0] = cast(x[1], f64)", x, Fails("write cast")),
+            Case("y = x[x[0] > 0]", x, Fails("a mask has extent")),
+        ],
+        modes=["optimised", "evaluator"],
+    )
+
+
+def test_names_and_fns(opgraph):
+    for layer in range(12):
+        np.save(opgraph.folder / f"layer.{layer}.npy", np.full(3, layer, "f"))
+    source = """
+    const WIDTH = 7 // 2
+    const LAYERS = 4 * WIDTH
+    const ACTIVATION = relu
+    fn twice(f, x) { return f(f(x)) }
+    fn sign_of(x) {
+      if x < 0 { return -1 }
+      if x == 0 { return 0 }
+      return 1
+    }
+    graph g(x: f32[N, WIDTH]) -> (y, s) {
+      y = twice(square, x)
+      for i in range(LAYERS) { y += load(format("layer.{}.npy", i)) }
+      y = ACTIVATION(y - 70)
+      s = sign_of(x[0, 0])
+    }"""
+    feeds = [f32([[v, 2, 3]]) for v in (-1, 0, 1)]
+    results = opgraph.build(source).run([Call("g", {"x": x}) for x in feeds])
+    for x, result in zip(feeds, results, strict=True):
+        np.testing.assert_array_equal(result["y"], np.maximum(x**4 + 66 - 70, 0))
+        assert result["s"] == x[0, 0]
+
+
+def test_each_trip_draws_its_own_numbers(opgraph):
+    body = "{{ y = zeros([{0}, 64]); for i in range({0}) {{ y[i] = rand([64]) }} }}"
+    source = (
+        f"graph run(n: i64[]) -> (y) {body.format('n')}\ngraph written() -> (y) {body.format(4)}"
+    )
+    run, written = opgraph.build(source).run(
+        [Call("run", {"n": i64(4)}, 1), Call("written", {}, 1)]
+    )
+    np.testing.assert_array_equal(run["y"], written["y"])
+    assert len(np.unique(run["y"])) == 4 * 64
+
+
+def test_a_value_that_grows_spares_what_does_not_vary(opgraph):
+    x = np.arange(40, dtype="i")
+    body = "y = x[:2]\nfor t in range(n) { y = x[x % 2 == 0] }"
+    check(opgraph, [Case(body, {"x": x, "n": np.int64(3)}, x[::2])])
+
+
+def test_while_is_written_out_if_it_has_to_be(opgraph):
+    body = "parts, n = [], 8\nwhile n > 1 { parts, n = parts + [x * n], n // 2 }\ny = concat(parts)"
+    check(opgraph, [Case(body, {"x": np.ones(1, "f")}, np.float32([8, 4, 2]))])
