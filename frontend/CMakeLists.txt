@@ -12,7 +12,7 @@ add_library(og_frontend STATIC ${sources} ${BISON_parser_OUTPUTS} ${FLEX_lexer_O
 target_include_directories(og_frontend PRIVATE ${generated})
 target_link_libraries(og_frontend PUBLIC og_tensorio og_ir m)
 
-file(GLOB embedded CONFIGURE_DEPENDS prelude/*.og math/*.og)
+file(GLOB embedded CONFIGURE_DEPENDS prelude/*.og prelude/onnx/*.og math/*.og)
 og_embed(og_frontend og_library_files BASE ${CMAKE_CURRENT_SOURCE_DIR} FILES ${embedded})
 
 include(onnx/onnx.cmake)

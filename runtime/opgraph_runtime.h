@@ -99,6 +99,9 @@ typedef enum og_element_type {
     OG_TYPE_F64
 } og_element_type;
 
+/* The text of an extent that may be anything, since the input is never read. */
+#define OG_ANY_EXTENT "?"
+
 typedef struct og_extent_descriptor {
     const char *text; /* as the language writes it: "1024", "N", "H // 2" */
     int64_t value;    /* -1 unless it is a constant */

@@ -96,6 +96,31 @@ static void print_summary(og_text *out, const og_graph *graph, const og_signatur
     og_append(out, " */\n");
 }
 
+static void print_string(og_text *out, const char *text)
+{
+    og_append(out, "\"");
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+        og_append(out, *c < ' ' || *c > '~' || strchr("\"\\?", *c) ? "\\%03o" : "%c", *c);
+    og_append(out, "\"");
+}
+
+/* As macros, so that a program that has no use for them gets no warning. */
+static void print_labels(og_text *out, const og_signature *run)
+{
+    og_each (parameter, run->parameters) {
+        if (!parameter->port || !parameter->port->labels.count)
+            continue;
+        og_append(out, "/* The strings that the values of %s stand for. */\n#define %s_%s_NAMES {",
+                  parameter->name, run->name, parameter->name);
+        og_each (label, parameter->port->labels) {
+            og_append(out, " \\\n    ");
+            print_string(out, *label);
+            og_append(out, ",");
+        }
+        og_append(out, " }\n\n");
+    }
+}
+
 static void print_graph(og_text *out, const og_graph *graph, const og_codegen_options *options)
 {
     static const char *const purposes[] = {
@@ -113,6 +138,7 @@ static void print_graph(og_text *out, const og_graph *graph, const og_codegen_op
         print_prototype(out, signature);
         og_append(out, "\n");
     }
+    print_labels(out, signatures.items);
     og_append(out, "extern const og_graph_descriptor %s_descriptor;\n\n", signatures.items->name);
 }
 

@@ -151,19 +151,20 @@ static LLVMValueRef emit_combined_extents(const interface *face)
 }
 
 /* An og_extent_descriptor. */
-static LLVMValueRef describe_extent(interface *face, const og_expr *extent, bool of_input)
+static LLVMValueRef describe_extent(interface *face, const og_expr *extent, bool of_input,
+                                    bool is_free)
 {
     og_unit *unit = face->unit;
     int64_t value = og_expr_is_constant(extent) ? extent->constant : -1;
-    int size = face->graph->sizes.count - 1;
+    int size = is_free ? -1 : face->graph->sizes.count - 1;
     while (size >= 0 && face->graph->sizes.items[size] != extent)
         size--;
     if (of_input && value < 0 && size < 0)
         OG_PUSH(unit->arena, face->combined, extent);
     og_text text = {.arena = unit->arena};
     og_print_expr(&text, extent);
-    return RECORD(unit, og_string_constant(unit, text.chars), og_i64(unit, value),
-                  og_i64(unit, size));
+    return RECORD(unit, og_string_constant(unit, is_free ? OG_ANY_EXTENT : text.chars),
+                  og_i64(unit, value), og_i64(unit, size));
 }
 
 /* An og_tensor_descriptor. */
@@ -174,7 +175,8 @@ static LLVMValueRef describe_port(interface *face, const og_port *port, bool inp
     og_shape shape = og_whole_shape(port);
     LLVMValueRef extents[OG_MAX_RANK];
     for (int axis = 0; axis < shape.rank; axis++)
-        extents[axis] = describe_extent(face, shape.extents[axis], input);
+        extents[axis] =
+            describe_extent(face, shape.extents[axis], input, port->free_axes >> axis & 1);
     LLVMValueRef layout =
         port->layout ? og_string_constant(unit, og_layout_text(unit->arena, port->layout)) : NULL;
     LLVMValueRef name = og_string_constant(unit, port->name);

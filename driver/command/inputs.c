@@ -213,7 +213,7 @@ static bool bind_sizes(binder *bind)
         const og_port *port = &graph->inputs.items[input];
         for (int axis = 0; axis < port->shape.rank; axis++) {
             int i = size_position(graph, port->shape.extents[axis]);
-            if (i != UNKNOWN && run->sizes[i] == UNKNOWN) {
+            if (i != UNKNOWN && run->sizes[i] == UNKNOWN && !(port->free_axes >> axis & 1)) {
                 run->sizes[i] = run->inputs[input].shape[axis];
                 bind->size_from[i] = port;
             }
@@ -260,7 +260,7 @@ static bool check_extents(const binder *bind, const og_port *port, const og_tens
         if (reader.unknown)
             return og_error(bind->diags, port->span,
                             "'%s' has an extent that is not made of the graph's sizes", port->name);
-        if (!fits || extent != tensor->shape[axis])
+        if (!(port->free_axes >> axis & 1) && (!fits || extent != tensor->shape[axis]))
             return disagree(bind, port, tensor, reader.origins.length ? reader.origins.chars : "");
     }
     return true;

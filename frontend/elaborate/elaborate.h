@@ -124,7 +124,7 @@ void og_record_file(og_frontend *frontend, const char *path);
 /* Built-ins: the ops that need more than the language can say. */
 
 /* A table ends with a row of zeros. `run` gets one value for each parameter, none of them failed.
- * Names that start with `_` are hidden from users, as are the fns of prelude/onnx*.og. */
+ * Names that start with `_` are hidden from users, as are the fns of prelude/onnx/. */
 typedef struct og_builtin {
     const char *name;
     const char *parameters; /* as in a fn: "x, axis=None"; `*rest` collects a list */

@@ -37,7 +37,7 @@ og_datum og_unknown_name(og_elaborator *elaborator, const og_ast *name)
                 name->text);
     else
         og_fail(elaborator, "unknown name '%s'%s", name->text,
-                strcmp(name->text, "break") && strcmp(name->text, "continue")
+                strcmp(name->text, "break") != 0 && strcmp(name->text, "continue") != 0
                     ? og_did_you_mean(elaborator->arena, &suggestion)
                     : best_help(elaborator->arena, &(og_suggestion){.wrong = name->text}));
     og_note_foreign_comment(elaborator->diags, name->span);

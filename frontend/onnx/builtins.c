@@ -1,4 +1,4 @@
-/* What prelude/onnx*.og needs and the language cannot say. */
+/* What prelude/onnx/ needs and the language cannot say. */
 #include "frontend/builtins/network.h"
 #include "frontend/onnx/importer.h"
 
@@ -272,6 +272,11 @@ const og_builtin og_onnx_builtins[] = {
     {"_lowercase", "text", lowercase, "The text in small letters."},
     {"_choose", "key, *cases", choose, "Of pairs of a string and a value, the value for key."},
     {"_seed", "seed", seed, "An attribute as the seed of a random op."},
+    {"_forest", "dtype, targets, combine", og_onnx_forest,
+     "The node's trees: how many, their depth, the features tested, four tables, and each tree's "
+     "one target or else None."},
+    {"_votes", "", og_onnx_votes,
+     "Whether the node's leaves all name one class, and whether no weight is negative."},
     {"_reshape", "data, shape, allowzero=0", reshape, "Reshape."},
     {"_expand", "input, shape", expand, "Expand."},
     {0},

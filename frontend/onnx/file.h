@@ -17,6 +17,20 @@ typedef Og__Onnx__SparseTensorProto onnx_sparse_tensor;
 typedef Og__Onnx__TensorProto onnx_tensor;
 typedef Og__Onnx__ValueInfoProto onnx_value_info;
 
+/* ONNX's numbers for the kinds of attribute, and for the element type of strings. */
+enum {
+    OG_ONNX_FLOAT = 1,
+    OG_ONNX_INT,
+    OG_ONNX_STRING,
+    OG_ONNX_TENSOR,
+    OG_ONNX_GRAPH,
+    OG_ONNX_FLOATS,
+    OG_ONNX_INTS,
+    OG_ONNX_STRINGS,
+    OG_ONNX_SPARSE_TENSOR = 11,
+};
+enum { OG_ONNX_TEXT = 8 };
+
 /* Set `arena` and `path`, and leave the rest zero. Everything read lives in the arena. A function
  * that fails returns NULL or false, and leaves the reason in `problem`. */
 typedef struct og_onnx_file {
@@ -36,6 +50,8 @@ bool og_onnx_dtype(og_onnx_file *file, int64_t element_type, og_dtype *dtype);
 /* 4 or 2 for the integers that share bytes, which are read as `widened`; else 0. */
 int og_onnx_packed_bits(int64_t element_type, og_dtype *widened);
 og_tensor *og_onnx_tensor(og_onnx_file *file, const onnx_tensor *proto);
+/* An attribute of floats or of integers as a vector, or the tensor that it holds. */
+const og_tensor *og_onnx_numbers(og_onnx_file *file, const onnx_attribute *attribute);
 og_tensor *og_onnx_dense_tensor(og_onnx_file *file, const onnx_sparse_tensor *proto);
 
 /* A name from the model as it may be printed: valid UTF-8 on one line, of a bounded length. */

@@ -60,6 +60,8 @@ static const char *problem_with_output(og_onnx_importer *importer, const onnx_va
     if (!value->node || !output->type || !output->type->tensor_type ||
         output->type->tensor_type->elem_type == 0)
         return NULL;
+    if (value->labels.count && output->type->tensor_type->elem_type == OG_ONNX_TEXT)
+        return NULL;
     og_dtype declared = OG_F32;
     if (!og_onnx_dtype(&importer->file, output->type->tensor_type->elem_type, &declared))
         return importer->file.problem;
@@ -67,6 +69,14 @@ static const char *problem_with_output(og_onnx_importer *importer, const onnx_va
         return NULL;
     return og_format(importer->arena, "it is declared as %s, but is %s", og_dtype_name(declared),
                      og_dtype_name(value->node->dtype));
+}
+
+static bool declare_output(og_builder *builder, const char *name, const og_onnx_datum *value)
+{
+    if (!og_build_output(builder, name, value->node))
+        return false;
+    builder->graph->outputs.items[builder->graph->outputs.count - 1].labels = value->labels;
+    return true;
 }
 
 static bool declare_outputs(og_onnx_importer *importer, const og_onnx_scope *scope)
@@ -85,7 +95,7 @@ static bool declare_outputs(og_onnx_importer *importer, const og_onnx_scope *sco
             ok = og_error(elaborator->diags, importer->place, "output '%s': %s",
                           og_onnx_printable(importer->arena, name), problem);
         else if (value && !*earlier)
-            ok &= og_build_output(&elaborator->builder, name, value->node);
+            ok &= declare_output(&elaborator->builder, name, value);
         *earlier = importer;
     }
     return ok;
@@ -94,7 +104,7 @@ static bool declare_outputs(og_onnx_importer *importer, const og_onnx_scope *sco
 static og_onnx_scope *begin_attempt(og_onnx_importer *importer)
 {
     const onnx_model *model = importer->file.model;
-    importer->parameters = importer->traced = importer->reported =
+    importer->parameters = importer->traced = importer->reported = importer->problems =
         (og_map){.arena = importer->arena};
     importer->errors = importer->guesses_made = 0;
     og_onnx_scope *scope = og_onnx_new_scope(importer, NULL);
@@ -109,7 +119,10 @@ static bool import_all_nodes(og_onnx_importer *importer, og_onnx_scope *scope, i
     og_diags *diags = importer->elaborator->diags;
     importer->errors += diags->error_count - errors_before;
     diags->error_count = errors_before;
+    int messages = diags->list.count;
+    importer->elaborator->builder.stretches_any_one = true;
     og_onnx_import_nodes(importer, scope, graph->node, graph->n_node);
+    og_onnx_summarise(importer, messages);
     diags->error_count += importer->errors;
     return !importer->exhausted && diags->error_count == errors_before;
 }
@@ -123,7 +136,9 @@ static bool attempt(og_onnx_importer *importer)
     og_onnx_declare_inputs(importer, importer->signature, scope);
     bool ok = import_all_nodes(importer, scope, errors_before);
     importer->elaborator->builder.span = importer->place;
-    return !importer->exhausted && declare_outputs(importer, scope) && ok;
+    ok = !importer->exhausted && declare_outputs(importer, scope) && ok;
+    og_onnx_free_unread_inputs(importer);
+    return ok;
 }
 
 /* Takes the other arm of the last If that has not been tried both ways. */
@@ -167,6 +182,7 @@ static bool open_model(og_onnx_importer *importer, og_frontend *frontend, const 
                                    .absolute_path = og_absolute_path(arena, source->path),
                                    .functions.arena = arena,
                                    .decoded.arena = arena,
+                                   .mentioned.arena = arena,
                                    .place = span.source ? span : (og_span){.source = source}};
     if (!og_onnx_open(&importer->file))
         return og_error(frontend->module->diags, importer->place, "%s%s%s", span.source ? path : "",

@@ -1,17 +1,17 @@
 /* Imports an ONNX model by calling, for each node, an op of the language.
  *
- * A node's op is either renamed by a table or is the fn of that name in prelude/onnx*.og, which
+ * A node's op is either renamed by a table or is the fn of that name in prelude/onnx/, which
  * gets the inputs by position and the attributes by keyword. ONNX Runtime's own have the prefix
- * MS_. Local functions are inlined. When an op needs a value at compile time, the
- * inputs and sizes that it comes from are noted, and if the caller has offered them, the import
- * starts again with those fixed. */
+ * MS_, and those of ai.onnx.ml ML_. Local functions are inlined. When an op needs a value at
+ * compile time, the inputs and sizes that it comes from are noted, and if the caller has offered
+ * them, the import starts again with those fixed. */
 #ifndef OG_FRONTEND_ONNX_IMPORTER_H
 #define OG_FRONTEND_ONNX_IMPORTER_H
 
 #include "frontend/elaborate/control.h"
 #include "frontend/onnx/file.h"
 
-enum { OG_ONNX_OLDEST_OPSET = 7, OG_ONNX_NEWEST_OPSET = 26 };
+enum { OG_ONNX_NEWEST_OPSET = 29, OG_ONNX_DEEPEST_NESTING = 64 };
 
 /* What a front end keeps between calls. */
 typedef struct og_onnx_library {
@@ -24,7 +24,7 @@ typedef struct og_onnx_datum {
     og_node *node;            /* NULL for a sequence, and after an error */
     const og_datum *sequence; /* a list of tensors */
     const char *unsupported;  /* an error that each reader is to report */
-
+    og_labels labels;         /* for strings, of which `node` has the positions */
 } og_onnx_datum;
 
 static inline og_datum og_onnx_contents(og_onnx_datum value)
@@ -35,6 +35,7 @@ static inline og_datum og_onnx_contents(og_onnx_datum value)
 typedef struct og_onnx_scope {
     const struct og_onnx_scope *outer; /* the graph around a subgraph */
     og_map values;
+    const onnx_graph *graph;           /* NULL in a local function */
     const og_map *opsets;              /* by domain */
     const struct og_onnx_call *caller; /* in a local function: its call, */
     const onnx_function *function;     /* and its definition */
@@ -66,6 +67,7 @@ typedef struct og_onnx_importer {
     const char *absolute_path; /* for the `load`s of a dump */
     og_map functions;          /* by domain, name and overload */
     og_map decoded;            /* tensors and subgraphs, by the address of their message */
+    og_map mentioned;          /* the names that nodes read and that no node beside them defines */
     og_map packed;             /* by node, the bits of an int4, a uint4 or one of their kin */
     og_span place;             /* the file as a whole */
     og_span *lines;            /* of each of the main graph's nodes */
@@ -86,6 +88,8 @@ typedef struct og_onnx_importer {
     og_map traced;     /* nodes and symbols known to be needed at compile time */
     og_map reported;   /* nodes, by address, and problems, by text */
     int errors;        /* reported for nodes, and left out of the diagnostics' count meanwhile */
+    og_map problems;   /* by the address of a message, the same without the name of its node */
+    const og_onnx_call *call; /* whose op is being called */
     int depth;
     bool exhausted;
 } og_onnx_importer;
@@ -108,6 +112,8 @@ og_onnx_signature *og_onnx_read_signature(og_onnx_importer *importer);
 /* Gives the graph its sizes and inputs, less those that are fixed. */
 void og_onnx_declare_inputs(og_onnx_importer *importer, og_onnx_signature *signature,
                             og_onnx_scope *scope);
+/* Once the nodes have been read: an input that none mentions need not agree with the others. */
+void og_onnx_free_unread_inputs(og_onnx_importer *importer);
 /* Or else gives the model's inputs the values that a graph calls it with. */
 bool og_onnx_pass_arguments(og_onnx_importer *importer, og_onnx_scope *scope,
                             const og_argument *arguments, int count);
@@ -136,6 +142,21 @@ void og_onnx_define_initializers(og_onnx_importer *importer, og_onnx_scope *scop
 /* Counts work against the limit on inlining. False, after one error, once that is passed. */
 bool og_onnx_spend(og_onnx_importer *importer, size_t work);
 
+/* Strings, as a tensor of their positions. */
+og_onnx_datum og_onnx_strings(og_onnx_importer *importer, const ProtobufCBinaryData *strings,
+                              size_t count);
+/* The rank that the model gives a value, or -1. */
+int og_onnx_declared_rank(og_onnx_importer *importer, const og_onnx_scope *scope, const char *name);
+
+/* order.c: the positions of the nodes, so that each follows what it reads. A cycle is left to be
+ * found as an input that nothing has defined. */
+const size_t *og_onnx_order(og_onnx_importer *importer, onnx_node *const *nodes, size_t count);
+
+/* forest.c: two built-ins, which read these attributes of the node for themselves. */
+bool og_onnx_describes_trees(const char *attribute);
+og_datum og_onnx_forest(og_elaborator *elaborator, const og_datum *arguments);
+og_datum og_onnx_votes(og_elaborator *elaborator, const og_datum *arguments);
+
 /* nodes.c */
 
 void og_onnx_index_functions(og_onnx_importer *importer);
@@ -150,16 +171,19 @@ typedef struct og_onnx_mark {
 } og_onnx_mark;
 og_onnx_mark og_onnx_take_mark(const og_onnx_importer *importer);
 void og_onnx_attribute_to(og_onnx_importer *importer, const og_onnx_call *call, og_onnx_mark mark);
+/* Leaves one error, with a count, for the nodes of an op that have the same problem. */
+void og_onnx_summarise(og_onnx_importer *importer, int first_diag);
 const onnx_attribute *og_onnx_attribute(const og_onnx_call *call, const char *name);
 /* None for an input that is omitted. */
 og_datum og_onnx_input(const og_onnx_call *call, int position);
 
-/* ops.c: sets the outputs of a node of the default domain, or of ONNX Runtime's. */
-#define OG_ONNX_RUNTIME_DOMAIN "com.microsoft"
+/* ops.c: sets the outputs of a node that is neither a local function nor control flow. */
 void og_onnx_import_op(og_onnx_importer *importer, og_onnx_call *call);
 
 /* subgraph.c */
 
+/* NULL if the attribute has no graph, or a damaged one. */
+const onnx_graph *og_onnx_graph_of(og_onnx_importer *importer, const onnx_attribute *attribute);
 const onnx_graph *og_onnx_read_subgraph(og_onnx_importer *importer, const og_onnx_call *call,
                                         const char *name);
 bool og_onnx_has_signature(og_onnx_importer *importer, const og_onnx_call *call,

@@ -5,20 +5,24 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { DEEPEST_NESTING = 64, NODE_WORK = 16, MOST_ATTRIBUTES = 256 };
+enum { NODE_WORK = 16, MOST_ATTRIBUTES = 256 };
+
+static char *describe_op(og_arena *arena, const og_onnx_call *call)
+{
+    const onnx_node *proto = call->proto;
+    return og_format(arena, "%s%s%s, opset %" PRId64, og_onnx_printable(arena, proto->domain),
+                     *proto->domain ? "." : "", og_onnx_printable(arena, proto->op_type),
+                     call->opset);
+}
 
 static char *describe_node(og_arena *arena, const og_onnx_call *call)
 {
     const onnx_node *proto = call->proto;
+    bool is_named = *proto->name || proto->n_output == 0;
     og_text text = {.arena = arena};
-    if (*proto->name || proto->n_output == 0)
-        og_append(&text, "node '%s' (", og_onnx_printable(arena, proto->name));
-    else
-        og_append(&text, "the node for '%s' (", og_onnx_printable(arena, proto->output[0]));
-    if (*proto->domain)
-        og_append(&text, "%s.", og_onnx_printable(arena, proto->domain));
-    og_append(&text, "%s, opset %" PRId64 ")", og_onnx_printable(arena, proto->op_type),
-              call->opset);
+    og_append(&text, "%s '%s' (%s)", is_named ? "node" : "the node for",
+              og_onnx_printable(arena, is_named ? proto->name : proto->output[0]),
+              describe_op(arena, call));
     if (call->scope->function)
         og_append(&text, " in function '%s'",
                   og_onnx_printable(arena, call->scope->function->name));
@@ -39,8 +43,10 @@ void og_onnx_attribute_to(og_onnx_importer *importer, const og_onnx_call *call, 
         og_diag *diag = &diags->list.items[i];
         if (diag->severity != OG_SEVERITY_ERROR)
             continue;
+        char *problem = og_format(arena, "%s: %s", describe_op(arena, call), diag->message);
         diag->message =
             og_format(diags->arena, "%s: %s", describe_node(arena, call), diag->message);
+        *og_onnx_slot(&importer->problems, diag->message) = problem;
         diag->span = importer->place;
         *og_onnx_slot(&importer->reported, call->proto) = importer;
         /* The front end gives up after so many errors, but every node is to be listed. */
@@ -58,6 +64,41 @@ void og_onnx_attribute_to(og_onnx_importer *importer, const og_onnx_call *call, 
         graph->checks.items[i].message =
             og_format(arena, "%s: %s", node, graph->checks.items[i].message);
     }
+}
+
+/* An error, and how many more like it were dropped. */
+typedef struct {
+    og_diag *diag;
+    int others;
+} tally;
+
+void og_onnx_summarise(og_onnx_importer *importer, int first_diag)
+{
+    og_diags *diags = importer->elaborator->diags;
+    og_map by_problem = {.arena = importer->arena};
+    OG_LIST(tally *) tallies = {0};
+    int kept = first_diag;
+    bool drops = false; /* notes go with their error */
+    for (int i = first_diag; i < diags->list.count; i++) {
+        og_diag diag = diags->list.items[i];
+        const char *problem = *og_onnx_slot(&importer->problems, diag.message);
+        void **earlier = problem ? og_map_slot(&by_problem, problem, strlen(problem)) : NULL;
+        drops = diag.severity == OG_SEVERITY_NOTE ? drops : earlier && *earlier;
+        if (earlier && *earlier) {
+            ((tally *)*earlier)->others++;
+        } else if (earlier) {
+            *earlier =
+                og_copy(importer->arena, &(tally){&diags->list.items[kept], 0}, 1, sizeof(tally));
+            OG_PUSH(importer->arena, tallies, *earlier);
+        }
+        if (!drops)
+            diags->list.items[kept++] = diag;
+    }
+    diags->list.count = kept;
+    og_each (each, tallies)
+        if ((*each)->others)
+            (*each)->diag->message = og_format(diags->arena, "%s (%d nodes)",
+                                               (*each)->diag->message, (*each)->others + 1);
 }
 
 bool og_onnx_refuse(og_onnx_importer *importer, const og_onnx_call *call, const char *format, ...)
@@ -113,8 +154,10 @@ static bool read_attributes(og_onnx_importer *importer, og_onnx_call *call)
         const onnx_attribute *attribute = follow_reference(call->scope, proto->attribute[i]);
         if (attribute && attribute->has_g && attribute != proto->attribute[i])
             return og_onnx_refuse(importer, call, "a graph cannot be a function's attribute");
-        if (attribute && !og_onnx_spend(importer, attribute->n_ints + attribute->n_floats +
-                                                      attribute->n_strings + attribute->s.len / 8))
+        /* The main graph's are read once, so the size of the file bounds them. */
+        if (attribute && importer->depth > 1 &&
+            !og_onnx_spend(importer, attribute->n_ints + attribute->n_floats +
+                                         attribute->n_strings + attribute->s.len / 8))
             return false;
         call->attributes[i] = attribute;
     }
@@ -131,7 +174,8 @@ static bool read_inputs(og_onnx_importer *importer, og_onnx_call *call)
         const char *name = call->proto->input[i];
         const og_onnx_datum *input = *name ? og_onnx_find(call->scope, name) : &omitted;
         if (!input)
-            return og_onnx_refuse(importer, call, "nothing before it defines its input '%s'",
+            return og_onnx_refuse(importer, call,
+                                  "its input depends on itself, or nothing defines it: '%s'",
                                   og_onnx_printable(importer->arena, name));
         if (input->unsupported)
             return og_onnx_refuse(importer, call, "input '%s': %s",
@@ -221,15 +265,11 @@ static void dispatch(og_onnx_importer *importer, og_onnx_call *call)
         function = *function_slot(importer, proto->domain, proto->op_type, proto->overload);
     if (function)
         inline_function(importer, call, function);
-    else if (strcmp(proto->domain, OG_ONNX_RUNTIME_DOMAIN) == 0)
-        og_onnx_import_op(importer, call);
     else if (*proto->domain && strcmp(proto->domain, "ai.onnx") != 0)
-        og_onnx_refuse(importer, call,
-                       "ops outside the default domain and " OG_ONNX_RUNTIME_DOMAIN
-                       " are not supported");
-    else if (call->opset < OG_ONNX_OLDEST_OPSET || call->opset > OG_ONNX_NEWEST_OPSET)
-        og_onnx_refuse(importer, call, "opsets outside %d to %d are not supported",
-                       OG_ONNX_OLDEST_OPSET, OG_ONNX_NEWEST_OPSET);
+        og_onnx_import_op(importer, call);
+    else if (call->opset < 1 || call->opset > OG_ONNX_NEWEST_OPSET)
+        og_onnx_refuse(importer, call, "opsets outside 1 to %d are not supported",
+                       OG_ONNX_NEWEST_OPSET);
     else if (strcmp(proto->op_type, "If") == 0)
         og_onnx_import_if(importer, call);
     else if (strcmp(proto->op_type, "Loop") == 0)
@@ -267,9 +307,9 @@ static og_onnx_call *import_node(og_onnx_importer *importer, og_onnx_scope *scop
     /* A node of a function is reported once, however often that is called. */
     if (og_map_find(&importer->reported, (const void *)&proto, sizeof(void *)))
         return call;
-    if (importer->depth > DEEPEST_NESTING) {
+    if (importer->depth > OG_ONNX_DEEPEST_NESTING) {
         og_onnx_refuse(importer, call, "functions and subgraphs are nested more than %d deep",
-                       DEEPEST_NESTING);
+                       OG_ONNX_DEEPEST_NESTING);
         importer->exhausted = true;
     } else if (read_attributes(importer, call) && read_inputs(importer, call)) {
         dispatch(importer, call);
@@ -281,7 +321,10 @@ void og_onnx_import_nodes(og_onnx_importer *importer, og_onnx_scope *scope, onnx
                           size_t count)
 {
     importer->depth++;
-    for (size_t i = 0; i < count && og_onnx_spend(importer, cost_of_node(nodes[i])); i++) {
+    const size_t *order = og_onnx_order(importer, nodes, count);
+    for (size_t step = 0; step < count && og_onnx_spend(importer, cost_of_node(nodes[order[step]]));
+         step++) {
+        size_t i = order[step];
         if (importer->depth == 1)
             importer->elaborator->builder.span = importer->lines[i];
         og_onnx_call *call = import_node(importer, scope, nodes[i]);

@@ -85,11 +85,27 @@ void og_onnx_note_packed(og_onnx_importer *importer, const og_node *node, int bi
     *og_onnx_slot(&importer->packed, node) = og_copy(importer->arena, &bits, 1, sizeof bits);
 }
 
+og_onnx_datum og_onnx_strings(og_onnx_importer *importer, const ProtobufCBinaryData *strings,
+                              size_t count)
+{
+    og_onnx_datum value = {.node =
+                               og_build_iota(&importer->elaborator->builder,
+                                             og_int(importer->elaborator->exprs, (int64_t)count))};
+    for (size_t i = 0; i < count && og_onnx_spend(importer, 1 + strings[i].len / 32); i++)
+        OG_PUSH(importer->arena, value.labels,
+                strings[i].len
+                    ? og_format(importer->arena, "%.*s", (int)strings[i].len, strings[i].data)
+                    : "");
+    return value;
+}
+
 og_onnx_datum og_onnx_constant(og_onnx_importer *importer, const onnx_tensor *dense,
                                const onnx_sparse_tensor *sparse, const char *name)
 {
     og_onnx_file *file = &importer->file;
     const onnx_tensor *values = dense ? dense : sparse->values;
+    if (dense && dense->data_type == OG_ONNX_TEXT && dense->n_dims == 1)
+        return og_onnx_strings(importer, dense->string_data, dense->n_string_data);
     og_dtype dtype = OG_F32;
     int bits = values ? og_onnx_packed_bits(values->data_type, &dtype) : 0;
     if (values && !bits && !og_onnx_dtype(file, values->data_type, &dtype))
@@ -128,6 +144,7 @@ static void define_initializer(og_onnx_importer *importer, og_onnx_scope *scope,
 void og_onnx_define_initializers(og_onnx_importer *importer, og_onnx_scope *scope,
                                  const onnx_graph *graph)
 {
+    scope->graph = graph;
     for (size_t i = 0; i < graph->n_initializer; i++)
         define_initializer(importer, scope, graph->initializer[i]->name, graph->initializer[i],
                            NULL);
@@ -136,4 +153,24 @@ void og_onnx_define_initializers(og_onnx_importer *importer, og_onnx_scope *scop
         define_initializer(importer, scope, sparse->values ? sparse->values->name : "", NULL,
                            sparse);
     }
+}
+
+int og_onnx_declared_rank(og_onnx_importer *importer, const og_onnx_scope *scope, const char *name)
+{
+    const onnx_graph *graph = scope->graph;
+    if (!graph)
+        return -1;
+    void **shapes = og_onnx_slot(&importer->decoded, graph);
+    if (!*shapes) {
+        *shapes = og_copy(importer->arena, &(og_map){.arena = importer->arena}, 1, sizeof(og_map));
+        for (size_t i = 0; i < graph->n_value_info + graph->n_output; i++) {
+            const onnx_value_info *info =
+                i < graph->n_output ? graph->output[i] : graph->value_info[i - graph->n_output];
+            if (info->type && info->type->tensor_type && info->type->tensor_type->shape)
+                *og_map_slot(*shapes, info->name, strlen(info->name)) =
+                    info->type->tensor_type->shape;
+        }
+    }
+    const Og__Onnx__TensorShapeProto *shape = og_map_find(*shapes, name, strlen(name));
+    return shape && shape->n_dim <= OG_MAX_RANK ? (int)shape->n_dim : -1;
 }

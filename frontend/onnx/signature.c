@@ -289,6 +289,24 @@ void og_onnx_declare_inputs(og_onnx_importer *importer, og_onnx_signature *signa
     }
 }
 
+void og_onnx_free_unread_inputs(og_onnx_importer *importer)
+{
+    og_graph *graph = importer->elaborator->builder.graph;
+    og_map shown = {.arena = importer->arena};
+    for (int are_read = 1; are_read >= 0; are_read--) {
+        og_each (port, graph->inputs) {
+            bool is_read = port->partner >= 0 ||
+                           og_map_find(&importer->mentioned, port->name, strlen(port->name));
+            for (int axis = 0; is_read == are_read && axis < port->shape.rank; axis++) {
+                void **is_shown = og_onnx_slot(&shown, port->shape.extents[axis]);
+                if (!is_read && *is_shown && !og_expr_is_constant(port->shape.extents[axis]))
+                    port->free_axes |= 1U << axis;
+                *is_shown = port;
+            }
+        }
+    }
+}
+
 static og_node *conform(og_onnx_importer *importer, const input *wanted, og_datum value)
 {
     og_elaborator *elaborator = importer->elaborator;

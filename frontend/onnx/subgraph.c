@@ -5,6 +5,14 @@
 
 enum { SUBGRAPH_WORK = 31 };
 
+const onnx_graph *og_onnx_graph_of(og_onnx_importer *importer, const onnx_attribute *attribute)
+{
+    if (!attribute->has_g)
+        return NULL;
+    void **graph = og_onnx_slot(&importer->decoded, attribute);
+    return *graph ? *graph : (*graph = (void *)og_onnx_subgraph(&importer->file, attribute->g));
+}
+
 const onnx_graph *og_onnx_read_subgraph(og_onnx_importer *importer, const og_onnx_call *call,
                                         const char *name)
 {
@@ -13,10 +21,10 @@ const onnx_graph *og_onnx_read_subgraph(og_onnx_importer *importer, const og_onn
         og_onnx_refuse(importer, call, "it has no graph '%s'", name);
         return NULL;
     }
-    void **graph = og_onnx_slot(&importer->decoded, attribute);
-    if (!*graph && !(*graph = (void *)og_onnx_subgraph(&importer->file, attribute->g)))
+    const onnx_graph *graph = og_onnx_graph_of(importer, attribute);
+    if (!graph)
         og_onnx_refuse(importer, call, "%s", importer->file.problem);
-    return *graph;
+    return graph;
 }
 
 bool og_onnx_has_signature(og_onnx_importer *importer, const og_onnx_call *call,

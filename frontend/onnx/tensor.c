@@ -229,3 +229,17 @@ og_tensor *og_onnx_dense_tensor(og_onnx_file *file, const onnx_sparse_tensor *pr
               fill_dense(file, values, indices, dense);
     return ok ? dense : NULL;
 }
+
+const og_tensor *og_onnx_numbers(og_onnx_file *file, const onnx_attribute *attribute)
+{
+    if (attribute->type != OG_ONNX_FLOATS && attribute->type != OG_ONNX_INTS)
+        return attribute->t ? og_onnx_tensor(file, attribute->t) : NULL;
+    bool are_floats = attribute->type == OG_ONNX_FLOATS;
+    size_t count = are_floats ? attribute->n_floats : attribute->n_ints;
+    const void *data = are_floats ? (const void *)attribute->floats : attribute->ints;
+    og_tensor vector = {.dtype = are_floats ? OG_F32 : OG_I64,
+                        .rank = 1,
+                        .shape = {(int64_t)count},
+                        .data = count ? data : ""};
+    return og_copy(file->arena, &vector, 1, sizeof vector);
+}

@@ -13,6 +13,7 @@ typedef struct og_builder {
     og_graph *graph;
     og_span span;
     const char *callee; /* the op as the user spelt it, for messages; NULL for the primitive's */
+    bool stretches_any_one; /* an extent that is 1 only at run time broadcasts too, as in ONNX */
 } og_builder;
 
 /* Demands `holds` (0 or 1): false, with an error, if it never can. Each "{}" in the message stands

@@ -25,7 +25,8 @@ og_shape og_common_shape(og_builder *builder, og_op op, og_node *const *operands
             /* og_build_broadcast checks an extent that stretches. */
             if (leader && og_may_stretch(builder, extent, extents[axis])) {
                 if (leader_stretches)
-                    extents[axis] = og_expr_min(builder->graph->exprs, extents[axis], extent);
+                    extents[axis] =
+                        og_stretched_extent(builder->graph->exprs, extents[axis], extent);
                 continue;
             }
             leader = leader_stretches ? NULL : leader;
@@ -143,7 +144,8 @@ static bool can_combine(og_builder *builder, og_op op, og_op combine, const og_n
     if (combine != OG_ADD && combine != OG_MUL && combine != OG_MINIMUM && combine != OG_MAXIMUM)
         return og_refuse(builder, "%s cannot combine with %s", og_callee(builder, op),
                          og_ops[combine].name);
-    og_builder named = {builder->graph, builder->span, og_callee(builder, op)};
+    og_builder named = *builder;
+    named.callee = og_callee(builder, op);
     return og_accepts(&named, combine, x);
 }
 

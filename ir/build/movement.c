@@ -79,59 +79,6 @@ og_node *og_build_transpose(og_builder *builder, og_node *x, const int *order)
                  : x;
 }
 
-static og_node *refuse_broadcast(og_builder *builder, const og_node *x, og_shape shape)
-{
-    og_refuse(builder, "%s cannot stretch %s from %s to %s", og_callee(builder, OG_BROADCAST),
-              og_subject(builder, x, "its operand"), og_type_of(builder, x),
-              og_type_text(builder->graph->arena, x->dtype, shape));
-    og_note_origin(builder, x);
-    return NULL;
-}
-
-bool og_may_stretch(og_builder *builder, const og_expr *own, const og_expr *other)
-{
-    og_exprs *pool = builder->graph->exprs;
-    return own != other && !og_expr_is_constant(own) &&
-           og_expr_is(og_expr_at_most(pool, own, og_int(pool, 1)), 1) &&
-           !og_known_equal(builder->graph, own, other);
-}
-
-og_node *og_build_broadcast(og_builder *builder, og_node *x, og_shape shape)
-{
-    if (!x || og_same_shape(x->shape, shape))
-        return x;
-    if (!og_require_shape(builder, shape))
-        return NULL;
-    int added = shape.rank - x->shape.rank;
-    if (added < 0)
-        return refuse_broadcast(builder, x, shape);
-    og_exprs *pool = builder->graph->exprs;
-    exprs extents = extents_of(x), starts = repeated(builder, 0), steps = repeated(builder, 1);
-    for (int axis = 0; axis < x->shape.rank; axis++) {
-        const og_expr *own = extents.at[axis], *target = shape.extents[added + axis];
-        if (own == target || og_expr_is(own, 1))
-            continue;
-        static const char message[] = "an extent of {} cannot stretch to {}";
-        extents.at[axis] = target;
-        if (og_may_stretch(builder, own, target)) {
-            steps.at[axis] = og_int(pool, 0);
-            const og_expr *wanted = og_expr_less(pool, og_int(pool, 0), target);
-            if (!og_require(builder, og_expr_at_most(pool, wanted, own), message, own, target))
-                return NULL;
-        } else if (og_expr_is(og_expr_equal(pool, own, target), 0)) {
-            return refuse_broadcast(builder, x, shape);
-        } else if (!og_require_equal(builder, own, target, message)) {
-            return NULL;
-        }
-    }
-    og_shape stretched = {x->shape.rank, extents.at};
-    if (!og_same_shape(x->shape, stretched))
-        x = og_build_slice(builder, x, starts.at, steps.at, stretched);
-    if (!x || og_same_shape(x->shape, shape))
-        return x;
-    return finish_view(builder, OG_BROADCAST, x, shape, (og_attributes){0});
-}
-
 og_node *og_build_slice(og_builder *builder, og_node *x, const og_expr *const *starts,
                         const og_expr *const *steps, og_shape shape)
 {
@@ -247,13 +194,13 @@ og_node *og_build_window(og_builder *builder, og_node *x, int axis, const og_exp
     const og_expr *span = og_expr_offset(pool, reach, 1);
     if (!og_require(builder, og_expr_less(pool, og_int(pool, 0), length),
                     "a window needs a positive length, but got {}", length) ||
-        !og_require(builder, og_expr_less(pool, reach, n),
+        !og_require(builder, og_expr_less(pool, reach, og_expr_offset(pool, n, step)),
                     "a window that spans {} does not fit in an extent of {}", span, n))
         return NULL;
     exprs extents = extents_of(x);
     extents.at[axis] =
         og_expr_offset(pool, og_expr_div(pool, og_expr_sub(pool, n, span), og_int(pool, step)), 1);
-    og_expr_assume(pool, extents.at[axis], 1, INT64_MAX);
+    og_expr_assume(pool, extents.at[axis], 0, INT64_MAX);
     extents.at[x->shape.rank] = length;
     return finish_view(builder, OG_WINDOW, x, (og_shape){x->shape.rank + 1, extents.at},
                        (og_attributes){.axis = axis, .step = step, .dilation = dilation});

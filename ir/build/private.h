@@ -36,8 +36,10 @@ bool og_has_axis(og_builder *builder, og_op op, const og_node *x, int axis);
 const og_expr *og_match_axes(og_builder *builder, og_op op, const char *what, const og_node *a,
                              int a_axis, const og_node *b, int b_axis);
 
-/* Whether `own` can only be 0 or 1, and so stretches to another extent if it is 1. */
+/* Whether `own` stretches to another extent if it is 1. It does if it can only be 0 or 1. */
 bool og_may_stretch(og_builder *builder, const og_expr *own, const og_expr *other);
+/* What two extents come to, if either may stretch. */
+const og_expr *og_stretched_extent(og_exprs *pool, const og_expr *a, const og_expr *b);
 
 /* The shape that the operands broadcast to, leaving out their last `skipped` axes. `extents` is
  * room for OG_MAX_RANK. A rank of -1 follows an error. */

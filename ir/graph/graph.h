@@ -84,6 +84,8 @@ typedef struct og_node {
 
 /* An input or an output. Its type is the signature's, whatever passes do to the node: after
  * sharding, that of this rank's piece. */
+typedef OG_LIST(const char *) og_labels;
+
 typedef struct og_port {
     const char *name;
     og_span span;
@@ -94,6 +96,8 @@ typedef struct og_port {
     const struct og_layout *layout;
     og_shape whole;                /* with a layout, after sharding: the logical shape, */
     const og_expr *const *offsets; /* and where this rank's piece begins in it */
+    og_axis_set free_axes;         /* of an input that is never read: any extent will do */
+    og_labels labels;              /* of an output whose integers stand for strings */
 } og_port;
 
 /* Gives a symbol the value of a 0-D i64 node, which precedes every node that mentions it. */

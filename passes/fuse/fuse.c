@@ -66,7 +66,7 @@ static bool require_sound_indices(og_graph *graph)
     bool sound = true;
     og_each (item, graph->nodes) {
         const og_node *node = *item;
-        og_builder builder = {graph, node->span, NULL};
+        og_builder builder = {graph, .span = node->span};
         og_enter_region(graph, node->region);
         const og_expr *count = og_element_count(pool, node->shape);
         sound &= og_require(&builder, og_expr_at_most(pool, count, og_int(pool, most_elements)),

@@ -242,8 +242,8 @@ og_recurrence *og_find_recurrence(og_fuser *fuser, const og_region *loop)
         return NULL;
     og_shape domain = choose_domain(r);
     int64_t count = og_static_count(domain);
-    return try_domain(r, domain) ||
-                   (count > 1 && count <= LARGEST_BODY / size && try_domain(r, (og_shape){0}))
+    return try_domain(r, domain) || (count > 1 && count <= LARGEST_BODY &&
+                                     count * size <= LARGEST_BODY && try_domain(r, (og_shape){0}))
                ? r
                : NULL;
 }

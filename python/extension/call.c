@@ -166,8 +166,10 @@ static bool check_shapes(call *self, int first, int last, og_mode mode)
 
     for (int port = first; port < last; port++) {
         const port_state *state = &self->ports[port];
+        const og_extent_descriptor *extents = og_python_port(self->graph, port)->extents;
         for (int axis = 0; axis < state->tensor.rank; axis++)
-            if (state->tensor.shape[axis] != state->expected[axis])
+            if (state->tensor.shape[axis] != state->expected[axis] &&
+                strcmp(extents[axis].text, OG_ANY_EXTENT) != 0)
                 return wrong_shape(self, port);
     }
     return true;

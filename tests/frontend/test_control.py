@@ -100,7 +100,8 @@ def test_a_loop_that_settles_gives_the_same(opgraph, trips):
 
 
 def test_branches(opgraph):
-    chain = "if sum(x) > 100 { y = x } else if len(x) > 4 and x.dtype == f32 { y = -x }\nelse { y = 2 * x }"
+    chain = "if sum(x) > 100 { y = x } else if len(x) > 4 and x.dtype == f32 { y = -x }\n"
+    chain += "else { y = 2 * x }"
     check(
         opgraph,
         [

@@ -118,7 +118,7 @@ def onnx_files():
     seeds = [node_test(folder, index % 3) for index, folder in enumerate(plain)]
     schemas = [schema for schema in onnx.defs.get_all_schemas() if not schema.domain]
     words = [word for schema in schemas for word in (schema.name, *schema.attributes)]
-    return seeds, words + re.findall(r'"(\w+)"', "".join(read("frontend/prelude/onnx_*.og")))
+    return seeds, words + re.findall(r'"(\w+)"', "".join(read("frontend/prelude/onnx/*.og")))
 
 
 if __name__ == "__main__":

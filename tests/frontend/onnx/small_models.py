@@ -11,7 +11,8 @@ onnxruntime.set_default_logger_severity(4)
 
 def parse(text, opset=21, **weights):
     """`text` is a graph and any functions after it, which are in the domain "local"."""
-    head = f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1, "com.microsoft" : 1]>'
+    others = '"local" : 1, "com.microsoft" : 1, "ai.onnx.ml" : 3'
+    head = f'<ir_version: 10, opset_import: ["" : {opset}, {others}]>'
     model = onnx.parser.parse_model(f"{head}\n{text}")
     model.graph.initializer.extend(numpy_helper.from_array(x, n) for n, x in weights.items())
     return model

@@ -281,9 +281,9 @@ HOSTILE = {
     "needs 2 elements": lambda: with_weight(dims=[2], float_data=[1]),
     "negative extent": lambda: with_weight(dims=[-1]),
     "rank is 17": lambda: with_weight(dims=[1] * 17),
-    "nothing before it defines": lambda: parse("g () => (float y) { y = Neg(y) }"),
+    "depends on itself": lambda: parse("g () => (float y) { y = Neg(y) }"),
     "declared as i64": lambda: parse("g (float x) => (int64 y) { y = Neg(x) }"),
-    "opsets outside 7 to": lambda: parse("g (float x) => (float y) { y = Neg(x) }", 6),
+    "opsets outside 1 to": lambda: parse("g (float x) => (float y) { y = Neg(x) }", 99),
 }
 
 
