@@ -56,6 +56,7 @@ class Row:
     page_faults: dict[str, float] = field(default_factory=dict)  # a call, in the last round
     unsupported: dict[str, str] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
+    error: float = 0  # the greatest disagreement, as a share of an output's scale
 
     def seconds(self, contestant: str) -> float:
         return statistics.median(self.turns[contestant])

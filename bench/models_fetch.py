@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from . import models_fit
 from .models_quantise import RECIPES
 
 
@@ -101,6 +102,36 @@ def export_distilgpt2(path: Path) -> None:
     export(Logits(), example, path, "input_ids", {0: "batch", 1: "sequence"})
 
 
+def trace(model: Any, example: Any, path: Path, name: str, axes: dict[int, str]) -> None:
+    """By the older exporter, which is the one that writes LSTM and NonMaxSuppression."""
+    import torch
+
+    options: Any = {"input_names": [name], "dynamic_axes": {name: axes}, "dynamo": False}
+    torch.onnx.export(model.eval(), (example,), path, **options)
+
+
+def export_lstm(path: Path) -> None:
+    import torch
+
+    torch.manual_seed(0)
+    trace(torch.nn.LSTM(80, 256, 2), torch.zeros(5, 1, 80), path, "x", {0: "length", 1: "batch"})
+
+
+def export_ssdlite(path: Path) -> None:
+    """With random weights, as for MobileNetV2, and with its post-processing."""
+    import torch
+    from torchvision.models import detection
+
+    torch.manual_seed(0)
+    norm = partial(torch.nn.BatchNorm2d, momentum=None)
+    model = detection.ssdlite320_mobilenet_v3_large(
+        weights_backbone=None, norm_layer=norm, score_thresh=0.015, detections_per_img=20
+    )
+    with torch.no_grad():
+        model.head(list(model.train().backbone(torch.randn(8, 3, 320, 320) * 2).values()))
+    trace(model, torch.randn(1, 3, 320, 320), path, "images", {2: "height", 3: "width"})
+
+
 def quantise(name: str, path: Path) -> None:
     original, make = RECIPES[name]
     make(model_path(original), path)
@@ -120,6 +151,17 @@ MAKERS: dict[str, Callable[[Path], None]] = {
     "mobilenetv2": export_mobilenetv2,
     "distilbert": export_distilbert,
     "distilgpt2": export_distilgpt2,
+    "lstm": export_lstm,
+    "ssdlite": export_ssdlite,
+    "kokoro": partial(fetch, "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+    "piper": partial(
+        fetch, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    ),
+    **{
+        name: partial(take_from_wheel, "silero-vad==6.3", f"silero_vad/data/{name}.onnx")
+        for name in ("silero_vad", "silero_vad_16k_op15", "silero_vad_16k_sequence")
+    },
+    **models_fit.RECIPES,
     **{name: partial(quantise, name) for name in RECIPES},
 }
 

@@ -78,17 +78,24 @@ class Process:
         return reply
 
 
+def error_of(case: Case, a: Digest, b: Digest) -> float:
+    size = math.sqrt(b.mean_square) or 1
+    errors = [
+        abs(a.mean - b.mean) / size,
+        abs(math.sqrt(a.mean_square) - math.sqrt(b.mean_square)) / size,
+    ]
+    if not case.random:
+        errors.append(float(np.abs(a.sample - b.sample).max() / (np.abs(b.sample).max() or 1)))
+    return float(np.max(errors))
+
+
 def disagreement(case: Case, got: list[Digest], want: list[Digest]) -> str | None:
     if [x.shape for x in got] != [x.shape for x in want]:
         return f"shapes {[x.shape for x in got]} against {[x.shape for x in want]}"
     for a, b in zip(got, want):
-        size = math.sqrt(b.mean_square)
         allowed = 8 / math.sqrt(math.prod(b.shape)) if case.random else case.tolerance
-        errors = [abs(a.mean - b.mean) / size, abs(math.sqrt(a.mean_square) - size) / size]
-        if not case.random:
-            errors.append(float(np.abs(a.sample - b.sample).max() / np.abs(b.sample).max()))
-        if not all(error <= allowed for error in errors):
-            return f"an error of {np.max(errors):.2g} of the output's scale"
+        if not (error := error_of(case, a, b)) <= allowed:
+            return f"an error of {error:.2g} of the output's scale"
     return None
 
 
@@ -150,4 +157,6 @@ class Arena:
             if fault := disagreement(case, answers[names[0]], answers[name]):
                 row.errors.append(f"{names[0]} and {name} disagree: {fault}")
                 return []
+            pairs = zip(answers[names[0]], answers[name])
+            row.error = max(row.error, *(error_of(case, a, b) for a, b in pairs))
         return names

@@ -390,8 +390,10 @@ og_datum og_onnx_forest(og_elaborator *elaborator, const og_datum *arguments)
         return og_fail(elaborator, "it cannot have %" PRId64 " targets", targets);
     if (og_onnx_attribute(f.call, "tree_roots"))
         read_by_positions(&f, targets);
+    else if (og_onnx_attribute(f.call, "class_ids")) /* one score may stand for either of two */
+        read_by_ids(&f, "class", targets > 2 ? targets : 2);
     else
-        read_by_ids(&f, og_onnx_attribute(f.call, "class_ids") ? "class" : "target", targets);
+        read_by_ids(&f, "target", targets);
     if (f.failed)
         return OG_FAILED;
     lay_out(&f);

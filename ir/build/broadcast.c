@@ -83,11 +83,14 @@ bool og_may_stretch(og_builder *builder, const og_expr *own, const og_expr *othe
             (builder->stretches_any_one && can_be_one_alone(own, other)));
 }
 
-const og_expr *og_stretched_extent(og_exprs *pool, const og_expr *a, const og_expr *b)
+const og_expr *og_stretched_extent(og_builder *builder, const og_expr *a, const og_expr *b)
 {
+    og_exprs *pool = builder->graph->exprs;
     if (is_at_most_one(pool, a) && is_at_most_one(pool, b))
         return og_expr_min(pool, a, b);
-    return og_expr_select(pool, og_expr_equal(pool, a, og_int(pool, 1)), b, a);
+    a = og_abbreviate(builder, a);
+    b = og_abbreviate(builder, b);
+    return a && b ? og_expr_select(pool, og_expr_equal(pool, a, og_int(pool, 1)), b, a) : NULL;
 }
 
 og_node *og_build_broadcast(og_builder *builder, og_node *x, og_shape shape)
@@ -111,11 +114,14 @@ og_node *og_build_broadcast(og_builder *builder, og_node *x, og_shape shape)
         static const char message[] = "an extent of {} cannot stretch to {}";
         extents[axis] = target;
         if (og_may_stretch(builder, own, target)) {
-            const og_expr *one = og_int(pool, 1), *is_one = og_expr_equal(pool, own, one);
+            const og_expr *named = og_abbreviate(builder, own), *one = og_int(pool, 1);
+            if (!named)
+                return NULL;
+            const og_expr *is_one = og_expr_equal(pool, named, one);
             steps[axis] =
                 is_at_most_one(pool, own) ? og_int(pool, 0) : og_expr_sub(pool, one, is_one);
-            const og_expr *fits = og_expr_max(pool, is_one, og_expr_equal(pool, own, target));
-            if (!og_require(builder, fits, message, own, target))
+            const og_expr *fits = og_expr_max(pool, is_one, og_expr_equal(pool, named, target));
+            if (!og_require(builder, fits, message, named, target))
                 return NULL;
         } else if (og_expr_is(og_expr_equal(pool, own, target), 0)) {
             return refuse_broadcast(builder, x, shape);

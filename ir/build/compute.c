@@ -24,9 +24,9 @@ og_shape og_common_shape(og_builder *builder, og_op op, og_node *const *operands
             bool leader_stretches = leader && og_may_stretch(builder, extents[axis], extent);
             /* og_build_broadcast checks an extent that stretches. */
             if (leader && og_may_stretch(builder, extent, extents[axis])) {
-                if (leader_stretches)
-                    extents[axis] =
-                        og_stretched_extent(builder->graph->exprs, extents[axis], extent);
+                if (leader_stretches &&
+                    !(extents[axis] = og_stretched_extent(builder, extents[axis], extent)))
+                    return (og_shape){-1, NULL};
                 continue;
             }
             leader = leader_stretches ? NULL : leader;

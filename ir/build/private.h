@@ -39,7 +39,7 @@ const og_expr *og_match_axes(og_builder *builder, og_op op, const char *what, co
 /* Whether `own` stretches to another extent if it is 1. It does if it can only be 0 or 1. */
 bool og_may_stretch(og_builder *builder, const og_expr *own, const og_expr *other);
 /* What two extents come to, if either may stretch. */
-const og_expr *og_stretched_extent(og_exprs *pool, const og_expr *a, const og_expr *b);
+const og_expr *og_stretched_extent(og_builder *builder, const og_expr *a, const og_expr *b);
 
 /* The shape that the operands broadcast to, leaving out their last `skipped` axes. `extents` is
  * room for OG_MAX_RANK. A rank of -1 follows an error. */

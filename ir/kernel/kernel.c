@@ -143,8 +143,9 @@ static const og_expr *rewrite_leaf(void *state, const og_expr *leaf)
     og_rewriter *rewriter = state;
     if (leaf->kind != OG_EXPR_OPAQUE)
         return rewriter->leaf ? rewriter->leaf(rewriter->state, leaf) : leaf;
-    const og_value *checked = og_rewrite_value(rewriter, leaf->payload);
-    return og_expr_opaque(rewriter->values->graph->exprs, checked, checked->index, checked->loops);
+    const og_value *data = og_rewrite_value(rewriter, leaf->payload);
+    return og_expr_opaque(rewriter->values->graph->exprs, data,
+                          og_rewrite_index(rewriter, leaf->lhs), data->loops);
 }
 
 const og_expr *og_rewrite_index(og_rewriter *rewriter, const og_expr *index)

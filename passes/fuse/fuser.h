@@ -140,8 +140,10 @@ const og_value *og_lower(og_lowering *lowering, const og_node *node, const og_ex
 /* A size keeps the range that it was made with, from before its symbols were limited, until this.
  */
 const og_expr *og_with_fresh_range(og_exprs *pool, const og_expr *size);
-/* What a gather's index is at every point, if that is known to be in [0, extent); else NULL. */
-const og_expr *og_index_in_range(og_fuser *fuser, const og_value *pick, const og_expr *extent);
+/* What a gather's index is at every point, if that is known to be in [0, extent); else NULL. If it
+ * comes from data, `*data` is set to that. */
+const og_expr *og_index_in_range(og_fuser *fuser, const og_value *pick, const og_expr *extent,
+                                 const og_value **data);
 /* A predicate on such integers as a condition; else NULL. */
 const og_expr *og_index_comparison(og_exprs *pool, og_op op, const og_value *x, const og_value *y);
 /* The ops and the constant tables that those can see through. */

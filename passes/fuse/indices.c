@@ -1,6 +1,7 @@
 /* Recognises integers that follow from positions alone, as those that repeat an edge or wrap around
  * do. A gather by them is a view, which needs no check and reads no table; and a comparison of
- * them, such as a causal mask, is worked out once for a whole vector. */
+ * them, such as a causal mask, is worked out once for a whole vector. An integer from data that
+ * is bounded, such as a byte or an entry of a constant table, needs no check either. */
 #include "passes/fuse/fuser.h"
 
 #include <math.h>
@@ -43,16 +44,16 @@ static bool is_on(const og_tensor *table, run r, int64_t position)
 
 /* The run through the middle of a table, and at most one more on each side of it. */
 typedef struct {
-    int count; /* 0 if that is not the whole table, or if some entry is negative or huge */
+    int count; /* 0 if that is not the whole table */
     run runs[3];
-    int64_t largest;
+    int64_t largest; /* -1, with no runs, if some entry is negative or huge */
 } pattern;
 
 static pattern find_pattern(const og_tensor *table)
 {
     int64_t count = og_tensor_count(table);
-    pattern found = {0}, none = {0};
-    if (!og_dtype_is(table->dtype, OG_SIGNED) || count < 2 || count > LONGEST_TABLE)
+    pattern found = {0}, none = {.largest = -1};
+    if (!og_dtype_is(table->dtype, OG_SIGNED) || count < 2)
         return none;
     for (int64_t position = 0; position < count; position++) {
         int64_t value = entry(table, position);
@@ -61,6 +62,9 @@ static pattern find_pattern(const og_tensor *table)
         found.largest = value > found.largest ? value : found.largest;
     }
 
+    none.largest = found.largest;
+    if (count > LONGEST_TABLE)
+        return none;
     run middle = run_from(table, (count - 1) / 2, count);
     int64_t bounds[] = {0, middle.first, middle.first, count};
     while (bounds[1] > 0 && is_on(table, middle, bounds[1] - 1))
@@ -147,20 +151,57 @@ const og_expr *og_with_fresh_range(og_exprs *pool, const og_expr *size)
     return size;
 }
 
-/* Values wrap and expressions do not, so every step must be known to stay in its dtype. */
-static const og_expr *from_arithmetic(og_exprs *pool, const og_value *value, int *parts)
+static int64_t constant_or(const og_value *value, int64_t otherwise)
 {
+    return value->kind == OG_VALUE_CONSTANT
+               ? og_scalar_to_int((og_scalar){value->dtype, value->bits})
+               : otherwise;
+}
+
+/* The most that an integer from data can be, if it cannot be negative; else a negative number. */
+static int64_t bound_of(og_fuser *fuser, const og_value *value)
+{
+    if (value->kind == OG_VALUE_LOAD) {
+        const og_buffer *buffer = fuser->buffers.items[value->slot];
+        return buffer->kind == OG_BUFFER_WEIGHT ? pattern_of(fuser, buffer->tensor)->largest : -1;
+    }
+    if (value->kind != OG_VALUE_APPLY)
+        return -1;
+    const og_value *x = value->operands[0], *y = value->operands[1];
+    if (value->op == OG_CAST)
+        return x->dtype == OG_BOOL  ? 1
+               : x->dtype == OG_U8  ? UINT8_MAX
+               : x->dtype == OG_U16 ? UINT16_MAX
+                                    : -1;
+    return value->op == OG_AND ? constant_or(y, constant_or(x, -1)) : -1;
+}
+
+typedef struct {
+    og_exprs *pool;
+    og_fuser *fuser;      /* with this, one bounded integer from data may take part, */
+    const og_value *data; /* which is this */
+    int parts;
+} converter;
+
+/* Values wrap and expressions do not, so every step must be known to stay in its dtype. */
+static const og_expr *from_arithmetic(converter *c, const og_value *value)
+{
+    og_exprs *pool = c->pool;
     const og_expr *index = NULL;
-    if (++*parts > MOST_PARTS || (value->dtype != OG_I64 && value->dtype != OG_I32))
+    if (++c->parts > MOST_PARTS || (value->dtype != OG_I64 && value->dtype != OG_I32))
         return NULL;
-    if (value->kind == OG_VALUE_CONSTANT) {
+    int64_t bound = c->fuser && !c->data ? bound_of(c->fuser, value) : -1;
+    if (bound >= 0 && bound < INT32_MAX) {
+        c->data = value;
+        index = og_expr_opaque(pool, value, og_int(pool, bound + 1), value->loops);
+    } else if (value->kind == OG_VALUE_CONSTANT) {
         index = og_int(pool, og_scalar_to_int((og_scalar){value->dtype, value->bits}));
     } else if (value->kind == OG_VALUE_INDEX && !value->touches_memory) { /* or a check may go */
         index = og_with_fresh_range(pool, value->index);
     } else if (value->kind == OG_VALUE_APPLY && og_is_index_arithmetic(value->op)) {
-        index = from_arithmetic(pool, value->operands[0], parts);
+        index = from_arithmetic(c, value->operands[0]);
         if (index && value->op != OG_CAST) {
-            const og_expr *other = from_arithmetic(pool, value->operands[1], parts);
+            const og_expr *other = from_arithmetic(c, value->operands[1]);
             index = other ? apply(pool, value->op, index, other) : NULL;
         }
     }
@@ -168,28 +209,31 @@ static const og_expr *from_arithmetic(og_exprs *pool, const og_value *value, int
     return index && magnitude(index) <= limit ? index : NULL;
 }
 
-static const og_expr *as_index(og_exprs *pool, const og_value *value)
+static const og_expr *as_index(converter *c, const og_value *value)
 {
-    og_exprs_take_overflow(pool);
-    const og_expr *index = from_arithmetic(pool, value, &(int){0});
-    return og_exprs_take_overflow(pool) ? NULL : index;
+    og_exprs_take_overflow(c->pool);
+    const og_expr *index = from_arithmetic(c, value);
+    return og_exprs_take_overflow(c->pool) ? NULL : index;
 }
 
-const og_expr *og_index_in_range(og_fuser *fuser, const og_value *pick, const og_expr *extent)
+const og_expr *og_index_in_range(og_fuser *fuser, const og_value *pick, const og_expr *extent,
+                                 const og_value **data)
 {
     og_exprs *pool = fuser->exprs;
     if (pick->kind == OG_VALUE_LOAD && !pick->index->has_opaque) {
         const og_buffer *buffer = fuser->buffers.items[pick->slot];
         const pattern *table =
             buffer->kind == OG_BUFFER_WEIGHT ? pattern_of(fuser, buffer->tensor) : NULL;
-        bool is_inside = table && table->count && table->largest < extent->min;
-        return is_inside ? from_pattern(pool, table, pick->index) : NULL;
+        if (table && table->count && table->largest < extent->min)
+            return from_pattern(pool, table, pick->index);
     }
-    const og_expr *index = as_index(pool, pick);
+    converter c = {pool, .fuser = fuser};
+    const og_expr *index = as_index(&c, pick);
     if (!index)
         return NULL;
     bool is_inside = og_expr_is(og_expr_less(pool, index, og_int(pool, 0)), 0) &&
                      og_expr_is(og_expr_less(pool, index, extent), 1);
+    *data = is_inside ? c.data : NULL;
     return is_inside ? index : NULL;
 }
 
@@ -197,6 +241,7 @@ const og_expr *og_index_comparison(og_exprs *pool, og_op op, const og_value *x, 
 {
     if ((op != OG_LESS && op != OG_LESS_EQUAL) || !(x->loops | y->loops))
         return NULL;
-    const og_expr *a = as_index(pool, x), *b = a ? as_index(pool, y) : NULL;
+    const og_expr *a = as_index(&(converter){.pool = pool}, x),
+                  *b = a ? as_index(&(converter){.pool = pool}, y) : NULL;
     return b ? (op == OG_LESS ? og_expr_less : og_expr_at_most)(pool, a, b) : NULL;
 }

@@ -155,14 +155,14 @@ const og_expr **og_part_starts(og_fuser *fuser, const og_node *concat)
     return starts;
 }
 
-/* An index from data. `*checked` is left NULL if it is known to be in range. */
+/* An index from data. `*checked` is what has to be computed for the sake of its checks, or NULL. */
 static const og_expr *lower_pick(og_lowering *l, const og_node *user, const og_expr *const *index,
                                  const og_expr *extent, const og_value **checked)
 {
     og_fuser *fuser = l->fuser;
     og_values *values = fuser->values;
     const og_value *pick = og_lower(l, user->operands[1], index);
-    const og_expr *known = og_index_in_range(fuser, pick, extent);
+    const og_expr *known = og_index_in_range(fuser, pick, extent, checked);
     if (known)
         return known;
 

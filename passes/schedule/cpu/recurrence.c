@@ -4,16 +4,39 @@
 
 enum {
     TRIPS_PER_LOOK = 8,
+    LOOKUPS_PER_LOOK = 2,
     SPARE_REGISTERS = 4, /* for each copy of the state, to work in */
 };
+
+static void note_trip(void *state, const og_expr *part)
+{
+    *(bool *)state |= part->kind == OG_EXPR_LOOP && (part->loops & OG_INNER_LOOPS);
+}
+
+/* Directly: what it takes from data is listed apart. */
+static bool mentions_trip(const og_expr *index)
+{
+    bool mentions = false;
+    og_expr_walk(index, note_trip, &mentions);
+    return mentions;
+}
 
 static bool depends_on_state_alone(og_arena *arena, const og_kernel *kernel)
 {
     og_expr_list indices = og_kernel_indices(arena, kernel);
     og_each (index, indices)
-        if ((*index)->loops & OG_INNER_LOOPS)
+        if (mentions_trip(*index))
             return false;
     return !kernel->stages.items[0].stores.count;
+}
+
+static bool looks_up(og_arena *arena, const og_kernel *kernel)
+{
+    og_expr_list indices = og_kernel_indices(arena, kernel);
+    og_each (index, indices)
+        if ((*index)->has_opaque)
+            return true;
+    return false;
 }
 
 void og_schedule_recurrence(const og_cpu_scheduler *scheduler, og_cpu_schedule *schedule)
@@ -25,11 +48,19 @@ void og_schedule_recurrence(const og_cpu_scheduler *scheduler, og_cpu_schedule *
     schedule->cost = og_stage_cost(graph->arena, trips);
     schedule->vector = og_last_loop(schedule->kernel->outer);
     schedule->rows = og_loops_without(graph->arena, schedule->kernel->outer, schedule->vector);
-    if (depends_on_state_alone(graph->arena, schedule->kernel) &&
-        og_loop_extent(schedule->kernel->inner.items[0])->max > (int64_t)2 * TRIPS_PER_LOOK)
+    bool can_settle = depends_on_state_alone(graph->arena, schedule->kernel);
+    int64_t most_trips = og_loop_extent(schedule->kernel->inner.items[0])->max;
+    if (can_settle && most_trips > (int64_t)2 * TRIPS_PER_LOOK)
         schedule->trips_per_look = TRIPS_PER_LOOK;
 
     og_choose_lanes(graph, schedule, cpu);
+    /* A trip that looks up a table waits for memory, and only more of them at once can hide that.
+     */
+    if (schedule->vector && schedule->lanes <= 16 && looks_up(graph->arena, schedule->kernel)) {
+        schedule->interleave = 4;
+        schedule->trips_per_look =
+            can_settle && most_trips > (int64_t)2 * LOOKUPS_PER_LOOK ? LOOKUPS_PER_LOOK : 0;
+    }
     int registers = cpu->architecture == OG_X86_64 && !cpu->has_mask_registers ? 16 : 32;
     while (schedule->interleave > 2 &&
            schedule->interleave * (trips->reductions.count + SPARE_REGISTERS) > registers)
