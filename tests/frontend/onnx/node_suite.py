@@ -200,15 +200,15 @@ def table(outcomes):
     rejudged = sum(bool(DISPUTED.match(o.name) or NOISY.match(o.name)) for o in outcomes)
     plain = counts([outcome for outcome in outcomes if outcome.is_plain])
     summary = (
-        f"Of the {plain[0]:,} node tests on plain tensors in the `onnx` {onnx.__version__} package, "
-        f"**{plain[1]:,} pass** ({plain[1] / plain[0]:.1%}). The table also has the "
+        f"Of the {plain[0]:,} node tests on plain tensors in the `onnx` {onnx.__version__} "
+        f"package, **{plain[1]:,} pass** ({plain[1] / plain[0]:.1%}). The table also has the "
         f"{total - plain[0]} whose inputs or outputs are strings, sequences or small floats. In "
         f"all, {refused} are refused with a message, and {total - passed - refused} give a "
         f"wrong answer or crash. Among those that pass, {fixed} need an input "
         f"[fixed](onnx.md#values-needed-at-compile-time) at compile time, and {random} expect "
         "particular random draws, so only their shapes and dtypes are compared. "
-        f"{rejudged} are compared with another implementation or with a result in `f64`, since what they "
-        "expect is [in dispute](onnx.md#where-results-can-differ)."
+        f"{rejudged} are compared with another implementation or with a result in `f64`, "
+        "since what they expect is [in dispute](onnx.md#where-results-can-differ)."
     )
     lines = [
         "# ONNX node tests",

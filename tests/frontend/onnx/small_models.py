@@ -57,7 +57,8 @@ def faults(got, want):
 def agree(opgraph, model, *feeds):
     """Compiles the model once, and runs it on each feed."""
     results = opgraph.build(save(opgraph, model)).run(Call("model", feed) for feed in feeds)
-    assert [f for r, feed in zip(results, feeds) for f in faults(r, expected(model, feed))] == []
+    found = [f for r, feed in zip(results, feeds) for f in faults(r, expected(model, feed))]
+    assert not found, found
 
 
 def normal(rng, *shape):

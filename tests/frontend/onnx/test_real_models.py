@@ -6,12 +6,15 @@ Two of them must first be exported by PyTorch, so they run only if OPGRAPH_EXPOR
 import os
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from harness import ROOT
 from harness.examples import run_example
+from small_models import agree
 
 from bench.models_fetch import model_path
+from bench.shipped import MODELS
 
 exported = pytest.mark.skipif(
     not os.environ.get("OPGRAPH_EXPORTED_MODELS"), reason="OPGRAPH_EXPORTED_MODELS is not set"
@@ -81,3 +84,11 @@ def test_minilm_keeps_its_embeddings_at_8_bits(opgraph, minilm):
         feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         a, b = (graph(**feed)["last_hidden_state"][0].mean(0) for graph in graphs)
         assert 0.99 < a @ b / np.linalg.norm(a) / np.linalg.norm(b) < 0.999999
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name.startswith("silero")])
+def test_silero_vad(opgraph, name):
+    feeds = [MODELS[name].feed(size) for size in (1, 3)]
+    if name == "silero_vad":
+        feeds.append({**feeds[0], "input": feeds[0]["input"][:, :288], "sr": np.array(8000)})
+    agree(opgraph, onnx.load(model_path(name)), *feeds)
