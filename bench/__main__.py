@@ -1,4 +1,4 @@
-"""Races opgraph against torch.compile, JAX, ONNX Runtime, OpenVINO and eager PyTorch.
+"""Races opgraph against torch.compile, JAX, ONNX Runtime, OpenVINO, eager PyTorch, Numba and NumPy.
 
 The report goes to standard output as Markdown, and progress to standard error.
 """
@@ -36,7 +36,7 @@ SUITES = (
     "growth",
 )
 
-PEER_NAMES = (*PEERS, "openvino")  # which races whole models only
+PEER_NAMES = (*PEERS, "openvino", "numba", "numpy")  # these race models, or programs, only
 
 METHOD = """\
 Every contestant is called from Python, in a process of its own that is stopped while the others
@@ -104,9 +104,7 @@ def describe_machine(options: Options) -> str:
     name = (re.findall(r"model name\s*: (.*)", cpu) or [platform.machine()])[0]
     vectors = " with AVX-512" if "avx512f" in cpu else " with AVX2" if "avx2" in cpu else ""
     installed = {package.name: package.version for package in metadata.distributions()}
-    versions = [
-        f"{p} {installed[p]}" for p in ("torch", "jax", "onnxruntime", "openvino") if p in installed
-    ]
+    versions = [f"{p} {installed[p]}" for p in ("torch", *PEER_NAMES) if p in installed]
     text = f"{name}{vectors}, {options.threads} threads. {', '.join(versions)}."
     if (busy := busy_cores()) > 0.25:
         text += f" **Other programs were using {busy:.1f} cores, which spoils these figures.**"

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ctypes
+import importlib
 import subprocess
+import sys
 from pathlib import Path
-from typing import Callable
+from typing import Any, Callable
 
 import numpy as np
 
@@ -22,6 +24,12 @@ def build(options: Options, source: Path, *flags: str) -> Path:
     command = [str(options.opgraph), "build", str(source), "--target", options.target, *flags]
     subprocess.run([*command, "-o", str(library)], check=True)
     return library
+
+
+def load(options: Options, library: Path, graph: str | None = None) -> Any:
+    """Through the Python module that was built beside the compiler."""
+    sys.path.insert(0, str(options.opgraph.parent / "python"))
+    return importlib.import_module("opgraph").load(library, graph, threads=options.threads)
 
 
 def bind(

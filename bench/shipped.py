@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from dataclasses import dataclass
 from typing import Any, Callable
@@ -13,7 +12,7 @@ from .model import OURS, Case, Options, Table, microseconds
 from .models import PEER, open_session
 from .models_fetch import model_path
 from .models_fit import samples
-from .ours import build
+from .ours import build, load
 from .race import Arena
 
 Feed = dict[str, np.ndarray]
@@ -76,10 +75,7 @@ def make_inputs(case: Case) -> list[Feed]:
 
 
 def ours(case: Case, inputs: list[Feed], options: Options) -> Callable[[], Any]:
-    sys.path.insert(0, str(options.opgraph.parent / "python"))
-    import opgraph
-
-    graph = opgraph.load(case.details["library"], threads=options.threads)
+    graph = load(options, case.details["library"])
     values = [inputs[0][port.name] for port in graph.inputs]
     if MODELS[case.name].feed is rows:  # rounding decides the label of a tie
         return lambda: graph(*values)[1]

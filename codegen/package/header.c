@@ -137,8 +137,9 @@ static void print_graph(og_text *out, const og_graph *graph, const og_codegen_op
             og_append(out, "/* %s */\n", purposes[signature->mode]);
         print_prototype(out, signature);
         og_append(out, "\n");
+        if (signature->mode == OG_MODE_RUN)
+            print_labels(out, signature);
     }
-    print_labels(out, signatures.items);
     og_append(out, "extern const og_graph_descriptor %s_descriptor;\n\n", signatures.items->name);
 }
 

@@ -182,7 +182,29 @@ static json_t *schedule_of(const gatherer *g, const og_step *step)
     return lines;
 }
 
-static json_t *describe_step(const gatherer *g, const og_step *step, int number)
+typedef OG_LIST(const og_step *) step_list;
+
+/* The loops and arms that are open, from the outermost. That a loop makes a trip goes unsaid. */
+static json_t *blocks_of(const gatherer *g, step_list open)
+{
+    json_t *blocks = og_json(g->arena, "[]");
+    og_each (mark, open) {
+        og_step_kind kind = (*mark)->kind;
+        bool is_loop = (*mark)->node->attributes.region->trip;
+        if (is_loop && kind == OG_STEP_IF)
+            continue;
+        const char *part = kind == OG_STEP_REPEAT ? "each trip of the loop"
+                           : is_loop              ? "a call that skips the loop"
+                           : kind == OG_STEP_IF   ? "the first arm of the branch"
+                                                  : "the second arm of the branch";
+        og_json_push(
+            g->arena, blocks,
+            with_place(g->arena, og_json(g->arena, "{ss}", "part", part), (*mark)->node->span));
+    }
+    return blocks;
+}
+
+static json_t *describe_step(const gatherer *g, const og_step *step, int number, step_list open)
 {
     json_t *reads = og_json(g->arena, "[]"), *writes = og_json(g->arena, "[]");
     const bool *is_read = find_reads(g->arena, step);
@@ -196,11 +218,12 @@ static json_t *describe_step(const gatherer *g, const og_step *step, int number)
     const og_kernel *kernel = step->kernel ? step->kernel : &(og_kernel){0};
     og_work work = og_step_work(g->sizes, step);
     /* clang-format off */
-    return og_json(g->arena, "{si sO ss sO sO sO sO sO sO sO sO sO sO sO sO sO}",
+    return og_json(g->arena, "{si sO ss sO sO sO sO sO sO sO sO sO sO sO sO sO sO}",
                    "step", number,
                    "name", text(g, og_step_name(step)),
                    "kind", kind_of(g, step),
                    "condition", condition_of(g, step),
+                   "within", blocks_of(g, open),
                    "outer_loops", extents_of(g, kernel->outer),
                    "inner_loops", extents_of(g, kernel->inner),
                    "schedule", schedule_of(g, step),
@@ -364,11 +387,15 @@ json_t *og_graph_facts(const og_explanation *explanation)
     gatherer g = {arena, program, &explanation->sizes, OG_ARRAY(arena, int, program->steps.count),
                   .refusals.arena = arena};
     json_t *kernels = og_json(arena, "[]"), *collectives = og_json(arena, "[]");
+    step_list open = {0};
     for (int i = 0, number = 0; i < program->steps.count; i++) {
         const og_step *step = &program->steps.items[i];
+        open.count -= og_step_closes(step->kind);
+        if (og_step_opens(step->kind))
+            OG_PUSH(arena, open, step);
         g.numbers[i] = number += og_step_computes(g.sizes, step);
         if (og_step_computes(g.sizes, step))
-            og_json_push(arena, kernels, describe_step(&g, step, number));
+            og_json_push(arena, kernels, describe_step(&g, step, number, open));
         if (step->kind == OG_STEP_CALL && step->node->op == OG_COLLECTIVE)
             og_json_push(arena, collectives, describe_collective(&g, step, number));
     }

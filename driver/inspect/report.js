@@ -299,6 +299,7 @@ function kernelFacts(kernel) {
   const facts = [
     ["Kind", kernel.kind + loops("for", kernel.outer_loops) + loops("over", kernel.inner_loops)],
     ["Runs if", kernel.condition],
+    ...kernel.within.map((block) => ["Runs in", `${block.part} at ${placeText(block)}`]),
     ["Ops", Object.entries(kernel.ops).map(([op, n]) => (n > 1 ? `${op} \u00d7${n}` : op)).join(", ")],
     ["Reads", kernel.reads.length && moved(kernel.bytes_read, kernel.reads)],
     ["Writes", moved(kernel.bytes_written, kernel.writes)],

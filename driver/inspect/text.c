@@ -67,6 +67,9 @@ static void write_kernel(og_text *out, const json_t *kernel)
     og_json_each (item, kernel, "sources")
         og_append(out, "       %s  %s\n", og_place_text(out->arena, item),
                   string(out, item, "text"));
+    og_json_each (item, kernel, "within")
+        og_append(out, "     runs    in %s at %s\n", string(out, item, "part"),
+                  og_place_text(out->arena, item));
     const char *op, *before = "     ops     ";
     json_object_foreach (json_object_get(kernel, "ops"), op, item) {
         og_append(out, "%s%s", before, op);

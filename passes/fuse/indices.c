@@ -239,9 +239,12 @@ const og_expr *og_index_in_range(og_fuser *fuser, const og_value *pick, const og
 
 const og_expr *og_index_comparison(og_exprs *pool, og_op op, const og_value *x, const og_value *y)
 {
-    if ((op != OG_LESS && op != OG_LESS_EQUAL) || !(x->loops | y->loops))
+    if ((op != OG_LESS && op != OG_LESS_EQUAL && op != OG_EQUAL) || !(x->loops | y->loops))
         return NULL;
     const og_expr *a = as_index(&(converter){.pool = pool}, x),
                   *b = a ? as_index(&(converter){.pool = pool}, y) : NULL;
-    return b ? (op == OG_LESS ? og_expr_less : og_expr_at_most)(pool, a, b) : NULL;
+    return b ? (op == OG_LESS    ? og_expr_less
+                : op == OG_EQUAL ? og_expr_equal
+                                 : og_expr_at_most)(pool, a, b)
+             : NULL;
 }

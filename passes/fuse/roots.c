@@ -33,6 +33,7 @@ typedef struct {
     int cost, loads;
     bool uniform;  /* the same everywhere and made without loads, so done ahead of any loop */
     bool is_index; /* made from positions and sizes alone, so a gather by it is a view */
+    bool is_value; /* something reads it other than as the index of a gather */
     bool reads_in_place;
     bool in_stack; /* it is among the work that the parts of a concatenation share */
 } usage;
@@ -235,7 +236,7 @@ static void count_uses(og_fuser *fuser, usage *uses)
 {
     const og_graph *graph = fuser->graph;
     og_each (binding, graph->bindings)
-        uses[binding->node->id] = (usage){.users = 1, .sink = binding->node};
+        uses[binding->node->id] = (usage){.users = 1, .sink = binding->node, .is_value = true};
     for (int i = graph->nodes.count - 1; i >= 0; i--) {
         const og_node *node = graph->nodes.items[i];
         bool is_view = og_ops[node->op].op_class == OG_VIEW;
@@ -257,6 +258,9 @@ static void count_uses(og_fuser *fuser, usage *uses)
             use->multiplied |= is_product(node) || (passes_on && uses[i].multiplied);
             use->weighted |= is_product(node) ? is_decoded(fuser, node->operands[1 - k])
                                               : passes_on && uses[i].weighted;
+            bool makes_index = (is_view || og_is_index_arithmetic(node->op)) && !uses[i].is_value &&
+                               !fuser->facts[i].is_root;
+            use->is_value |= !makes_index && !(node->op == OG_GATHER && k == 1);
             use->reduced |= node->op == OG_REDUCE || (in_step && uses[i].reduced);
             use->repeated |= repeats(node, k) || is_read_each_trip(fuser, node, operand) ||
                              (is_view && uses[i].repeated);
@@ -417,6 +421,9 @@ static bool should_be_root(const og_fuser *fuser, const usage *use, const og_nod
         return false;
     if (!fuser->optimise)
         return true;
+    if (use->is_index &&
+        !use->is_value) /* a table would hide that it is straight between its edges */
+        return false;
     if (use->uniform || fuser->decoded[node->id] || is_left_to_product(node, use))
         return false;
     /* A contraction is fast on plain loads, and converts as it packs them. */

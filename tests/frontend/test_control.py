@@ -237,3 +237,15 @@ def test_a_value_that_grows_spares_what_does_not_vary(opgraph):
 def test_while_is_written_out_if_it_has_to_be(opgraph):
     body = "parts, n = [], 8\nwhile n > 1 { parts, n = parts + [x * n], n // 2 }\ny = concat(parts)"
     check(opgraph, [Case(body, {"x": np.ones(1, "f")}, np.float32([8, 4, 2]))])
+
+
+def test_explain_says_where_a_kernel_runs(opgraph):
+    path = opgraph.file("""graph g(x: f32[N]) -> (y) {
+      y = x
+      while sum(y) > 1 {
+        if y[0] > 2 { y = tanh(y) } else { y = y / 2 }
+      }
+    }""")
+    said = [line.split() for line in opgraph("explain", path, "N=8").stdout.splitlines()]
+    blocks = {(words[3], words[-1].partition(":")[2]) for words in said if words[:1] == ["runs"]}
+    assert blocks == {("trip", "3"), ("first", "4"), ("second", "4")}

@@ -20,3 +20,17 @@ def test_normalise_image(opgraph, rng):
     means = (image.mean((0, 1)) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     assert np.allclose(np.float64(printed), means, atol=1e-3)
     assert opgraph.kernel_count(opgraph.folder / "normalise.og") == 1
+
+
+def test_biquad(opgraph):
+    gains = [float(line.split()[-1]) for line in run_example(opgraph, "biquad").splitlines()]
+    warped = np.tan(np.pi * np.array([100, 1000, 10000]) / 48000)
+    assert np.allclose(gains, (1 + (warped / warped[1]) ** 4) ** -0.5, atol=1e-3)
+
+
+def test_mandelbrot(opgraph):
+    rows = run_example(opgraph, "mandelbrot").splitlines()
+    # On the real axis, the set runs from -2 to 1/4.
+    assert rows[16].count("#") == np.sum(np.linspace(-2, 0.6, 79) <= 0.25)
+    assert "#" not in rows[0] + rows[-1]
+    assert opgraph.kernel_count(opgraph.folder / "mandelbrot.og") <= 3
