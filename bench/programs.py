@@ -30,7 +30,7 @@ def system(n: int) -> list[np.ndarray]:
 
 
 def plane(n: int) -> list[np.ndarray]:
-    return [np.linspace(*ends, n, dtype=np.float32) for ends in ((-2, 0.6), (-1.3, 1.3))]
+    return [np.linspace(a, b, n, dtype=np.float32) for a, b in ((-2, 0.6), (-1.3, 1.3))]
 
 
 def image(n: int) -> list[np.ndarray]:

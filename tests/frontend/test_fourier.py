@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 from harness import Case, Close, Fails, check
 
-pytestmark = pytest.mark.portable
-
 
 def noise(*shape, dtype="f"):
     return np.random.default_rng(shape[-1]).normal(0, 1, shape).astype(dtype)
@@ -44,6 +42,7 @@ def test_real_signals(opgraph):
     check(opgraph, [*cases, case("rfft", noise(2, 30), dynamic=True)])
 
 
+@pytest.mark.portable
 def test_options(opgraph):
     x = noise(6, 4, 5, 2, dtype="d")
     check(

@@ -55,7 +55,7 @@ def test_names_and_order(opgraph):
     opgraph("run", path, "z/in:0=[[1, 2]]", "a.1=[[3, 4]]", "int=10", "-o", "out")
     assert np.load(opgraph.folder / "out/out___put_0.npy").tolist() == [[14, 16]]
     unequal = opgraph("run", path, "z/in:0=[[1, 2]]", "a.1=[[3, 4, 5]]", "int=0", status=1).stderr
-    assert re.search(r"node 'odd.*\(Sum, opset 21\).*2.*3", unequal)
+    assert re.search(r"node 'odd.*\(Sum, opset 21\).*3 cannot stretch to 2", unequal)
     (opgraph.folder / "dump.og").write_text(opgraph.dump(path, "--after", "infer"))
     opgraph("check", "dump.og")
 
@@ -179,7 +179,7 @@ def test_files_that_are_not_whole_models(opgraph):
 
 
 def test_one_run_lists_every_unsupported_node(opgraph):
-    nodes = [helper.make_node("Det", [f"v{i}"], [f"v{i + 1}"], f"det{i}") for i in range(150)]
+    nodes = [helper.make_node(f"Odd{i}", [f"v{i}"], [f"v{i + 1}"], f"n{i}") for i in range(150)]
     nodes += [
         helper.make_node("Relu", ["v150"], ["fine"], "innocent"),
         helper.make_node("Fused", ["fine"], ["a"], "vendor", domain="com.example"),
@@ -190,8 +190,8 @@ def test_one_run_lists_every_unsupported_node(opgraph):
     ]
     errors = refusal(opgraph, assemble(nodes, [port("v0", [2])], [port("y", None)]))
     for line in [
-        *(f"node 'det{i}' (Det, opset 21): this op is not supported" for i in range(150)),
-        "node 'vendor' (com.example.Fused, opset 0): ops outside the default domain",
+        *(f"node 'n{i}' (Odd{i}, opset 21): this op is not supported" for i in range(150)),
+        "node 'vendor' (com.example.Fused, opset 0): this op is not supported",
         "node 'narrow' (Cast, opset 21): element type float8e5m2 is not supported",
         "node 'novel' (Relu, opset 21): attribute 'slope' is not supported",
         "node 'ours' (exp, opset 21): this op is not supported",

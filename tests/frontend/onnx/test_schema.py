@@ -43,4 +43,4 @@ def test_fields_match_the_onnx_package(tmp_path):
 
 def test_the_newest_opset_is_supported():
     header = (ROOT / "frontend/onnx/importer.h").read_text()
-    assert f"OG_ONNX_NEWEST_OPSET = {onnx.defs.onnx_opset_version()} " in header
+    assert f"OG_ONNX_NEWEST_OPSET = {onnx.defs.onnx_opset_version()}," in header
