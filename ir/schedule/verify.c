@@ -53,6 +53,16 @@ static const char *check_stages(og_exprs *pool, const og_cpu_schedule *schedule)
     return NULL;
 }
 
+/* Ranges go on narrowing, so one count can have two forms if it is made twice. */
+static bool is_same_count(const og_expr *a, const og_expr *b)
+{
+    static const int64_t sizes[] = {1, 3, 64, 1025, 40001};
+    for (int i = 0; i < OG_COUNT(sizes) && a != b; i++)
+        if (og_expr_estimate(a, sizes[i]) != og_expr_estimate(b, sizes[i]))
+            return false;
+    return true;
+}
+
 static const char *check_grid(og_graph *graph, const og_cpu_schedule *schedule)
 {
     const og_kernel *kernel = schedule->kernel;
@@ -62,7 +72,7 @@ static const char *check_grid(og_graph *graph, const og_cpu_schedule *schedule)
     if ((set_of(schedule->rows) ^ cut) != set_of(kernel->outer))
         return "does not run each outer loop once";
     og_expr_list grid = og_grid_of(graph, schedule);
-    if (schedule->tasks != og_expr_product(graph->exprs, grid.items, grid.count))
+    if (!is_same_count(schedule->tasks, og_expr_product(graph->exprs, grid.items, grid.count)))
         return "has not one task for each point of its grid";
     if (schedule->locals.count > OG_MAX_LOCALS)
         return "has too many locals";

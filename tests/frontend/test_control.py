@@ -249,3 +249,9 @@ def test_explain_says_where_a_kernel_runs(opgraph):
     said = [line.split() for line in opgraph("explain", path, "N=8").stdout.splitlines()]
     blocks = {(words[3], words[-1].partition(":")[2]) for words in said if words[:1] == ["runs"]}
     assert blocks == {("trip", "3"), ("first", "4"), ("second", "4")}
+
+
+def test_an_arm_in_a_loop_changes_an_extent(opgraph):
+    x = np.arange(20, dtype="i").reshape(5, 4)
+    body = "y = x[:, 0]\nfor t in range(len(x) - 2) { if x.shape[1] > 3 { y = y[1:] + 1 } }"
+    check(opgraph, [Case(body, {"x": x}, x[3:, 0] + 3)])

@@ -268,6 +268,27 @@ def test_random_programs(opgraph, flags):
 
 
 @needs_mpi
+def test_loops_branches_and_sorting(opgraph, rng):
+    source = spell("""
+        placement all = cpu([3])
+        graph g(x: i32[N, 5] on all(S0), n: i64[]) -> (y, rows, columns, kept) {
+          y = x
+          for t in range(n) {
+            y = y + sum(y, 0)
+            y[t] = x[t]
+          }
+          while max(abs(y)) > 100 { y = y // 3 }
+          if sum(y) % 2 == 0 { y = -y } else { y = y[::-1] }
+          rows, columns, kept = sort(y), argsort(y, 0), y[y % 3 == 0]
+        }""")
+    inputs = {"x": rng.integers(-50, 50, (7, 5), np.int32), "n": np.array(3)}
+    words = [opgraph.file(source), *save(opgraph, inputs)]
+    opgraph("run", *words, "-o", "whole")
+    run(opgraph, 3, *words, "-o", "split")
+    assert_same(outputs(opgraph.folder / "split"), outputs(opgraph.folder / "whole"))
+
+
+@needs_mpi
 def test_dtypes_sizes_from_data_and_large_outputs(opgraph, rng):
     source = spell("""
         placement all = cpu([3])
