@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .model import Case, Options
+from .model import Case, Options, Unsupported
 
 
 def model(case: Case, inputs: list[np.ndarray], options: Options) -> Callable[[], Any]:
@@ -17,7 +17,12 @@ def model(case: Case, inputs: list[np.ndarray], options: Options) -> Callable[[]
     import openvino
 
     core = openvino.Core()
-    graph = core.read_model(case.details["model"])
+    try:
+        graph = core.read_model(case.details["model"])
+    except RuntimeError as error:
+        if "No conversion rule" not in str(error):
+            raise
+        raise Unsupported(str(error).strip().splitlines()[-1]) from error
     graph.reshape({port: list(x.shape) for port, x in zip(graph.inputs, inputs)})
     settings = {
         "INFERENCE_PRECISION_HINT": "f32",

@@ -56,8 +56,9 @@ def mishaps(tmp_path_factory):
 
 
 def heed_interrupts():
-    """A shell's background jobs ignore them."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    """A shell's background jobs ignore one, and those under nohup the other."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.mark.parametrize(
