@@ -6,7 +6,7 @@
 typedef struct {
     og_multiplier multiplier;
     LLVMValueRef totals; /* the sums in f64, if they are formed in runs */
-    LLVMValueRef batch, pass_row;
+    LLVMValueRef batch;
     LLVMValueRef next_point[OG_FIRST_INNER]; /* variables, for the row loops */
     /* Variables that say what the locals hold, since the next task may want the same. */
     LLVMValueRef staged_rows, staged_block;
@@ -197,17 +197,10 @@ static void begin_rows(product_task *t, LLVMValueRef first_row)
     og_close_scope(&task->emitter, scope);
 }
 
-static void emit_rows(product_task *t, LLVMValueRef first_row)
+static void finish_rows(const og_multiplier *m, LLVMValueRef height)
 {
-    const og_multiplier *m = &t->multiplier;
     og_task *task = m->task;
     og_unit *unit = task->unit;
-    LLVMValueRef height = og_least(unit, og_sub(unit, m->row_count, first_row),
-                                   og_i64(unit, m->product->microkernel->mr));
-    list_rows(t, height);
-    stage_left(t, first_row, height);
-    multiply(t, height);
-
     og_for rows = og_begin_for(unit, og_i64(unit, 0), height, 1);
     int scope = og_open_scope(&task->emitter);
     og_enter_row(m, rows.counter);
@@ -216,6 +209,19 @@ static void emit_rows(product_task *t, LLVMValueRef first_row)
                   &(finishing){m, rows.counter});
     og_close_scope(&task->emitter, scope);
     og_end_for(unit, &rows);
+}
+
+/* `finishes` is whether these are the last terms of the sums. */
+static void emit_rows(product_task *t, LLVMValueRef first_row, LLVMValueRef finishes)
+{
+    const og_multiplier *m = &t->multiplier;
+    og_unit *unit = m->task->unit;
+    LLVMValueRef height = og_least(unit, og_sub(unit, m->row_count, first_row),
+                                   og_i64(unit, m->product->microkernel->mr));
+    list_rows(t, height);
+    stage_left(t, first_row, height);
+    multiply(t, height);
+    finish_rows(m, og_choose(unit, finishes, height, og_i64(unit, 0)));
 }
 
 /* How often a tile prefetches on its way down the panels. */
@@ -227,16 +233,39 @@ static const og_expr *prefetches_per_tile(og_exprs *pool, const og_cpu_product *
                           og_iteration_count(pool, direct));
 }
 
-static void aim_prefetch(product_task *t, LLVMValueRef first_row)
+/* What is wanted next is the next slice, or else the next block. */
+static LLVMValueRef next_panels(const og_multiplier *m)
 {
-    og_multiplier *m = &t->multiplier;
     og_task *task = m->task;
     og_unit *unit = task->unit;
     og_emitter *e = &task->emitter;
     const og_cpu_product *p = m->product;
+    int scope = og_open_scope(e);
+    og_provide(e, p->panels.panel,
+               divide(unit, p->slice ? task->begin : task->end, og_i64(unit, p->panels.width)));
+    og_provide(e, p->panels.lane, og_i64(unit, 0));
+    og_each (loop, m->contraction->k)
+        og_provide(e, *loop,
+                   p->slice && loop == m->contraction->k.items ? m->run_end : og_i64(unit, 0));
+    LLVMValueRef next = og_element(unit, og_storage_type(unit, p->prefetched->dtype),
+                                   e->slots[p->prefetched->slot],
+                                   og_emit_index(e, p->prefetched->index));
+    og_close_scope(e, scope);
+    return next;
+}
+
+/* The `rows` from `earliest` on share the fetching, and this task's begin at `first_row`. */
+static void aim_prefetch(og_multiplier *m, LLVMValueRef earliest, LLVMValueRef rows,
+                         LLVMValueRef first_row)
+{
+    og_task *task = m->task;
+    og_unit *unit = task->unit;
+    og_emitter *e = &task->emitter;
+    const og_cpu_product *p = m->product;
+    if (!p->prefetched)
+        return;
     LLVMValueRef mr = og_i64(unit, p->microkernel->mr);
-    LLVMValueRef rows =
-        og_least(unit, og_sub(unit, m->row_count, t->pass_row), og_i64(unit, p->pass_rows));
+    rows = og_least(unit, og_sub(unit, m->row_count, earliest), rows);
     LLVMValueRef row_tiles = divide_up(unit, rows, mr);
     /* One tile of rows makes a plain stream, which the hardware follows better without help. */
     LLVMValueRef is_alone = og_compare(unit, row_tiles, LLVMIntSLE, og_i64(unit, 1));
@@ -245,21 +274,44 @@ static void aim_prefetch(product_task *t, LLVMValueRef first_row)
     m->pace = og_choose(unit, is_alone, og_i64(unit, 0),
                         divide_up(unit, og_emit_index(e, stride), row_tiles));
 
-    int scope = og_open_scope(e);
-    og_provide(e, p->panels.panel, divide(unit, task->end, og_i64(unit, p->panels.width)));
-    og_provide(e, p->panels.lane, og_i64(unit, 0));
-    og_each (loop, m->contraction->k)
-        og_provide(e, *loop, og_i64(unit, 0));
-    LLVMValueRef next = og_mul(unit, og_emit_index(e, p->prefetched->index),
-                               og_i64(unit, og_dtype_bytes(p->prefetched->dtype)));
-    og_close_scope(e, scope);
     LLVMValueRef block_bytes =
         og_mul(unit, og_emit_index(e, p->column_bytes), og_sub(unit, task->end, task->begin));
     LLVMValueRef done = og_mul(unit, divide(unit, block_bytes, row_tiles),
-                               divide(unit, og_sub(unit, first_row, t->pass_row), mr));
+                               divide(unit, og_sub(unit, first_row, earliest), mr));
     m->ahead = og_variable(unit, unit->pointer);
-    og_set(unit, m->ahead,
-           og_element(unit, unit->i8, e->slots[p->prefetched->slot], og_add(unit, next, done)));
+    og_set(unit, m->ahead, og_element(unit, unit->i8, next_panels(m), done));
+}
+
+static void emit_tiles(product_task *t, LLVMValueRef first_row, LLVMValueRef end,
+                       LLVMValueRef finishes)
+{
+    og_multiplier *m = &t->multiplier;
+    og_task *task = m->task;
+    og_unit *unit = task->unit;
+    begin_rows(t, first_row);
+    og_for rows = og_begin_for(unit, first_row, end, m->product->microkernel->mr);
+    if (m->product->slice)
+        m->sums = og_element(unit, og_register_type(unit, m->contraction->sum->dtype),
+                             task->emitter.slots[m->product->parked_sums],
+                             og_mul(unit, og_sub(unit, rows.counter, first_row),
+                                    og_i64(unit, task->schedule->block)));
+    emit_rows(t, rows.counter, finishes);
+    og_end_for(unit, &rows);
+}
+
+static void emit_slices(product_task *t, LLVMValueRef first_row, LLVMValueRef end)
+{
+    og_multiplier *m = &t->multiplier;
+    og_unit *unit = m->task->unit;
+    LLVMValueRef extent = og_extent(m->task, m->contraction->k.items[0]);
+    og_for slices = og_begin_for(unit, og_i64(unit, 0), extent, m->product->slice);
+    int scope = og_open_scope(&m->task->emitter);
+    m->run_begin = slices.counter;
+    m->run_end = og_least(unit, og_add(unit, slices.counter, slices.step), extent);
+    aim_prefetch(m, first_row, og_sub(unit, end, first_row), first_row);
+    emit_tiles(t, first_row, end, og_compare(unit, m->run_end, LLVMIntEQ, extent));
+    og_close_scope(&m->task->emitter, scope);
+    og_end_for(unit, &slices);
 }
 
 static void emit_task(product_task *t, LLVMValueRef number)
@@ -267,25 +319,28 @@ static void emit_task(product_task *t, LLVMValueRef number)
     og_task *task = t->multiplier.task;
     og_unit *unit = task->unit;
     const og_cpu_product *p = t->multiplier.product;
-    LLVMValueRef height = og_i64(unit, p->task_rows);
+    LLVMValueRef height = og_emit_index(&task->emitter, p->task_rows);
+    LLVMValueRef pass_rows = og_mul(unit, height, og_emit_index(&task->emitter, p->row_tasks));
     LLVMValueRef row_task = og_take_digit(task, &number, p->row_tasks);
     LLVMValueRef width = og_emit_index(&task->emitter, p->block_width);
     task->begin = og_mul(unit, og_take_digit(task, &number, p->blocks), width);
     task->end =
         og_least(unit, og_add(unit, task->begin, width), og_extent(task, p->panels.columns));
-    t->pass_row = og_mul(unit, og_take_digit(task, &number, p->passes), og_i64(unit, p->pass_rows));
+    LLVMValueRef pass_row = og_mul(unit, og_take_digit(task, &number, p->passes), pass_rows);
     t->batch = number;
-    LLVMValueRef first_row = og_add(unit, t->pass_row, og_mul(unit, row_task, height));
-    og_enter_point(task, p->panels.batch, t->batch);
-    if (p->prefetched)
-        aim_prefetch(t, first_row);
-    if (p->right_staging.vector)
-        stage_right(t);
+    LLVMValueRef first_row = og_add(unit, pass_row, og_mul(unit, row_task, height));
     LLVMValueRef end = og_least(unit, og_add(unit, first_row, height), t->multiplier.row_count);
-    begin_rows(t, first_row);
-    og_for rows = og_begin_for(unit, first_row, end, p->microkernel->mr);
-    emit_rows(t, rows.counter);
-    og_end_for(unit, &rows);
+    og_branch has_rows = og_if(unit, og_below(unit, first_row, end));
+    og_enter_point(task, p->panels.batch, t->batch);
+    if (p->slice) {
+        emit_slices(t, first_row, end);
+    } else {
+        aim_prefetch(&t->multiplier, pass_row, pass_rows, first_row);
+        if (p->right_staging.vector)
+            stage_right(t);
+        emit_tiles(t, first_row, end, og_integer(unit->i1, true));
+    }
+    og_end_if(unit, &has_rows);
 }
 
 static LLVMValueRef nothing_staged(og_unit *unit)
@@ -315,6 +370,7 @@ void og_emit_product(og_task *task)
         og_stack_array(unit, unit->i64, (int64_t)p->microkernel->mr * (p->contraction.m.count + 1));
     og_allocate_locals(task);
     task->emitter.register_lanes = task->schedule->lanes;
+    og_emit_index(&task->emitter, p->task_rows); /* once, since it divides */
     og_for each =
         og_begin_for(unit, LLVMGetParam(task->function, 1), LLVMGetParam(task->function, 2), 1);
     emit_task(&t, each.counter);

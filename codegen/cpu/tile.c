@@ -162,15 +162,6 @@ static void multiply_steps(const tiles *t, LLVMValueRef counter)
     }
 }
 
-static void clear_sums(const tiles *t)
-{
-    LLVMValueRef zeros =
-        LLVMConstNull(og_sums_type(t->unit, t->product->microkernel, t->product->nr));
-    for (int tile = 0; tile < t->shape.across; tile++)
-        for (int row = 0; row < t->shape.rows; row += t->rows_per_dot)
-            og_set(t->unit, t->sums[tile][row], zeros);
-}
-
 static LLVMValueRef address_of(const tiles *t, int tile, int row)
 {
     return og_sum_address(t->multiplier, og_i64(t->unit, row), t->columns[tile]);
@@ -180,6 +171,23 @@ static LLVMTypeRef row_type(const tiles *t)
 {
     return og_lanes_of(og_register_type(t->unit, t->product->contraction.sum->dtype),
                        t->product->nr);
+}
+
+/* From zero, or from where the last slice left them. */
+static void start_sums(const tiles *t)
+{
+    og_unit *unit = t->unit;
+    LLVMTypeRef type = og_sums_type(unit, t->product->microkernel, t->product->nr);
+    for (int tile = 0; tile < t->shape.across; tile++)
+        for (int row = 0; row < t->shape.rows; row += t->rows_per_dot)
+            og_set(unit, t->sums[tile][row], LLVMConstNull(type));
+    if (!t->product->slice)
+        return;
+    og_branch goes_on = og_if(unit, LLVMBuildIsNotNull(unit->builder, t->multiplier->run_begin, ""));
+    for (int tile = 0; tile < t->shape.across; tile++)
+        for (int row = 0; row < t->shape.rows; row++)
+            og_set(unit, t->sums[tile][row], og_load(unit, type, address_of(t, tile, row)));
+    og_end_if(unit, &goes_on);
 }
 
 static LLVMValueRef rescaled(const tiles *t, int tile, int row, LLVMValueRef block_sum)
@@ -219,7 +227,8 @@ static void multiply_loop(const tiles *t, int depth)
 {
     const og_multiplier *m = t->multiplier;
     const og_expr *loop = m->contraction->k.items[depth];
-    bool is_cut = loop == t->product->long_loop, is_last = depth + 1 == m->tiling->rolled;
+    bool is_cut = loop == t->product->long_loop || (t->product->slice && depth == 0);
+    bool is_last = depth + 1 == m->tiling->rolled;
     og_for steps = og_begin_for(t->unit, is_cut ? m->run_begin : og_i64(t->unit, 0),
                                 is_cut ? m->run_end : og_extent(m->task, loop),
                                 is_last ? m->tiling->unroll : 1);
@@ -236,7 +245,7 @@ static void multiply_nest(const tiles *t, int depth)
     og_expr_list k = t->product->contraction.k;
     bool sums = depth == og_loops_outside_sums(t->product);
     if (sums)
-        clear_sums(t);
+        start_sums(t);
     if (depth < t->multiplier->tiling->rolled)
         multiply_loop(t, depth);
     else

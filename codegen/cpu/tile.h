@@ -12,7 +12,7 @@ typedef struct og_multiplier {
     LLVMValueRef sums; /* [mr][the widest block] */
     LLVMValueRef row_count;
     LLVMValueRef points;             /* [mr][the row loops]: their values in each row of the tile */
-    LLVMValueRef run_begin, run_end; /* of the long loop */
+    LLVMValueRef run_begin, run_end; /* of the long loop, or of a slice */
     LLVMValueRef ahead, pace;        /* the prefetch's address, in a variable, and its step */
 } og_multiplier;
 

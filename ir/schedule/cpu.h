@@ -113,8 +113,11 @@ typedef struct og_cpu_product {
      * `run_length` steps at a time, and the runs are added up in f64. */
     const og_expr *long_loop, *is_long;
     int run_length;
-    int task_rows, pass_rows;
-    const og_expr *block_width, *passes, *blocks, *row_tasks;
+    /* Unless 0, a panel is too deep to stay cached. All of a task's rows then take this many steps
+     * of the first k loop before any takes the next, and their sums wait in the local
+     * `parked_sums`. */
+    int slice, parked_sums;
+    const og_expr *task_rows, *block_width, *passes, *blocks, *row_tasks;
 } og_cpu_product;
 
 /* A task has up to `width` queries, in the lanes. Their softmax is then elementwise, and keys and

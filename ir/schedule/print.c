@@ -85,8 +85,10 @@ static void print_product(const printer *p, const og_cpu_schedule *schedule)
     if (product->staged.tiles.count)
         SAY(p, "staged", "if %s", text_of(p, product->is_staged));
     print_tiling(p, "staged tiles", product, &product->staged);
-    SAY(p, "task", "%d rows by %s columns, in passes of %d rows", product->task_rows,
-        text_of(p, product->block_width), product->pass_rows);
+    SAY(p, "task", "%s rows by %s columns, %s down a pass", text_of(p, product->task_rows),
+        text_of(p, product->block_width), text_of(p, product->row_tasks));
+    if (product->slice)
+        SAY(p, "slices", "%d of %s", product->slice, text_of(p, product->contraction.k.items[0]));
     if (product->long_loop)
         SAY(p, "float sums", "in runs of %d along %s, added up in f64, if %s", product->run_length,
             text_of(p, product->long_loop), text_of(p, product->is_long));

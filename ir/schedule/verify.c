@@ -114,9 +114,9 @@ static const char *check_product(og_exprs *pool, const og_cpu_schedule *schedule
     if (p->microkernel->sum != (p->block_sum ? p->block_sum : p->contraction.sum)->dtype ||
         p->microkernel->left != p->left->dtype)
         return "has a microkernel for another dtype";
-    if (mr > OG_LARGEST_MR || p->panels.width % p->nr || p->task_rows % mr ||
-        p->pass_rows % p->task_rows || schedule->block % p->panels.width)
-        return "has tiles, tasks and passes that do not fit in one another";
+    if (mr > OG_LARGEST_MR || p->panels.width % p->nr || (p->slice && p->direct.rolled == 1 && p->slice % p->direct.unroll) ||
+ schedule->block % p->panels.width)
+        return "has tiles, slices and blocks that do not fit in one another";
     const char *fault = p->is_staged->min < 1 ? check_tiling(pool, p, &p->direct) : NULL;
     return fault || p->is_staged->max < 1 ? fault : check_tiling(pool, p, &p->staged);
 }

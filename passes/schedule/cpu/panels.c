@@ -62,7 +62,10 @@ bool og_choose_panels(og_graph *graph, const og_kernel *kernel, const og_contrac
     int lanes = target->variants[0].vector_bytes / og_dtype_bytes(c->sum->dtype);
     int width = greater(panels->width, 2 * lanes);
     int64_t row_bytes = (int64_t)width * bytes;
-    if (width > 2 * lanes && row_bytes * panels->word > 128 &&
+    /* One that is read as it is stays cached by being sliced. */
+    bool is_decoded = c->right.element->kind != OG_VALUE_LOAD || c->block.count ||
+                      og_dtype_bytes(c->right.element->dtype) != bytes;
+    if (width > 2 * lanes && row_bytes * panels->word > 128 && is_decoded &&
         og_iteration_count(graph->exprs, c->k)->min > LARGEST_WIDE_PANEL / row_bytes)
         width /= 2;
     if (width > 2 * lanes && og_expr_is_constant(columns) &&

@@ -2,9 +2,13 @@
 #include "passes/schedule/cpu/cpu.h"
 
 enum {
-    TILES_PER_TASK = 8, /* down the rows */
-    /* This many tasks' rows go through all the blocks before the next start, and so stay cached. */
+    /* The rows of so many tiles go through all the blocks before the next start, and so stay
+     * cached. They are shared evenly among a few tasks. */
+    TILES_PER_PASS = 36,
     TASKS_PER_PASS = 4,
+    SLICED_TASKS_PER_PASS = 2, /* each has to fetch the panels for itself */
+    LARGEST_WHOLE_PANEL = 192 * 1024,
+    SLICE_BYTES = 64 * 1024,
     BLOCK_BYTES = 160 * 1024, /* this block and the next fit in a 512 KB L2 */
     USUAL_BLOCK = 64,
     /* With short sums, what is done once for each row of a block would show. So a block is wider,
@@ -121,17 +125,40 @@ static const og_expr *choose_block_width(og_exprs *pool, const og_cpu_product *p
 /* Returns how many there are. */
 static const og_expr *choose_tasks(og_exprs *pool, og_cpu_product *p)
 {
-    p->task_rows = TILES_PER_TASK * p->microkernel->mr;
-    p->pass_rows = TASKS_PER_PASS * p->task_rows;
+    int mr = p->microkernel->mr, in_pass = p->slice ? SLICED_TASKS_PER_PASS : TASKS_PER_PASS;
+    const og_expr *tiles =
+        og_expr_ceil_div(pool, og_iteration_count(pool, p->contraction.m), og_int(pool, mr));
+    const og_expr *fewest = og_expr_ceil_div(pool, tiles, og_int(pool, TILES_PER_PASS / in_pass));
+    p->passes = og_expr_ceil_div(pool, tiles, og_int(pool, TILES_PER_PASS));
+    p->row_tasks = og_expr_min(pool, fewest, og_int(pool, in_pass));
+    p->task_rows = og_expr_scale(
+        pool, og_expr_ceil_div(pool, tiles, og_expr_mul(pool, p->passes, p->row_tasks)), mr);
     p->block_width = choose_block_width(pool, p);
-    const og_expr *row_tasks = og_expr_ceil_div(pool, og_iteration_count(pool, p->contraction.m),
-                                                og_int(pool, p->task_rows));
-    p->passes = og_expr_ceil_div(pool, row_tasks, og_int(pool, TASKS_PER_PASS));
     p->blocks = og_expr_ceil_div(pool, og_loop_extent(p->panels.columns), p->block_width);
-    p->row_tasks = og_expr_min(pool, row_tasks, og_int(pool, TASKS_PER_PASS));
     const og_expr *grid[] = {og_iteration_count(pool, p->panels.batch), p->passes, p->blocks,
                              p->row_tasks};
     return og_expr_product(pool, grid, OG_COUNT(grid));
+}
+
+/* Sums are parked and taken up again as they are, so slices change no bits. */
+static void choose_slices(og_graph *graph, og_cpu_schedule *schedule, og_cpu_product *p)
+{
+    const og_expr *depth = og_iteration_count(graph->exprs, p->contraction.k);
+    og_dot dot = p->microkernel->dot;
+    if ((dot != OG_DOT_FMA && dot != OG_DOT_VPDPBUSD) || !og_expr_is_constant(depth) ||
+        schedule->locals.count || p->block_sum || p->long_loop || !p->direct.rolled)
+        return;
+    int64_t bytes = depth->constant * p->panels.width * bytes_per_term(p);
+    if (bytes <= LARGEST_WHOLE_PANEL)
+        return;
+    int64_t extent = og_loop_extent(p->contraction.k.items[0])->constant;
+    int64_t slices = bytes / SLICE_BYTES, unit = p->direct.rolled == 1 ? p->direct.unroll : 1;
+    p->slice = (int)((extent + slices * unit - 1) / (slices * unit) * unit);
+    p->parked_sums = schedule->kernel->slots.count;
+    int64_t rows = (int64_t)TILES_PER_PASS / SLICED_TASKS_PER_PASS * p->microkernel->mr;
+    OG_PUSH(graph->arena, schedule->locals,
+            (og_local){p->microkernel->sum, rows * schedule->block,
+                       .purpose = "a task's sums, between slices"});
 }
 
 static void choose_runs(og_exprs *pool, og_cpu_product *p)
@@ -169,9 +196,10 @@ void og_schedule_product(const og_cpu_scheduler *scheduler, og_cpu_schedule *sch
     }
 
     schedule->product = p;
-    schedule->tasks = choose_tasks(graph->exprs, p);
     schedule->vector = p->panels.columns;
     schedule->block = widest_block(graph->exprs, p);
+    choose_slices(graph, schedule, p);
+    schedule->tasks = choose_tasks(graph->exprs, p);
     schedule->cost = 1;
     schedule->lanes = scheduler->cpu->vector_bytes / og_dtype_bytes(microkernel->sum);
     schedule->interleave = (p->word ? p->panels.width : p->nr) / schedule->lanes;
