@@ -81,6 +81,10 @@ void og_call_parallel(og_call *call, og_task_fn *task, void *closure, int64_t co
 typedef void og_scratch_task_fn(void *closure, int64_t begin, int64_t end, void *scratch);
 void og_call_parallel_with_scratch(og_call *call, og_scratch_task_fn *task, void *closure,
                                    int64_t count, int64_t cost);
+/* The same for tiles, whose kernels are run through `inner`. Those then use the start of `scratch`.
+ */
+typedef void og_tile_fn(void *closure, int64_t begin, int64_t end, void *scratch, og_call *inner);
+void og_call_tiles(og_call *call, og_tile_fn *task, void *closure, int64_t count);
 /* Says how much that is, in whole cache lines, before the first og_call_reserve. */
 void og_call_set_task_scratch(og_call *call, int64_t bytes);
 

@@ -16,6 +16,7 @@ typedef struct og_cpu {
      * they may once the library has found them. */
     uint32_t baseline, features, optional;
     int vector_bytes, vector_registers;
+    int l2_bytes; /* the least that such a CPU is likely to have for each core */
     bool has_mask_registers;
 } og_cpu;
 

@@ -8,6 +8,7 @@
 typedef struct {
     int variant;
     og_map functions; /* by schedule */
+    og_map tiles;     /* an og_tile_function, by step */
     LLVMValueRef closure;
     int closure_words;
 } launcher;
@@ -84,21 +85,27 @@ static void run_schedule(og_host *host, const og_cpu_schedule *schedule)
     og_close_scope(&host->emitter, scope);
 }
 
-static void run_best(og_host *host, const og_cpu_schedule *schedule)
+static LLVMValueRef applies(og_host *host, const og_cpu_schedule *schedule)
 {
     og_unit *unit = host->unit;
+    if (schedule->condition)
+        return LLVMBuildIsNotNull(unit->builder, og_host_size(host, schedule->condition), "");
+    LLVMValueRef features = og_call_runtime(unit, "og_machine_features", unit->i32, NULL, 0);
+    LLVMValueRef needs = og_integer(unit->i32, features_of(schedule));
+    return og_compare(unit, og_and(unit, features, needs), LLVMIntEQ, needs);
+}
+
+static void run_best(og_host *host, const og_cpu_schedule *schedule)
+{
     if (!schedule->fallback) {
         run_schedule(host, schedule);
         return;
     }
-    LLVMValueRef features = og_call_runtime(unit, "og_machine_features", unit->i32, NULL, 0);
-    LLVMValueRef needs = og_integer(unit->i32, features_of(schedule));
-    og_branch has_them =
-        og_if(unit, og_compare(unit, og_and(unit, features, needs), LLVMIntEQ, needs));
+    og_branch branch = og_if(host->unit, applies(host, schedule));
     run_schedule(host, schedule);
-    og_else(unit, &has_them);
+    og_else(host->unit, &branch);
     run_best(host, schedule->fallback);
-    og_end_if(unit, &has_them);
+    og_end_if(host->unit, &branch);
 }
 
 static void launch(og_host *host, const og_step *step)
@@ -135,6 +142,20 @@ static void call(og_host *host, const og_step *step)
                 og_call_runtime(host->unit, "og_call_top_indices", host->unit->i32, arguments, 6));
 }
 
+static void run_tiles(og_host *host, const og_step *step)
+{
+    const launcher *l = host->state;
+    const og_tile_function *tiles = og_map_find(&l->tiles, (const void *)&step, sizeof(void *));
+    set_word(host, 0, host->arguments);
+    set_word(host, 1, host->workspace);
+    set_word(host, 2, host->weights);
+    for (int i = 0; i < tiles->symbols.count; i++)
+        set_word(host, OG_FIRST_TILE_SYMBOL + i, og_host_size(host, tiles->symbols.items[i]));
+    LLVMValueRef arguments[] = {host->call, tiles->function, l->closure,
+                                og_host_size(host, step->count)};
+    og_call_runtime(host->unit, "og_call_tiles", host->unit->void_type, arguments, 4);
+}
+
 static void begin(og_host *host)
 {
     launcher *l = host->state;
@@ -153,11 +174,18 @@ static LLVMValueRef emit_kernel(og_unit *unit, og_graph *graph, const og_cpu_sch
     return task.function;
 }
 
+static void make_room(launcher *l, int words)
+{
+    l->closure_words = words > l->closure_words ? words : l->closure_words;
+}
+
 LLVMValueRef og_emit_cpu_body(og_unit *unit, og_program *program, int variant, uint32_t *needs)
 {
-    static const og_backend backend = {.launch = launch, .call = call, .begin = begin};
+    static const og_backend backend = {
+        .launch = launch, .call = call, .tiles = run_tiles, .begin = begin};
     const og_cpu *cpu = &unit->options->target.variants[variant];
-    launcher l = {variant, .functions.arena = unit->arena, .closure_words = OG_FIRST_SLOT_WORD};
+    launcher l = {variant, .functions.arena = unit->arena, .tiles.arena = unit->arena,
+                  .closure_words = OG_FIRST_SLOT_WORD};
     og_each (step, program->steps) {
         if (!step->schedule)
             continue;
@@ -168,8 +196,15 @@ LLVMValueRef og_emit_cpu_body(og_unit *unit, og_program *program, int variant, u
                 *function = emit_kernel(unit, program->graph, schedule, cpu);
             *needs |= schedule->fallback ? 0 : features_of(schedule);
         }
-        int words = OG_FIRST_SLOT_WORD + step->kernel->slots.count + step->kernel->symbols.count;
-        l.closure_words = words > l.closure_words ? words : l.closure_words;
+        make_room(&l, OG_FIRST_SLOT_WORD + step->kernel->slots.count + step->kernel->symbols.count);
+    }
+    og_each (step, program->steps) {
+        if (step->kind != OG_STEP_TILES)
+            continue;
+        og_tile_function tiles = og_emit_tiles(unit, program, cpu, &backend, &l, step);
+        *og_map_slot(&l.tiles, (const void *)&step, sizeof(void *)) =
+            og_copy(unit->arena, &tiles, 1, sizeof tiles);
+        make_room(&l, OG_FIRST_TILE_SYMBOL + tiles.symbols.count);
     }
     return og_emit_host(unit, program, cpu, &backend, &l);
 }

@@ -35,10 +35,26 @@ static void define_symbol(og_host *host, const og_expr *symbol, LLVMValueRef val
     og_set(host->unit, *variable, value);
 }
 
+static LLVMValueRef captured(const og_host *host, LLVMTypeRef type, int word)
+{
+    og_unit *unit = host->unit;
+    return og_load(unit, type,
+                   word_at(unit, unit->i64, LLVMGetParam(host->tiles->function, 0), word));
+}
+
 static LLVMValueRef fetch_symbol(og_emitter *e, const og_expr *symbol)
 {
     const og_host *host = e->state;
-    return og_get(e->unit, og_map_find(&host->variables, &symbol->id, sizeof symbol->id));
+    LLVMValueRef variable = og_map_find(&host->variables, &symbol->id, sizeof symbol->id);
+    if (variable)
+        return og_get(e->unit, variable);
+    og_expr_list *symbols = &host->tiles->symbols;
+    int position = 0;
+    while (position < symbols->count && symbols->items[position] != symbol)
+        position++;
+    if (position == symbols->count)
+        OG_PUSH(e->unit->arena, *symbols, symbol);
+    return captured(host, e->unit->i64, OG_FIRST_TILE_SYMBOL + position);
 }
 
 enum { SAVED_WORKSPACE = 2 };
@@ -78,8 +94,10 @@ LLVMValueRef og_buffer_address(og_host *host, const og_buffer *buffer)
         LLVMValueRef other = og_host_size(host, buffer->twin->offset);
         offset = og_choose(unit, host_holds(host, buffer->turn), other, offset);
     }
-    return og_element(unit, unit->i8,
-                      buffer->kind == OG_BUFFER_WEIGHT ? host->weights : host->workspace, offset);
+    LLVMValueRef base = buffer->kind == OG_BUFFER_WEIGHT ? host->weights
+                        : buffer->is_per_tile            ? LLVMGetParam(host->tiles->function, 3)
+                                                         : host->workspace;
+    return og_element(unit, unit->i8, base, offset);
 }
 
 void og_host_try(og_host *host, LLVMValueRef status)
@@ -281,8 +299,16 @@ static int emit_loop(og_host *host, const og_backend *backend, int begin, int en
 
 static bool needs_task_scratch(const og_host *host, const og_step *step)
 {
-    return step->kind == OG_STEP_IF ? host->program->task_scratch_bytes
-                                    : og_task_scratch_bytes(step);
+    return step->kind == OG_STEP_IF || step->kind == OG_STEP_TILES
+               ? host->program->task_scratch_bytes
+               : og_task_scratch_bytes(step);
+}
+
+static int end_of_tiles(const og_program *program, int step)
+{
+    while (program->steps.items[step].kind != OG_STEP_END)
+        step++;
+    return step;
 }
 
 /* Stops at `end`, or at the step that closes the block, and returns which that is. */
@@ -305,6 +331,10 @@ static int emit_steps(og_host *host, const og_backend *backend, int begin, int e
         case OG_STEP_DECLARE: break;
         case OG_STEP_IF: i = emit_branch(host, backend, i, end); break;
         case OG_STEP_REPEAT: i = emit_loop(host, backend, i, end); break;
+        case OG_STEP_TILES:
+            backend->tiles(host, step);
+            i = end_of_tiles(host->program, i);
+            break;
         case OG_STEP_ELSE:
         case OG_STEP_END:
         case OG_STEP_WHILE: return i;
@@ -372,6 +402,69 @@ static void check_outputs(og_host *host)
                                       (LLVMValueRef[]){host->call, counts}, 2));
 }
 
+static void save_addresses(og_host *host)
+{
+    og_unit *unit = host->unit;
+    LLVMValueRef saved[] = {host->call, host->arguments, host->workspace, host->weights};
+    for (int i = 0; i < OG_COUNT(saved); i++)
+        og_set(unit, host->saved[i] = og_variable(unit, unit->pointer), saved[i]);
+}
+
+static og_host *new_host(og_unit *unit, og_program *program, const og_cpu *cpu,
+                         const og_backend *backend, void *state)
+{
+    const og_graph *graph = program->graph;
+    og_host *host = OG_NEW(unit->arena, og_host);
+    *host = (og_host){
+        .unit = unit,
+        .program = program,
+        .cpu = cpu,
+        .state = state,
+        .variables.arena = unit->arena,
+        .emitter = og_emitter_new(unit, graph->exprs),
+        .output_arguments = OG_ARRAY(unit->arena, int, graph->outputs.count),
+    };
+    host->emitter.fetch = fetch_symbol;
+    host->emitter.read = backend->read;
+    host->emitter.state = host;
+    for (int i = 0, next = graph->inputs.count; i < graph->outputs.count; i++) {
+        host->output_arguments[i] = next;
+        next += graph->outputs.items[i].partner < 0;
+    }
+    return host;
+}
+
+og_tile_function og_emit_tiles(og_unit *unit, og_program *program, const og_cpu *cpu,
+                               const og_backend *backend, void *state, const og_step *step)
+{
+    LLVMTypeRef parameters[] = {unit->pointer, unit->i64, unit->i64, unit->pointer, unit->pointer};
+    og_tile_function tiles = {
+        .function = og_begin_function(
+            unit, og_format(unit->arena, "%s.tiles", program->graph->name),
+            LLVMFunctionType(unit->void_type, parameters, OG_COUNT(parameters), false), cpu)};
+    og_skip_optimising(unit, tiles.function);
+    og_host *host = new_host(unit, program, cpu, backend, state);
+    host->tiles = &tiles;
+    host->is_reserved = true;
+    host->call = LLVMGetParam(tiles.function, 4);
+    host->arguments = captured(host, unit->pointer, 0);
+    host->workspace = captured(host, unit->pointer, 1);
+    host->weights = captured(host, unit->pointer, 2);
+    save_addresses(host);
+    if (backend->begin)
+        backend->begin(host);
+
+    int number = (int)(step - program->steps.items);
+    og_for each =
+        og_begin_for(unit, LLVMGetParam(tiles.function, 1), LLVMGetParam(tiles.function, 2), 1);
+    define_symbol(host, step->symbol, each.counter);
+    emit_steps(host, backend, number + 1, program->steps.count);
+    og_end_for(unit, &each);
+    LLVMBuildRetVoid(unit->builder);
+    host->tiles = NULL;
+    return tiles;
+}
+
 static void begin_body(og_host *host, LLVMValueRef sizes)
 {
     og_unit *unit = host->unit;
@@ -380,19 +473,12 @@ static void begin_body(og_host *host, LLVMValueRef sizes)
     for (int i = 0; i < graph->sizes.count; i++)
         define_symbol(host, graph->sizes.items[i],
                       og_load(unit, unit->i64, word_at(unit, unit->i64, sizes, i)));
-    host->output_arguments = OG_ARRAY(unit->arena, int, graph->outputs.count);
-    for (int i = 0, next = graph->inputs.count; i < graph->outputs.count; i++) {
-        host->output_arguments[i] = next;
-        next += graph->outputs.items[i].partner < 0;
-    }
     if (graph->rank)
         define_symbol(host, graph->rank, og_emit_rank(host));
     host->workspace = host->weights = LLVMConstNull(unit->pointer);
     if (host->program->weight_bytes)
         host->weights = og_call_runtime(unit, "og_call_weights", unit->pointer, &host->call, 1);
-    LLVMValueRef saved[] = {host->call, host->arguments, host->workspace, host->weights};
-    for (int i = 0; i < OG_COUNT(saved); i++)
-        og_set(unit, host->saved[i] = og_variable(unit, unit->pointer), saved[i]);
+    save_addresses(host);
     if (graph->region_count)
         og_set(unit, host->peak = og_variable(unit, unit->i64), og_i64(unit, 0));
     host->reported = og_stack_array(unit, unit->i64, OG_MAX_CHECK_VALUES);
@@ -409,39 +495,29 @@ LLVMValueRef og_emit_host(og_unit *unit, og_program *program, const og_cpu *cpu,
         unit, og_format(unit->arena, "%s.body", program->graph->name),
         LLVMFunctionType(unit->i32, parameters, OG_COUNT(parameters), false), cpu);
     og_skip_optimising(unit, body);
-    og_host host = {
-        .unit = unit,
-        .program = program,
-        .cpu = cpu,
-        .state = state,
-        .variables.arena = unit->arena,
-        .emitter = og_emitter_new(unit, program->graph->exprs),
-        .call = LLVMGetParam(body, 0),
-        .mode = LLVMGetParam(body, 1),
-        .arguments = LLVMGetParam(body, 3),
-    };
-    host.emitter.fetch = fetch_symbol;
-    host.emitter.read = backend->read;
-    host.emitter.state = &host;
-    begin_body(&host, LLVMGetParam(body, 2));
+    og_host *host = new_host(unit, program, cpu, backend, state);
+    host->call = LLVMGetParam(body, 0);
+    host->mode = LLVMGetParam(body, 1);
+    host->arguments = LLVMGetParam(body, 3);
+    begin_body(host, LLVMGetParam(body, 2));
     if (program->task_scratch_bytes) {
-        LLVMValueRef arguments[] = {host.call, og_i64(unit, program->task_scratch_bytes)};
+        LLVMValueRef arguments[] = {host->call, og_i64(unit, program->task_scratch_bytes)};
         og_call_runtime(unit, "og_call_set_task_scratch", unit->void_type, arguments, 2);
     }
     if (backend->begin)
-        backend->begin(&host);
+        backend->begin(host);
 
-    emit_steps(&host, backend, 0, program->sizing_steps);
+    emit_steps(host, backend, 0, program->sizing_steps);
     if (og_sizes_follow_data(program))
-        check_outputs(&host);
-    answer_query(&host, OG_MODE_SHAPES, LLVMGetParam(body, 4));
-    answer_query(&host, OG_MODE_WORKSPACE, LLVMGetParam(body, 4));
-    answer_query(&host, OG_MODE_PIECES, LLVMGetParam(body, 4));
-    emit_steps(&host, backend, program->sizing_steps, program->steps.count);
-    mark_step(&host, -1);
+        check_outputs(host);
+    answer_query(host, OG_MODE_SHAPES, LLVMGetParam(body, 4));
+    answer_query(host, OG_MODE_WORKSPACE, LLVMGetParam(body, 4));
+    answer_query(host, OG_MODE_PIECES, LLVMGetParam(body, 4));
+    emit_steps(host, backend, program->sizing_steps, program->steps.count);
+    mark_step(host, -1);
 
     if (backend->end)
-        backend->end(&host);
+        backend->end(host);
     LLVMBuildRet(unit->builder, og_integer(unit->i32, OG_OK));
     return body;
 }

@@ -12,6 +12,8 @@ typedef struct og_backend {
     void (*launch)(og_host *host, const og_step *step);
     /* Does an OG_STEP_CALL. */
     void (*call)(og_host *host, const og_step *step);
+    /* Runs an OG_STEP_TILES, for which the back end has called og_emit_tiles. */
+    void (*tiles)(og_host *host, const og_step *step);
     /* Optional: runs before the first step, in every mode. */
     void (*begin)(og_host *host);
     /* Optional: runs after the last step of a successful OG_MODE_RUN. */
@@ -32,6 +34,7 @@ struct og_host {
     LLVMValueRef call, mode, arguments;
     int *output_arguments; /* each output's place among those */
     LLVMValueRef workspace, weights;
+    struct og_tile_function *tiles; /* unless NULL, this host is inside that function */
     LLVMValueRef
         saved[4];      /* variables for the call, the arguments, the workspace and the weights */
     LLVMValueRef peak; /* a variable for the most that has been reserved, if that may shrink */
@@ -42,6 +45,18 @@ struct og_host {
 /* Emits an og_body_fn. */
 LLVMValueRef og_emit_host(og_unit *unit, og_program *program, const og_cpu *cpu,
                           const og_backend *backend, void *state);
+
+/* An og_tile_fn. Its closure has the outer host's `arguments`, `workspace` and `weights`, and then
+ * the values of `symbols`. */
+typedef struct og_tile_function {
+    LLVMValueRef function;
+    og_expr_list symbols;
+} og_tile_function;
+enum { OG_FIRST_TILE_SYMBOL = 3 };
+
+/* Emits the steps inside the OG_STEP_TILES `step`. */
+og_tile_function og_emit_tiles(og_unit *unit, og_program *program, const og_cpu *cpu,
+                               const og_backend *backend, void *state, const og_step *step);
 
 /* For an input passed by value, this is the address of the value, in the host's memory. */
 LLVMValueRef og_buffer_address(og_host *host, const og_buffer *buffer);

@@ -190,13 +190,14 @@ static json_t *blocks_of(const gatherer *g, step_list open)
     json_t *blocks = og_json(g->arena, "[]");
     og_each (mark, open) {
         og_step_kind kind = (*mark)->kind;
-        bool is_loop = (*mark)->node->attributes.region->trip;
+        bool is_loop = kind != OG_STEP_TILES && (*mark)->node->attributes.region->trip;
         if (is_loop && kind == OG_STEP_IF)
             continue;
-        const char *part = kind == OG_STEP_REPEAT ? "each trip of the loop"
-                           : is_loop              ? "a call that skips the loop"
-                           : kind == OG_STEP_IF   ? "the first arm of the branch"
-                                                  : "the second arm of the branch";
+        const char *part = kind == OG_STEP_TILES    ? "each tile of the result"
+                           : kind == OG_STEP_REPEAT ? "each trip of the loop"
+                           : is_loop                ? "a call that skips the loop"
+                           : kind == OG_STEP_IF     ? "the first arm of the branch"
+                                                    : "the second arm of the branch";
         og_json_push(
             g->arena, blocks,
             with_place(g->arena, og_json(g->arena, "{ss}", "part", part), (*mark)->node->span));

@@ -95,17 +95,29 @@ static bool time_calls(const og_run *run, og_times *times)
 }
 
 typedef struct {
+    const og_step *steps;
     double *samples; /* MOST_SAMPLES for each step */
     int sample, step;
     double since;
 } profile;
 
+static double *sample_of(const profile *p, int step)
+{
+    return &p->samples[(size_t)step * MOST_SAMPLES + p->sample];
+}
+
 static void mark(void *state, int32_t step)
 {
     profile *p = state;
     double now = og_seconds();
-    if (p->step >= 0)
-        p->samples[(size_t)p->step * MOST_SAMPLES + p->sample] = now - p->since;
+    if (p->step >= 0) {
+        double *sample = sample_of(p, p->step);
+        *sample = now - p->since + (p->steps[p->step].count ? *sample : 0);
+    }
+    /* A kernel's time is that of all its tiles, but of one trip of any loop around those. */
+    if (step >= 0 && p->steps[step].kind == OG_STEP_TILES)
+        for (int inner = step; p->steps[inner].kind != OG_STEP_END; inner++)
+            *sample_of(p, inner) = 0;
     p->step = step;
     p->since = now;
 }
@@ -113,7 +125,8 @@ static void mark(void *state, int32_t step)
 static bool time_steps(const og_run *run, int step_count, og_times *times)
 {
     og_arena *arena = run->diags->arena;
-    profile p = {OG_ARRAY(arena, double, (size_t)step_count *MOST_SAMPLES), .step = -1};
+    profile p = {run->graph->program->steps.items,
+                 OG_ARRAY(arena, double, (size_t)step_count *MOST_SAMPLES), .step = -1};
     bool ok = og_run_succeeded(run, run->library->set_profiler(run->context, mark, &p));
     double whole;
     for (double start = og_seconds(); ok && wants_more(p.sample, start); p.sample++)

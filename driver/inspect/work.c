@@ -7,7 +7,7 @@
 bool og_step_computes(const og_sizes *sizes, const og_step *step)
 {
     return (step->kind == OG_STEP_KERNEL || step->kind == OG_STEP_CALL) &&
-           (!step->condition || og_guess_size(sizes, step->condition));
+           (!step->condition || step->count || og_guess_size(sizes, step->condition));
 }
 
 const og_step *og_served_step(const og_sizes *sizes, const og_step *step)
@@ -66,9 +66,9 @@ static const og_expr *bytes_touched(const counter *c, const og_step *step,
 {
     const og_expr *total = og_int(c->pool, 0);
     for (int slot = 0; slot < step->buffers.count; slot++) {
-        if (!accesses[slot])
-            continue;
         const og_buffer *buffer = step->buffers.items[slot];
+        if (!accesses[slot] || buffer->is_per_tile)
+            continue;
         const og_expr *whole = og_element_count(c->pool, buffer->shape);
         bool partly = og_guess_size(c->sizes, accesses[slot]) < og_guess_size(c->sizes, whole);
         add_to(c, &total, partly ? accesses[slot] : whole, og_dtype_bytes(buffer->dtype));
@@ -182,7 +182,7 @@ static bool has_no_points(const og_sizes *sizes, const og_kernel *kernel)
     return false;
 }
 
-og_work og_step_work(const og_sizes *sizes, const og_step *step)
+static og_work work_of_one_launch(const og_sizes *sizes, const og_step *step)
 {
     const og_graph *graph = sizes->graph;
     const og_expr *none = og_int(graph->exprs, 0);
@@ -209,5 +209,24 @@ og_work og_step_work(const og_sizes *sizes, const og_step *step)
     count_operations(&c, &as_written);
     work.integer_operations = as_written.integer_operations ? as_written.integer_operations : none;
     count_dots(&c, step, &work);
+    return work;
+}
+
+/* What is done twice at the borders of tiles is not counted. */
+og_work og_step_work(const og_sizes *sizes, const og_step *step)
+{
+    og_work work = work_of_one_launch(sizes, step);
+    if (!step->count)
+        return work;
+    og_exprs *pool = sizes->graph->exprs;
+    const og_expr *points = og_expr_mul(pool, og_iteration_count(pool, step->kernel->outer),
+                                        og_iteration_count(pool, step->kernel->inner));
+    const og_expr **totals[] = {
+        &work.bytes_read, &work.bytes_written, &work.operations,        &work.flops,
+        &work.f64_flops,  &work.dense_flops,   &work.integer_operations};
+    for (int i = 0; i < OG_COUNT(totals); i++) {
+        const og_expr *all = og_expr_scale(pool, step->count, og_guess_size(sizes, *totals[i]));
+        *totals[i] = og_expr_div(pool, all, og_int(pool, og_guess_size(sizes, points)));
+    }
     return work;
 }

@@ -225,6 +225,13 @@ const og_expr *og_expr_symbol(og_exprs *pool, const char *name, int64_t min, int
     return &create(pool, &model, 1)->expr;
 }
 
+const og_expr *og_expr_offset_symbol(og_exprs *pool, const char *name, int64_t max)
+{
+    og_expr *symbol = (og_expr *)og_expr_symbol(pool, name, 0, max);
+    symbol->is_offset = true;
+    return symbol;
+}
+
 const og_expr *og_expr_loop(og_exprs *pool, int number, const og_expr *extent)
 {
     assert(number >= 0 && number < OG_MAX_LOOPS);

@@ -43,7 +43,8 @@ struct og_expr {
     int64_t min, max;  /* inclusive; the limits of int64_t mean unbounded */
     og_loop_set loops; /* the variables that the value changes with */
     bool has_opaque;
-    int depth; /* the greatest at which one of its symbols was made */
+    bool is_offset; /* a symbol that says where something begins, and not how large it is */
+    int depth;      /* the greatest at which one of its symbols was made */
     int64_t constant;
     const og_expr *lhs, *rhs;
     const og_term *terms;
@@ -66,6 +67,8 @@ bool og_exprs_take_overflow(og_exprs *pool);
 const og_expr *og_int(og_exprs *pool, int64_t value);
 /* A new symbol, distinct from every other whatever its name. */
 const og_expr *og_expr_symbol(og_exprs *pool, const char *name, int64_t min, int64_t max);
+/* One that is an offset. Estimates take it to be 0. */
+const og_expr *og_expr_offset_symbol(og_exprs *pool, const char *name, int64_t max);
 /* Interned by number and extent. An extent of 1 gives the constant 0. */
 const og_expr *og_expr_loop(og_exprs *pool, int number, const og_expr *extent);
 const og_expr *og_expr_opaque(og_exprs *pool, const void *payload, const og_expr *extent,

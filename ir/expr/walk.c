@@ -167,7 +167,7 @@ bool og_expr_evaluate(const og_expr *expr, int64_t (*leaf_value)(void *state, co
 
 static int64_t nominal_value(void *state, const og_expr *leaf)
 {
-    int64_t nominal = *(const int64_t *)state;
+    int64_t nominal = leaf->is_offset ? 0 : *(const int64_t *)state;
     if (nominal < leaf->min)
         return leaf->min;
     return nominal > leaf->max ? leaf->max : nominal;

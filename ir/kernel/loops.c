@@ -12,7 +12,7 @@ enum {
 typedef struct {
     og_exprs *exprs;
     const og_expr *loop;
-    bool is_innermost;
+    bool is_innermost, is_by_comparison;
     const og_expr *run; /* the extent of the inner of the two loops */
 } split_search;
 
@@ -58,16 +58,21 @@ static const og_expr *run_of_division(split_search *s, const og_expr *division)
 static void look_for_split(void *state, const og_expr *part)
 {
     split_search *s = state;
-    if (s->run || !(part->loops & s->loop->loops))
+    if ((s->run && !s->is_by_comparison) || !(part->loops & s->loop->loops))
         return;
     const og_expr *extent = og_loop_extent(s->loop);
     const og_expr *run = part->kind == OG_EXPR_LESS ? run_of_comparison(s, part)
                          : part->kind == OG_EXPR_DIV || part->kind == OG_EXPR_MOD
                              ? run_of_division(s, part)
                              : NULL;
-    if (run && run != extent && run->min >= 0 && run->max > 1 &&
-        og_expr_is(og_expr_mod(s->exprs, extent, run), 0))
+    if (run && s->run) { /* one split has to serve all the parts of a concatenation */
+        int64_t common = part->kind == OG_EXPR_LESS ? gcd(run->constant, s->run->constant) : 0;
+        s->run = common >= SHORTEST_RUN ? og_int(s->exprs, common) : s->run;
+    } else if (run && run != extent && run->min >= 0 && run->max > 1 &&
+               og_expr_is(og_expr_mod(s->exprs, extent, run), 0)) {
         s->run = run;
+        s->is_by_comparison = part->kind == OG_EXPR_LESS;
+    }
 }
 
 static og_expr_list loops_of(const og_kernel *kernel, int first)

@@ -158,6 +158,9 @@ void og_print_step(og_text *out, const og_step *step)
         break;
     case OG_STEP_ELSE: og_append(out, "else:\n"); break;
     case OG_STEP_REPEAT: og_append(out, "repeat:\n"); break;
+    case OG_STEP_TILES:
+        og_append(out, "for each %s < %s:\n", step->symbol->name, index_text(&p, step->count));
+        break;
     case OG_STEP_END: break;
     }
 }
@@ -173,6 +176,8 @@ static void print_buffers(og_text *out, const og_program *program)
                   og_type_text(out->arena, buffer->dtype, buffer->shape));
         if (buffer->offset)
             og_append(out, " at %s", index_text(&p, buffer->offset));
+        if (buffer->is_per_tile)
+            og_append(out, ", for each thread");
         if (buffer->twin)
             og_append(out, ", or where %s is if %s", buffer->twin->name, buffer->turn->name);
         og_append(out, "\n");

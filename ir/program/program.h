@@ -27,6 +27,7 @@ typedef struct og_buffer {
     /* Unless NULL, a temporary that it trades places with whenever the symbol `turn` is 1. */
     struct og_buffer *twin;
     const og_expr *turn;
+    bool is_per_tile; /* a temporary of which each thread has its own, in its scratch memory */
     /* Set by `plan`: */
     const og_expr *offset, *bytes;
     int first_step, last_step; /* a temporary is live in these and between them */
@@ -39,17 +40,19 @@ typedef enum og_step_kind {
     OG_STEP_RESERVE, /* the workspace grows to `bytes`, and keeps its first `kept` */
     OG_STEP_CALL,    /* the runtime does `node` (a sort, a collective) from buffer 0 into 1 */
     OG_STEP_DECLARE, /* buffer 0 begins its life, with no contents yet */
-    /* These nest: IF, perhaps ELSE, and END; REPEAT and WHILE. */
+    /* These nest: IF, perhaps ELSE, and END; REPEAT and WHILE; TILES and END. */
     OG_STEP_IF, /* `condition` */
     OG_STEP_ELSE,
     OG_STEP_END,
     OG_STEP_REPEAT,
     OG_STEP_WHILE, /* goes back to its REPEAT if `condition` */
+    OG_STEP_TILES, /* the steps inside are taken for each `symbol` below `count`, in any order */
 } og_step_kind;
 
 static inline bool og_step_opens(og_step_kind kind)
 {
-    return kind == OG_STEP_IF || kind == OG_STEP_ELSE || kind == OG_STEP_REPEAT;
+    return kind == OG_STEP_IF || kind == OG_STEP_ELSE || kind == OG_STEP_REPEAT ||
+           kind == OG_STEP_TILES;
 }
 
 static inline bool og_step_closes(og_step_kind kind)
@@ -62,6 +65,7 @@ typedef struct og_step {
     OG_LIST(og_buffer *) buffers;
     const og_kernel *kernel; /* shared by steps that differ only in their buffers */
     const og_expr *symbol, *bytes, *kept;
+    const og_expr *count; /* for a kernel among tiles, the points that it has in them all */
     const og_value *value;
     const og_check *check;
     const og_node *node;

@@ -99,6 +99,10 @@ static void check_step(verifier *v, const og_step *step)
     case OG_STEP_DECLARE: *entry_for(v, step->buffers.items[0]) = v; break;
     case OG_STEP_IF:
     case OG_STEP_WHILE: og_expr_walk(step->condition, check_leaf, v); break;
+    case OG_STEP_TILES:
+        og_expr_walk(step->count, check_leaf, v);
+        *entry_for(v, step->symbol) = v;
+        break;
     case OG_STEP_ELSE:
     case OG_STEP_END:
     case OG_STEP_REPEAT: break;

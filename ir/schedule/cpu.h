@@ -191,7 +191,9 @@ typedef struct og_cpu_schedule {
 
     const og_cpu_product *product;     /* NULL but for a contraction */
     const og_cpu_attention *attention; /* NULL but for that */
-    /* Unless NULL, what runs in its place if the machine lacks what the microkernel needs. */
+    /* Unless NULL, what runs in its place if `condition` is 0, or without one, if the machine lacks
+     * what the microkernel needs. */
+    const og_expr *condition;
     const struct og_cpu_schedule *fallback;
 } og_cpu_schedule;
 

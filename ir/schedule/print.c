@@ -153,8 +153,14 @@ static void print_grid(const printer *p, const og_cpu_schedule *schedule)
 
 static void print_cpu(const printer *p, const og_cpu_schedule *schedule)
 {
-    og_append(p->out, "  schedule for %s%s:\n", schedule->cpu,
-              schedule->fallback ? ", where it has the microkernel's instructions" : "");
+    og_append(p->out, "  schedule for %s", schedule->cpu);
+    if (schedule->condition) {
+        og_append(p->out, ", if ");
+        og_print_condition(p->out, schedule->condition, NULL);
+    } else if (schedule->fallback) {
+        og_append(p->out, ", where it has the microkernel's instructions");
+    }
+    og_append(p->out, ":\n");
     SAY(p, "tasks", "%s", text_of(p, schedule->tasks));
     (schedule->product     ? print_product
      : schedule->attention ? print_attention

@@ -74,7 +74,9 @@ static void **slot_for(og_folder *folder, const og_node *node)
 static bool follows_contraction(const og_folder *folder, const og_node *node)
 {
     bool contracted = node->op == OG_CONTRACT;
-    if (node->op == OG_RESHAPE || og_transpose_passes(node->op))
+    int last = node->shape.rank - 1;
+    if (og_layout_passes(node) || og_transpose_passes(node->op) ||
+        (node->op == OG_TRANSPOSE && node->attributes.order[last] == last))
         for (int i = 0; i < node->operand_count; i++)
             contracted |= folder->facts.items[node->operands[i]->id].contracted;
     return contracted;
@@ -129,14 +131,18 @@ og_node *og_fold_transpose(og_folder *folder, og_node *x, const int *order)
             OG_TRANSPOSE, x->dtype, {x->shape.rank, extents}, &x, 1, .attributes.order = order});
 }
 
-static bool *find_transposes_ahead(const og_graph *graph)
+static og_ahead *find_transposes_ahead(const og_graph *graph)
 {
-    bool *ahead = OG_ARRAY(graph->arena, bool, graph->nodes.count);
+    og_ahead *ahead = OG_ARRAY(graph->arena, og_ahead, graph->nodes.count);
     for (int id = graph->nodes.count - 1; id >= 0; id--) {
         const og_node *node = graph->nodes.items[id];
-        if (node->op == OG_TRANSPOSE || (ahead[id] && og_transpose_passes(node->op)))
-            for (int i = 0; i < node->operand_count; i++)
-                ahead[node->operands[i]->id] = true;
+        og_ahead seen = node->op == OG_TRANSPOSE              ? OG_TRANSPOSE_AHEAD
+                        : og_transpose_passes(node->op)       ? ahead[id]
+                        : og_layout_passes(node) && ahead[id] ? OG_LAYOUT_AHEAD
+                                                              : OG_NONE_AHEAD;
+        for (int i = 0; i < node->operand_count; i++)
+            if (seen > ahead[node->operands[i]->id])
+                ahead[node->operands[i]->id] = seen;
     }
     return ahead;
 }
@@ -159,7 +165,7 @@ static void record_remark(og_folder *folder, og_map *said, const og_node *old)
 
 typedef struct simplifier {
     og_folder folder;
-    const bool *transposes_ahead;
+    const og_ahead *transposes_ahead;
     og_map said;
 } simplifier;
 
@@ -169,7 +175,7 @@ static og_node *simplify_node(void *state, og_builder *builder, const og_node *o
     simplifier *self = state;
     og_folder *folder = &self->folder;
     folder->span = builder->span;
-    folder->meets_transpose = self->transposes_ahead[old->id];
+    folder->ahead = self->transposes_ahead[old->id];
     folder->remark = NULL;
     int first_new = folder->graph->nodes.count;
     while (folder->facts.count < first_new) /* for the workings of loops and branches */

@@ -14,6 +14,10 @@ typedef struct og_fold_facts {
     bool contracted;       /* its axes are in the order that a contraction left them in */
 } og_fold_facts;
 
+/* Whether a transpose comes later, with nothing between that any other can pass, or that only a
+ * contraction's can. */
+typedef enum og_ahead { OG_NONE_AHEAD, OG_LAYOUT_AHEAD, OG_TRANSPOSE_AHEAD } og_ahead;
+
 typedef struct og_folder {
     og_graph *graph;
     og_exprs *pool;
@@ -22,8 +26,8 @@ typedef struct og_folder {
     int64_t steps_left;           /* for the evaluator */
     /* About the node of the old graph that is being replaced: */
     og_span span;
-    bool meets_transpose; /* one comes later, with nothing between that a transpose cannot pass */
-    const char *remark;   /* set by a rule: what became of it */
+    og_ahead ahead;
+    const char *remark; /* set by a rule: what became of it */
 } og_folder;
 
 /* The simplest node that equals `model`. */
@@ -40,7 +44,9 @@ og_node *og_fold_constants(og_folder *folder, const og_node *node);
 og_node *og_simplify_arithmetic(og_folder *folder, const og_node *node);
 og_node *og_simplify_movement(og_folder *folder, const og_node *node);
 og_node *og_sink_transpose(og_folder *folder, const og_node *node);
-/* Whether og_sink_transpose can move one past this op. */
+/* Whether og_sink_transpose can move one past this op; and past which others it moves that of a
+ * contraction. */
 bool og_transpose_passes(og_op op);
+bool og_layout_passes(const og_node *node);
 
 #endif

@@ -14,6 +14,13 @@ bool og_transpose_passes(og_op op)
            op == OG_CONCAT || op == OG_REDUCE;
 }
 
+bool og_layout_passes(const og_node *node)
+{
+    return node->op == OG_RESHAPE ||
+           (node->op == OG_BROADCAST && node->operands[0]->shape.rank == node->shape.rank) ||
+           (node->op == OG_GATHER && node->operands[1]->shape.rank == 1);
+}
+
 static bool has_order(const og_node *x, const int *order)
 {
     return x->op == OG_TRANSPOSE &&
@@ -61,8 +68,8 @@ static const og_node *choose_transpose(const og_folder *folder, const og_node *n
         for (int j = 0; j < node->operand_count && all_free; j++)
             all_free = is_free_to_transpose(node->operands[j], x->attributes.order);
         /* Transposing another operand as well pays only if a whole chain of them then cancels. */
-        if (all_free ? contracted || folder->meets_transpose
-                     : contracted && folder->meets_transpose)
+        if (all_free ? contracted || folder->ahead == OG_TRANSPOSE_AHEAD
+                     : contracted && folder->ahead)
             return x;
         if (node->op == OG_CONCAT)
             break;
@@ -82,25 +89,76 @@ static og_axis_set reduce_order(const int *order, int rank, og_axis_set dropped,
     return inner;
 }
 
+/* The fewest leading axes of two shapes that have as many elements. */
+static bool match_axes(og_exprs *pool, og_shape from, og_shape to, int *taken, int *given)
+{
+    for (int both = 1; both <= from.rank + to.rank; both++)
+        for (*taken = both < from.rank ? both : from.rank; *taken >= 0; --*taken) {
+            *given = both - *taken;
+            if (*given <= to.rank && og_expr_product(pool, from.extents, *taken) ==
+                                         og_expr_product(pool, to.extents, *given))
+                return true;
+        }
+    return false;
+}
+
+/* A reshape can come first if the axes that it joins are neighbours before the transpose too. */
+static og_node *sink_past_reshape(og_folder *folder, const og_node *node)
+{
+    const og_node *transpose = node->operands[0];
+    const int *before = transpose->attributes.order;
+    og_shape from = transpose->shape, to = node->shape;
+    int source[OG_MAX_RANK] = {0}, after[OG_MAX_RANK] = {0}; /* for each new axis */
+    for (int i = 0, j = 0, taken, given; i < from.rank || j < to.rank; i += taken, j += given) {
+        if (!match_axes(folder->pool, (og_shape){from.rank - i, from.extents + i},
+                        (og_shape){to.rank - j, to.extents + j}, &taken, &given))
+            return NULL;
+        for (int k = 1; k < taken; k++)
+            if (before[i + k] != before[i] + k)
+                return NULL;
+        for (int k = j; k < j + given; k++)
+            source[k] = taken ? before[i] : k ? source[k - 1] : 0;
+    }
+    const og_expr *extents[OG_MAX_RANK] = {0};
+    for (int axis = 0; axis < to.rank; axis++) {
+        for (int other = 0; other < to.rank; other++)
+            after[axis] += source[other] < source[axis] + (other < axis);
+        extents[after[axis]] = to.extents[axis];
+    }
+    og_node *reshaped =
+        og_fold_view(folder, OG_RESHAPE, transpose->operands[0], (og_shape){to.rank, extents});
+    return og_fold_transpose(folder, reshaped, after);
+}
+
+static const og_node *choose_layout(const og_folder *folder, const og_node *node)
+{
+    const og_node *x = og_layout_passes(node) && folder->ahead ? node->operands[0] : NULL;
+    return x && x->op == OG_TRANSPOSE && folder->facts.items[x->operands[0]->id].contracted ? x
+                                                                                            : NULL;
+}
+
 og_node *og_sink_transpose(og_folder *folder, const og_node *node)
 {
-    const og_node *transpose =
-        og_transpose_passes(node->op) ? choose_transpose(folder, node) : NULL;
+    const og_node *transpose = og_transpose_passes(node->op) ? choose_transpose(folder, node)
+                                                             : choose_layout(folder, node);
     if (!transpose)
         return NULL;
+    if (node->op == OG_RESHAPE)
+        return sink_past_reshape(folder, node);
     const int *before = transpose->attributes.order;
     int rank = transpose->shape.rank, after[OG_MAX_RANK];
     og_node inner = *node,
             **operands = OG_ARRAY(folder->graph->arena, og_node *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
-        operands[i] = untranspose(folder, node->operands[i], before);
+        operands[i] = node->op == OG_GATHER && i ? node->operands[i]
+                                                 : untranspose(folder, node->operands[i], before);
     inner.operands = operands;
 
     for (int axis = 0; axis < OG_MAX_RANK; axis++)
         after[axis] = axis < rank ? before[axis] : axis; /* a window's new axis stays last */
     if (node->op == OG_REDUCE)
         inner.attributes.axes = reduce_order(before, rank, node->attributes.axes, after);
-    if (node->op == OG_WINDOW || node->op == OG_CONCAT)
+    if (node->op == OG_WINDOW || node->op == OG_CONCAT || node->op == OG_GATHER)
         inner.attributes.axis = before[node->attributes.axis];
     const og_expr *extents[OG_MAX_RANK], *starts[OG_MAX_RANK], *steps[OG_MAX_RANK];
     for (int axis = 0; axis < node->shape.rank; axis++) {

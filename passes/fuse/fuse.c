@@ -5,6 +5,8 @@
 #include "passes/lower/decoded.h"
 #include "passes/passes.h"
 
+#include <stdlib.h>
+
 /* Far more than any machine holds, and small enough that offsets in bytes cannot overflow. */
 static const int64_t most_elements = (int64_t)1 << 56;
 
@@ -232,6 +234,11 @@ static void place_outputs(og_fuser *fuser)
             og_place_copy(fuser, pending[i], destinations[i]);
 }
 
+static int by_order(const void *a, const void *b)
+{
+    return (*(og_group *const *)a)->order - (*(og_group *const *)b)->order;
+}
+
 bool og_fuse(og_graph *graph, const og_pass_options *options)
 {
     if (!require_sound_indices(graph))
@@ -251,6 +258,7 @@ bool og_fuse(og_graph *graph, const og_pass_options *options)
         .uses = og_count_uses(graph),
         .decoded = og_find_decoded(graph, options->target),
         .patterns.arena = arena,
+        .places.arena = arena,
         .facts = OG_ARRAY(arena, og_node_facts, graph->nodes.count + graph->outputs.count),
     };
     if (options->optimise && !options->target->cuda)
@@ -264,6 +272,11 @@ bool og_fuse(og_graph *graph, const og_pass_options *options)
     place_phase(&fuser, OG_PHASE_HOST);
     fuser.host_order = fuser.next_order;
     place_outputs(&fuser);
+    if (fuser.groups.count)
+        qsort((void *)fuser.groups.items, fuser.groups.count, sizeof(og_group *), by_order);
+    og_coalesce(&fuser);
+    if (options->optimise && !options->target->cuda)
+        og_tile_chains(&fuser, &options->target->variants[0]);
     og_write_steps(&fuser);
     if (options->optimise)
         og_share_kernels(program);

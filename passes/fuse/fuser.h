@@ -8,6 +8,7 @@
 
 #include "ir/graph/timeline.h"
 #include "ir/program/program.h"
+#include "target/target.h"
 
 /* A matrix product's loops are its result's axes and one more. */
 enum { OG_MAX_DOMAIN = OG_MAX_RANK + 1 };
@@ -35,6 +36,14 @@ typedef struct og_read {
 
 typedef OG_LIST(og_read) og_read_list;
 
+/* An element of a buffer, or of a reshaping of it. */
+typedef struct og_place {
+    og_shape shape;
+    const og_expr *const *index;
+} og_place;
+
+typedef OG_LIST(og_place) og_place_list;
+
 struct og_group {
     og_step step; /* complete, unless it is a kernel's */
     og_kernel_kind kind;
@@ -45,10 +54,12 @@ struct og_group {
     og_read_list reads;
     og_node_list nodes;
     int size;
-    int order;            /* groups run by rising order */
-    bool pinned;          /* something relies on that order, so it cannot be put off */
-    bool closed;          /* nothing may join */
-    bool dropped;         /* there turned out to be nothing to do */
+    int order;      /* groups run by rising order */
+    bool pinned;    /* something relies on that order, so it cannot be put off */
+    bool closed;    /* nothing may join */
+    bool dropped;   /* there turned out to be nothing to do */
+    bool is_border; /* it fills both ends of a pad's `padded_axis` */
+    int padded_axis;
     og_value_list finals; /* of a recurrence */
     og_group *now;        /* the group that has absorbed this one */
 };
@@ -103,6 +114,7 @@ typedef struct og_fuser {
     destinations; /* by buffer id: itself, or the buffer that stands in for it */
     OG_LIST(og_group *) groups;
     og_map patterns; /* of constant tables of indices */
+    og_map places;   /* for a temporary and a position, the og_place_list that gave that */
     int next_order;
     int barrier;      /* groups up to this order ran before the host's latest step */
     int sizing_order; /* groups up to this order compute sizes */
@@ -136,6 +148,10 @@ typedef struct og_lowering {
 
 /* Reads a root from its buffer, and computes any other node. */
 const og_value *og_lower(og_lowering *lowering, const og_node *node, const og_expr *const *index);
+
+/* Flattens an index of `node`'s buffer, seen as `shape`, and remembers it in `places`. */
+const og_expr *og_position_in(og_fuser *fuser, const og_node *node, og_shape shape,
+                              const og_expr *const *index);
 
 /* A size keeps the range that it was made with, from before its symbols were limited, until this.
  */
@@ -199,8 +215,10 @@ bool og_is_in_recurrence(const og_recurrence *recurrence, const og_node *node);
 const og_value *og_lower_carried(og_lowering *lowering, const og_node *carried,
                                  const og_expr *const *index);
 
-/* Removes the copies whose two buffers can be one, or can trade places. The groups are in order. */
+/* These two take the groups in the order in which they run. The first removes the copies whose two
+ * buffers can be one, or can trade places. For the second, see passes/fuse/tiles/tiles.h. */
 void og_coalesce(og_fuser *fuser);
+void og_tile_chains(og_fuser *fuser, const og_cpu *cpu);
 
 /* Turns the groups into the program's steps. */
 void og_write_steps(og_fuser *fuser);

@@ -332,7 +332,7 @@ static void place_parts(og_fuser *fuser, const og_node *root, const og_expr *con
     og_lowering lowering = {.fuser = fuser};
     OG_PUSH(fuser->arena, lowering.nodes, root);
     og_member member = {root, fuser->facts[root->id].buffer,
-                        og_flatten(fuser->exprs, root->shape, index),
+                        og_position_in(fuser, root, root->shape, index),
                         og_lower_parts(&lowering, root, starts, first, end - first, index), false};
     add_member(fuser, group, member, &lowering);
 }
@@ -368,7 +368,7 @@ static void place_stack(og_fuser *fuser, const og_node *stack)
     for (int i = 0; i < stack->operand_count; i++) {
         target[axis] = og_expr_add(fuser->exprs, index[axis], starts[i]);
         facts->member =
-            (og_member){stack, facts->buffer, og_flatten(fuser->exprs, stack->shape, target),
+            (og_member){stack, facts->buffer, og_position_in(fuser, stack, stack->shape, target),
                         og_lower(&lowering, stack->operands[i], index), false};
         OG_PUSH(fuser->arena, group->members, facts->member);
     }
@@ -384,12 +384,14 @@ static void place_border(og_fuser *fuser, const og_node *pad, int axis)
     og_shape border = og_copy_shape(fuser->arena, pad->shape);
     ((const og_expr **)border.extents)[axis] = og_expr_sub(pool, pad->shape.extents[axis], inside);
     og_group *group = og_append_group(fuser, og_shape_group(fuser, border, 0, index));
-    group->closed = true;
+    group->closed = group->is_border = true;
+    group->padded_axis = axis;
     const og_expr *is_after = og_expr_at_most(pool, pad->attributes.starts[axis], index[axis]);
     index[axis] = og_expr_add(pool, index[axis], og_expr_mul(pool, is_after, inside));
     og_lowering lowering = {.fuser = fuser};
     OG_PUSH(fuser->arena, lowering.nodes, pad);
-    og_member member = {pad, fuser->facts[pad->id].buffer, og_flatten(pool, pad->shape, index),
+    og_member member = {pad, fuser->facts[pad->id].buffer,
+                        og_position_in(fuser, pad, pad->shape, index),
                         og_lower(&lowering, pad->operands[1], index), false};
     add_member(fuser, group, member, &lowering);
 }

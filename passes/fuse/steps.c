@@ -1,8 +1,6 @@
 /* Turns groups into kernels, and puts them in order among the host's checks. */
 #include "passes/fuse/fuser.h"
 
-#include <stdlib.h>
-
 typedef struct {
     og_fuser *fuser;
     og_map kernels;
@@ -288,17 +286,9 @@ static void write_checks(og_fuser *fuser, og_check_list checks)
                 (og_step){.kind = OG_STEP_CHECK, .check = *check});
 }
 
-static int by_order(const void *a, const void *b)
-{
-    return (*(og_group *const *)a)->order - (*(og_group *const *)b)->order;
-}
-
 void og_write_steps(og_fuser *fuser)
 {
     og_program *program = fuser->program;
-    if (fuser->groups.count)
-        qsort((void *)fuser->groups.items, fuser->groups.count, sizeof(og_group *), by_order);
-    og_coalesce(fuser);
     writer w = {.fuser = fuser,
                 .kernels.arena = fuser->arena,
                 .published = OG_ARRAY(fuser->arena, og_buffer *, fuser->buffers.count)};

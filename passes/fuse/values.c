@@ -29,6 +29,27 @@ static bool is_in_memory(const og_lowering *l, const og_node *node)
     return facts->buffer && !(l->recurrence && og_is_in_recurrence(l->recurrence, node));
 }
 
+const og_expr *og_position_in(og_fuser *fuser, const og_node *node, og_shape shape,
+                              const og_expr *const *index)
+{
+    const og_buffer *buffer = fuser->facts[node->id].buffer;
+    const og_expr *position = og_flatten(fuser->exprs, shape, index);
+    if (!buffer || buffer->kind != OG_BUFFER_TEMPORARY || !shape.rank)
+        return position;
+    const void *key[] = {buffer, position};
+    void **slot = og_map_slot(&fuser->places, (const void *)key, sizeof key);
+    og_place_list *places = *slot = *slot ? *slot : OG_NEW(fuser->arena, og_place_list);
+    size_t bytes = shape.rank * sizeof(og_expr *);
+    og_each (place, *places)
+        if (og_same_shape(place->shape, shape) &&
+            memcmp((const void *)place->index, (const void *)index, bytes) == 0)
+            return position;
+    OG_PUSH(
+        fuser->arena, *places,
+        (og_place){shape, (const og_expr **)og_copy(fuser->arena, (const void *)index, 1, bytes)});
+    return position;
+}
+
 static const og_value *read_at(og_lowering *l, const og_node *node, const og_expr *position)
 {
     og_fuser *fuser = l->fuser;
@@ -84,7 +105,7 @@ static const og_value *lower_view(og_lowering *l, const og_node *node, const og_
     og_fuser *fuser = l->fuser;
     const og_node *operand = node->operands[0];
     if (node->op == OG_RESHAPE && is_in_memory(l, operand))
-        return read_at(l, operand, og_flatten(fuser->exprs, node->shape, index));
+        return read_at(l, operand, og_position_in(fuser, operand, node->shape, index));
     const og_expr *operand_index[OG_MAX_RANK] = {0};
     og_view_index(fuser->exprs, node, index, operand_index);
     return og_lower(l, operand, operand_index);
@@ -298,7 +319,7 @@ const og_value *og_lower(og_lowering *l, const og_node *node, const og_expr *con
     void **done = og_map_slot(&l->done, (void *)key, (1 + node->shape.rank) * sizeof(og_expr *));
     if (!*done)
         *done = (void *)(is_in_memory(l, node)
-                             ? read_at(l, node, og_flatten(fuser->exprs, node->shape, tidy))
+                             ? read_at(l, node, og_position_in(fuser, node, node->shape, tidy))
                              : compute(l, node, tidy));
     return *done;
 }
@@ -384,7 +405,7 @@ static void lower_reduction(og_lowering *l, const og_node *root, const og_expr *
     else if (!running)
         value = as_first_term(l, combine, value);
     member->value = og_value_cast(fuser->values, value, root->dtype);
-    member->position = og_flatten(fuser->exprs, root->shape, kept);
+    member->position = og_position_in(fuser, root, root->shape, kept);
     member->per_row = combines && !running;
 }
 
@@ -415,7 +436,7 @@ static void lower_inside(og_lowering *l, const og_node *pad, const og_expr *cons
     const og_expr *target[OG_MAX_RANK];
     for (int axis = 0; axis < pad->shape.rank; axis++)
         target[axis] = og_expr_add(l->fuser->exprs, pad->attributes.starts[axis], index[axis]);
-    member->position = og_flatten(l->fuser->exprs, pad->shape, target);
+    member->position = og_position_in(l->fuser, pad, pad->shape, target);
     member->value = og_lower(l, pad->operands[0], index);
 }
 
@@ -426,7 +447,7 @@ og_member og_lower_root(og_lowering *l, const og_node *root, const og_expr *cons
     bool is_whole = !facts->overwrites && !facts->is_inset;
     if (facts->unrolled || (is_whole && og_ops[root->op].op_class != OG_REDUCTION)) {
         member.value = compute(l, root, index);
-        member.position = og_flatten(l->fuser->exprs, root->shape, index);
+        member.position = og_position_in(l->fuser, root, root->shape, index);
         return member;
     }
     if (facts->is_inset)

@@ -4,6 +4,7 @@
  * temporaries that take turns in it. A size may also be unknown until the host has bound a symbol,
  * so each stretch between two bindings adds regions of its own and leaves the earlier ones be.
  * The block of a loop or a branch has a row of its own after those, for as long as it runs. */
+#include "ir/schedule/schedule.h"
 #include "passes/memory/lifetimes.h"
 #include "passes/passes.h"
 
@@ -54,6 +55,7 @@ typedef struct {
     const og_expr *end;    /* the workspace's size so far, in terms of such symbols */
     const og_expr *total;  /* and without them */
     const og_expr *peak;   /* the most that a block inside has needed */
+    bool is_per_tile;      /* the row is in each thread's scratch, and of a fixed size */
     bool is_sizing;        /* the steps being added come before program->sizing_steps */
 } planner;
 
@@ -106,6 +108,9 @@ static void allocate(planner *p, og_buffer *buffer)
         OG_PUSH(p->arena, p->resizing, buffer);
         return;
     }
+    buffer->is_per_tile = p->is_per_tile;
+    if (p->is_per_tile)
+        buffer->bytes = og_int(p->exprs, buffer->bytes->max);
     /* Run-time sizes are easier to order without their padding. */
     const og_expr *whole = padded(p->exprs, buffer->bytes);
     const og_expr *bytes = og_expr_is_constant(whole) ? whole : buffer->bytes;
@@ -193,7 +198,7 @@ static void fix_offsets(planner *p)
             name_end(p, &kept);
     }
     place_resizing(p, &kept);
-    if (grows)
+    if (grows && !p->is_per_tile)
         reserve(p, &kept);
 }
 
@@ -245,6 +250,21 @@ static const og_expr *need_of(planner inner, const og_expr *runs)
 
 static void plan_block(planner *p, int begin, int end, const og_step *repeat);
 
+/* A tile's temporaries come after the scratch that its kernels need. */
+static void plan_tiles(const planner *p, int begin, int end)
+{
+    int64_t bytes = 0;
+    for (int i = begin; i < end; i++)
+        if (og_task_scratch_bytes(&p->outline->steps[i]) > bytes)
+            bytes = og_task_scratch_bytes(&p->outline->steps[i]);
+    const og_expr *start = og_int(p->exprs, bytes);
+    planner tiles = {p->outline,   p->program,     p->arena,           p->exprs,
+                     .end = start, .total = start, .is_per_tile = true};
+    plan_block(&tiles, begin, end, NULL);
+    if (tiles.total->constant > p->program->task_scratch_bytes)
+        p->program->task_scratch_bytes = tiles.total->constant;
+}
+
 static void add_steps(planner *p, int begin, int end)
 {
     const outline *o = p->outline;
@@ -256,6 +276,10 @@ static void add_steps(planner *p, int begin, int end)
             add_step(p, *step);
         if (o->closers[i] == i)
             continue;
+        if (step->kind == OG_STEP_TILES) {
+            plan_tiles(p, i + 1, o->closers[i]);
+            continue;
+        }
         runs = step->kind == OG_STEP_IF     ? step->condition
                : step->kind == OG_STEP_ELSE ? og_expr_sub(p->exprs, one, runs)
                                             : one;
@@ -284,7 +308,7 @@ static void plan_block(planner *p, int begin, int end, const og_step *repeat)
              stop < end && (repeat || (goes_on && needs_room(&o->steps[stop])));
              stop = last_of(o, stop) + 1) {
             take_step(p, stop);
-            goes_on = o->closers[stop] == stop;
+            goes_on = o->closers[stop] == stop || o->steps[stop].kind == OG_STEP_TILES;
         }
         fix_offsets(p);
         if (repeat)
@@ -320,7 +344,8 @@ static outline outline_of(og_program *program)
         if ((*buffer)->kind != OG_BUFFER_TEMPORARY)
             continue;
         OG_PUSH(arena, o.arriving[(*buffer)->first_step], *buffer);
-        og_expr_walk((*buffer)->bytes, note_symbol, o.sets_a_size);
+        if (!(*buffer)->is_per_tile)
+            og_expr_walk((*buffer)->bytes, note_symbol, o.sets_a_size);
     }
     for (int i = o.sizing_steps; i < count; i++)
         if (o.steps[i].kind == OG_STEP_BIND)

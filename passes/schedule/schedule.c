@@ -15,7 +15,7 @@ static og_schedule *schedule_step(og_program *program, const og_step *step,
         return schedule;
     }
     for (int i = 0; i < target->variant_count; i++) {
-        og_cpu_scheduler scheduler = {program, &target->variants[i], options->optimise};
+        og_cpu_scheduler scheduler = {program, &target->variants[i], .optimise = options->optimise};
         OG_PUSH(arena, schedule->cpus, og_schedule_for_cpu(&scheduler, step));
     }
     return schedule;

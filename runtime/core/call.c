@@ -179,6 +179,7 @@ og_status og_call_graph(og_context *ctx, og_mode mode, const int64_t *sizes, voi
     call.mode = mode == OG_MODE_RUN_SIZED ? OG_MODE_RUN : mode;
     call.given_shapes = mode == OG_MODE_RUN_SIZED ? result : NULL;
     call.is_question = call.mode != OG_MODE_RUN;
+    call.is_alone = false;
     call.answer = NULL;
     call.task_scratch_bytes = 0;
     call.sizes = sizes;

@@ -11,6 +11,7 @@ enum {
     /* Other people's pools usually sleep, and take a lock for each task. */
     NANOSECONDS_PER_FOREIGN_TASK = 10 * 1000,
     FOREIGN_TASKS_PER_THREAD = 4,
+    NANOSECONDS_PER_TILE = 50 * 1000,
 };
 
 static int64_t least(int64_t a, int64_t b)
@@ -107,7 +108,8 @@ void og_call_parallel(og_call *call, og_task_fn *task, void *closure, int64_t co
         return;
     if (cost < 0) /* the estimate has overflowed */
         cost = INT64_MAX;
-    if (count > 1 && cost >= 2 * NANOSECONDS_PER_THREAD && og_context_threads(context) > 1 &&
+    if (count > 1 && cost >= 2 * NANOSECONDS_PER_THREAD && !call->is_alone &&
+        og_context_threads(context) > 1 &&
         (context->parallel_for ? run_on_callers_threads(context, task, closure, count, cost)
                                : run_on_pool(context, task, closure, count, cost)))
         return;
@@ -154,4 +156,35 @@ void og_call_parallel_with_scratch(og_call *call, og_scratch_task_fn *task, void
     for (int i = 0; i < call->task_scratches; i++)
         atomic_init(&job.taken[i], false);
     og_call_parallel(call, do_with_scratch, &job, count, cost);
+}
+
+typedef struct tile_job {
+    const og_call *call;
+    og_tile_fn *task;
+    void *closure;
+} tile_job;
+
+static void do_tiles(void *closure, int64_t begin, int64_t end, void *scratch)
+{
+    const tile_job *job = closure;
+    og_call inner = *job->call;
+    inner.is_alone = true;
+    /* A profiler is told of one thread's steps, which last as long as any other's. */
+    inner.mode = scratch == inner.task_scratch ? inner.mode : OG_MODE_SHAPES;
+    inner.task_scratch = scratch;
+    inner.task_scratches = 1;
+    job->task(job->closure, begin, end, scratch, &inner);
+}
+
+/* If whole tiles would leave a quarter of the threads' time idle, they share each kernel instead.
+ */
+void og_call_tiles(og_call *call, og_tile_fn *task, void *closure, int64_t count)
+{
+    int64_t threads = og_context_threads(call->context);
+    int64_t idle = (threads - count % threads) % threads;
+    if (call->task_scratches < threads || 3 * idle >= count)
+        task(closure, 0, count, call->task_scratch, call);
+    else
+        og_call_parallel_with_scratch(call, do_tiles, &(tile_job){call, task, closure}, count,
+                                      least(count, INT32_MAX) * NANOSECONDS_PER_TILE);
 }

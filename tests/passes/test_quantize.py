@@ -88,7 +88,7 @@ def test_layers_that_differ_in_their_scales_share_a_kernel(opgraph, rng):
     )
     source = f"graph g(x: u8[N, 32]) -> (y) {{\ny = x\n{body}}}"
     lines = opgraph.dump(source, "--emit", "kernels").splitlines()
-    assert len({line.split()[1] for line in lines if line.startswith("kernel ")}) == 1
+    assert len({line.split()[1] for line in lines if line.split()[0] == "kernel"}) == 1
     y = x = rng.integers(0, 256, (5, 32), "u1")
     for scale, zero in steps:
         y = np.clip(np.rint(f32((y - 5.0) @ w) * (f32(1.5 * 0.125) / f32(scale))) + zero, 0, 255)

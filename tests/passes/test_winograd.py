@@ -1,6 +1,7 @@
 """3x3 convolutions by Winograd's algorithm, and layers that write into the next one's padding."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -37,15 +38,23 @@ def test_every_size_agrees_with_the_plain_sums(opgraph, layers, rng):
 
 
 def test_which_layers_get_it(opgraph, layers):
-    def count(*flags):
-        return opgraph("explain", opgraph.file(layers), *flags).stdout.count("Winograd")
+    def tiles(*flags):
+        explained = opgraph("explain", opgraph.file(layers), *flags).stdout
+        return re.findall(r"Winograd's F\((\w+)", explained)
 
-    assert [count(), count("-O0"), count("--set", "H=7"), count("--quantize", "int8")] == [
-        2,
-        0,
-        0,
-        0,
-    ]
+    assert tiles() == ["4x4", "4x4"] and tiles("--set", "H=9") == ["2x2", "2x2"]
+    assert tiles("-O0") == tiles("--set", "H=7") == tiles("--quantize", "int8") == []
+
+
+@pytest.mark.portable
+def test_many_channels_take_the_smaller_tiles(opgraph, rng):
+    np.save(opgraph.folder / "w.npy", w := rng.standard_normal((136, 130, 3, 3), "f"))
+    source = 'graph g(x: f32[1, 130, H, 9]) -> (y) { y = conv(x, load("w.npy")) }'
+    x = rng.standard_normal((1, 130, 6, 9), "f")
+    windows = np.lib.stride_tricks.sliding_window_view(x.astype("d"), (3, 3), (2, 3))
+    wanted = np.einsum("nchwij,mcij->nmhw", windows, w)
+    (got,) = opgraph.build(source).run([Call("g", {"x": x})])
+    np.testing.assert_allclose(got["y"], wanted, atol=3e-6 * np.abs(wanted).max())
 
 
 def test_an_infinity_spoils_only_the_tiles_that_read_it(opgraph, layers, rng):

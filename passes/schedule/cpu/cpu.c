@@ -32,8 +32,10 @@ static void schedule_loops(const og_cpu_scheduler *scheduler, og_cpu_schedule *s
     og_graph *graph = scheduler->program->graph;
     og_values *values = &scheduler->program->values;
     const og_cpu *cpu = scheduler->cpu;
-    og_unroll_short_loops(values, schedule);
-    og_unroll_and_jam_rows(values, schedule);
+    if (!scheduler->is_rare) {
+        og_unroll_short_loops(values, schedule);
+        og_unroll_and_jam_rows(values, schedule);
+    }
     og_narrow_choices(values, schedule);
     og_kernel_kind kind = schedule->kernel->kind;
     for (int i = 0; i < schedule->kernel->stages.count + !schedule->kernel->stages.count; i++)
@@ -42,13 +44,13 @@ static void schedule_loops(const og_cpu_scheduler *scheduler, og_cpu_schedule *s
     og_choose_vector_loop(values, schedule);
     if (kind == OG_KERNEL_REDUCE)
         og_keep_between_stages(values, schedule);
-    if (kind == OG_KERNEL_REDUCE || kind == OG_KERNEL_SCAN)
+    if ((kind == OG_KERNEL_REDUCE || kind == OG_KERNEL_SCAN) && !scheduler->is_rare)
         og_choose_chunks(values, schedule);
     og_expr_list grid = og_grid_of(graph, schedule);
     schedule->tasks = og_expr_product(graph->exprs, grid.items, grid.count);
 
     og_choose_lanes(graph, schedule, cpu);
-    if (!scheduler->optimise)
+    if (!scheduler->optimise || scheduler->is_rare)
         schedule->interleave = 1;
     og_tail tail = og_choose_tail(graph, schedule);
     schedule->sweep = og_choose_sweep(graph->exprs, schedule, cpu, schedule->interleave, tail);
@@ -99,6 +101,11 @@ static og_cpu_schedule *schedule_with(const og_cpu_scheduler *scheduler, const o
         schedule_loops(scheduler, schedule);
     place_arrays(graph->arena, schedule);
     schedule->nanoseconds = estimate_time(graph->exprs, schedule);
+    if (schedule->condition) {
+        og_cpu_scheduler rarely = *scheduler;
+        rarely.is_rare = true;
+        schedule->fallback = schedule_with(&rarely, step, NULL);
+    }
     return schedule;
 }
 

@@ -18,6 +18,7 @@ typedef struct og_cpu_scheduler {
     og_program *program;
     const og_cpu *cpu; /* among the target's variants */
     bool optimise;
+    bool is_rare; /* the schedule is for odd sizes, and had better be short than fast */
 } og_cpu_scheduler;
 
 const og_cpu_schedule *og_schedule_for_cpu(const og_cpu_scheduler *scheduler, const og_step *step);

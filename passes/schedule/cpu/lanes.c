@@ -125,7 +125,8 @@ og_sweep og_choose_sweep(og_exprs *pool, const og_cpu_schedule *schedule, const 
     if (fills(pool, schedule, wide))
         return (og_sweep){.wide = wide};
     if (tail == OG_TAIL_SCALAR && !fills(pool, schedule, narrow))
-        return (og_sweep){wide, 1, tail};
+        return (og_sweep){og_loop_extent(schedule->vector)->max < schedule->block ? narrow : wide,
+                          1, tail};
     /* Where masks are emulated, the code for one grows with its lanes. */
     while (tail == OG_TAIL_MASKED && narrow > 8 && !cpu->has_mask_registers &&
            !fills(pool, schedule, narrow))

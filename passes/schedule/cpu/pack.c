@@ -208,6 +208,7 @@ static void add_step(packer *k, const og_kernel *kernel, const og_step *like,
                     .kernel = &c->kept,
                     .nodes = like->nodes,
                     .condition = like->condition,
+                    .count = like->count,
                     .panels = kernel->kind == OG_KERNEL_CONTRACT ? like->panels : NULL};
     step.buffers.count = step.buffers.capacity = c->kept.slots.count;
     step.buffers.items = OG_ARRAY(arena, og_buffer *, step.buffers.count);

@@ -4,6 +4,8 @@
 
 enum {
     FEWEST_COLUMNS = 5,
+    LONGEST_UNROLLED = 16,
+    TERMS_PER_COLUMN = 32,
     LARGEST_WIDE_PANEL = 512 * 1024, /* bytes; past that, half the width keeps it in L2 */
 };
 
@@ -78,7 +80,10 @@ bool og_choose_panels(og_graph *graph, const og_kernel *kernel, const og_contrac
     panels->panel =
         og_expr_loop(graph->exprs, OG_PANEL_LOOP, og_expr_ceil_div(graph->exprs, columns, extent));
     panels->lane = og_expr_loop(graph->exprs, OG_LANE_LOOP, extent);
-    return columns->max >= FEWEST_COLUMNS;
+    /* Adding up a vector's lanes for each short sum costs more than leaving most of them idle. */
+    return columns->max >= FEWEST_COLUMNS ||
+           (c->m.count && og_iteration_count(graph->exprs, c->k)->min > LONGEST_UNROLLED &&
+            og_iteration_count(graph->exprs, c->k)->max <= TERMS_PER_COLUMN * columns->max);
 }
 
 bool og_choose_one_panel(og_graph *graph, const og_kernel *kernel, const og_contraction *c,

@@ -23,6 +23,7 @@ enum {
     RUN = 64,
     SMALLEST_IMAGE = 32,
     LARGEST_SMALL_IMAGE = 128,
+    MOST_ROWS_OF_A_TILE = 128,
     HEIGHT_STEP = 2, /* between the tiles for the rows that are left over */
 };
 
@@ -60,6 +61,8 @@ static void note_division(void *found, const og_expr *part)
  */
 static int64_t rows_left_over(const og_cpu_product *p, const og_expr *rows)
 {
+    if (!og_expr_is_constant(rows) && rows->max <= MOST_ROWS_OF_A_TILE)
+        return -1;
     int64_t of_one_image = og_expr_estimate(rows, 1);
     bool is_image = p->contraction.m.count > 2 || of_one_image >= SMALLEST_IMAGE;
     og_expr_walk(rows, note_division, &is_image);

@@ -338,7 +338,7 @@ static void jam_windows(og_values *values, og_cpu_schedule *schedule)
     const og_expr *row = kernel->outer.items[kernel->outer.count - 2],
                   *extent = og_loop_extent(row);
     const og_expr *count = og_int(pool, WINDOWS_JAMMED), *places[WINDOWS_JAMMED];
-    if (extent->min < WINDOWS_JAMMED ||
+    if (extent->max < WINDOWS_JAMMED ||
         og_loop_extent(og_last_loop(kernel->outer))->max < OG_NOMINAL_LANES)
         return;
     const og_expr *loop = og_expr_loop(pool, row->number, og_expr_ceil_div(pool, extent, count));
@@ -353,8 +353,8 @@ static void jam_windows(og_values *values, og_cpu_schedule *schedule)
     }
     bool pays = 4 * kernel_cost(graph->arena, jammed) <
                 3 * WINDOWS_JAMMED * kernel_cost(graph->arena, kernel);
-    if (pays)
-        adopt_if_small(graph, schedule, jammed, 1);
+    if (pays && adopt_if_small(graph, schedule, jammed, 1) && extent->min < WINDOWS_JAMMED)
+        schedule->condition = og_expr_at_most(pool, count, extent);
 }
 
 void og_unroll_short_loops(og_values *values, og_cpu_schedule *schedule)
