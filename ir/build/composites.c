@@ -61,6 +61,24 @@ static og_node *per_channel(og_builder *builder, og_node *v, const og_node *x)
     return og_regroup(builder, v, v->shape.rank, 0, ones);
 }
 
+og_node *og_expand_conv_of_planes(og_builder *builder, const og_node *node)
+{
+    const og_sliding *window = node->attributes.sliding;
+    og_node *x = og_pad_spatial(builder, node->operands[0], 2, window,
+                                og_build_number(builder, node->dtype, 0));
+    og_extents ones = {0};
+    for (int axis = 0; axis < window->rank; axis++) {
+        x = og_build_window(builder, x, 2 + axis, window->kernel[axis], window->stride[axis],
+                            window->dilation[axis]);
+        og_add_extent(&ones, og_int(builder->graph->exprs, 1));
+    }
+    og_node *y = og_build_contract(builder, x, og_regroup(builder, node->operands[1], 1, 1, ones),
+                                   ((1U << window->rank) - 1) << node->shape.rank);
+    return node->operand_count > 2
+               ? apply(builder, OG_ADD, y, per_channel(builder, node->operands[2], node))
+               : y;
+}
+
 static og_node *expand_batch_norm(og_builder *builder, const og_node *node)
 {
     enum { X, WEIGHT, BIAS, MEAN, VARIANCE, EPSILON };

@@ -16,5 +16,7 @@ og_node *og_build_composite(og_builder *builder, og_node model);
 
 /* What a composite stands for. */
 og_node *og_expand_composite(og_builder *builder, const og_node *node);
+/* A convolution that filters each channel by itself, with the channels left first. */
+og_node *og_expand_conv_of_planes(og_builder *builder, const og_node *node);
 
 #endif

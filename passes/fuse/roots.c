@@ -172,7 +172,7 @@ static bool wants_stored(const og_fuser *fuser, const og_node *node, const og_no
     if (og_ops[node->op].op_class == OG_CONTROL) /* so that several results may share a kernel */
         return operand->region != node->region && !is_source(operand) &&
                !og_is_control(operand->op) && !fuser->facts[node->id].symbol;
-    if (node->op == OG_PAD)
+    if (node->op == OG_PAD || node->op == OG_WINDOW)
         return moves_last_axis(operand);
     if (node->op == OG_TRANSPOSE) /* better the bytes than what they are quantised from */
         return quantises(operand);

@@ -1,15 +1,35 @@
-/* Writes each composite in primitives. */
+/* Writes each composite in primitives, by whichever algorithm suits it. */
 #include "ir/build/composites.h"
 #include "ir/build/rewrite.h"
+#include "passes/lower/siblings.h"
 #include "passes/lower/winograd.h"
 #include "passes/passes.h"
+
+enum { SHORTEST_PLANE_ROW = 16 };
+
+typedef struct {
+    const og_pass_options *options;
+    bool keeps_planes; /* no convolution gains enough from channels last to pay for a transpose */
+} lowering;
+
+static bool filters_planes(const og_node *conv)
+{
+    const og_node *w = conv->operands[1];
+    return og_expr_is(w->shape.extents[1], 1) &&
+           og_expr_is(conv->operands[0]->shape.extents[1], conv->attributes.groups) &&
+           og_expr_is(w->shape.extents[0], conv->attributes.groups) &&
+           conv->shape.extents[conv->shape.rank - 1]->max >= SHORTEST_PLANE_ROW;
+}
 
 static og_node *lower_node(void *state, og_builder *builder, const og_node *old,
                            const og_node *model)
 {
+    const lowering *l = state;
     if (og_ops[old->op].op_class != OG_COMPOSITE)
         return NULL;
-    og_node *fast = old->op == OG_CONV ? og_expand_by_winograd(builder, model, state) : NULL;
+    og_node *fast = old->op != OG_CONV ? NULL
+                    : l->keeps_planes  ? og_expand_conv_of_planes(builder, model)
+                                       : og_expand_by_winograd(builder, model, l->options);
     /* More is known of the sizes than when it was built, so its extents may come out simpler. */
     return og_build_as_shape(builder, fast ? fast : og_expand_composite(builder, model),
                              old->shape);
@@ -17,8 +37,13 @@ static og_node *lower_node(void *state, og_builder *builder, const og_node *old,
 
 bool og_lower_composites(og_graph *graph, const og_pass_options *options)
 {
-    if (!og_has_op_of(graph, OG_COMPOSITE))
+    bool is_for_cpu = options->optimise && !options->target->cuda;
+    bool merges = is_for_cpu && og_merge_sibling_products(graph);
+    if (!merges && !og_has_op_of(graph, OG_COMPOSITE))
         return true;
-    og_rewrite_graph(graph, lower_node, (void *)options);
+    lowering l = {options, .keeps_planes = is_for_cpu};
+    og_each (node, graph->nodes)
+        l.keeps_planes &= (*node)->op != OG_CONV || filters_planes(*node);
+    og_rewrite_graph(graph, lower_node, &l);
     return graph->module->diags->error_count == 0 && og_fold(graph, options);
 }

@@ -23,9 +23,9 @@ def stencil_stage(pick):
         [
             f"{padded}\nx = p[:, {n}:, {n}:] * 3 + p[:, :-{n}, {n}:] * x - p[:, {n}:, :-{n}]",
             f"{padded}\nx = p[:, {n}:, {reach}:-{reach}] * p[:, :-{n}, {reach}:-{reach}] + x * 5",
-            "x = x[:, 1:, 1:] * 7 + x[:, :-1, 1:] * x[:, 1:, :-1]\nx = pad(x, [[0, 0], [0, 1], [1, 0]])",
+            "x = pad(x[:, 1:, 1:] * 7 + x[:, :-1, 1:] * x[:, 1:, :-1], [[0, 0], [0, 1], [1, 0]])",
             "x = x[:, ::2, ::2] * 3 + x[:, ::2, ::2] * x[:, ::2, ::2] - x[:, ::2, ::2] // 9",
-            "x = x[:, arange(2 * x.shape[1]) // 2] * 5 + cast(arange(2 * x.shape[1]), i32)[:, None]",
+            "i = arange(2 * x.shape[1])\nx = x[:, i // 2] * 5 + cast(i, i32)[:, None]",
             "x = x * 3 + x[:, ::-1] * x[:, :, ::-1]",
             "kept = x\nx = x * x + x * 3 + 1",
             "x = max_pool(x[:, None], 3, 1, 1)[:, 0] + x",
