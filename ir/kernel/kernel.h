@@ -104,6 +104,7 @@ typedef struct og_kernel {
     og_stage last;             /* once for each outer iteration; has no reductions */
     OG_LIST(og_slot) slots;    /* no two overlap, if either is written */
     og_expr_list symbols;      /* every symbol that it mentions */
+    bool was_contraction;      /* so its products may be fused with their additions */
     bool draws, faults;        /* uses the context's generator; has a CHECKED value */
 } og_kernel;
 

@@ -161,6 +161,8 @@ typedef struct og_cpu_schedule {
     int cost;       /* vector instructions for each point of the loops */
     og_sweep sweep; /* of a map, of a scatter's updates, or of a product's epilogue */
 
+    og_value_list in_step; /* a map computes these first: its sums, a term of each at a time */
+
     og_cpu_stage *stages; /* one for each of the kernel's */
     bool sums_in_f64;     /* f32 sums are long, so their totals are wider than their terms */
     /* With the lanes along a row. Unless 0, a float sum is formed in runs of this many elements,

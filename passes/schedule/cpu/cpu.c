@@ -33,7 +33,7 @@ static void schedule_loops(const og_cpu_scheduler *scheduler, og_cpu_schedule *s
     og_values *values = &scheduler->program->values;
     const og_cpu *cpu = scheduler->cpu;
     if (!scheduler->is_rare) {
-        og_unroll_short_loops(values, schedule);
+        og_unroll_short_loops(values, schedule, cpu);
         og_unroll_and_jam_rows(values, schedule);
     }
     og_narrow_choices(values, schedule);
@@ -58,6 +58,7 @@ static void schedule_loops(const og_cpu_scheduler *scheduler, og_cpu_schedule *s
     schedule->kernel = og_expand_math(values, schedule->kernel);
     if (schedule->vector && cpu->architecture == OG_X86_64 && !cpu->has_mask_registers)
         og_convert_small_integers(values, schedule);
+    og_order_sums(graph->arena, schedule);
     og_choose_prefetches(graph, schedule);
     if (scheduler->optimise)
         og_choose_nontemporal_stores(graph, schedule, cpu);

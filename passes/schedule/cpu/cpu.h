@@ -25,13 +25,14 @@ const og_cpu_schedule *og_schedule_for_cpu(const og_cpu_scheduler *scheduler, co
 
 /* The rest are its steps, in order. These rewrite the kernel, and leave it computing what it did.
  */
-void og_unroll_short_loops(og_values *values, og_cpu_schedule *schedule);
+void og_unroll_short_loops(og_values *values, og_cpu_schedule *schedule, const og_cpu *cpu);
 void og_unroll_and_jam_rows(og_values *values, og_cpu_schedule *schedule);
 void og_narrow_choices(og_values *values, og_cpu_schedule *schedule);
 void og_tile_transposes(og_values *values, og_cpu_schedule *schedule);
 void og_keep_between_stages(og_values *values, og_cpu_schedule *schedule);
 void og_convert_small_integers(og_values *values, og_cpu_schedule *schedule);
 
+void og_order_sums(og_arena *arena, og_cpu_schedule *schedule);
 void og_choose_vector_loop(og_values *values, og_cpu_schedule *schedule);
 void og_choose_chunks(og_values *values, og_cpu_schedule *schedule);
 

@@ -54,6 +54,8 @@ void og_choose_lanes(og_graph *graph, og_cpu_schedule *schedule, const og_cpu *c
         schedule->copies > (schedule->kernel->kind == OG_KERNEL_MAP && cost <= 40 ? 4 : 2);
     if (is_wide || scatters_lanes(schedule) || has_irregular_index(graph, schedule))
         schedule->interleave = is_wide && cost > 100 ? 1 : 2;
+    if (is_wide && schedule->kernel->was_contraction && cost <= 200)
+        schedule->interleave = cpu->vector_registers / 16;
     while (schedule->interleave > 1 &&
            schedule->lanes * schedule->interleave > OG_MAX_LANES / OG_LONGEST_SHORT_STRIDE)
         schedule->interleave /= 2;

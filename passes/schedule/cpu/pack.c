@@ -145,6 +145,7 @@ static void choose_packing(og_packing *p, const og_target *target, bool of_weigh
         return;
     p->multiply = reading_panels(p);
     p->multiply->kind = kind;
+    p->multiply->was_contraction = true;
 }
 
 typedef struct {
@@ -277,6 +278,7 @@ static const og_kernel *as_reduction(packer *k, const og_kernel *kernel)
     if (!*slot) {
         og_kernel *plain = *slot = og_copy(k->program->graph->arena, kernel, 1, sizeof *kernel);
         plain->kind = OG_KERNEL_REDUCE;
+        plain->was_contraction = true;
         plain->name = og_format(k->program->graph->arena, "%s_direct", kernel->name);
     }
     return *slot;

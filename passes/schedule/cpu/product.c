@@ -12,9 +12,9 @@ enum {
     BLOCK_BYTES = 160 * 1024, /* this block and the next fit in a 512 KB L2 */
     USUAL_BLOCK = 64,
     /* With short sums, what is done once for each row of a block would show. So a block is wider,
-     * as long as it stays in L1. */
+     * which also writes memory in longer runs. */
     WIDEST_BLOCK = 256,
-    WIDE_BLOCK_BYTES = 24 * 1024,
+    WIDE_BLOCK_BYTES = 64 * 1024,
     /* So few rows do two tiles side by side. That gives them enough sums to keep the multipliers
      * busy, and two streams of weights, which come from memory a quarter faster than one. */
     FEW_ROWS = 2,

@@ -8,7 +8,9 @@ enum {
     MOST_COPIES = 32, /* of a window, which overlaps the next; or of several loops together */
     FEWEST_ROWS_JAMMED = 16,
     SHORTEST_ROW_JAMMED = 256,
-    WINDOWS_JAMMED = 4,
+    FEWEST_JAMMED = 4,
+    MOST_JAMMED = 8,
+    LARGEST_WIDELY_JAMMED = 9, /* of a window */
     /* In vector instructions: */
     LIGHT = 20,
     LARGEST_UNROLLED = 600,
@@ -41,11 +43,26 @@ static const og_value *combine(nest *n, const og_value *total, int first, int co
                           NULL);
 }
 
-static void write_out_reduction(nest *n, const og_value *reduced)
+static const og_value *fused_sum(nest *n, const og_value *product)
 {
-    const og_value *result = combine(n, reduced, 0, n->count);
+    const og_value *sum = og_value_constant(n->values, (og_scalar){product->dtype, 0});
+    for (og_rewriter *point = n->points; point < n->points + n->count; point++) {
+        const og_value *left = og_rewrite_value(point, product->operands[0]);
+        sum = og_value_apply(n->values, OG_FMA, left, og_rewrite_value(point, product->operands[1]),
+                             sum);
+    }
+    return sum;
+}
+
+static void write_out_reduction(nest *n, const og_value *reduced, bool is_contraction)
+{
+    const og_value *term = reduced->operands[0];
+    bool is_float_sum = reduced->op == OG_ADD && og_dtype_is(reduced->dtype, OG_FLOATING);
+    bool fuses =
+        is_contraction && is_float_sum && term->kind == OG_VALUE_APPLY && term->op == OG_MUL;
+    const og_value *result = fuses ? fused_sum(n, term) : combine(n, reduced, 0, n->count);
     /* A loop would start from +0, and so never give -0. */
-    if (reduced->op == OG_ADD && og_dtype_is(reduced->dtype, OG_FLOATING))
+    if (is_float_sum && !fuses)
         result = og_value_apply(n->values, OG_ADD, result,
                                 og_value_constant(n->values, (og_scalar){reduced->dtype, 0}), NULL);
     for (int i = 0; i < n->count; i++)
@@ -98,7 +115,7 @@ static og_kernel *unroll_inner_loops(og_values *values, const og_kernel *kernel,
         if (running)
             write_out_scan(n, running);
         og_each (reduced, stage->reductions)
-            write_out_reduction(n, *reduced);
+            write_out_reduction(n, *reduced, kernel->was_contraction);
         copy_stores(arena, &map->last, stage, n->points, count);
     }
     copy_stores(arena, &map->last, &kernel->last, n->points, 1);
@@ -326,9 +343,21 @@ static bool reads_what_it_writes(og_arena *arena, const og_kernel *kernel)
     return false;
 }
 
+/* As many as waste least of a row, counting two for what each batch of them reads beyond itself. */
+static int windows_to_jam(const og_cpu *cpu, const og_expr *row, int points)
+{
+    int best = FEWEST_JAMMED, most = points > LARGEST_WIDELY_JAMMED ? 0 : cpu->vector_registers / 4;
+    int64_t last = row->max - 1;
+    for (int count = best + 1; og_expr_is_constant(row) && count <= most && count <= row->max;
+         count++)
+        if ((last / count + 1) * (count + 2) < (last / best + 1) * (best + 2))
+            best = count;
+    return best;
+}
+
 /* With the channels in the lanes, neighbouring windows share most of their loads, and all their
  * weights. So several are done together, and the last of a row are drawn back to end with it. */
-static void jam_windows(og_values *values, og_cpu_schedule *schedule)
+static void jam_windows(og_values *values, og_cpu_schedule *schedule, const og_cpu *cpu)
 {
     og_graph *graph = values->graph;
     og_exprs *pool = graph->exprs;
@@ -337,27 +366,28 @@ static void jam_windows(og_values *values, og_cpu_schedule *schedule)
         return;
     const og_expr *row = kernel->outer.items[kernel->outer.count - 2],
                   *extent = og_loop_extent(row);
-    const og_expr *count = og_int(pool, WINDOWS_JAMMED), *places[WINDOWS_JAMMED];
-    if (extent->max < WINDOWS_JAMMED ||
+    int windows = windows_to_jam(cpu, extent, schedule->copies);
+    const og_expr *count = og_int(pool, windows), *places[MOST_JAMMED];
+    if (extent->max < windows ||
         og_loop_extent(og_last_loop(kernel->outer))->max < OG_NOMINAL_LANES)
         return;
     const og_expr *loop = og_expr_loop(pool, row->number, og_expr_ceil_div(pool, extent, count));
     const og_expr *first =
         og_expr_min(pool, og_expr_mul(pool, loop, count), og_expr_sub(pool, extent, count));
-    for (int i = 0; i < WINDOWS_JAMMED; i++)
+    for (int i = 0; i < windows; i++)
         places[i] = og_expr_offset(pool, first, i);
-    og_kernel *jammed = copy_body(values, kernel, row, places, WINDOWS_JAMMED);
+    og_kernel *jammed = copy_body(values, kernel, row, places, windows);
     if (loop->kind == OG_EXPR_LOOP) {
         jammed->outer.items[jammed->outer.count - 1] = loop;
         OG_PUSH(graph->arena, jammed->outer, og_last_loop(kernel->outer));
     }
-    bool pays = 4 * kernel_cost(graph->arena, jammed) <
-                3 * WINDOWS_JAMMED * kernel_cost(graph->arena, kernel);
-    if (pays && adopt_if_small(graph, schedule, jammed, 1) && extent->min < WINDOWS_JAMMED)
+    bool pays =
+        4 * kernel_cost(graph->arena, jammed) < 3 * windows * kernel_cost(graph->arena, kernel);
+    if (pays && adopt_if_small(graph, schedule, jammed, 1) && extent->min < windows)
         schedule->condition = og_expr_at_most(pool, count, extent);
 }
 
-void og_unroll_short_loops(og_values *values, og_cpu_schedule *schedule)
+void og_unroll_short_loops(og_values *values, og_cpu_schedule *schedule, const og_cpu *cpu)
 {
     og_graph *graph = values->graph;
     int points = short_nest(graph, schedule->kernel), room = MOST_COPIES;
@@ -367,7 +397,7 @@ void og_unroll_short_loops(og_values *values, og_cpu_schedule *schedule)
         adopt_if_small(graph, schedule, unroll_inner_loops(values, schedule->kernel, points),
                        points) &&
         are_windows)
-        jam_windows(values, schedule);
+        jam_windows(values, schedule, cpu);
     for (const og_expr *loop; (loop = short_outer_loop(graph, schedule->kernel, room));) {
         int count = (int)og_loop_extent(loop)->constant;
         if (!adopt_if_small(graph, schedule, unroll_outer_loop(values, schedule->kernel, loop),
@@ -375,6 +405,26 @@ void og_unroll_short_loops(og_values *values, og_cpu_schedule *schedule)
             return;
         room /= count;
     }
+}
+
+static int chain_length(const og_value *sum)
+{
+    int length = 0;
+    for (; sum->kind == OG_VALUE_APPLY && sum->op == OG_FMA; sum = sum->operands[2])
+        length++;
+    return sum->kind == OG_VALUE_CONSTANT && sum->bits == 0 ? length : 0;
+}
+
+/* Taken one after another, sums that share their factors would keep them all in registers. */
+void og_order_sums(og_arena *arena, og_cpu_schedule *schedule)
+{
+    if (schedule->kernel->kind != OG_KERNEL_MAP || !schedule->kernel->was_contraction)
+        return;
+    og_value_list values = og_unguarded_values(arena, &schedule->kernel->last);
+    for (int length = 1; length <= MOST_COPIES; length++)
+        og_each (value, values)
+            if (chain_length(*value) == length)
+                OG_PUSH(arena, schedule->in_step, *value);
 }
 
 /* Whether a kernel only reduces the rows of one matrix, and so waits for one stream of memory. */
