@@ -124,7 +124,7 @@ static bool import(loader *load, const og_item *item, const importer *from)
 static og_syntax declare_items(loader *load, const og_source *source, const importer *file)
 {
     og_syntax syntax =
-        og_parse(load->arena, load->diags, (og_span){source, 0, (uint32_t)source->length});
+        og_parse(load->arena, load->diags, (og_span){source, 0, (uint32_t)source->length, NULL});
     load->incomplete |= syntax.incomplete;
     og_each (each, syntax.items) {
         const og_item *item = *each;

@@ -19,6 +19,7 @@ const og_source *og_source_new(og_arena *arena, const char *path, const char *te
 typedef struct og_span {
     const og_source *source;
     uint32_t begin, end;
+    const struct og_span *call; /* unless NULL, the call at which this was inlined */
 } og_span;
 
 #define OG_NOWHERE ((og_span){0})

@@ -122,6 +122,8 @@ void og_emit_grid(og_task *task)
         og_emit_scatter(task);
     else if (kernel->kind == OG_KERNEL_RECURRENCE)
         og_emit_recurrence(task);
+    else if (kernel->kind == OG_KERNEL_COMPRESS)
+        og_emit_compression(task);
     else
         og_emit_stages(task);
     advance_odometer(unit, &o, o.rank - 1);

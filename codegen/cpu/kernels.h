@@ -13,6 +13,7 @@ void og_emit_grid(og_task *task);
 void og_emit_map(og_task *task);
 void og_emit_stages(og_task *task);
 void og_emit_recurrence(og_task *task);
+void og_emit_compression(og_task *task);
 /* For a scatter with its lanes along the updates. */
 void og_emit_scatter(og_task *task);
 

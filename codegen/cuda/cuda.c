@@ -29,6 +29,7 @@ static const struct {
     [OG_GPU_PRODUCT] = {og_gpu_emit_product, "_tiled"},
     [OG_GPU_ORDERED_SCATTER] = {og_gpu_emit_ordered_scatter, ""},
     [OG_GPU_ATOMIC_SCATTER] = {og_gpu_emit_atomic_scatter, "_atomic"},
+    [OG_GPU_COMPRESSION] = {og_gpu_emit_compression, ""},
     [OG_GPU_RECURRENCE] = {og_gpu_emit_recurrence, ""},
     [OG_GPU_SORT] = {og_gpu_emit_sort, ""},
     [OG_GPU_TOP_INDICES] = {og_gpu_emit_top_indices, ""},

@@ -66,6 +66,7 @@ void og_gpu_emit_scan(og_gpu *gpu);
 void og_gpu_emit_product(og_gpu *gpu);
 void og_gpu_emit_ordered_scatter(og_gpu *gpu);
 void og_gpu_emit_atomic_scatter(og_gpu *gpu);
+void og_gpu_emit_compression(og_gpu *gpu);
 void og_gpu_emit_recurrence(og_gpu *gpu);
 void og_gpu_emit_sort(og_gpu *gpu);
 void og_gpu_emit_top_indices(og_gpu *gpu);

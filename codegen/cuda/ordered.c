@@ -1,4 +1,4 @@
-/* Scatters and recurrences, whose results must be those of going in order. */
+/* Scatters, compressions and recurrences, whose results must be those of going in order. */
 #include "codegen/cuda/kernel.h"
 #include "codegen/values/recurrence.h"
 
@@ -24,6 +24,39 @@ void og_gpu_emit_ordered_scatter(og_gpu *gpu)
         og_end_for(unit, &updates);
     }
     og_emit_stores(&gpu->emitter, &kernel->last);
+    og_end_if(unit, &live);
+}
+
+void og_gpu_emit_compression(og_gpu *gpu)
+{
+    og_unit *unit = gpu->unit;
+    og_emitter *e = &gpu->emitter;
+    const og_gpu_variant *variant = gpu->variant;
+    const og_store *store = variant->kernel->stages.items[0].stores.items;
+    const og_value *const *parts = store->value->operands;
+    og_gpu_point row = og_gpu_locate(gpu, &variant->outer, own_item(gpu));
+
+    og_branch live = og_if(unit, row.live);
+    og_gpu_enter(gpu, &row);
+    LLVMTypeRef type = og_storage_type(unit, store->value->dtype);
+    LLVMValueRef first =
+        og_element(unit, type, e->slots[store->slot], og_emit_index(e, store->index));
+    LLVMValueRef room = og_emit_value(e, parts[OG_KEPT_ROOM]), count = og_variable(unit, unit->i64);
+    og_set(unit, count, og_i64(unit, 0));
+    og_for elements =
+        og_begin_for(unit, og_gpu_int(gpu, 0), og_gpu_size(gpu, variant->inner.items), 1);
+    int scope = og_open_scope(e);
+    og_provide(e, variant->kernel->inner.items[0], elements.counter);
+    /* Its faults count whether it is kept or not. */
+    LLVMValueRef x =
+        og_to_storage(unit, store->value->dtype, og_emit_value(e, parts[OG_KEPT_ELEMENT]));
+    LLVMValueRef place = og_get(unit, count), is_kept = og_emit_value(e, parts[OG_KEPT_IF]);
+    og_branch keeps = og_if(unit, og_and(unit, is_kept, og_below(unit, place, room)));
+    og_put(unit, og_element(unit, type, first, place), x);
+    og_set(unit, count, og_add(unit, place, og_i64(unit, 1)));
+    og_end_if(unit, &keeps);
+    og_close_scope(e, scope);
+    og_end_for(unit, &elements);
     og_end_if(unit, &live);
 }
 

@@ -255,6 +255,7 @@ static LLVMValueRef compute(og_emitter *e, const og_value *value)
     case OG_VALUE_CHECKED: return emit_checked(e, value);
     case OG_VALUE_REDUCED:
     case OG_VALUE_RUNNING:
+    case OG_VALUE_KEPT:
     case OG_VALUE_CARRIED:
     case OG_VALUE_FINAL: break;
     }

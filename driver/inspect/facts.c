@@ -68,6 +68,16 @@ static json_t *line_text(og_arena *arena, og_span span)
     return og_json_text(arena, og_format(arena, "%.*s...", LONGEST_QUOTED_LINE, begin));
 }
 
+static void add_call(og_arena *arena, json_t *source, og_span span)
+{
+    json_t *calls = json_object_get(source, "calls");
+    json_t *call = with_place(arena, og_json(arena, "{}"), span);
+    for (size_t i = 0; i < json_array_size(calls); i++)
+        if (json_equal(json_array_get(calls, i), call))
+            return;
+    og_json_push(arena, calls, call);
+}
+
 json_t *og_step_sources(const og_sizes *sizes, const og_step *step)
 {
     og_arena *arena = sizes->graph->arena;
@@ -77,18 +87,21 @@ json_t *og_step_sources(const og_sizes *sizes, const og_step *step)
         bool is_stored = (*node)->op == OG_INPUT || (*node)->op == OG_DATA;
         bool counts = is_packing ? og_ops[(*node)->op].op_class == OG_REDUCTION
                                  : !is_stored || step->nodes.count == 1;
-        if (counts && og_span_line((*node)->span))
-            OG_PUSH(arena, spans, (*node)->span);
+        for (const og_span *span = &(*node)->span; counts && span; span = span->call)
+            if (og_span_line(*span))
+                OG_PUSH(arena, spans, *span);
     }
     if (spans.count)
         qsort(spans.items, (size_t)spans.count, sizeof(og_span), by_place);
     json_t *sources = og_json(arena, "[]");
     og_each (span, spans) {
-        if (span > spans.items && by_place(span - 1, span) == 0)
-            continue;
-        json_t *source = with_place(arena, og_json(arena, "{}"), *span);
-        og_json_set(arena, source, "text", line_text(arena, *span));
-        og_json_push(arena, sources, source);
+        if (span == spans.items || by_place(span - 1, span) != 0) {
+            json_t *source = with_place(arena, og_json(arena, "{s[]}", "calls"), *span);
+            og_json_set(arena, source, "text", line_text(arena, *span));
+            og_json_push(arena, sources, source);
+        }
+        if (span->call && og_span_line(*span->call))
+            add_call(arena, json_array_get(sources, json_array_size(sources) - 1), *span->call);
     }
     return sources;
 }
@@ -156,6 +169,7 @@ static const char *kind_of(const gatherer *g, const og_step *step)
     case OG_KERNEL_SCAN: return "scan";
     case OG_KERNEL_CONTRACT: return "contract";
     case OG_KERNEL_SCATTER: return "scatter";
+    case OG_KERNEL_COMPRESS: return "compress";
     case OG_KERNEL_ATTENTION: return "attention";
     case OG_KERNEL_RECURRENCE: return "recurrence";
     }

@@ -8,6 +8,8 @@ extern const og_embedded_file og_report_page[];
 
 static void note_source(og_map *seen, og_sources *sources, og_span span)
 {
+    if (span.call)
+        note_source(seen, sources, *span.call);
     if (!og_span_line(span))
         return;
     void **slot = og_map_slot(seen, span.source->path, strlen(span.source->path));

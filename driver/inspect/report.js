@@ -46,6 +46,14 @@ const kernelAt = (step) => state.graph.kernels[step - 1];
 const title = (kernel) => `${kernel.step}. ${kernel.name}`;
 const stepsAt = (place) =>
   state.graph.kernels.filter((k) => k.sources.some((s) => placeOf(s) === place)).map((k) => k.step);
+// A line, and those of `kernel` that were inlined there.
+function placesUnder(place, kernel) {
+  const places = new Set(place ? [place] : []);
+  for (const caller of places)
+    for (const source of kernel?.sources ?? [])
+      if (source.calls.some((call) => placeOf(call) === caller)) places.add(placeOf(source));
+  return places;
+}
 const computes = (kernel) => kernel.kind !== "pack";
 
 // Scrolls a pane so that `target` is in the middle, unless it can be seen already.
@@ -83,7 +91,7 @@ function selectNextLine(test, backwards = false) {
 
 // A line that only some other graph uses takes us to that graph.
 function selectLine(place) {
-  const uses = (graph) => [...graph.drawn, ...graph.folded].some((item) => placeOf(item) === place);
+  const uses = (graph) => [...graph.drawn, ...graph.folded, ...graph.kernels.flatMap((k) => k.sources)].some((item) => placeOf(item) === place);
   const other = uses(state.graph) ? null : data.graphs.find(uses);
   if (other) showGraph(other);
   select(place, null);
@@ -300,6 +308,9 @@ function kernelFacts(kernel) {
     ["Kind", kernel.kind + loops("for", kernel.outer_loops) + loops("over", kernel.inner_loops)],
     ["Runs if", kernel.condition],
     ...kernel.within.map((block) => ["Runs in", `${block.part} at ${placeText(block)}`]),
+    ...kernel.sources.filter((source) => source.calls.length).map((source) => [`Line ${source.line}`,
+      ["inlined at ", ...source.calls.map((call) =>
+        make("button", { class: "call", onclick: () => select(placeOf(call), kernel.step) }, placeText(call)))]]),
     ["Ops", Object.entries(kernel.ops).map(([op, n]) => (n > 1 ? `${op} \u00d7${n}` : op)).join(", ")],
     ["Reads", kernel.reads.length && moved(kernel.bytes_read, kernel.reads)],
     ["Writes", moved(kernel.bytes_written, kernel.writes)],
@@ -351,7 +362,8 @@ function showListing(kernel) {
     pane.scrollTop = 0;
   }
   mark(byId("forms").children, "on", (button) => button.dataset.form === state.form);
-  mark(pane.children, "lit", (row) => state.place && row.dataset.place === state.place);
+  const places = placesUnder(state.place, kernel);
+  mark(pane.children, "lit", (row) => places.has(row.dataset.place));
 }
 
 // Selection. `origin` is the pane that was clicked in, which stays where it is.
@@ -366,7 +378,8 @@ function select(place, step, origin = null) {
   const all = (selector) => document.querySelectorAll(selector);
   mark(sourceRows.values(), "lit", isAtPlace);
   mark(sourceRows.values(), "related", (row) => related.has(row.dataset.place));
-  mark(all("#drawing .node"), "lit", isAtPlace);
+  const inlined = placesUnder(place, kernel);
+  mark(all("#drawing .node"), "lit", (node) => isAtPlace(node) || (isChosen(node) && inlined.has(node.dataset.place)));
   mark(all("#drawing .cluster"), "lit", isChosen);
   mark(all("#decisions tbody tr"), "lit", (row) => (row.dataset.place ? isAtPlace(row) : isChosen(row)));
   mark(all("#workspace [data-last]"), "lit", (node) => +node.dataset.step === state.step);
@@ -408,6 +421,7 @@ function showView(view) {
 function showGraph(graph) {
   Object.assign(state, { graph, place: null, step: null, steps: [] });
   byId("graphs").value = data.graphs.indexOf(graph);
+  document.title = `${graph.name} in ${data.file} \u2013 opgraph explain`;
   const sizes = Object.entries(graph.sizes).map(([name, value]) =>
     `${name} = ${value}${graph.assumed.includes(name) ? " (assumed)" : ""}`);
   for (const name of graph.assumed) if (!Object.hasOwn(graph.sizes, name)) sizes.push(`${name} assumed`);
@@ -440,6 +454,12 @@ function remember() {
   location.replace(`#${entries.map((entry) => entry.join("=")).join("&")}`);
 }
 
+function openAtSource() {
+  select(null, state.graph.kernels.find(computes)?.step);
+  const pane = byId("source"), row = sourceRows.get(placeOf(state.graph));
+  if (row) pane.scrollTop += row.getBoundingClientRect().top - pane.getBoundingClientRect().top;
+}
+
 function restore() {
   const saved = new URLSearchParams(location.hash.slice(1));
   const number = (name) => Number.parseInt(saved.get(name), 10);
@@ -447,7 +467,9 @@ function restore() {
   if (graph.passes[number("pass")]) state.pass = number("pass");
   showGraph(graph);
   showView([...byId("middle").children].find((pane) => pane.id === saved.get("view"))?.id ?? "graph");
-  select(sourceRows.has(saved.get("place")) ? saved.get("place") : null, kernelAt(number("step"))?.step);
+  const place = sourceRows.has(saved.get("place")) ? saved.get("place") : null, step = kernelAt(number("step"))?.step;
+  if (place || step) select(place, step);
+  else openAtSource();
 }
 
 function listen() {
@@ -475,8 +497,7 @@ function listen() {
 
   byId("graphs").onchange = ({ target }) => {
     showGraph(data.graphs[target.value]);
-    select(null, null);
-    reveal(byId("source"), sourceRows.get(placeOf(state.graph)));
+    openAtSource();
   };
   byId("search").onkeydown = ({ key, shiftKey, target }) => {
     const wanted = target.value.toLowerCase();
@@ -489,10 +510,9 @@ function listen() {
   };
 }
 
-document.title = `${data.file} \u2013 opgraph explain`;
 show("file", make("span", { title: data.file }, data.file.split("/").pop()));
 show("graphs", data.graphs.map((graph, number) => make("option", { value: number }, graph.name)));
-byId("graphs").hidden = data.graphs.length < 2;
+byId("graphs").disabled = data.graphs.length < 2;
 byId("forms").firstElementChild.append(data.language);
 buildSource();
 listen();

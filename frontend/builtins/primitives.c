@@ -153,6 +153,15 @@ static og_datum sort_keys(og_elaborator *elaborator, const og_datum *arguments)
     return og_tensor_datum(og_build_sort(&elaborator->builder, keys));
 }
 
+static og_datum compress_rows(og_elaborator *elaborator, const og_datum *arguments)
+{
+    og_node *x[3];
+    for (int i = 0; i < OG_COUNT(x); i++)
+        x[i] = og_as_tensor(elaborator, arguments[i]);
+    return og_tensor_datum(og_build_compress(&elaborator->builder, x[0], x[1], x[2],
+                                             og_as_size(elaborator, arguments[3])));
+}
+
 static og_datum top_indices(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *keys = og_as_tensor(elaborator, arguments[0]);
@@ -161,6 +170,7 @@ static og_datum top_indices(og_elaborator *elaborator, const og_datum *arguments
 }
 
 const og_builtin og_primitive_builtins[] = {
+    {"compress_rows", "x, mask, starts, length", compress_rows, NULL},
     {"contract", "x, y, axes", contract, NULL},
     {"iota", "length", iota, NULL},
     {"random_bits", "positions, seed=0, stream=None, draw=0", random_bits, NULL},

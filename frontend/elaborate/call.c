@@ -194,7 +194,9 @@ static og_datum run(og_elaborator *elaborator, og_definition *definition, og_dat
     og_frame *caller = elaborator->frame;
     if (!definition->slots)
         definition->slots = OG_ARRAY(elaborator->arena, og_cell, item->slot_count);
-    og_frame frame = {item, definition->slots, definition->scope};
+    og_frame frame = {item, definition->slots, definition->scope, NULL};
+    if (definition->scope == OG_SCOPE_USER)
+        frame.call = og_copy(elaborator->arena, &elaborator->builder.span, 1, sizeof(og_span));
     if (definition->active++)
         frame.slots = OG_ARRAY(elaborator->arena, og_cell, item->slot_count);
     memset(frame.slots, 0, (size_t)item->slot_count * sizeof *frame.slots);

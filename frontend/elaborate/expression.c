@@ -11,8 +11,8 @@ enum { FEW = 6 };
 og_frame *og_enter_item(og_elaborator *elaborator, const og_item *item)
 {
     elaborator->frame = OG_NEW(elaborator->arena, og_frame);
-    *elaborator->frame =
-        (og_frame){item, OG_ARRAY(elaborator->arena, og_cell, item->slot_count), OG_SCOPE_USER};
+    *elaborator->frame = (og_frame){item, OG_ARRAY(elaborator->arena, og_cell, item->slot_count),
+                                    OG_SCOPE_USER, NULL};
     return elaborator->frame;
 }
 
@@ -20,6 +20,7 @@ void og_locate(og_elaborator *elaborator, og_span span)
 {
     if (og_in_user_code(elaborator) || elaborator->shows_library) {
         elaborator->builder.span = span;
+        elaborator->builder.span.call = elaborator->frame ? elaborator->frame->call : NULL;
         elaborator->builder.callee = NULL;
     }
 }

@@ -14,6 +14,7 @@ typedef struct og_frame {
     const og_item *item;
     og_cell *slots;
     og_scope scope;
+    const og_span *call; /* where the user called a fn of their own; else NULL */
 } og_frame;
 
 static inline bool og_in_user_code(const og_elaborator *elaborator)

@@ -65,7 +65,7 @@ static void add_file(og_library *library, const og_embedded_file *file)
         const char *name = at + strlen("\nfn ");
         size_t length = strcspn(name, "( ");
         og_span text = {source, (uint32_t)(at + 1 - file->bytes),
-                        (uint32_t)(next ? (size_t)(next - file->bytes) : file->size)};
+                        (uint32_t)(next ? (size_t)(next - file->bytes) : file->size), NULL};
         add(library, (og_definition){.kind = OG_DEFINED_PRELUDE,
                                      .scope = scope,
                                      .name = memcpy(og_alloc(arena, length + 1, 1), name, length),
@@ -153,7 +153,7 @@ static og_span empty_fn(og_arena *arena, const og_definition *definition)
                                                  : by_count[og_ops[definition->op].operand_count];
     const char *text = og_format(arena, "fn %s(%s) {}", definition->name, parameters);
     return (og_span){og_source_new(arena, "built-in", text, strlen(text)), 0,
-                     (uint32_t)strlen(text)};
+                     (uint32_t)strlen(text), NULL};
 }
 
 const og_item *og_item_of_definition(og_library *library, og_definition *definition)

@@ -21,7 +21,7 @@ static const og_tensor *read_literal(og_frontend *frontend, const char *name, co
     og_arena *arena = frontend->module->arena;
     const og_source *source = og_source_new(arena, og_format(arena, "<value of %s>", name),
                                             og_format(arena, "%s", text), strlen(text));
-    og_span span = {source, 0, (uint32_t)source->length};
+    og_span span = {source, 0, (uint32_t)source->length, NULL};
     const og_item *item = og_parse_expression(arena, frontend->module->diags, span);
     if (!item)
         return NULL;

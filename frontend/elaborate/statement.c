@@ -94,7 +94,7 @@ og_datum og_ascribe(og_elaborator *elaborator, const og_ast *declaration, og_dat
     if (!og_evaluate_type(elaborator, declaration->left, &type))
         return OG_FAILED;
     og_locate(elaborator, (og_span){declaration->span.source, declaration->span.begin,
-                                    declaration->left->span.end});
+                                    declaration->left->span.end, NULL});
     og_node *node = type.is_given ? og_as_tensor_beside(elaborator, value, type.dtype)
                                   : og_as_tensor(elaborator, value);
     if (node && type.is_given)

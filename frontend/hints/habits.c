@@ -236,6 +236,7 @@ bool og_note_foreign_comment(og_diags *diags, og_span span)
         at--;
     if (at < 2 || text[at - 1] != '/' || text[at - 2] != '/')
         return false;
-    og_note(diags, (og_span){span.source, at - 2, at}, "'//' divides; comments start with '#'");
+    og_note(diags, (og_span){span.source, at - 2, at, NULL},
+            "'//' divides; comments start with '#'");
     return true;
 }

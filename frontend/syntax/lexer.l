@@ -120,11 +120,11 @@ nan                         return LITERAL(og_scalar_from_float(OG_F64, NAN));
     yyless(0);
 }
 \"\"\"([^"]|\"[^"]|\"\"[^"])*(\"\"\")? {
-    og_span opening = {parser->token.source, parser->token.begin, parser->token.begin + 3};
+    og_span opening = {parser->token.source, parser->token.begin, parser->token.begin + 3, NULL};
     og_error(parser->diags, opening, "there are no docstrings; comments start with '#'");
 }
 "/*"([^*]|\*+[^*/])*(\*+"/")? {
-    og_span opening = {parser->token.source, parser->token.begin, parser->token.begin + 2};
+    og_span opening = {parser->token.source, parser->token.begin, parser->token.begin + 2, NULL};
     og_error(parser->diags, opening, "comments start with '#' and run to the end of the line");
 }
 

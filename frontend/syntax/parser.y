@@ -109,7 +109,7 @@ item
     | PLACEMENT NAME '=' NAME '(' arguments ')'
         {
             og_ast *device = og_ast_name(parser, OG_AST_NAME, @4, $4);
-            og_span span = {@4.source, @4.begin, @7.end};
+            og_span span = {@4.source, @4.begin, @7.end, NULL};
             og_ast *call = og_ast_items(parser, OG_AST_CALL, span, device, $6);
             ITEM(PLACEMENT, $2->text, @2, .body = ONE(call));
         }

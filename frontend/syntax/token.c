@@ -157,7 +157,8 @@ static void note_likely_cause(og_parser *parser, og_span span, const char *expec
         return;
     if (parser->bracket_count > 0 && og_span_line(span) > og_span_line(parser->previous)) {
         uint32_t at = parser->brackets[parser->bracket_count - 1];
-        og_note(parser->diags, (og_span){span.source, at, at + 1}, "this bracket is still open");
+        og_note(parser->diags, (og_span){span.source, at, at + 1, NULL},
+                "this bracket is still open");
         return;
     }
     og_syntax_place place = strstr(expected, "'graph'") ? OG_BETWEEN_ITEMS

@@ -91,6 +91,9 @@ og_node *og_build_matmul(og_builder *builder, og_node *a, og_node *b);
 og_node *og_build_contract(og_builder *builder, og_node *a, og_node *b, og_axis_set axes);
 og_node *og_build_scatter(og_builder *builder, og_op combine, og_node *x, og_node *indices,
                           og_node *updates);
+/* The rows have a constant length, of 2 to 1,024. */
+og_node *og_build_compress(og_builder *builder, og_node *x, og_node *mask, og_node *starts,
+                           const og_expr *length);
 og_node *og_build_sort(og_builder *builder, og_node *keys);
 og_node *og_build_top_indices(og_builder *builder, og_node *keys, const og_expr *k);
 

@@ -270,6 +270,30 @@ og_node *og_build_scatter(og_builder *builder, og_op combine, og_node *x, og_nod
                                         .attributes.combine = combine});
 }
 
+og_node *og_build_compress(og_builder *builder, og_node *x, og_node *mask, og_node *starts,
+                           const og_expr *length)
+{
+    enum { LONGEST_ROW = 1024 };
+    if (!x || !mask || !starts || !length)
+        return NULL;
+    const og_expr *row = x->shape.rank == 2 ? x->shape.extents[1] : NULL;
+    if (!row || !og_expr_is_constant(row) || row->constant < 2 || row->constant > LONGEST_ROW ||
+        mask->dtype != OG_BOOL || starts->dtype != OG_I64)
+        return og_refuse(
+            builder,
+            "%s needs rows of 2 to %d elements, a bool mask and i64 starts, but got %s, "
+            "%s and %s",
+            og_callee(builder, OG_COMPRESS), LONGEST_ROW, og_type_of(builder, x),
+            og_type_of(builder, mask), og_type_of(builder, starts));
+    og_shape shape = {1, &length};
+    og_node *operands[] = {x, og_build_broadcast(builder, mask, x->shape),
+                           og_build_broadcast(builder, starts, (og_shape){1, x->shape.extents})};
+    if (!operands[1] || !operands[2] || !og_require_shape(builder, shape))
+        return NULL;
+    return og_finish(builder,
+                     (og_node){OG_COMPRESS, x->dtype, shape, operands, .operand_count = 3});
+}
+
 og_node *og_build_sort(og_builder *builder, og_node *keys)
 {
     if (!keys || !og_accepts(builder, OG_SORT, keys) || !og_has_axis(builder, OG_SORT, keys, 0))

@@ -179,7 +179,7 @@ static void list_signatures(problem *self)
                 offer_common_axis(self, rank, axis, axis);
         }
         offer(self, P, P);
-    } else {
+    } else if (node->op != OG_COMPRESS) {
         offer_movement(self);
     }
     offer(self, B, B);

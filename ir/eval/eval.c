@@ -293,6 +293,22 @@ static void eval_scatter(job *self)
     }
 }
 
+static void eval_compress(job *self)
+{
+    og_cursor x = {.array = self->operands[0]}, mask = {.array = self->operands[1]},
+              starts = {.array = self->operands[2]};
+    og_array_allocate(self->arena, &self->result);
+    for (int64_t row = 0; row < x.array->shape[0]; row++) {
+        int64_t place = og_scalar_to_int(og_cursor_next(&starts));
+        place = place < 0 ? 0 : place;
+        for (int64_t i = 0; i < x.array->shape[1]; i++) {
+            og_scalar element = og_cursor_next(&x);
+            if (og_cursor_next(&mask).bits && place < self->count)
+                og_array_store(&self->result, place++, element);
+        }
+    }
+}
+
 typedef struct ranked {
     uint64_t key;
     int64_t position;
@@ -361,6 +377,7 @@ static void dispatch(job *self)
     case OG_MATMUL: eval_matmul(self); break;
     case OG_CUMSUM: eval_cumsum(self); break;
     case OG_SCATTER: eval_scatter(self); break;
+    case OG_COMPRESS: eval_compress(self); break;
     case OG_SORT: eval_sort(self); break;
     case OG_TOP_INDICES: eval_top_indices(self); break;
     case OG_TO_GLOBAL: self->result = *x[0]; break;
@@ -422,7 +439,8 @@ int64_t og_eval_cost(const og_node *node)
     if (node->op == OG_MATMUL)
         return saturating_product(count, x->shape.extents[x->shape.rank - 1]->constant | 1);
     if (op_class == OG_REDUCTION) {
-        int64_t read = og_static_count(node->operands[node->operand_count - 1]->shape);
+        int64_t read = og_static_count(
+            node->operands[node->op == OG_COMPRESS ? 0 : node->operand_count - 1]->shape);
         return saturating_product(read < 0 || read > count ? read : count,
                                   og_orders_rows(node->op) ? SORT_STEPS : 1);
     }

@@ -8,6 +8,7 @@
 #define OG_IR_EXPR_EXPR_H
 
 #include "support/arena.h"
+#include "support/map.h"
 
 typedef enum og_expr_kind {
     OG_EXPR_CONSTANT, /* constant */
@@ -143,5 +144,13 @@ void og_print_expr_named(og_text *out, const og_expr *expr, const char *const *n
 /* A condition, as a comparison. `names` may be NULL. */
 void og_print_condition(og_text *out, const og_expr *holds, const char *const *names);
 const char *og_expr_text(og_arena *arena, const og_expr *expr);
+
+/* A long formula of sizes that a dump would repeat is given a name. Between these first two, the
+ * dump is printed once to count them; until the third, they then print as their names. The second
+ * appends the definitions. `taken` has the names that are in use. */
+void og_count_formulas(og_exprs *pool, const og_expr *const *sizes, int count);
+void og_name_formulas(og_exprs *pool, og_text *out, const char *indent, const char *const *names,
+                      og_map *taken);
+void og_forget_formulas(og_exprs *pool);
 
 #endif

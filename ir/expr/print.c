@@ -1,6 +1,41 @@
 #include "ir/expr/private.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+enum { SHORTEST_NAMED = 16, FEWEST_USES = 4 };
+
+typedef struct {
+    const og_expr *expr;
+    bool is_of_sizes; /* and of nothing that changes during a call */
+    int uses, spared; /* of those, how many are inside a named one, beyond its definition */
+    bool is_named;
+    const char *name;
+} formula;
+
+typedef struct og_abbreviations {
+    og_map formulas;             /* by id */
+    OG_LIST(formula *) in_order; /* parts first */
+    bool is_counting;
+} og_abbreviations;
+
+static formula *formula_for(og_abbreviations *a, const og_expr *expr)
+{
+    void **slot = og_map_slot(&a->formulas, &expr->id, sizeof expr->id);
+    if (*slot)
+        return *slot;
+    formula *f = *slot = OG_NEW(a->formulas.arena, formula);
+    *f = (formula){expr, .is_of_sizes =
+                             expr->kind != OG_EXPR_SYMBOL && !expr->loops && !expr->has_opaque};
+    for (int i = 0; i < expr->term_count; i++)
+        f->is_of_sizes &= formula_for(a, expr->terms[i].factor)->is_of_sizes;
+    if (expr->rhs) {
+        f->is_of_sizes &= formula_for(a, expr->lhs)->is_of_sizes;
+        f->is_of_sizes &= formula_for(a, expr->rhs)->is_of_sizes;
+    }
+    OG_PUSH(a->formulas.arena, a->in_order, f);
+    return f;
+}
 
 /* How tightly the surroundings bind. */
 typedef enum binding { ANYWHERE, LEFT_OF_PRODUCT, RIGHT_OF_PRODUCT } binding;
@@ -65,6 +100,14 @@ static void print(og_text *out, const og_expr *expr, const char *const *names, b
         og_append(out, "...");
         return;
     }
+    og_abbreviations *abbreviations = og_record(expr)->pool->abbreviations;
+    formula *f = abbreviations && expr->weight > 1 ? formula_for(abbreviations, expr) : NULL;
+    if (f && f->name) {
+        og_append(out, "%s", f->name);
+        return;
+    }
+    if (f && abbreviations->is_counting)
+        f->uses++;
     switch (expr->kind) {
     case OG_EXPR_CONSTANT: og_append(out, "%" PRId64, expr->constant); break;
     case OG_EXPR_SYMBOL: og_append(out, "%s", names ? names[expr->number] : expr->name); break;
@@ -124,4 +167,57 @@ void og_print_condition(og_text *out, const og_expr *holds, const char *const *n
         print(out, holds, names, ANYWHERE);
         og_append(out, " > 0");
     }
+}
+
+void og_count_formulas(og_exprs *pool, const og_expr *const *sizes, int count)
+{
+    og_abbreviations *a = pool->abbreviations = OG_NEW(pool->arena, og_abbreviations);
+    *a = (og_abbreviations){.formulas.arena = pool->arena, .is_counting = true};
+    for (int i = 0; i < count; i++)
+        formula_for(a, sizes[i])->is_of_sizes = true;
+}
+
+/* From the outermost in, since a formula that is named repeats its parts no longer. */
+static void choose_formulas(og_exprs *pool, og_abbreviations *a)
+{
+    for (int i = a->in_order.count - 1; i >= 0; i--) {
+        formula *f = a->in_order.items[i];
+        const og_expr *expr = f->expr;
+        f->is_named = f->is_of_sizes && f->uses - f->spared >= FEWEST_USES &&
+                      expr->kind != OG_EXPR_LESS &&
+                      strlen(og_expr_text(pool->arena, expr)) >= SHORTEST_NAMED;
+        int spared = f->is_named ? f->uses - 1 : f->spared;
+        for (int k = 0; k < expr->term_count; k++)
+            formula_for(a, expr->terms[k].factor)->spared += spared;
+        if (expr->rhs) {
+            formula_for(a, expr->lhs)->spared += spared;
+            formula_for(a, expr->rhs)->spared += spared;
+        }
+    }
+}
+
+void og_name_formulas(og_exprs *pool, og_text *out, const char *indent, const char *const *names,
+                      og_map *taken)
+{
+    og_abbreviations *a = pool->abbreviations;
+    a->is_counting = false;
+    choose_formulas(pool, a);
+    for (int i = 0, number = 0; i < a->in_order.count; i++) {
+        formula *f = a->in_order.items[i];
+        if (!f->is_named)
+            continue;
+        og_text text = {.arena = pool->arena};
+        print(&text, f->expr, names, ANYWHERE);
+        if (text.length < SHORTEST_NAMED) /* by now, with its parts named */
+            continue;
+        do
+            f->name = og_format(pool->arena, "n%d", ++number);
+        while (og_map_find(taken, f->name, strlen(f->name)));
+        og_append(out, "%s%s = %s\n", indent, f->name, text.chars);
+    }
+}
+
+void og_forget_formulas(og_exprs *pool)
+{
+    pool->abbreviations = NULL;
 }

@@ -15,6 +15,7 @@ struct og_exprs {
     int depth;
     uint64_t traversals;
     bool overflowed;
+    struct og_abbreviations *abbreviations; /* unless NULL, what printing goes by */
 };
 
 /* Every expression is the head of one of these. */

@@ -109,6 +109,7 @@ typedef enum og_op_class {
     X(MATMUL,      "matmul",        2, OG_REDUCTION,  OG_NUMBER,   "The matrix product of the last two axes.") \
     X(CONTRACT,    "contract",      2, OG_REDUCTION,  OG_NUMBER,   "sum(x * y) along some axes, scheduled as a matrix product.") \
     X(SCATTER,     "scatter",       3, OG_REDUCTION,  OG_ANY,      "Combines updates[i] into x[indices[i]], for each i in order.") \
+    X(COMPRESS,    "compress_rows", 3, OG_REDUCTION,  OG_ANY,      "A vector that has, from starts[i] on, the elements of row i of x where mask is true. They must fill it once.") \
     X(SORT,        "sort_keys",     1, OG_REDUCTION,  OG_UNSIGNED, "Each row of u32 or u64 keys in ascending order.") \
     X(TOP_INDICES, "top_indices",   1, OG_REDUCTION,  OG_UNSIGNED, "The positions of the k greatest u64 keys of each row, greatest first, ties in order.") \
     X(CONV,        "conv",         -1, OG_COMPOSITE,  OG_NUMBER,   "Cross-correlates x with a weight, and may add a bias.") \

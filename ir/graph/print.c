@@ -236,6 +236,7 @@ static void print_attributes(printer *self, const og_node *node)
             print_axes(self, attributes->axes);
         og_append(out, ", combine=\"%s\"", og_ops[attributes->combine].name);
         break;
+    case OG_COMPRESS: print_size(self, ", length=", extents[0]); break;
     case OG_TOP_INDICES: print_size(self, ", k=", extents[rank - 1]); break;
     case OG_CONV:
         print_sliding(self, attributes->sliding);
@@ -471,9 +472,15 @@ void og_print_graph(og_text *out, const og_graph *graph)
     for (int i = 0; i < graph->outputs.count; i++)
         og_append(out, "%s%s", i ? ", " : "", self.names.outputs[i]);
     og_append(out, ") {\n");
+    self.out = &(og_text){.arena = graph->arena};
+    og_count_formulas(graph->exprs, graph->sizes.items, graph->sizes.count);
+    print_block(&self, NULL);
+    og_name_formulas(graph->exprs, out, "  ", self.symbols, &self.names.taken);
+    self.out = out;
     print_block(&self, NULL);
     self.depth = 1;
     print_results(&self);
+    og_forget_formulas(graph->exprs);
     og_append(out, "}\n");
 }
 

@@ -34,7 +34,12 @@ typedef enum og_value_kind {
     /* These two are for element `index` of a recurrence's state. */
     OG_VALUE_CARRIED, /* the operand at first, and then what FINAL value `slot` last had */
     OG_VALUE_FINAL,   /* the operand, as it is in the last iteration of the one inner loop */
+    /* All that a compression stores: each element that is kept goes after the last, from the
+     * store's index on, while there is room. */
+    OG_VALUE_KEPT,
 } og_value_kind;
+
+enum { OG_KEPT_ELEMENT, OG_KEPT_IF, OG_KEPT_ROOM };
 
 /* An opaque leaf of an index has a CHECKED value as its payload. f16 and bf16 values are only
  * moved, selected and cast to or from f32. */
@@ -87,6 +92,7 @@ typedef enum og_kernel_kind {
     OG_KERNEL_SCAN,       /* stage 0 stores values made from one RUNNING */
     OG_KERNEL_CONTRACT,   /* stage 0 has one reduction, a sum of an OG_MUL, and no store */
     OG_KERNEL_SCATTER,    /* stage 0 stores at indices from data, so its iterations go in order */
+    OG_KERNEL_COMPRESS,   /* stage 0 stores one KEPT value */
     OG_KERNEL_ATTENTION,  /* see ir/kernel/attention.h */
     OG_KERNEL_RECURRENCE, /* stage 0 has FINAL values for reductions, by slot, and goes in order */
 } og_kernel_kind;

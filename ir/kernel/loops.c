@@ -169,9 +169,9 @@ og_kernel *og_simplify_loops(og_values *values, og_kernel *kernel)
 {
     if (kernel->kind == OG_KERNEL_ATTENTION)
         return kernel;
-    bool keeps_one_inner_loop = kernel->kind == OG_KERNEL_SCAN ||
-                                kernel->kind == OG_KERNEL_SCATTER ||
-                                kernel->kind == OG_KERNEL_RECURRENCE;
+    bool keeps_one_inner_loop =
+        kernel->kind == OG_KERNEL_SCAN || kernel->kind == OG_KERNEL_SCATTER ||
+        kernel->kind == OG_KERNEL_COMPRESS || kernel->kind == OG_KERNEL_RECURRENCE;
     for (int round = 0; round < MOST_LOOPS; round++) {
         og_kernel *split = split_a_loop(values, kernel, 0);
         if (!split && !keeps_one_inner_loop)

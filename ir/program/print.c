@@ -77,6 +77,7 @@ static const char *definition(printer *p, const og_value *value)
     case OG_VALUE_REDUCED:
         return call_text(p, og_format(arena, "reduce_%s", og_ops[value->op].name), value);
     case OG_VALUE_RUNNING: return call_text(p, "running_sum", value);
+    case OG_VALUE_KEPT: return call_text(p, "kept", value);
     case OG_VALUE_CARRIED: return call_text(p, og_format(arena, "carried_%d", value->slot), value);
     case OG_VALUE_FINAL: return call_text(p, og_format(arena, "carry_%d", value->slot), value);
     }
@@ -169,7 +170,6 @@ static void print_buffers(og_text *out, const og_program *program)
 {
     static const char *const kinds[] = {"input", "output", "weight", "temporary"};
     printer p = {out, NULL, {.arena = out->arena}, 0};
-    og_append(out, "graph %s\n", program->graph->name);
     og_each (item, program->buffers) {
         const og_buffer *buffer = *item;
         og_append(out, "%s %s: %s", kinds[buffer->kind], buffer->name,
@@ -184,8 +184,8 @@ static void print_buffers(og_text *out, const og_program *program)
     }
 }
 
-void og_print_steps(og_text *out, const og_program *program,
-                    void (*print)(og_text *out, const og_step *step))
+static void print_body(og_text *out, const og_program *program,
+                       void (*print)(og_text *out, const og_step *step))
 {
     print_buffers(out, program);
     int depth = 0;
@@ -197,6 +197,21 @@ void og_print_steps(og_text *out, const og_program *program,
             og_append(out, "%*s%.*s\n", 2 * depth, "", (int)strcspn(line, "\n"), line);
         depth += og_step_opens(step->kind);
     }
+}
+
+void og_print_steps(og_text *out, const og_program *program,
+                    void (*print)(og_text *out, const og_step *step))
+{
+    const og_graph *graph = program->graph;
+    og_map taken = {.arena = out->arena};
+    og_each (size, graph->sizes)
+        *og_map_slot(&taken, (*size)->name, strlen((*size)->name)) = &taken;
+    og_append(out, "graph %s\n", graph->name);
+    og_count_formulas(graph->exprs, graph->sizes.items, graph->sizes.count);
+    print_body(&(og_text){.arena = out->arena}, program, print);
+    og_name_formulas(graph->exprs, out, "size ", NULL, &taken);
+    print_body(out, program, print);
+    og_forget_formulas(graph->exprs);
 }
 
 void og_print_program(og_text *out, const og_program *program)

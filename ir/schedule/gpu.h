@@ -26,6 +26,7 @@ typedef enum og_gpu_strategy {
     OG_GPU_PRODUCT,         /* a block does a tile of a contraction */
     OG_GPU_ORDERED_SCATTER, /* one thread makes the updates that may collide */
     OG_GPU_ATOMIC_SCATTER,  /* each update has a thread */
+    OG_GPU_COMPRESSION,     /* a thread goes along one row */
     OG_GPU_RECURRENCE,      /* a thread makes all the trips of one column */
     OG_GPU_SORT,            /* each launch merges runs in pairs; a thread places one key */
     OG_GPU_TOP_INDICES,     /* a block for each row, and a pass over it for each index */

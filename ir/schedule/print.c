@@ -209,6 +209,7 @@ static void print_variant(const printer *p, const char *role, const og_gpu_varia
         [OG_GPU_PRODUCT] = "tiled product",
         [OG_GPU_ORDERED_SCATTER] = "ordered scatter",
         [OG_GPU_ATOMIC_SCATTER] = "atomic scatter",
+        [OG_GPU_COMPRESSION] = "compression",
         [OG_GPU_RECURRENCE] = "recurrence",
         [OG_GPU_SORT] = "merge sort",
         [OG_GPU_TOP_INDICES] = "top indices",

@@ -80,7 +80,7 @@ static const char *check_grid(og_graph *graph, const og_cpu_schedule *schedule)
     og_each (access, accesses)
         if (access->slot >= kernel->slots.count + schedule->locals.count)
             return "uses a local that it lacks";
-    if (kernel->kind == OG_KERNEL_RECURRENCE)
+    if (kernel->kind == OG_KERNEL_RECURRENCE || kernel->kind == OG_KERNEL_COMPRESS)
         return schedule->sweep.tail == OG_TAIL_OVERLAPPED ? "makes some trips twice" : NULL;
     return check_stages(graph->exprs, schedule);
 }
@@ -114,8 +114,9 @@ static const char *check_product(og_exprs *pool, const og_cpu_schedule *schedule
     if (p->microkernel->sum != (p->block_sum ? p->block_sum : p->contraction.sum)->dtype ||
         p->microkernel->left != p->left->dtype)
         return "has a microkernel for another dtype";
-    if (mr > OG_LARGEST_MR || p->panels.width % p->nr || (p->slice && p->direct.rolled == 1 && p->slice % p->direct.unroll) ||
- schedule->block % p->panels.width)
+    if (mr > OG_LARGEST_MR || p->panels.width % p->nr ||
+        (p->slice && p->direct.rolled == 1 && p->slice % p->direct.unroll) ||
+        schedule->block % p->panels.width)
         return "has tiles, slices and blocks that do not fit in one another";
     const char *fault = p->is_staged->min < 1 ? check_tiling(pool, p, &p->direct) : NULL;
     return fault || p->is_staged->max < 1 ? fault : check_tiling(pool, p, &p->staged);

@@ -426,10 +426,11 @@ static bool place_inset(og_fuser *fuser, const og_node *pad)
 
 static og_kernel_kind kind_of(const og_node *root)
 {
-    return root->op == OG_REDUCE    ? OG_KERNEL_REDUCE
-           : root->op == OG_CUMSUM  ? OG_KERNEL_SCAN
-           : root->op == OG_SCATTER ? OG_KERNEL_SCATTER
-                                    : OG_KERNEL_CONTRACT;
+    return root->op == OG_REDUCE     ? OG_KERNEL_REDUCE
+           : root->op == OG_CUMSUM   ? OG_KERNEL_SCAN
+           : root->op == OG_SCATTER  ? OG_KERNEL_SCATTER
+           : root->op == OG_COMPRESS ? OG_KERNEL_COMPRESS
+                                     : OG_KERNEL_CONTRACT;
 }
 
 void og_place_root(og_fuser *fuser, const og_node *root)
@@ -466,7 +467,8 @@ void og_place_root(og_fuser *fuser, const og_node *root)
     alone.kind = facts->attention ? OG_KERNEL_ATTENTION
                  : alone.reduced  ? kind_of(root)
                                   : OG_KERNEL_MAP;
-    alone.closed = facts->overwrites;
+    alone.closed = facts->overwrites || root->op == OG_COMPRESS;
+    facts->piecewise |= root->op == OG_COMPRESS;
     og_lowering lowering = {.fuser = fuser};
     og_member member = og_lower_root(&lowering, root, index);
 

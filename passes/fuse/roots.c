@@ -11,10 +11,11 @@ enum {
     RUN_TIME_STEP_SIZE = 20,
     /* An axis this short is written out by a CPU's schedule, so its elements share their work. */
     SHORT_AXIS = 4,
+    SHORT_AXIS_OF_TOTALS = 32, /* the same, where each has a reduction of its own */
     /* Each read through a gather by positions has its own code for the edges. */
     MOST_PLACES = 9,
     SHORTEST_TRANSPOSED = 16,
-    LONGEST_NESTED_REDUCTION = 16,
+    LONGEST_NESTED_REDUCTION = 128,
 };
 
 /* How a node is used, and what it takes to compute one element of it from buffers. */
@@ -125,7 +126,7 @@ static bool is_source(const og_node *node)
 }
 
 /* Whether a broadcast only stretches a short last axis, such as a pixel's channels. */
-static bool stretches_little(const og_node *node)
+static bool stretches_little(const og_node *node, const usage *use)
 {
     og_shape from = node->operands[0]->shape, to = node->shape;
     for (int axis = 0; axis + 1 < to.rank; axis++) {
@@ -134,14 +135,15 @@ static bool stretches_little(const og_node *node)
             return false;
     }
     const og_expr *last = to.extents[to.rank - 1];
-    return og_expr_is_constant(last) && last->constant <= SHORT_AXIS;
+    return og_expr_is_constant(last) &&
+           last->constant <= (use->reduced ? SHORT_AXIS_OF_TOTALS : SHORT_AXIS);
 }
 
 /* Whether a node reads each element of one of its operands many times. */
-static bool repeats(const og_node *node, int operand)
+static bool repeats(const og_node *node, const usage *use, int operand)
 {
     if (node->op == OG_BROADCAST)
-        return node->shape.rank > 0 && !stretches_little(node);
+        return node->shape.rank > 0 && !stretches_little(node, use);
     if (og_is_elementwise(node->op))
         return node->operands[operand]->shape.rank < node->shape.rank;
     return node->op == OG_WINDOW || (node->op == OG_GATHER && operand == 0);
@@ -261,8 +263,12 @@ static void count_uses(og_fuser *fuser, usage *uses)
             bool makes_index = (is_view || og_is_index_arithmetic(node->op)) && !uses[i].is_value &&
                                !fuser->facts[i].is_root;
             use->is_value |= !makes_index && !(node->op == OG_GATHER && k == 1);
-            use->reduced |= node->op == OG_REDUCE || (in_step && uses[i].reduced);
-            use->repeated |= repeats(node, k) || is_read_each_trip(fuser, node, operand) ||
+            bool is_own_row = node->op == OG_BROADCAST && repeats(node, &uses[i], k);
+            use->reduced |= node->op == OG_REDUCE ||
+                            ((in_step || node->op == OG_RESHAPE || node->op == OG_BROADCAST) &&
+                             uses[i].reduced && !is_own_row);
+            use->repeated |= repeats(node, &uses[i], k) ||
+                             is_read_each_trip(fuser, node, operand) ||
                              (is_view && uses[i].repeated);
             fuser->facts[operand->id].is_root |= wants_stored(fuser, node, operand);
             if (og_is_elementwise(operand->op) &&
@@ -293,6 +299,13 @@ static void mark_outputs(og_fuser *fuser)
     }
 }
 
+/* A term's views leave no code behind. */
+static int term_size(const og_fuser *fuser, const usage *use, const og_node *reduction)
+{
+    int size = fuser->facts[reduction->id].size, work = capped(use->cost, use->loads + 1);
+    return size < 4 * work ? work : size;
+}
+
 /* The terms of a reduction that is worth writing out, such as a dot product in 3-D; else 0. If its
  * operand has other users, as in a softmax, they are better served by a kernel with stages. A
  * kernel has one set of inner loops, so a longer one is written out if that lets it join another.
@@ -311,7 +324,7 @@ static int terms_to_unroll(const og_fuser *fuser, const usage *uses, const og_no
             return 0;
         terms *= extent->constant;
     }
-    int64_t size = terms * fuser->facts[node->operands[0]->id].size;
+    int64_t size = terms * term_size(fuser, &uses[node->id], node);
     return terms <= SHORT_AXIS || (terms <= most && size <= LARGEST_EXPRESSION) ? (int)terms : 0;
 }
 
@@ -386,15 +399,15 @@ static void measure(og_fuser *fuser, usage *uses, const og_node *node)
         facts->size = capped(facts->size, fuser->facts[operand->id].size);
     }
     /* What is stretched is small, and so in the cache. */
-    if (node->op == OG_BROADCAST && repeats(node, 0)) {
+    if (node->op == OG_BROADCAST && repeats(node, use, 0)) {
         use->cost = capped(use->cost, use->loads);
         use->loads = 0;
     }
     int terms = terms_to_unroll(fuser, uses, node);
     facts->unrolled = terms > 0;
     if (facts->unrolled) {
+        facts->size = terms * term_size(fuser, use, node);
         use->cost = terms * capped(use->cost, use->loads + 1);
-        facts->size *= terms;
     }
 }
 

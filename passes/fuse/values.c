@@ -354,6 +354,10 @@ og_shape og_domain_of(const og_fuser *fuser, const og_node *root, const og_expr 
         *reduced = root->op == OG_CUMSUM ? 1U << root->attributes.axis : root->attributes.axes;
         return root->operands[0]->shape;
     }
+    if (root->op == OG_COMPRESS) {
+        *reduced = 1U << 1;
+        return root->operands[0]->shape;
+    }
     if (fuser->facts[root->id].overwrites) {
         *reduced = root->op == OG_SCATTER;
         return root->operands[root->operand_count - 1]->shape;
@@ -430,6 +434,25 @@ static void lower_overwrite(og_lowering *l, const og_node *root, const og_expr *
     member->value = member->position->has_opaque ? value : after_check(l, checked, value);
 }
 
+/* Whatever its starts say, it writes only inside its result. */
+static void lower_compress(og_lowering *l, const og_node *root, const og_expr *const *index,
+                           og_member *member)
+{
+    og_values *values = l->fuser->values;
+    const og_expr *length = root->shape.extents[0];
+    const og_value *end = og_value_index(values, OG_I64, length);
+    const og_value *start = og_lower(l, root->operands[2], index);
+    start = og_value_apply(values, OG_MAXIMUM, start, zero(l, OG_I64), NULL);
+    start = og_value_apply(values, OG_MINIMUM, start, end, NULL);
+    og_value kept = {.kind = OG_VALUE_KEPT, .dtype = root->dtype};
+    kept.operands[OG_KEPT_ELEMENT] = og_lower(l, root->operands[0], index);
+    kept.operands[OG_KEPT_IF] = og_lower(l, root->operands[1], index);
+    kept.operands[OG_KEPT_ROOM] = og_value_apply(values, OG_SUB, end, start, NULL);
+    member->value = og_intern_value(values, kept);
+    member->position = og_expr_opaque(l->fuser->exprs, start,
+                                      og_expr_offset(l->fuser->exprs, length, 1), start->loops);
+}
+
 static void lower_inside(og_lowering *l, const og_node *pad, const og_expr *const *index,
                          og_member *member)
 {
@@ -454,6 +477,8 @@ og_member og_lower_root(og_lowering *l, const og_node *root, const og_expr *cons
         lower_inside(l, root, index, &member);
     else if (facts->attention)
         og_lower_attention(l, root, index, &member);
+    else if (root->op == OG_COMPRESS)
+        lower_compress(l, root, index, &member);
     else if (facts->overwrites)
         lower_overwrite(l, root, index, &member);
     else

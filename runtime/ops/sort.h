@@ -1,7 +1,7 @@
 /* Sorts rows of `sort_key`, as SORT_FUNCTION. It is included once for each width of key.
  *
  * Short rows go through a sorting network side by side, one in each lane of a vector. The others
- * are sorted by digits, lowest first: each by one thread, or the longest by all threads at once. */
+ * are sorted by digits: each by one thread, or the longest by all threads at once. */
 #include "runtime/abi.h"
 #include "runtime/os/machine.h"
 
@@ -16,6 +16,7 @@ enum {
     WIDE_DIGIT = 11,
     MOST_PARTS = OG_SORT_SHARED_BYTES / sizeof(int64_t[1 << WIDE_DIGIT]),
     SHORTEST_PART = OG_SORT_SHARED_LENGTH / 2,
+    BUCKET_SHARE = 1 << 13,
     NANOSECONDS_PER_KEY = 2, /* in one pass */
 };
 
@@ -169,32 +170,90 @@ static sort_key unsorted_bits(const sort_key *keys, int64_t length)
     return falls & ~lower ? varying : varying & ~lower;
 }
 
-/* With a `call`, on its threads. */
-static void sort_by_digits(og_call *call, const sorting *job, int64_t row, pass p)
+static int bit_length(sort_key bits)
 {
-    int64_t length = p.length = job->length;
-    sort_key *sorted = job->sorted + row * length, *scratch = job->scratch + row * length;
-    p.from = job->keys + row * length;
-    sort_key bits = unsorted_bits(p.from, length);
-    if (!bits) {
-        memcpy(sorted, p.from, (size_t)length * sizeof *sorted);
-        return;
+    return bits ? 64 - __builtin_clzll(bits) : 0;
+}
+
+/* With a `call`, on its threads. */
+static void make_pass(og_call *call, pass *p)
+{
+    if (call) {
+        og_call_parallel(call, count_digits, p, p->parts, p->length * NANOSECONDS_PER_KEY);
+        counts_to_places(p);
+        og_call_parallel(call, move_keys, p, p->parts, p->length * NANOSECONDS_PER_KEY);
+    } else {
+        count_digits(p, 0, 1);
+        counts_to_places(p);
+        move_keys(p, 0, 1);
     }
-    p.shift = __builtin_ctzll(bits);
-    for (int left = (63 - __builtin_clzll(bits) - p.shift) / p.width; left >= 0; left--) {
-        p.to = left % 2 ? scratch : sorted;
-        if (call) {
-            og_call_parallel(call, count_digits, &p, p.parts, length * NANOSECONDS_PER_KEY);
-            counts_to_places(&p);
-            og_call_parallel(call, move_keys, &p, p.parts, length * NANOSECONDS_PER_KEY);
-        } else {
-            count_digits(&p, 0, 1);
-            counts_to_places(&p);
-            move_keys(&p, 0, 1);
-        }
+}
+
+/* Sorts `p.from` by `bits`, in digits of at most `p.width`. `spare` may be `p.from` itself. */
+static void sort_by_digits(og_call *call, pass p, sort_key bits, sort_key *spare, sort_key *sorted)
+{
+    p.shift = bits ? __builtin_ctzll(bits) : 0;
+    int span = bit_length(bits) - p.shift, passes = (span + p.width - 1) / p.width;
+    p.width = passes ? (span + passes - 1) / passes : 0;
+    for (int left = passes; left > 0; left--) {
+        p.to = p.from == sorted || (p.from != spare && left % 2 == 0) ? spare : sorted;
+        make_pass(call, &p);
         p.from = p.to;
         p.shift += p.width;
     }
+    if (p.from != sorted)
+        memcpy(sorted, p.from, (size_t)p.length * sizeof *sorted);
+}
+
+/* A row that has been dealt out by its highest digit. */
+typedef struct {
+    sort_key *keys, *sorted;
+    const int64_t *ends;
+    int count;
+    sort_key bits; /* that are left */
+} buckets;
+
+/* Task i has the buckets that begin in its share of the row. */
+static void sort_buckets(void *closure, int64_t begin, int64_t end)
+{
+    const buckets *b = closure;
+    int64_t counts[1 << WIDE_DIGIT];
+    for (int64_t i = 0, first = 0; i < b->count; first = b->ends[i++]) {
+        int64_t length = b->ends[i] - first;
+        if (first < begin * BUCKET_SHARE || first >= end * BUCKET_SHARE)
+            continue;
+        pass p = {b->keys + first, .length = length, .parts = 1, .counts = counts,
+                  .width = length < 2 << WIDE_DIGIT ? NARROW_DIGIT : WIDE_DIGIT};
+        if (length <= LONGEST_INSERTED)
+            sort_by_insertion(p.from, length, b->sorted + first);
+        else
+            sort_by_digits(NULL, p, b->bits, b->keys + first, b->sorted + first);
+    }
+}
+
+/* The highest digit comes first, so that each bucket's other passes stay in one thread's cache. If
+ * one is too large for that, all threads share those passes too. */
+static void sort_long_row(og_call *call, pass p, sort_key *spare, sort_key *sorted)
+{
+    sort_key bits = unsorted_bits(p.from, p.length);
+    if (!bits || bit_length(bits) - __builtin_ctzll(bits) <= p.width) {
+        sort_by_digits(call, p, bits, spare, sorted);
+        return;
+    }
+    p.shift = bit_length(bits) - p.width;
+    p.to = spare;
+    make_pass(call, &p);
+    buckets b = {spare, sorted, p.counts + ((p.parts - 1) << p.width), 1 << p.width,
+                 bits & (((sort_key)1 << p.shift) - 1)};
+    bool is_even = true;
+    for (int64_t i = 0, first = 0; i < b.count; first = b.ends[i++])
+        is_even &= b.ends[i] - first <= p.length / 4;
+    p.from = spare;
+    if (is_even)
+        og_call_parallel(call, sort_buckets, &b, (p.length - 1) / BUCKET_SHARE + 1,
+                         2 * p.length * NANOSECONDS_PER_KEY);
+    else
+        sort_by_digits(call, p, bits, spare, sorted);
 }
 
 /* Counts rows from the last, since the lanes take the first. */
@@ -203,11 +262,14 @@ static void sort_each(void *closure, int64_t begin, int64_t end)
     const sorting *job = closure;
     int64_t counts[1 << NARROW_DIGIT], length = job->length;
     for (int64_t row = job->rows - end; row < job->rows - begin; row++) {
+        int64_t at = row * length;
+        pass p = {job->keys + at, .length = length, .parts = 1, .counts = counts,
+                  .width = NARROW_DIGIT};
         if (length <= LONGEST_INSERTED)
-            sort_by_insertion(job->keys + row * length, length, job->sorted + row * length);
+            sort_by_insertion(p.from, length, job->sorted + at);
         else
-            sort_by_digits(NULL, job, row,
-                           (pass){.parts = 1, .counts = counts, .width = NARROW_DIGIT});
+            sort_by_digits(NULL, p, unsorted_bits(p.from, length), job->scratch + at,
+                           job->sorted + at);
     }
 }
 
@@ -220,9 +282,10 @@ void SORT_FUNCTION(og_call *call, const sort_key *keys, int64_t rows, int64_t le
     if (length >= OG_SORT_SHARED_LENGTH) {
         int64_t parts = length / SHORTEST_PART < MOST_PARTS ? length / SHORTEST_PART : MOST_PARTS;
         job.scratch += OG_SORT_SHARED_BYTES / sizeof *scratch;
-        for (int64_t row = 0; row < rows; row++)
-            sort_by_digits(call, &job, row,
-                           (pass){.parts = parts, .counts = (void *)scratch, .width = WIDE_DIGIT});
+        pass p = {keys, .length = length, .parts = parts, .counts = (void *)scratch,
+                  .width = WIDE_DIGIT};
+        for (int64_t at = 0; at < rows * length; at += length, p.from += length)
+            sort_long_row(call, p, job.scratch + at, sorted + at);
     } else if (length > 0) {
         int64_t groups = length <= LONGEST_IN_LANES ? rows / LANES : 0,
                 rest = rows - groups * LANES;

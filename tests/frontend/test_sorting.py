@@ -47,6 +47,29 @@ def test_a_row_that_threads_share(opgraph):
     )
 
 
+def test_long_rows_however_their_keys_are_spread(opgraph):
+    wide = np.random.default_rng(0).integers(0, 1 << 32, 1 << 17, "u4")
+    crowded = np.where(wide % 3, wide >> 14, wide)
+    rows = np.stack([wide, crowded, wide >> 23, wide >> 12 << 3, wide & 0xFFE00000, wide * 0 + 7])
+    check(opgraph, [Case("y = sort(x)", {"x": rows}, np.sort(rows))], ["optimised"])
+
+
+def test_a_mask_keeps_elements_across_rows_of_any_density(opgraph):
+    cases = []
+    for dtype, n, limit in zip("fdBe?lff", [5000, 2048, 1025, 70, 3000, 1, 1024, 0], range(-3, 5)):
+        x, key = noise(n, dtype=dtype), noise(n, spread=3)
+        given, kept = {"x": x, "key": key}, key > limit
+        wanted = {"y": x[kept], "at": np.flatnonzero(kept)}
+        cases.append(Case(f"y, at = x[key > {limit}], nonzero(key > {limit})[0]", given, wanted))
+    check(opgraph, cases)
+
+
+def test_starts_that_are_wrong_write_nothing_outside(opgraph):
+    given = {"x": i32([[1, 2], [3, 4], [5, 6]]), "starts": i64([-5, 2, 1 << 40])}
+    body = "y = compress_rows(x, x > 0, starts, 3)"
+    check(opgraph, [Case(body, given, i32([1, 2, 3]), dynamic=False)])
+
+
 def test_zeros_are_ordered_by_sign(opgraph):
     signs = f32([-1, -1, -1, -1, 1, 1, 1, 1, 1, 1])
     check(opgraph, [Case("y = copysign(1.0, sort(x)[:10])", {"x": ODD}, signs)])

@@ -76,6 +76,13 @@ def test_temporaries_share_workspace(opgraph, extent, flags):
     assert not difference(library["g16"](x=x)["y"], want)
 
 
+def test_a_dump_names_a_long_formula_once(opgraph):
+    source = "graph g(n1: f32[Samples]) -> (y) { y = tanh(exp(n1[::3]) + 1) * cumsum(n1[::3], 0) }"
+    dumped = opgraph.dump(source)
+    assert dumped.count("(Samples + 2) // 3") == 1 and "n2 = (Samples + 2) // 3" in dumped
+    assert "f32[n2] = exp(" in opgraph.dump(dumped)
+
+
 def test_fills_fold_to_one_constant(opgraph):
     dump = opgraph.dump("graph g() -> (y) { y = ones([2, 3]) * 2 + 1 }", "--after", "fold")
     body = dump[dump.index("{") :]

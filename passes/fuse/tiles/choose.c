@@ -152,7 +152,7 @@ static estimate estimate_of(const chooser *c, const og_chain *chain)
         weight_bytes += (double)link->weight_bytes;
         if (back)
             add_temporaries(c, chain, link, &e);
-        else /* a whole kernel may write around the cache */
+        else /* it is written in shorter runs */
             e.saving -= v.whole * og_dtype_bytes(link->writes.items[0].buffer->dtype) * OUTPUT_COST;
     }
     if (weight_bytes + e.bytes > share_with_weights * c->cache_bytes)

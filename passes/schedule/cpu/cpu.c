@@ -98,6 +98,8 @@ static og_cpu_schedule *schedule_with(const og_cpu_scheduler *scheduler, const o
         og_schedule_attention(scheduler, schedule);
     else if (step->kernel->kind == OG_KERNEL_RECURRENCE)
         og_schedule_recurrence(scheduler, schedule);
+    else if (step->kernel->kind == OG_KERNEL_COMPRESS)
+        og_schedule_compression(scheduler, schedule);
     else
         schedule_loops(scheduler, schedule);
     place_arrays(graph->arena, schedule);

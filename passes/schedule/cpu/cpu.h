@@ -48,7 +48,8 @@ void og_choose_nontemporal_stores(og_graph *graph, og_cpu_schedule *schedule, co
 
 void og_schedule_stages(og_graph *graph, og_cpu_schedule *schedule, const og_cpu *cpu,
                         og_tail tail);
-/* All of it, for a recurrence and for an attention kernel. */
+/* All of it, for these kinds of kernel. */
+void og_schedule_compression(const og_cpu_scheduler *scheduler, og_cpu_schedule *schedule);
 void og_schedule_recurrence(const og_cpu_scheduler *scheduler, og_cpu_schedule *schedule);
 void og_schedule_attention(const og_cpu_scheduler *scheduler, og_cpu_schedule *schedule);
 /* All of it, for a contraction that og_pack_products has prepared. */

@@ -1,6 +1,8 @@
 /* Chooses how wide a kernel's vectors are, and what it does with the elements left over. */
 #include "passes/schedule/cpu/cpu.h"
 
+enum { MOST_LIVE_IN_FOUR = 8 }; /* vectors, for four copies of them to be kept in registers */
+
 static int widest_element(og_arena *arena, const og_kernel *kernel, const og_expr *vector)
 {
     int widest = 1;
@@ -35,6 +37,50 @@ static bool has_irregular_index(og_graph *graph, const og_cpu_schedule *schedule
     return false;
 }
 
+typedef struct {
+    og_map uses_left; /* by value id */
+    const og_expr *vector;
+    int live;
+} liveness;
+
+static int *uses_of(liveness *l, const og_value *value)
+{
+    void **slot = og_map_slot(&l->uses_left, &value->id, sizeof value->id);
+    return *slot = *slot ? *slot : OG_NEW(l->uses_left.arena, int);
+}
+
+static bool takes_register(const liveness *l, const og_value *value)
+{
+    return (value->loops & l->vector->loops) && value->dtype != OG_BOOL;
+}
+
+static void add_use(void *state, const og_value *part)
+{
+    ++*uses_of(state, part);
+}
+
+static void end_use(void *state, const og_value *part)
+{
+    liveness *l = state;
+    l->live -= --*uses_of(l, part) == 0 && takes_register(l, part);
+}
+
+/* The most vectors that a map holds at once, if it computes its values in order. */
+static int registers_needed(og_arena *arena, const og_cpu_schedule *schedule)
+{
+    liveness l = {{.arena = arena}, schedule->vector, 0};
+    og_value_list values = og_stage_values(arena, &schedule->kernel->last);
+    int most = 0;
+    og_each (value, values)
+        og_visit_parts(*value, add_use, &l);
+    og_each (value, values) {
+        og_visit_parts(*value, end_use, &l);
+        l.live += takes_register(&l, *value);
+        most = l.live > most ? l.live : most;
+    }
+    return most;
+}
+
 /* Independent registers hide the latency of a long chain, until they no longer fit. */
 void og_choose_lanes(og_graph *graph, og_cpu_schedule *schedule, const og_cpu *cpu)
 {
@@ -56,6 +102,9 @@ void og_choose_lanes(og_graph *graph, og_cpu_schedule *schedule, const og_cpu *c
         schedule->interleave = is_wide && cost > 100 ? 1 : 2;
     if (is_wide && schedule->kernel->was_contraction && cost <= 200)
         schedule->interleave = cpu->vector_registers / 16;
+    else if (schedule->kernel->kind == OG_KERNEL_MAP && schedule->interleave > 2 && cost <= 100 &&
+             registers_needed(graph->arena, schedule) > MOST_LIVE_IN_FOUR)
+        schedule->interleave = 2;
     while (schedule->interleave > 1 &&
            schedule->lanes * schedule->interleave > OG_MAX_LANES / OG_LONGEST_SHORT_STRIDE)
         schedule->interleave /= 2;

@@ -267,10 +267,24 @@ static const og_expr *short_loop_of_map(og_graph *graph, const og_kernel *kernel
                                                                                          : NULL;
 }
 
+/* The work of the inner loops that is the same for each step of `loop`. */
+static int shared_cost(og_arena *arena, const og_kernel *kernel, const og_expr *loop)
+{
+    int cost = 0;
+    og_value_list values = og_kernel_values(arena, kernel);
+    og_each (value, values)
+        if ((*value)->kind == OG_VALUE_APPLY && ((*value)->loops & OG_INNER_LOOPS) &&
+            !((*value)->loops & loop->loops))
+            cost += og_op_cost((*value)->op, (*value)->dtype);
+    return cost;
+}
+
 /* As when the columns of a long, narrow table are summed. */
 static const og_expr *short_loop_of_reduction(og_graph *graph, const og_kernel *kernel, int room)
 {
     const og_expr *last = og_last_loop(kernel->outer);
+    if (last && extent_up_to(last, room) && shared_cost(graph->arena, kernel, last) > SHORT)
+        return last;
     int extent = last ? extent_up_to(last, room < LONGEST_ROW ? room : LONGEST_ROW) : 0;
     if (!extent || !picks_parts(graph, kernel, last, OG_INNER_LOOPS))
         return NULL;
@@ -290,6 +304,7 @@ static const og_expr *short_outer_loop(og_graph *graph, const og_kernel *kernel,
     case OG_KERNEL_SCATTER:
         return kernel->outer.count == 1 && extent_up_to(last, SHORT) ? last : NULL;
     case OG_KERNEL_SCAN:
+    case OG_KERNEL_COMPRESS:
     case OG_KERNEL_ATTENTION:
     case OG_KERNEL_RECURRENCE:
     case OG_KERNEL_CONTRACT: break;

@@ -19,6 +19,9 @@ static og_gpu_schedule schedule_kernel(og_program *program, const og_kernel *ker
         break;
     case OG_KERNEL_SCAN: og_gpu_schedule_scan(graph, kernel, &schedule); break;
     case OG_KERNEL_SCATTER: og_gpu_schedule_scatter(graph, kernel, &schedule); break;
+    case OG_KERNEL_COMPRESS:
+        og_gpu_schedule_in_order(graph, kernel, &schedule, OG_GPU_COMPRESSION);
+        break;
     case OG_KERNEL_RECURRENCE:
         og_gpu_schedule_in_order(graph, kernel, &schedule, OG_GPU_RECURRENCE);
         break;

@@ -68,7 +68,8 @@ def is_on_screen(page, selector):
 def test_a_line_lights_up_its_values_kernel_and_code(report):
     page = report(SOURCE)
     assert page.each(".cluster > text") == ["1. spread_0_reduce", "2. spread_1_div"]
-    assert page.each(".lit") == []
+    assert page.each(".cluster.lit > text") == page.each("#details h2") == ["1. spread_0_reduce"]
+    assert page.each("#listing > *") and page.each("#graphs :checked") == ["spread"]
 
     page.click(line(3))
     assert page.each(".node.lit > text") == ["root = sqrt", "f32[N, 64]"]
@@ -101,6 +102,18 @@ def test_steps_that_share_code_each_see_their_own_lines(report):
     second = page.each("#details h2")[0]
     assert first != second and first.split()[1] == second.split()[1]
     assert re.search("round|rndscale|frintm", text(page, "#listing .lit"))
+
+
+def test_it_opens_at_the_graph_and_links_inlined_code_to_its_call(report):
+    fn = "fn root(x) {\n  return sqrt(x)\n}\n"
+    page = report(
+        fn + "\n" * 200 + "graph g(x: f32[N]) -> (y) {\n  y = root(x) + 1\n}" + "\n#" * 99
+    )
+    assert is_on_screen(page, line(204)) and not is_on_screen(page, line(2))
+    assert page.each("#listing .lit") == []
+    page.click("#details .call")
+    assert page.each("#source .lit") == ["  y = root(x) + 1"]
+    assert "sqrt" in text(page, "#listing .lit")
 
 
 def test_ptx(report):
@@ -208,4 +221,4 @@ def test_minilm(report):
     page.click("[data-view=passes]")
     assert "Shape_output_0" in text(page, "#pass-text .removed")
     page.click("[data-view=workspace]")
-    assert len(page.each("#chart rect")) > 50
+    assert len(page.each("#chart rect")) > 6 * 6  # six temporaries in each of six layers
