@@ -46,6 +46,14 @@ og_cpu og_cpu_using(og_arena *arena, const og_cpu *cpu, uint32_t features)
     return extended;
 }
 
+og_cpu og_cpu_without_gathers(og_arena *arena, og_cpu cpu)
+{
+    if (cpu.architecture == OG_X86_64)
+        cpu.llvm_features = og_format(arena, "%s%s+prefer-no-gather", cpu.llvm_features,
+                                      *cpu.llvm_features ? "," : "");
+    return cpu;
+}
+
 /* A GPU's host only works out sizes, so it gets the instructions that most machines have. */
 static const char *gpu_host_cpu(void)
 {

@@ -38,6 +38,9 @@ bool og_parse_target(const char *text, og_target *target, og_diags *diags);
 /* `cpu`, for code that uses `features` besides its baseline. */
 og_cpu og_cpu_using(og_arena *arena, const og_cpu *cpu, uint32_t features);
 
+/* `cpu`, for code that loads scattered lanes one by one. */
+og_cpu og_cpu_without_gathers(og_arena *arena, og_cpu cpu);
+
 /* The bytes that the runtime's sort needs for a row of this length, beyond a copy of the keys. */
 const og_expr *og_sorting_bytes(og_exprs *pool, const og_expr *length);
 

@@ -166,6 +166,8 @@ static LLVMValueRef emit_kernel(og_unit *unit, og_graph *graph, const og_cpu_sch
                                 const og_cpu *cpu)
 {
     og_cpu extended = og_cpu_using(unit->arena, cpu, features_of(schedule));
+    if (schedule->avoids_gathers)
+        extended = og_cpu_without_gathers(unit->arena, extended);
     og_task task = og_begin_task(unit, graph, schedule, &extended);
     (schedule->product     ? og_emit_product
      : schedule->attention ? og_emit_attention

@@ -156,6 +156,7 @@ static bool guess_again(og_onnx_importer *importer)
 static bool import_model(og_onnx_importer *importer)
 {
     og_diags *diags = importer->frontend->module->diags;
+    importer->elaborator = og_elaborator_new(importer->frontend, "", importer->place);
     if (!(importer->signature = og_onnx_read_signature(importer)))
         return false;
     int messages = diags->list.count, errors = diags->error_count;

@@ -151,6 +151,9 @@ int og_onnx_declared_rank(og_onnx_importer *importer, const og_onnx_scope *scope
 /* order.c: the positions of the nodes, so that each follows what it reads. A cycle is left to be
  * found as an input that nothing has defined. */
 const size_t *og_onnx_order(og_onnx_importer *importer, onnx_node *const *nodes, size_t count);
+/* For each name that the model reads, "then_branch" or "else_branch" if only such arms of its
+ * outermost Ifs do; else "". */
+og_map og_onnx_find_arms(og_onnx_importer *importer);
 
 /* forest.c: two built-ins, which read these attributes of the node for themselves. */
 bool og_onnx_describes_trees(const char *attribute);

@@ -1,4 +1,4 @@
-/* Puts a graph's nodes in an order in which each follows those that it reads from. */
+/* What a graph's nodes read, and an order in which each follows those that it reads from. */
 #include "frontend/onnx/importer.h"
 
 #include <string.h>
@@ -10,34 +10,79 @@ typedef struct vertex {
     bool is_seen;
 } vertex;
 
+/* Is told of each name that is read. */
 typedef struct {
     og_onnx_importer *importer;
-    og_map producers; /* by the name of a value */
-} sorter;
+    void (*note)(void *state, const char *name);
+    void *state;
+} name_visitor;
 
-static void note_need(const sorter *s, vertex *reader, const char *name)
+static void visit_node(const name_visitor *v, const onnx_node *node, int depth);
+
+static void visit_subgraph(const name_visitor *v, const onnx_attribute *attribute, int depth)
 {
-    vertex *producer = og_map_find(&s->producers, name, strlen(name));
-    if (!producer)
-        *og_map_slot(&s->importer->mentioned, name, strlen(name)) = reader;
-    else if (*name)
-        OG_PUSH(s->importer->arena, reader->needs, producer);
+    const onnx_graph *graph = og_onnx_graph_of(v->importer, attribute);
+    if (!graph || !og_onnx_spend(v->importer, graph->n_node + graph->n_output))
+        return;
+    for (size_t i = 0; i < graph->n_node; i++)
+        visit_node(v, graph->node[i], depth + 1);
+    for (size_t i = 0; i < graph->n_output; i++)
+        v->note(v->state, graph->output[i]->name);
 }
 
 /* A subgraph reads the values around it without listing them. */
-static void note_needs(const sorter *s, vertex *reader, const onnx_node *node, int depth)
+static void visit_node(const name_visitor *v, const onnx_node *node, int depth)
 {
     for (size_t i = 0; i < node->n_input; i++)
-        note_need(s, reader, node->input[i]);
-    for (size_t i = 0; i < node->n_attribute && depth < OG_ONNX_DEEPEST_NESTING; i++) {
-        const onnx_graph *graph = og_onnx_graph_of(s->importer, node->attribute[i]);
-        if (!graph || !og_onnx_spend(s->importer, graph->n_node + graph->n_output))
-            continue;
-        for (size_t j = 0; j < graph->n_node; j++)
-            note_needs(s, reader, graph->node[j], depth + 1);
-        for (size_t j = 0; j < graph->n_output; j++)
-            note_need(s, reader, graph->output[j]->name);
+        v->note(v->state, node->input[i]);
+    for (size_t i = 0; i < node->n_attribute && depth < OG_ONNX_DEEPEST_NESTING; i++)
+        visit_subgraph(v, node->attribute[i], depth);
+}
+
+typedef struct {
+    og_map arms;
+    const char *arm;
+} arm_finder;
+
+static void note_arm(void *state, const char *name)
+{
+    arm_finder *finder = state;
+    void **slot = og_map_slot(&finder->arms, name, strlen(name));
+    *slot = (void *)(!*slot || strcmp(*slot, finder->arm) == 0 ? finder->arm : "");
+}
+
+og_map og_onnx_find_arms(og_onnx_importer *importer)
+{
+    const onnx_graph *graph = importer->file.model->graph;
+    arm_finder finder = {{.arena = importer->arena}, ""};
+    name_visitor v = {importer, note_arm, &finder};
+    for (size_t i = 0; i < graph->n_node; i++) {
+        const onnx_node *node = graph->node[i];
+        for (size_t j = 0; j < node->n_input; j++)
+            note_arm(&finder, node->input[j]);
+        for (size_t j = 0; j < node->n_attribute; j++) {
+            finder.arm = strcmp(node->op_type, "If") == 0 ? node->attribute[j]->name : "";
+            visit_subgraph(&v, node->attribute[j], 0);
+        }
+        finder.arm = "";
     }
+    return finder.arms;
+}
+
+typedef struct {
+    og_onnx_importer *importer;
+    og_map producers; /* by the name of a value */
+    vertex *reader;
+} sorter;
+
+static void note_need(void *state, const char *name)
+{
+    const sorter *s = state;
+    vertex *producer = og_map_find(&s->producers, name, strlen(name));
+    if (!producer)
+        *og_map_slot(&s->importer->mentioned, name, strlen(name)) = s->reader;
+    else if (*name)
+        OG_PUSH(s->importer->arena, s->reader->needs, producer);
 }
 
 const size_t *og_onnx_order(og_onnx_importer *importer, onnx_node *const *nodes, size_t count)
@@ -46,7 +91,7 @@ const size_t *og_onnx_order(og_onnx_importer *importer, onnx_node *const *nodes,
     void **known = og_onnx_slot(&importer->decoded, (const void *)nodes);
     if (*known || !count)
         return *known;
-    sorter s = {importer, {.arena = arena}};
+    sorter s = {importer, .producers.arena = arena};
     vertex *vertices = OG_ARRAY(arena, vertex, count);
     for (size_t i = count; i-- > 0;) {
         vertices[i].position = i;
@@ -54,8 +99,9 @@ const size_t *og_onnx_order(og_onnx_importer *importer, onnx_node *const *nodes,
             *og_map_slot(&s.producers, nodes[i]->output[j], strlen(nodes[i]->output[j])) =
                 &vertices[i];
     }
-    for (size_t i = 0; i < count; i++)
-        note_needs(&s, &vertices[i], nodes[i], importer->depth);
+    for (s.reader = vertices; s.reader < vertices + count; s.reader++)
+        visit_node(&(name_visitor){importer, note_need, &s}, nodes[s.reader->position],
+                   importer->depth);
 
     size_t *order = OG_ARRAY(arena, size_t, count), *next = order;
     OG_LIST(vertex *) path = {0};

@@ -22,6 +22,7 @@ typedef struct input {
     int64_t extents[OG_MAX_RANK];
     size *sizes[OG_MAX_RANK]; /* NULL for a constant extent */
     bool has_default;         /* an initializer */
+    const char *arm;          /* see og_onnx_find_arms */
     og_setting *setting;
     const og_tensor *value; /* once fixed */
 } input;
@@ -58,7 +59,10 @@ static size *find_size(og_arena *arena, og_onnx_signature *signature, const char
                        const input *owner, int axis)
 {
     bool named = !is_placeholder(spelling);
-    void **known = og_map_slot(&signature->by_spelling, spelling, strlen(spelling));
+    /* An input for an arm that is not taken is given as a dummy, with only the batch right. */
+    const char *arm = axis > 0 && owner->arm ? owner->arm : "";
+    const char *key = og_format(arena, "%s:%s", arm, spelling);
+    void **known = og_map_slot(&signature->by_spelling, key, strlen(key));
     if (named && *known)
         return *known;
     const char *name = named ? spelling : og_format(arena, "%s_%d", owner->parameter.name, axis);
@@ -135,13 +139,14 @@ static og_onnx_signature *read_inputs(og_onnx_importer *importer)
         *taken = name;
     }
 
-    og_map initializers = name_initializers(arena, graph);
+    og_map initializers = name_initializers(arena, graph), arms = og_onnx_find_arms(importer);
     for (size_t i = 0; i < graph->n_input; i++) {
         const char *name = graph->input[i]->name;
         input *made = OG_NEW(arena, input);
         *made = (input){.parameter.name = name,
                         .rank = -1,
                         .has_default = og_map_find(&initializers, name, strlen(name)),
+                        .arm = og_map_find(&arms, name, strlen(name)),
                         .setting = og_find_setting(importer->frontend, name)};
         read_type(importer, signature, graph->input[i], made);
         OG_PUSH(arena, signature->inputs, made);

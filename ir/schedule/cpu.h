@@ -176,6 +176,7 @@ typedef struct og_cpu_schedule {
     /* Unless 0, a recurrence depends on nothing but its state. If so many trips bring a vector's
      * back to what it was, all later runs of as many are skipped. */
     int trips_per_look;
+    bool avoids_gathers;     /* each waits for the last, and plain loads come back sooner */
     bool compresses_vectors; /* in one instruction, and not a lane at a time */
 
     /* When there are too few tasks to go round, the first inner loop is cut into this many chunks,

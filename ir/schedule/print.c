@@ -147,6 +147,8 @@ static void print_grid(const printer *p, const og_cpu_schedule *schedule)
         print_stages(p, schedule);
     else
         SAY(p, "sweep", "%s", sweep_text(p, schedule->sweep));
+    if (schedule->avoids_gathers)
+        SAY(p, "lookups", "%s", "a lane at a time");
     if (schedule->trips_per_look)
         SAY(p, "stops early", "once %d trips change nothing", schedule->trips_per_look);
 }

@@ -169,11 +169,13 @@ static int64_t bound_of(og_fuser *fuser, const og_value *value)
         return -1;
     const og_value *x = value->operands[0], *y = value->operands[1];
     if (value->op == OG_CAST)
-        return x->dtype == OG_BOOL  ? 1
-               : x->dtype == OG_U8  ? UINT8_MAX
-               : x->dtype == OG_U16 ? UINT16_MAX
-                                    : -1;
-    return value->op == OG_AND ? constant_or(y, constant_or(x, -1)) : -1;
+        return x->dtype == OG_BOOL                            ? 1
+               : x->dtype == OG_U8                            ? UINT8_MAX
+               : x->dtype == OG_U16                           ? UINT16_MAX
+               : x->dtype == OG_U32 && value->dtype == OG_I64 ? bound_of(fuser, x)
+                                                              : -1;
+    bool limits = value->op == OG_AND || (value->op == OG_MINIMUM && value->dtype == OG_U32);
+    return limits ? constant_or(y, constant_or(x, -1)) : -1;
 }
 
 typedef struct {

@@ -13,8 +13,9 @@ enum {
 };
 
 typedef struct plan {
-    int64_t source_bytes; /* of the weights behind it */
-    int64_t least_bytes;  /* the same, or less if they have been narrowed on the way */
+    int64_t source_bytes;  /* of the weights behind it */
+    int64_t least_bytes;   /* the same, or less if they have been narrowed on the way */
+    const og_node *source; /* the largest of them */
     bool computable, computes, needed;
 } plan;
 
@@ -32,6 +33,7 @@ static plan plan_node(const og_node *node, const plan *plans, budget *left)
     plan made = {.computable = node->is_constant};
     if (node->op == OG_DATA) {
         made.source_bytes = made.least_bytes = bytes_of(node);
+        made.source = node;
         left->steps += STEPS_PER_BYTE * made.source_bytes;
         left->bytes += made.source_bytes / 2;
     }
@@ -42,8 +44,13 @@ static plan plan_node(const og_node *node, const plan *plans, budget *left)
             made.source_bytes += made.computable ? operand->source_bytes : 0;
         else if (operand->source_bytes > made.source_bytes)
             made.source_bytes = operand->source_bytes;
-        if (operand->least_bytes > made.least_bytes)
+        bool is_another = made.source && operand->source && made.source != operand->source;
+        int64_t both = made.least_bytes + operand->least_bytes;
+        if (operand->least_bytes > made.least_bytes) {
             made.least_bytes = operand->least_bytes;
+            made.source = operand->source;
+        }
+        made.least_bytes = is_another && made.computable ? both : made.least_bytes;
     }
     if (made.computable && (node->op == OG_CONCAT || bytes_of(node) < made.least_bytes))
         made.least_bytes = node->op == OG_CONCAT ? made.source_bytes : bytes_of(node);

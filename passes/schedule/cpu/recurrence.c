@@ -58,6 +58,7 @@ void og_schedule_recurrence(const og_cpu_scheduler *scheduler, og_cpu_schedule *
      */
     if (schedule->vector && schedule->lanes <= 16 && looks_up(graph->arena, schedule->kernel)) {
         schedule->interleave = 4;
+        schedule->avoids_gathers = true;
         schedule->trips_per_look =
             can_settle && most_trips > (int64_t)2 * LOOKUPS_PER_LOOK ? LOOKUPS_PER_LOOK : 0;
     }

@@ -17,6 +17,16 @@ def test_arms_may_differ_in_extents(opgraph, rng):
     agree(opgraph, every_result("bool c, float[N] x", body), *feeds)
 
 
+def test_an_input_of_the_arm_not_taken_may_be_a_dummy(opgraph, rng):
+    body = """y = If(c) <then_branch = a () => (float[?, ?] t) { t = Add(x, past) },
+                         else_branch = b () => (float[?, ?] e) { e = Neg(x) }>"""
+    feeds = [
+        {"c": np.array(c), "x": normal(rng, 2, 5), "past": normal(rng, 2, n)}
+        for c, n in [(True, 5), (False, 0), (False, 3)]
+    ]
+    agree(opgraph, every_result("bool c, float[B, N] x, float[B, N] past", body), *feeds)
+
+
 def test_arms_may_differ_in_rank_around_squeeze(opgraph, rng):
     body = """
         last = Shape<start = 1>(x)
