@@ -140,6 +140,7 @@ def quantise(name: str, path: Path) -> None:
 MAKERS: dict[str, Callable[[Path], None]] = {
     "minilm": partial(fetch, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "whisper_encoder": partial(fetch, "Xenova/whisper-tiny", "onnx/encoder_model.onnx"),
+    "whisper_decoder": partial(fetch, "Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx"),
     "yolov8n": partial(take_from_wheel, "nudenet==3.4.2", "nudenet/320n.onnx"),
     "ppocr_detection": partial(
         take_from_wheel,

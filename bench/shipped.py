@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 from dataclasses import dataclass
 from typing import Any, Callable
@@ -44,13 +45,26 @@ def tokens(count: int) -> Feed:
     return {"input_ids": ids, "style": noise(1, 256) / 10, "speed": np.ones(1, np.float32)}
 
 
+def spectrogram(frames: int) -> Feed:
+    return {"input_features": noise(1, 80, frames)}
+
+
+def next_token(past: int) -> Feed:
+    feed = {"input_ids": np.array([[400]]), "encoder_hidden_states": noise(1, 1500, 384)}
+    for layer, part in itertools.product(range(4), ("key", "value")):
+        feed[f"past_key_values.{layer}.decoder.{part}"] = noise(1, 6, past, 64)
+        feed[f"past_key_values.{layer}.encoder.{part}"] = noise(1, 6, 1500, 64)
+    return feed | {"use_cache_branch": np.array([True])}
+
+
 @dataclass
 class Shipped:
     source: str
     feed: Callable[[int], Feed]
     sizes: tuple[int, ...]
     tolerance: float = 1e-4
-    is_chaotic: bool = False  # rounding changes its output, so only the moments are compared
+    # Rounding changes its waveform, even between ONNX Runtime's own levels of optimisation.
+    is_chaotic: bool = False
 
 
 MODELS = {
@@ -65,6 +79,8 @@ MODELS = {
     "svm": Shipped("scikit-learn", rows, (1, 1000)),
     "logistic": Shipped("scikit-learn", rows, (1, 10000)),
     "ssdlite": Shipped("torchvision", lambda n: {"images": noise(1, 3, n, n)}, (320,), 1e-3),
+    "whisper_encoder": Shipped("`Xenova/whisper-tiny`", spectrogram, (3000,), 1e-3),
+    "whisper_decoder": Shipped("The same, merged by Optimum", next_token, (32,), 1e-3),
     "piper": Shipped("`rhasspy/piper-voices`", phonemes, (40,), 1e-3),
     "kokoro": Shipped("`onnx-community/Kokoro-82M-v1.0-ONNX`", tokens, (20,), is_chaotic=True),
 }
@@ -79,6 +95,10 @@ def ours(case: Case, inputs: list[Feed], options: Options) -> Callable[[], Any]:
     values = [inputs[0][port.name] for port in graph.inputs]
     if MODELS[case.name].feed is rows:  # rounding decides the label of a tie
         return lambda: graph(*values)[1]
+    if MODELS[case.name].is_chaotic:
+        return lambda: np.array(graph(*values).shape)
+    if MODELS[case.name].feed is next_token:  # the other outputs are its cache, and some are empty
+        return lambda: graph(*values)[0]
     return lambda: graph(*values)
 
 
@@ -87,6 +107,10 @@ def theirs(case: Case, inputs: list[Feed], options: Options) -> Callable[[], Any
     names = [port.name for port in session.get_outputs()]
     if MODELS[case.name].feed is rows:
         return lambda: session.run(names, inputs[0])[1]
+    if MODELS[case.name].is_chaotic:
+        return lambda: np.array(session.run(names, inputs[0])[0].shape)
+    if MODELS[case.name].feed is next_token:
+        return lambda: session.run(names, inputs[0])[0]
     return lambda: session.run(names, inputs[0])
 
 
@@ -105,15 +129,14 @@ def run(options: Options) -> list[Table]:
         facts = [f"{time.perf_counter() - start:.1f}", f"{library.stat().st_size / 1e6:.2f}"]
         for size in model.sizes:
             details = {"library": library}
-            case = Case(
-                name, size, "bench.shipped:make_inputs", model.tolerance, model.is_chaotic, details
-            )
+            case = Case(name, size, "bench.shipped:make_inputs", model.tolerance, details=details)
             with Arena(options) as arena:
                 row = arena.race(case, {OURS: "bench.shipped:ours", PEER: "bench.shipped:theirs"})
             table.data.append(row)
             table.errors += [f"{name} at {size}: {error}" for error in row.errors]
             if ratio := row.ratio():
                 times = [microseconds(row.seconds(contestant)) for contestant in (OURS, PEER)]
-                figures = [str(size), f"{row.error:.0e}", *times, f"{ratio:.2f}"]
+                error = "length only" if model.is_chaotic else f"{row.error:.0e}"
+                figures = [str(size), error, *times, f"{ratio:.2f}"]
                 table.cells.append([name, model.source, *facts, *figures])
     return [table] if table.data else []

@@ -17,4 +17,6 @@ typedef struct og_codegen_options {
 
 typedef enum og_code_form { OG_CODE_OBJECT, OG_CODE_LLVM, OG_CODE_ASM, OG_CODE_PTX } og_code_form;
 
+typedef OG_LIST(og_text) og_object_list;
+
 #endif

@@ -3,6 +3,7 @@
 
 #include "codegen/cpu/kernels.h"
 #include "codegen/host/mpi.h"
+#include "codegen/llvm/parts.h"
 #include "ir/schedule/schedule.h"
 
 typedef struct {
@@ -168,12 +169,13 @@ static LLVMValueRef emit_kernel(og_unit *unit, og_graph *graph, const og_cpu_sch
     og_cpu extended = og_cpu_using(unit->arena, cpu, features_of(schedule));
     if (schedule->avoids_gathers)
         extended = og_cpu_without_gathers(unit->arena, extended);
-    og_task task = og_begin_task(unit, graph, schedule, &extended);
+    og_unit *part = og_next_part(unit);
+    og_task task = og_begin_task(part, graph, schedule, &extended);
     (schedule->product     ? og_emit_product
      : schedule->attention ? og_emit_attention
                            : og_emit_grid)(&task);
-    LLVMBuildRetVoid(unit->builder);
-    return task.function;
+    LLVMBuildRetVoid(part->builder);
+    return og_import_function(unit, part, task.function);
 }
 
 static void make_room(launcher *l, int words)

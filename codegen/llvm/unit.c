@@ -40,10 +40,19 @@ static bool report(og_unit *unit, char *message)
     return false;
 }
 
+/* Takes over the message. */
+static void keep_error(og_unit *unit, char *message)
+{
+    if (unit->error)
+        LLVMDisposeMessage(message);
+    else
+        unit->error = message;
+}
+
 static void on_diagnostic(LLVMDiagnosticInfoRef info, void *unit)
 {
     if (LLVMGetDiagInfoSeverity(info) == LLVMDSError)
-        report(unit, LLVMGetDiagInfoDescription(info));
+        keep_error(unit, LLVMGetDiagInfoDescription(info));
 }
 
 static void dispose(void *resource)
@@ -51,6 +60,9 @@ static void dispose(void *resource)
     og_unit *unit = resource;
     if (unit->machine)
         LLVMDisposeTargetMachine(unit->machine);
+    if (unit->code)
+        LLVMDisposeMemoryBuffer(unit->code);
+    LLVMDisposeMessage(unit->error);
     LLVMDisposeBuilder(unit->builder);
     LLVMDisposeModule(unit->module);
     LLVMContextDispose(unit->context);
@@ -113,8 +125,10 @@ og_unit *og_unit_new(og_module *module, const og_codegen_options *options, bool 
 static bool optimise(og_unit *unit)
 {
     char *message = NULL;
-    if (LLVMVerifyModule(unit->module, LLVMReturnStatusAction, &message))
-        return report(unit, message);
+    if (LLVMVerifyModule(unit->module, LLVMReturnStatusAction, &message)) {
+        keep_error(unit, message);
+        return false;
+    }
     LLVMDisposeMessage(message);
 
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
@@ -124,41 +138,41 @@ static bool optimise(og_unit *unit)
     if (!error)
         return true;
     message = LLVMGetErrorMessage(error);
-    og_error(unit->diags, OG_NOWHERE, "internal error in LLVM: %s", message);
+    keep_error(unit, LLVMCreateMessage(message));
     LLVMDisposeErrorMessage(message);
     return false;
 }
 
-static void dispose_message(void *message)
+void og_unit_compile(og_unit *unit, og_code_form form)
 {
-    LLVMDisposeMessage(message);
+    og_debug_finish(unit);
+    if (!optimise(unit))
+        return;
+    char *message;
+    if (form == OG_CODE_LLVM) {
+        message = LLVMPrintModuleToString(unit->module);
+        unit->code = LLVMCreateMemoryBufferWithMemoryRangeCopy(message, strlen(message), "");
+        LLVMDisposeMessage(message);
+        return;
+    }
+    LLVMCodeGenFileType type = form == OG_CODE_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
+    if (LLVMTargetMachineEmitToMemoryBuffer(unit->machine, unit->module, type, &message,
+                                            &unit->code))
+        keep_error(unit, message);
 }
 
-static void dispose_buffer(void *buffer)
+bool og_unit_collect(og_unit *unit, og_text *out)
 {
-    LLVMDisposeMemoryBuffer(buffer);
+    if (unit->error)
+        return report(unit, LLVMCreateMessage(unit->error));
+    og_append_bytes(out, LLVMGetBufferStart(unit->code), LLVMGetBufferSize(unit->code));
+    return true;
 }
 
 bool og_unit_finish(og_unit *unit, og_code_form form, og_text *out)
 {
-    int errors = unit->diags->error_count;
-    og_debug_finish(unit);
-    if (!optimise(unit))
-        return false;
-    if (form == OG_CODE_LLVM) {
-        char *text = LLVMPrintModuleToString(unit->module);
-        og_arena_defer(unit->arena, dispose_message, text);
-        og_append_bytes(out, text, strlen(text));
-        return true;
-    }
-    LLVMCodeGenFileType type = form == OG_CODE_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
-    LLVMMemoryBufferRef code;
-    char *message;
-    if (LLVMTargetMachineEmitToMemoryBuffer(unit->machine, unit->module, type, &message, &code))
-        return report(unit, message);
-    og_arena_defer(unit->arena, dispose_buffer, code);
-    og_append_bytes(out, LLVMGetBufferStart(code), LLVMGetBufferSize(code));
-    return unit->diags->error_count == errors;
+    og_unit_compile(unit, form);
+    return og_unit_collect(unit, out);
 }
 
 void og_add_attribute(og_unit *unit, LLVMValueRef function, unsigned index, const char *name)

@@ -16,7 +16,10 @@ typedef struct og_unit {
     LLVMModuleRef module;
     LLVMBuilderRef builder;
     LLVMTargetMachineRef machine;
-    struct og_debug *debug; /* NULL without -g */
+    struct og_debug *debug;   /* NULL without -g */
+    struct og_parts *parts;   /* see codegen/llvm/parts.h; may be NULL */
+    LLVMMemoryBufferRef code; /* what compiling gave */
+    char *error;              /* or LLVM's first message */
     LLVMTypeRef void_type, i1, i8, i16, i32, i64, f32, f64, pointer;
 } og_unit;
 
@@ -25,6 +28,10 @@ og_unit *og_unit_new(og_module *module, const og_codegen_options *options, bool 
 
 /* Verifies, optimises, and appends the module in the given form (PTX is a device's assembly). */
 bool og_unit_finish(og_unit *unit, og_code_form form, og_text *out);
+/* The same in two steps. The first touches neither the arena nor the diagnostics, so any thread may
+ * take it. */
+void og_unit_compile(og_unit *unit, og_code_form form);
+bool og_unit_collect(og_unit *unit, og_text *out);
 
 /* Adds an internal function with its entry block, and puts the builder there. It uses the
  * instructions of `cpu`, or with NULL only those that every machine of the target has. */

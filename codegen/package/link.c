@@ -28,7 +28,7 @@ typedef struct library {
     og_diags *diags;
     bool uses_mpi;
     og_weights_header weights;   /* `bytes` is 0 if there are none */
-    OG_LIST(og_member) objects;  /* the graphs' code, then the parts of the runtime */
+    OG_LIST(og_member) objects;  /* the graphs' code first */
     OG_LIST(og_output *) inputs; /* files made for the linker */
 } library;
 
@@ -101,19 +101,23 @@ static bool check_placements(const library *lib)
 }
 
 static bool begin_library(library *lib, og_module *module, const og_codegen_options *options,
-                          bool with_runtime)
+                          bool with_runtime, bool is_shared)
 {
     *lib = (library){module, options, module->arena, module->diags, .uses_mpi = false};
     og_each (graph, module->graphs)
         lib->uses_mpi |= (*graph)->rank != NULL;
-    OG_PUSH(lib->arena, lib->objects, (og_member){.name = "graphs.o"});
-    og_text code = {.arena = lib->arena};
+    og_object_list code = {0};
+    OG_PUSH(lib->arena, lib->objects, (og_member){0});
     if (!og_check_names(module, options) || !check_placements(lib) ||
-        (with_runtime && !add_runtime(lib)) ||
-        !og_emit_code(module, options, OG_CODE_OBJECT, &code))
+        (with_runtime && !add_runtime(lib)) || !og_emit_objects(module, options, is_shared, &code))
         return false;
-    lib->objects.items[0].bytes = code.chars;
-    lib->objects.items[0].size = (int64_t)code.length;
+    og_each (object, code) {
+        og_member member = {"graphs.o", (int64_t)object->length, object->chars, NULL};
+        if (object == code.items)
+            lib->objects.items[0] = member;
+        else
+            OG_PUSH(lib->arena, lib->objects, member);
+    }
     return true;
 }
 
@@ -312,7 +316,8 @@ bool og_link_to_file(og_module *module, const og_codegen_options *options, const
     library lib;
     og_output *output = og_begin_output(path, format->mode, module->diags);
     og_output *weights = NULL, *header = NULL;
-    if (!output || !begin_library(&lib, module, options, format->has_runtime) ||
+    if (!output ||
+        !begin_library(&lib, module, options, format->has_runtime, format->write == write_shared) ||
         !place_weights(&lib, path, &weights) || !format->write(&lib, output) ||
         (!options->anonymous && !(header = write_header(&lib, path))))
         return false;
@@ -323,7 +328,7 @@ bool og_link_to_file(og_module *module, const og_codegen_options *options, const
 int og_link_in_memory(og_module *module, const og_codegen_options *options)
 {
     library lib;
-    if (!begin_library(&lib, module, options, true))
+    if (!begin_library(&lib, module, options, true, true))
         return -1;
     lib.weights = og_describe_weights(module, NULL);
     og_output *output = og_memory_file(NULL, 0, module->diags);
