@@ -111,10 +111,12 @@ static void settle_extent(const joiner *j, crossing *c, int axis)
             return;
         }
     }
-    if (is_from_outside(j, extents[0]) && is_from_outside(j, extents[1]) && extents[0]->min >= 0 &&
-        extents[1]->min >= 0) {
+    if (is_from_outside(j, extents[0]) && is_from_outside(j, extents[1])) {
+        /* It is used ahead of the arm's own check that it is not negative. */
+        og_exprs *pool = j->elaborator->exprs;
         c->extents[axis] =
-            og_expr_select(j->elaborator->exprs, j->arms[0]->enters, extents[0], extents[1]);
+            og_expr_select(pool, j->arms[0]->enters, og_expr_max(pool, extents[0], og_int(pool, 0)),
+                           og_expr_max(pool, extents[1], og_int(pool, 0)));
         return;
     }
     for (int arm = 0; arm < 2; arm++)
