@@ -247,9 +247,9 @@ static LLVMValueRef next_panels(const og_multiplier *m)
     og_each (loop, m->contraction->k)
         og_provide(e, *loop,
                    p->slice && loop == m->contraction->k.items ? m->run_end : og_i64(unit, 0));
-    LLVMValueRef next = og_element(unit, og_storage_type(unit, p->prefetched->dtype),
-                                   e->slots[p->prefetched->slot],
-                                   og_emit_index(e, p->prefetched->index));
+    LLVMValueRef next =
+        og_element(unit, og_storage_type(unit, p->prefetched->dtype), e->slots[p->prefetched->slot],
+                   og_emit_index(e, p->prefetched->index));
     og_close_scope(e, scope);
     return next;
 }

@@ -183,7 +183,8 @@ static void start_sums(const tiles *t)
             og_set(unit, t->sums[tile][row], LLVMConstNull(type));
     if (!t->product->slice)
         return;
-    og_branch goes_on = og_if(unit, LLVMBuildIsNotNull(unit->builder, t->multiplier->run_begin, ""));
+    og_branch goes_on =
+        og_if(unit, LLVMBuildIsNotNull(unit->builder, t->multiplier->run_begin, ""));
     for (int tile = 0; tile < t->shape.across; tile++)
         for (int row = 0; row < t->shape.rows; row++)
             og_set(unit, t->sums[tile][row], og_load(unit, type, address_of(t, tile, row)));
