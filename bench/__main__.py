@@ -28,6 +28,7 @@ SUITES = (
     "models",
     "quantised",
     "shipped",
+    "generation",
     "operators",
     "programs",
     "cuda",
@@ -36,7 +37,13 @@ SUITES = (
     "growth",
 )
 
-PEER_NAMES = (*PEERS, "openvino", "numba", "numpy")  # these race models, or programs, only
+PEER_NAMES = (
+    *PEERS,
+    "openvino",
+    "llama_cpp",
+    "numba",
+    "numpy",
+)  # these race models, or programs, only
 
 METHOD = """\
 Every contestant is called from Python, in a process of its own that is stopped while the others

@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import models_fit
+from . import generation_models, models_fit
 from .models_quantise import RECIPES
 
 
@@ -152,6 +152,7 @@ MAKERS: dict[str, Callable[[Path], None]] = {
     "mobilenetv2": export_mobilenetv2,
     "distilbert": export_distilbert,
     "distilgpt2": export_distilgpt2,
+    "smollm_int4": generation_models.export_for_genai,
     "lstm": export_lstm,
     "ssdlite": export_ssdlite,
     "kokoro": partial(fetch, "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),

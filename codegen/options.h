@@ -11,6 +11,7 @@ typedef struct og_codegen_options {
     bool unoptimised;      /* -O0: quick to compile, and through other parts of LLVM */
     bool debug_info;       /* map kernels to their source lines */
     bool separate_weights; /* in a mapped file beside the library */
+    bool groups_state;     /* the header offers in-place tensors as one struct, however few */
     bool anonymous;        /* only the descriptor is exported, so any graph name will do */
     bool profile;          /* the body reports the start of each step: see og_call_mark */
 } og_codegen_options;

@@ -1,6 +1,7 @@
 /* Reads a file and its imports, and builds its graphs. */
 #include "frontend/frontend.h"
 #include "frontend/elaborate/interpret.h"
+#include "frontend/state/state.h"
 #include "frontend/topics.h"
 #include "tensorio/tensorio.h"
 
@@ -187,7 +188,7 @@ static void load_source(og_frontend *frontend, const og_source *source)
 static bool finish(og_frontend *frontend, int errors_before)
 {
     og_diags *diags = frontend->module->diags;
-    if (diags->error_count == errors_before)
+    if (diags->error_count == errors_before && og_make_states(frontend))
         og_report_unused_settings(frontend);
     return diags->error_count == errors_before;
 }

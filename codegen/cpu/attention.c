@@ -67,22 +67,9 @@ static LLVMValueRef compare(const attender *a, LLVMValueRef x, LLVMRealPredicate
     return LLVMBuildFCmp(a->unit->builder, predicate, x, og_real(LLVMTypeOf(x), y), "");
 }
 
-static LLVMValueRef variable_of(const attender *a, LLVMValueRef value)
-{
-    LLVMValueRef variable = og_variable(a->unit, LLVMTypeOf(value));
-    og_set(a->unit, variable, value);
-    return variable;
-}
-
 static LLVMValueRef in_every_lane(const attender *a, double value)
 {
     return og_real(floats(a, a->tile.lanes), value);
-}
-
-static LLVMValueRef first_lanes(const attender *a, LLVMValueRef count, int lanes)
-{
-    count = og_resize(a->unit, og_least(a->unit, count, constant(a, lanes)), a->unit->i32);
-    return og_below(a->unit, og_lane_numbers(a->unit->i32, lanes), og_splat(a->unit, count, lanes));
 }
 
 /* Between the rows of queries and a local that has them in its lanes, in either direction. */
@@ -113,21 +100,6 @@ static void enter_query(const attender *a, LLVMValueRef within)
         og_provide(a->emitter, a->parts->queries, og_add(a->unit, a->first_query, within));
 }
 
-/* Emits a value with the lanes along `loop`, which may be NULL. */
-static LLVMValueRef across(const attender *a, const og_value *value, const og_expr *loop, int lanes,
-                           LLVMValueRef mask)
-{
-    og_emitter *e = a->emitter;
-    e->vector = loop;
-    e->lanes = lanes;
-    e->mask = mask;
-    LLVMValueRef emitted = og_emit_lanes(e, value);
-    e->vector = NULL;
-    e->lanes = 1;
-    e->mask = NULL;
-    return emitted;
-}
-
 /* The lanes past the last query repeat it, since what memory held before might be slow to multiply.
  */
 static void load_queries(const attender *a)
@@ -146,10 +118,10 @@ static void load_queries(const attender *a)
     enter_query(a, og_least(unit, rows.counter, last));
     og_provide(a->emitter, depth, terms.counter);
     LLVMValueRef mask = og_loop_extent(depth)->constant % lanes
-                            ? first_lanes(a, og_sub(unit, terms.end, terms.counter), lanes)
+                            ? og_first_lanes(a->unit, og_sub(unit, terms.end, terms.counter), lanes)
                             : NULL;
     og_put(unit, cell(a, OG_LOCAL_ROWS, rows.counter, padded(a, depth), terms.counter),
-           across(a, a->parts->query, depth, lanes, mask));
+           og_emit_across(a->task, a->parts->query, depth, lanes, mask));
     og_close_scope(a->emitter, scope);
     og_end_for(unit, &terms);
     og_end_for(unit, &rows);
@@ -173,14 +145,14 @@ static void multiply(const attender *a, tile_product *p)
 {
     og_unit *unit = a->unit;
     for (int i = 0; i < p->row_count; i++)
-        p->sums[i] = variable_of(a, in_every_lane(a, 0));
+        p->sums[i] = og_variable_of(a->unit, in_every_lane(a, 0));
     og_for terms = og_begin_for(unit, constant(a, 0), p->count, 1);
     LLVMValueRef right = load_lanes(a, p->local, terms.counter);
     for (int i = 0; i < p->row_count; i++) {
         int scope = og_open_scope(a->emitter);
         og_provide(a->emitter, p->loop, og_add(unit, p->first, terms.counter));
         og_provide(a->emitter, p->row_loop, p->rows[i]);
-        LLVMValueRef left = across(a, p->factor, NULL, a->tile.lanes, NULL);
+        LLVMValueRef left = og_emit_across(a->task, p->factor, NULL, a->tile.lanes, NULL);
         og_set(unit, p->sums[i], fma_of(a, left, right, og_get(unit, p->sums[i])));
         og_close_scope(a->emitter, scope);
     }
@@ -223,7 +195,7 @@ static LLVMValueRef for_key(const attender *a, const og_value *value, LLVMValueR
         og_provide(a->emitter, given, as);
     /* A reduction's result changes with any outer loop, so one will do if no queries have any. */
     const og_expr *loop = a->parts->queries ? a->parts->queries : a->parts->columns;
-    LLVMValueRef emitted = across(a, value, loop, a->tile.lanes, a->mask);
+    LLVMValueRef emitted = og_emit_across(a->task, value, loop, a->tile.lanes, a->mask);
     og_close_scope(a->emitter, scope);
     return emitted;
 }
@@ -252,7 +224,7 @@ static LLVMValueRef weigh_block(const attender *a)
 
     peak = og_get(unit, a->peak);
     peak = og_choose(unit, compare(a, peak, LLVMRealOEQ, -INFINITY), in_every_lane(a, 0), peak);
-    LLVMValueRef sum = variable_of(a, in_every_lane(a, 0));
+    LLVMValueRef sum = og_variable_of(a->unit, in_every_lane(a, 0));
     keys = og_begin_for(unit, constant(a, 0), a->key_count, 1);
     LLVMValueRef weight = exp_of_difference(a, load_lanes(a, OG_LOCAL_SCORES, keys.counter), peak);
     og_put(unit, lanes_at(a, OG_LOCAL_SCORES, keys.counter), weight);
@@ -293,7 +265,7 @@ static LLVMValueRef is_any_key_seen(const attender *a)
     LLVMValueRef has_peak = compare(a, og_get(unit, a->peak), LLVMRealOGT, lowest_real_peak);
     LLVMValueRef limit =
         og_choose(unit, has_peak, in_every_lane(a, hidden_score), in_every_lane(a, -INFINITY));
-    LLVMValueRef is_seen = variable_of(a, og_integer(unit->i1, false));
+    LLVMValueRef is_seen = og_variable_of(a->unit, og_integer(unit->i1, false));
     og_for keys = og_begin_for(unit, constant(a, 0), a->key_count, 1);
     LLVMValueRef counts =
         LLVMBuildFCmp(unit->builder, LLVMRealUGT,
@@ -326,9 +298,9 @@ static void attend(attender *a, struct og_attention_tile tile)
     og_for queries = og_begin_for(unit, constant(a, 0), a->query_count, tile.lanes);
     a->tile = tile;
     a->first_lane = queries.counter;
-    a->mask = first_lanes(a, og_sub(unit, a->query_count, a->first_lane), tile.lanes);
-    a->peak = variable_of(a, in_every_lane(a, -INFINITY));
-    a->total = variable_of(a, in_every_lane(a, 0));
+    a->mask = og_first_lanes(a->unit, og_sub(unit, a->query_count, a->first_lane), tile.lanes);
+    a->peak = og_variable_of(a->unit, in_every_lane(a, -INFINITY));
+    a->total = og_variable_of(a->unit, in_every_lane(a, 0));
     og_for columns =
         og_begin_for(unit, constant(a, 0), constant(a, padded(a, a->parts->columns)), 1);
     og_put(unit, lanes_at(a, OG_LOCAL_SUMS, columns.counter), in_every_lane(a, 0));

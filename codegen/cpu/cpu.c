@@ -52,7 +52,7 @@ static void run_phases(og_host *host, const og_cpu_schedule *schedule, LLVMValue
                        LLVMValueRef tasks, LLVMValueRef time)
 {
     og_unit *unit = host->unit;
-    int stages = schedule->kernel->stages.count;
+    int stages = og_chunked_phases(schedule);
     int count = stages + (schedule->kernel->last.stores.count > 0);
     LLVMValueRef chunks = og_host_size(host, schedule->chunks), none = og_i64(unit, 0);
     LLVMValueRef is_whole = og_compare(unit, chunks, LLVMIntEQ, og_i64(unit, 1));
@@ -171,9 +171,10 @@ static LLVMValueRef emit_kernel(og_unit *unit, og_graph *graph, const og_cpu_sch
         extended = og_cpu_without_gathers(unit->arena, extended);
     og_unit *part = og_next_part(unit);
     og_task task = og_begin_task(part, graph, schedule, &extended);
-    (schedule->product     ? og_emit_product
-     : schedule->attention ? og_emit_attention
-                           : og_emit_grid)(&task);
+    (schedule->product                   ? og_emit_product
+     : !schedule->attention              ? og_emit_grid
+     : schedule->attention->chunk_length ? og_emit_few_queries
+                                         : og_emit_attention)(&task);
     LLVMBuildRetVoid(part->builder);
     return og_import_function(unit, part, task.function);
 }

@@ -4,9 +4,10 @@
 
 #include "codegen/cpu/task.h"
 
-/* These two walk a range of tasks. */
+/* These walk a range of tasks. */
 void og_emit_product(og_task *task);
 void og_emit_attention(og_task *task);
+void og_emit_few_queries(og_task *task);
 void og_emit_grid(og_task *task);
 
 /* These do one task of a grid. */

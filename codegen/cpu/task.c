@@ -102,6 +102,20 @@ void og_end_loop(og_task *task, og_kernel_loop *loop)
     og_end_for(task->unit, &loop->loop);
 }
 
+LLVMValueRef og_emit_across(og_task *task, const og_value *value, const og_expr *loop, int lanes,
+                            LLVMValueRef mask)
+{
+    og_emitter *e = &task->emitter;
+    e->vector = loop;
+    e->lanes = lanes;
+    e->mask = mask;
+    LLVMValueRef emitted = og_emit_lanes(e, value);
+    e->vector = NULL;
+    e->lanes = 1;
+    e->mask = NULL;
+    return emitted;
+}
+
 static void emit_under(og_task *task, LLVMValueRef first, int lanes, LLVMValueRef mask,
                        og_sweep_fn *body, void *state)
 {
@@ -133,9 +147,7 @@ static void sweep_by(og_task *task, LLVMValueRef begin, LLVMValueRef end, int la
     if (tail == OG_TAIL_OVERLAPPED) {
         first = og_least(unit, first, og_sub(unit, end, loop.step));
     } else if (tail == OG_TAIL_MASKED) {
-        LLVMValueRef left = og_least(unit, og_sub(unit, end, first), loop.step);
-        mask = og_below(unit, og_lane_numbers(unit->i32, lanes),
-                        og_splat(unit, og_resize(unit, left, unit->i32), lanes));
+        mask = og_first_lanes(unit, og_sub(unit, end, first), lanes);
     }
     emit_under(task, first, lanes, mask, body, state);
     og_end_for(unit, &loop);

@@ -51,6 +51,10 @@ void og_emit_sweep(og_task *task, og_sweep sweep, LLVMValueRef begin, LLVMValueR
 /* The same for one whole vector. */
 void og_emit_vector(og_task *task, LLVMValueRef first, int lanes, og_sweep_fn *body, void *state);
 
+/* Emits one value with the lanes along `loop`, which may be NULL. */
+LLVMValueRef og_emit_across(og_task *task, const og_value *value, const og_expr *loop, int lanes,
+                            LLVMValueRef mask);
+
 /* A scalar loop over a kernel's loop variable, with a scope of its own. */
 typedef struct og_kernel_loop {
     og_for loop;

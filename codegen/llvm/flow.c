@@ -39,6 +39,13 @@ LLVMValueRef og_stack_array(og_unit *unit, LLVMTypeRef element, int64_t count)
     return array;
 }
 
+LLVMValueRef og_variable_of(og_unit *unit, LLVMValueRef first_value)
+{
+    LLVMValueRef variable = og_variable(unit, LLVMTypeOf(first_value));
+    og_set(unit, variable, first_value);
+    return variable;
+}
+
 LLVMValueRef og_get(og_unit *unit, LLVMValueRef variable)
 {
     return LLVMBuildLoad2(unit->builder, LLVMGetAllocatedType(variable), variable, "");

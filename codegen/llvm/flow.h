@@ -8,6 +8,7 @@ LLVMBasicBlockRef og_new_block(og_unit *unit, const char *name);
 
 /* Stack space in the function's entry block. A variable ends up in registers. */
 LLVMValueRef og_variable(og_unit *unit, LLVMTypeRef type);
+LLVMValueRef og_variable_of(og_unit *unit, LLVMValueRef first_value);
 LLVMValueRef og_stack_array(og_unit *unit, LLVMTypeRef element, int64_t count);
 LLVMValueRef og_get(og_unit *unit, LLVMValueRef variable);
 void og_set(og_unit *unit, LLVMValueRef variable, LLVMValueRef value);

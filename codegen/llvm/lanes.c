@@ -67,6 +67,12 @@ LLVMValueRef og_lane_numbers(LLVMTypeRef element, int lanes)
     return lanes == 1 ? numbers[0] : LLVMConstVector(numbers, lanes);
 }
 
+LLVMValueRef og_first_lanes(og_unit *unit, LLVMValueRef count, int lanes)
+{
+    count = og_resize(unit, og_least(unit, count, og_i64(unit, lanes)), unit->i32);
+    return og_below(unit, og_lane_numbers(unit->i32, lanes), og_splat(unit, count, lanes));
+}
+
 LLVMValueRef og_shuffle(og_unit *unit, LLVMValueRef a, LLVMValueRef b, const int *picks, int count)
 {
     assert(count <= OG_MAX_LANES);

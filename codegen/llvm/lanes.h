@@ -16,6 +16,8 @@ LLVMTypeRef og_shaped_like(LLVMTypeRef element, LLVMValueRef value);
 LLVMValueRef og_splat(og_unit *unit, LLVMValueRef value, int lanes);
 /* 0, 1, 2, ... */
 LLVMValueRef og_lane_numbers(LLVMTypeRef element, int lanes);
+/* A mask of the first `count` lanes, which is an i64 and may be more than there are. */
+LLVMValueRef og_first_lanes(og_unit *unit, LLVMValueRef count, int lanes);
 
 /* Picks from the lanes of `a` and then `b`, which may be NULL. */
 LLVMValueRef og_shuffle(og_unit *unit, LLVMValueRef a, LLVMValueRef b, const int *picks, int count);

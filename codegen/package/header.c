@@ -2,30 +2,9 @@
 
 #include "codegen/names.h"
 #include "codegen/package/carried.h"
-#include "codegen/package/signature.h"
+#include "codegen/package/declarations.h"
+#include "codegen/package/state.h"
 #include "ir/sharding/layout.h"
-
-enum { COLUMNS = 100 };
-
-static const char *c_type(og_dtype dtype)
-{
-    switch (dtype) {
-    case OG_BOOL: return "bool";
-    case OG_I8: return "int8_t";
-    case OG_I16: return "int16_t";
-    case OG_I32: return "int32_t";
-    case OG_I64: return "int64_t";
-    case OG_U8: return "uint8_t";
-    case OG_U16:
-    case OG_F16:
-    case OG_BF16: return "uint16_t";
-    case OG_U32: return "uint32_t";
-    case OG_U64: return "uint64_t";
-    case OG_F32: return "float";
-    case OG_F64: return "double";
-    }
-    return NULL;
-}
 
 /* A model's names can hold anything, including what would end a comment or a line. */
 static const char *for_comment(og_arena *arena, const char *text)
@@ -40,38 +19,13 @@ static const char *for_comment(og_arena *arena, const char *text)
     return safe;
 }
 
-static const char *declaration(og_arena *arena, const og_parameter *parameter)
-{
-    const char *name = parameter->name;
-    const og_port *port = parameter->port;
-    switch (parameter->kind) {
-    case OG_PARAMETER_CONTEXT: return og_format(arena, "og_context *%s", name);
-    case OG_PARAMETER_SIZE: return og_format(arena, "int64_t %s", name);
-    case OG_PARAMETER_VALUE: return og_format(arena, "%s %s", c_type(port->dtype), name);
-    case OG_PARAMETER_INPUT: return og_format(arena, "const %s *%s", c_type(port->dtype), name);
-    case OG_PARAMETER_WRITABLE: return og_format(arena, "%s *%s", c_type(port->dtype), name);
-    case OG_PARAMETER_SHAPE: return og_format(arena, "int64_t %s[%d]", name, port->shape.rank);
-    case OG_PARAMETER_PIECE: return og_format(arena, "int64_t %s[3][%d]", name, port->shape.rank);
-    case OG_PARAMETER_BYTES: return og_format(arena, "size_t *%s", name);
-    }
-    return NULL;
-}
-
 static void print_prototype(og_text *out, const og_signature *signature)
 {
-    size_t line = out->length;
-    og_append(out, "og_status %s(", signature->name);
-    int indent = (int)(out->length - line);
-    og_each (parameter, signature->parameters) {
-        const char *text = declaration(out->arena, parameter);
-        if (parameter != signature->parameters.items) {
-            bool fits = out->length - line + strlen(", );") + strlen(text) <= COLUMNS;
-            line = fits ? line : out->length + strlen(",\n");
-            og_append(out, ",%s%*s", fits ? "" : "\n", fits ? 1 : indent, "");
-        }
-        og_append(out, "%s", text);
-    }
-    og_append(out, ");\n");
+    og_c_words declarations = {0};
+    og_each (parameter, signature->parameters)
+        OG_PUSH(out->arena, declarations, og_c_declaration(out->arena, parameter));
+    og_print_c_list(out, og_format(out->arena, "og_status %s", signature->name), declarations);
+    og_append(out, ";\n");
 }
 
 static void print_summary(og_text *out, const og_graph *graph, const og_signature *run)
@@ -141,6 +95,7 @@ static void print_graph(og_text *out, const og_graph *graph, const og_codegen_op
             print_labels(out, signature);
     }
     og_append(out, "extern const og_graph_descriptor %s_descriptor;\n\n", signatures.items->name);
+    og_print_state(out, graph, options);
 }
 
 void og_print_header(og_text *out, const og_module *module, const og_codegen_options *options)

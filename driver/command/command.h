@@ -15,6 +15,8 @@
     X(TARGET,   "--target",   "TARGET",     "native x86-64-v3 x86-64-v4 x86-64-v3,x86-64-v4 aarch64 cuda cuda:sm_90 cuda:tf32", "The machine to compile for.") \
     X(SET,      "--set",      "NAME=VALUE", NULL, "Fix a size, an input or a mesh extent at compile time. VALUE is a literal or a tensor file.") \
     X(OFFER,    "--offer",    "NAME=VALUE", NULL, "As --set, but only if a model needs that input at compile time.") \
+    X(STATE,    "--state",    "IN=OUT",     NULL, "Make an input and an output one tensor, updated in place. One * on each side pairs many.") \
+    X(CACHE,    "--cache",    "DTYPE",      "f32 f16", "Keep in this dtype the f32 states that rows are appended to.") \
     X(GRAPH,    "--graph",    "NAME",       NULL, "Use only this graph of the file.") \
     X(O0,       "-O0",        NULL,         NULL, "Do no optional folding, and no fusion.") \
     X(QUANTIZE, "--quantize", "FORMAT",     "int8 int4", "Round the weights of products and embeddings now, and their activations at run time.") \
@@ -56,7 +58,8 @@ typedef uint64_t og_option_set;
 /* Those that og_begin_compilation reads. */
 #define OG_TAKES_COMPILING                                                                 \
     (OG_TAKES(TARGET) | OG_TAKES(SET) | OG_TAKES(GRAPH) | OG_TAKES(O0) | OG_TAKES(DEBUG) | \
-     OG_TAKES(PREFIX) | OG_TAKES(TIME) | OG_TAKES(QUANTIZE) | OG_TAKES(PRECISION))
+     OG_TAKES(PREFIX) | OG_TAKES(TIME) | OG_TAKES(QUANTIZE) | OG_TAKES(PRECISION) |        \
+     OG_TAKES(STATE) | OG_TAKES(CACHE))
 
 typedef OG_LIST(const char *) og_words;
 
@@ -69,6 +72,7 @@ typedef struct og_invocation {
     const char *options[OG_OPTION_COUNT]; /* the last value given, "" for a flag, or NULL */
     og_words settings;                    /* every --set */
     og_words offers;                      /* and every --offer */
+    og_labels states;                     /* and every --state */
     og_text out;                          /* printed when the command ends */
     og_compilation *compilation;          /* set by og_begin_compilation */
     bool misused;                         /* the exit status is 2 */

@@ -113,6 +113,8 @@ static bool set_option(og_invocation *invocation, og_option option, const char *
         return og_misuse(invocation, "%s takes no value", info->spelling);
 
     invocation->options[option] = value ? value : "";
+    if (option == OG_OPTION_STATE)
+        OG_PUSH(invocation->diags->arena, invocation->states, value);
     if ((option != OG_OPTION_SET && option != OG_OPTION_OFFER) || !value)
         return true;
     if (!strchr(value + 1, '='))
@@ -208,6 +210,18 @@ static bool read_precision(og_invocation *invocation, og_pass_options *passes)
            og_misuse(invocation, "--precision takes f32 or bf16, not '%s'", dtype);
 }
 
+static bool read_states(og_invocation *invocation, og_compilation *compilation)
+{
+    const char *dtype = invocation->options[OG_OPTION_CACHE];
+    compilation->frontend.states = invocation->states;
+    compilation->frontend.narrows_caches = dtype && strcmp(dtype, "f16") == 0;
+    compilation->codegen.groups_state = invocation->states.count;
+    if (dtype && !invocation->states.count)
+        return og_misuse(invocation, "--cache needs --state, to say what the cache is");
+    return !dtype || compilation->frontend.narrows_caches || strcmp(dtype, "f32") == 0 ||
+           og_misuse(invocation, "--cache takes f32 or f16, not '%s'", dtype);
+}
+
 og_compilation *og_begin_compilation(og_invocation *invocation)
 {
     const char *const *options = invocation->options;
@@ -219,7 +233,8 @@ og_compilation *og_begin_compilation(og_invocation *invocation)
     }
 
     og_settings settings = {0};
-    bool ok = read_precision(invocation, &compilation->passes);
+    bool ok =
+        read_precision(invocation, &compilation->passes) && read_states(invocation, compilation);
     og_each (word, invocation->settings)
         ok &= og_add_setting(&settings, *word, invocation->diags);
     og_each (word, invocation->offers)

@@ -18,6 +18,8 @@ const og_unrounded *og_compile_unrounded(const og_compilation *rounded)
     same->frontend.settings = rounded->frontend.settings;
     same->frontend.setting_count = rounded->frontend.setting_count;
     same->frontend.only_graph = rounded->frontend.only_graph;
+    same->frontend.states = rounded->frontend.states;
+    same->frontend.narrows_caches = rounded->frontend.narrows_caches;
     same->passes.optimise = rounded->passes.optimise;
     same->passes.single_process = true;
     return og_compile_and_load(same, arena, &self->library) ? self : NULL;

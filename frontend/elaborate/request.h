@@ -14,12 +14,14 @@ typedef struct og_setting {
     bool used; /* set by the front end */
 } og_setting;
 
-/* Set the first four fields, and the module's `arena` and `diags`. Leave the rest zero. */
+/* Set the first group of fields, and the module's `arena` and `diags`. Leave the rest zero. */
 typedef struct og_frontend {
     og_module *module;
     og_setting *settings;
     int setting_count;
     const char *only_graph; /* NULL for all of a file's graphs */
+    og_labels states;       /* each is IN=OUT: see frontend/state/state.h */
+    bool narrows_caches;    /* f32 states that a call only patches are kept in f16 */
 
     OG_LIST(const char *) files; /* every file read: sources, imports and weights */
     struct og_library *library;

@@ -1,6 +1,7 @@
 /* What prelude/onnx/ needs and the language cannot say. */
 #include "frontend/builtins/network.h"
 #include "frontend/onnx/importer.h"
+#include "frontend/state/state.h"
 
 #include <math.h>
 #include <string.h>
@@ -26,6 +27,12 @@ static og_datum same_size(og_elaborator *elaborator, const og_datum *arguments)
     const og_expr *a = og_as_size(elaborator, arguments[0]);
     const og_expr *b = og_as_size(elaborator, arguments[1]);
     return a && b ? og_bool_datum(a == b) : OG_FAILED;
+}
+
+static og_datum is_state(og_elaborator *elaborator, const og_datum *arguments)
+{
+    const og_node *x = og_as_tensor(elaborator, arguments[0]);
+    return x ? og_bool_datum(og_is_state(elaborator->frontend, x)) : OG_FAILED;
 }
 
 static og_datum sizes(og_elaborator *elaborator, const og_datum *arguments)
@@ -266,6 +273,7 @@ const og_builtin og_onnx_builtins[] = {
      "A tensor or size as a literal or a flat list. The inputs that it depends on must be fixed."},
     {"_literal_or_nan", "x", literal_or_nan, "The one element of a constant, as a float."},
     {"_same_size", "a, b", same_size, "Whether two sizes are one expression."},
+    {"_is_state", "x", is_state, "Whether a tensor is an input that --state names."},
     {"_sizes", "values", sizes, "A list or a vector of integers, as a list of sizes."},
     {"_size_vector", "sizes", size_vector, "The reverse of _sizes."},
     {"_axis_of", "x, axis", plain_axis, "An axis of x, counted from the front."},

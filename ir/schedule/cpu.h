@@ -136,7 +136,29 @@ typedef struct og_cpu_attention {
      * matter. */
     const og_value *mask;
     const og_value *exponent, *exponential; /* the second, of the first */
+
+    /* With few queries, the lanes go along each head instead. A task then has one chunk of up to
+     * `block` keys, and the queries of every point of `sharers`, which `parts.batch` lacks. It
+     * leaves a record for each in the scratch buffer, and a second phase merges those. The first
+     * tile is of keys by columns. */
+    const og_expr *chunk_length; /* NULL for the other way */
+    og_expr_list sharers;
+    const og_value *stored_dot;            /* stands for `parts.dot` in `score` */
+    const og_value *key_load, *value_load; /* what they are cast from, to be prefetched */
+    int keys_ahead;
 } og_cpu_attention;
+
+/* The length of a head, in whole vectors of any CPU. */
+static inline int64_t og_padded_head(const og_expr *loop)
+{
+    return (og_loop_extent(loop)->constant + 15) / 16 * 16;
+}
+
+/* A record has the weighted sums, and then their peak and their total. */
+static inline int64_t og_record_length(const og_attention *parts)
+{
+    return og_padded_head(parts->columns) + 16;
+}
 
 /* Its locals. The first three have a lane for each query, and the last a row. */
 enum { OG_LOCAL_QUERIES, OG_LOCAL_SCORES, OG_LOCAL_SUMS, OG_LOCAL_ROWS };
@@ -204,6 +226,12 @@ typedef struct og_cpu_schedule {
 /* The reductions that a stage forms, or the running sum. The first stage of a chunked scan has
  * that as its one reduction, and stores nothing. */
 og_value_list og_totals_of(og_arena *arena, const og_stage *stage);
+
+/* How many phases come before the last, if it is chunked. */
+static inline int og_chunked_phases(const og_cpu_schedule *schedule)
+{
+    return schedule->attention ? 1 : schedule->kernel->stages.count;
+}
 
 /* The grid's extents, without the chunks. */
 og_expr_list og_grid_of(og_graph *graph, const og_cpu_schedule *schedule);

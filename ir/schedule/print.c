@@ -99,6 +99,14 @@ static void print_attention(const printer *p, const og_cpu_schedule *schedule)
 {
     const og_cpu_attention *a = schedule->attention;
     SAY(p, "batch", "%s", loops_text(p, a->parts.batch));
+    if (a->chunk_length) {
+        SAY(p, "task", "the queries along %s, with one chunk of %s",
+            a->sharers.count ? loops_text(p, a->sharers) : "nothing", text_of(p, a->parts.keys));
+        SAY(p, "chunks", "%s, merged in a second phase", text_of(p, schedule->chunks));
+        SAY(p, "lanes", "along each head, %d columns at a time", a->tiles[0].lanes);
+        SAY(p, "epilogue", "%s", sweep_text(p, schedule->sweep));
+        return;
+    }
     SAY(p, "task", "%d queries along %s", a->width,
         a->parts.queries ? text_of(p, a->parts.queries) : "nothing");
     SAY(p, "running softmax", "over %s, %d at a time%s", text_of(p, a->parts.keys), a->block,

@@ -124,6 +124,10 @@ static const char *check_product(og_exprs *pool, const og_cpu_schedule *schedule
 
 static const char *check_attention(const og_cpu_attention *a)
 {
+    if (a->chunk_length)
+        return og_padded_head(a->parts.columns) % a->tiles[0].lanes || a->block % a->tiles[0].rows
+                   ? "has tiles that do not fit its chunks"
+                   : NULL;
     for (int i = 0; i < OG_COUNT(a->tiles); i++)
         if (a->tiles[i].rows > OG_LARGEST_MR || a->block % a->tiles[i].rows ||
             a->width % a->tiles[i].lanes)
@@ -136,7 +140,8 @@ static const char *check_cpu(og_graph *graph, const og_step *step, const og_cpu_
     if ((schedule->kernel->kind == OG_KERNEL_CONTRACT) != (schedule->product != NULL) ||
         (schedule->kernel->kind == OG_KERNEL_ATTENTION) != (schedule->attention != NULL))
         return "has the schedule of another kind of kernel";
-    if (schedule->scratch_cells != (step->scratch ? step->scratch->shape.extents[0] : NULL))
+    if (schedule->scratch_cells &&
+        schedule->scratch_cells != (step->scratch ? step->scratch->shape.extents[0] : NULL))
         return "has other scratch than it needs";
     const char *fault = check_sweep(graph->exprs, schedule, schedule->sweep);
     return fault                 ? fault

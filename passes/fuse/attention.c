@@ -102,10 +102,22 @@ static const og_expr *last_extent(const og_node *node)
     return node->shape.rank ? node->shape.extents[node->shape.rank - 1] : NULL;
 }
 
+/* As between two extents that are equal only by a check, such as a cache's and its mask's. */
+static bool keeps_indices(const og_node *slice)
+{
+    for (int axis = 0; axis < slice->shape.rank; axis++)
+        if (!og_expr_is(slice->attributes.starts[axis], 0) ||
+            !og_expr_is(slice->attributes.steps[axis], 1))
+            return false;
+    return true;
+}
+
 /* Whether a score may be made from its dot product through this operand. The kernel finds the keys
  * that a mask hides by trying a dot product of 0, so nothing else may make a score very low. */
 static bool carries_dots(const og_node *node, int position)
 {
+    if (node->op == OG_SLICE)
+        return keeps_indices(node);
     if (last_extent(node->operands[position]) != last_extent(node))
         return false;
     switch ((int)node->op) {
@@ -166,6 +178,20 @@ static void keep_masks_unstored(og_fuser *fuser, const og_node *node, const og_s
         keep_masks_unstored(fuser, node->operands[i], scores, budget);
 }
 
+/* A scale on the keys is moved to the queries, and a narrow cache is widened as it is read. So no
+ * step of a language model copies its cache. */
+static void keep_heads_unstored(og_fuser *fuser, const og_node *node, bool may_be_scaled)
+{
+    bool is_scaled = may_be_scaled && node->op == OG_MUL && node->operands[1]->shape.rank == 0;
+    const og_node *source = is_scaled ? node->operands[0] : node;
+    while (og_ops[source->op].op_class == OG_VIEW || source->op == OG_CAST)
+        source = source->operands[0];
+    if (source->op != OG_INPUT && source->op != OG_UPDATE && source->op != OG_SCATTER)
+        return;
+    for (; node != source; node = node->operands[0])
+        fuser->facts[node->id].never_stored = true;
+}
+
 static void mark(og_fuser *fuser, const og_node *product, const parts *p, og_softmax_product found)
 {
     for (int i = 0; i < p->count; i++) {
@@ -177,6 +203,8 @@ static void mark(og_fuser *fuser, const og_node *product, const parts *p, og_sof
                 keep_masks_unstored(fuser, part->operands[k], &found.scores->shape,
                                     &(int){MOST_PARTS});
     }
+    keep_heads_unstored(fuser, found.dots->operands[1], true);
+    keep_heads_unstored(fuser, product->operands[1], false);
     fuser->facts[product->id].attention = og_copy(fuser->arena, &found, 1, sizeof found);
 }
 

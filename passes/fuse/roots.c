@@ -283,19 +283,27 @@ static bool patches(const og_node *node)
     return node->op == OG_UPDATE || node->op == OG_SCATTER;
 }
 
+/* Has the patches that lead from an input to `value` write over it, in each arm of a branch. */
+static void mark_patches(og_fuser *fuser, const og_node *value, int input)
+{
+    const og_node *base = value;
+    while (patches(base))
+        base = base->operands[0];
+    if (value->op == OG_ARM_RESULT) {
+        mark_patches(fuser, value->operands[OG_ITS_THEN], input);
+        mark_patches(fuser, value->operands[OG_ITS_ELSE], input);
+    } else if (base->op == OG_INPUT && base->attributes.input == input) {
+        for (const og_node *link = value; link != base; link = link->operands[0])
+            fuser->facts[link->id].is_root = fuser->facts[link->id].overwrites = true;
+    }
+}
+
 static void mark_outputs(og_fuser *fuser)
 {
     og_each (port, fuser->graph->outputs) {
         fuser->facts[port->node->id].is_root |= !is_source(port->node);
-        if (port->partner < 0)
-            continue;
-        const og_node *base = port->node;
-        while (patches(base))
-            base = base->operands[0];
-        if (base->op != OG_INPUT || base->attributes.input != port->partner)
-            continue;
-        for (const og_node *link = port->node; link != base; link = link->operands[0])
-            fuser->facts[link->id].is_root = fuser->facts[link->id].overwrites = true;
+        if (port->partner >= 0)
+            mark_patches(fuser, port->node, port->partner);
     }
 }
 

@@ -25,9 +25,13 @@ typedef struct {
 static const og_node *private_weight(const merger *m, const og_node *x, int rank)
 {
     const og_node *weight = x->op == OG_BROADCAST ? x->operands[0] : x;
-    const og_node *data = weight->op == OG_TRANSPOSE ? weight->operands[0] : weight;
-    bool is_private = m->uses[x->id] == 1 && m->uses[weight->id] == 1 && m->uses[data->id] == 1;
-    if (!is_private || data->op != OG_DATA || data->dtype != OG_F32 || weight->shape.rank != rank)
+    const og_node *data = weight;
+    bool is_private = m->uses[x->id] == 1;
+    for (int casts = 0; data->op == OG_TRANSPOSE || (data->op == OG_CAST && rank == 2 && !casts++);
+         data = data->operands[0])
+        is_private &= m->uses[data->id] == 1;
+    if (!is_private || m->uses[data->id] != 1 || data->op != OG_DATA || weight->dtype != OG_F32 ||
+        og_compute_dtype(data->dtype) != OG_F32 || weight->shape.rank != rank)
         return NULL;
     og_shape last_axes = {rank, x->shape.extents + x->shape.rank - rank};
     return og_same_shape(weight->shape, last_axes) ? weight : NULL;
@@ -46,6 +50,11 @@ static bool find_layer(const merger *m, const og_node *product, layer *l)
     return l->weight && !m->elementwise_users[l->result->id];
 }
 
+static og_dtype stored_dtype(const og_node *weight)
+{
+    return weight->op == OG_DATA ? weight->dtype : stored_dtype(weight->operands[0]);
+}
+
 static bool find_families(merger *m)
 {
     og_arena *arena = m->graph->arena;
@@ -58,7 +67,8 @@ static bool find_families(merger *m)
         layer l;
         if (!find_layer(m, *node, &l))
             continue;
-        const void *key[] = {l.product->operands[0], l.product->region};
+        const void *key[] = {l.product->operands[0], l.product->region,
+                             og_dtype_name(stored_dtype(l.weight))};
         void **slot = og_map_slot(&by_input, (const void *)key, sizeof key);
         found |= *slot != NULL;
         family *f = *slot = *slot ? *slot : OG_NEW(arena, family);
@@ -68,9 +78,12 @@ static bool find_families(merger *m)
     return found;
 }
 
-/* The original may come later in the graph than where it is now wanted. */
+/* The original may come later in the graph than where it is now wanted. A half-size
+ * weight is left so. */
 static og_node *copy_of(og_builder *builder, const og_node *weight)
 {
+    if (weight->op == OG_CAST)
+        return copy_of(builder, weight->operands[0]);
     return weight->op == OG_DATA
                ? og_build_data(builder, weight->attributes.tensor)
                : og_build_transpose(builder, copy_of(builder, weight->operands[0]),
@@ -91,7 +104,8 @@ static og_node *merged_product(og_builder *builder, const family *f, og_node *x)
                                             (og_shape){1, l->weight->shape.extents + 1});
         has_bias |= l->bias != NULL;
     }
-    og_node *operands[] = {og_build_matmul(builder, x, og_build_concat(builder, weights, count, 1)),
+    og_node *joined = og_build_cast(builder, og_build_concat(builder, weights, count, 1), OG_F32);
+    og_node *operands[] = {og_build_matmul(builder, x, joined),
                            og_build_concat(builder, biases, count, 0)};
     return has_bias ? og_build_apply(builder, OG_ADD, operands) : operands[0];
 }

@@ -23,8 +23,10 @@ static og_schedule *schedule_step(og_program *program, const og_step *step,
 
 static og_buffer *add_scratch(og_program *program, const og_schedule *schedule)
 {
-    const og_expr *count =
-        schedule->gpu ? schedule->gpu->scratch_bytes : schedule->cpus.items[0]->scratch_cells;
+    const og_cpu_schedule *cpu = schedule->gpu ? NULL : schedule->cpus.items[0];
+    while (cpu && !cpu->scratch_cells && cpu->fallback)
+        cpu = cpu->fallback;
+    const og_expr *count = cpu ? cpu->scratch_cells : schedule->gpu->scratch_bytes;
     if (!count || (schedule->gpu && og_expr_is(count, 0)))
         return NULL;
     return og_add_buffer(program, OG_BUFFER_TEMPORARY, "partials", schedule->gpu ? OG_U8 : OG_I64,

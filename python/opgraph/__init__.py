@@ -30,6 +30,8 @@ class _Options(TypedDict, total=False):
     optimise: bool
     quantize: str | None
     precision: str | None
+    state: Mapping[str, str] | None
+    cache: str | None
     threads: int
 
 
@@ -67,6 +69,8 @@ def _compile(
     optimise: bool = True,
     quantize: str | None = None,
     precision: str | None = None,
+    state: Mapping[str, str] | None = None,
+    cache: str | None = None,
     threads: int = 0,
 ) -> Graph:
     options = ["--target", target]
@@ -74,6 +78,8 @@ def _compile(
     options += [] if optimise else ["-O0"]
     options += ["--quantize", quantize] if quantize else []
     options += ["--precision", precision] if precision else []
+    options += [f"--state={given}={made}" for given, made in (state or {}).items()]
+    options += ["--cache", cache] if cache else []
     return load(cached_build(source, options, set or {}), graph, threads=threads)
 
 
@@ -82,9 +88,10 @@ def compile(
 ) -> Graph:
     """Compiles a .og or .onnx file, or finds it in the cache, and loads it.
 
-    The options are target="native", set=None, optimise=True, quantize=None, precision=None and
-    threads=0. `set` fixes sizes or inputs at compile time, as numbers, lists, arrays or paths of
-    tensor files. `quantize` is "int8" or "int4", and `precision` "bf16", as the flags are.
+    The options are target="native", set=None, optimise=True, quantize=None, precision=None,
+    state=None, cache=None and threads=0. `set` fixes sizes or inputs at compile time, as numbers,
+    lists, arrays or paths of tensor files. `state` maps inputs' names to outputs'. `quantize` is
+    "int8" or "int4", `precision` "bf16" and `cache` "f16", as the flags are.
     Raises CompileError with the compiler's diagnostics.
     """
     return _compile(Path(path), graph, **options)

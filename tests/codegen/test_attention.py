@@ -51,7 +51,7 @@ def reference(score, q, k, v, m):
 def test_every_edge(opgraph, rng, depth, width):
     signature = SIGNATURE.format(depth, width)
     source = "".join(f"graph {n}({signature}) -> (y) {{ y = {f[0]} }}\n" for n, f in FORMS.items())
-    sizes = [*itertools.product([1, 9, 33], [0, 1, 7, 49]), (0, 3), (70, 100)]
+    sizes = [*itertools.product([1, 9, 33], [0, 1, 7, 49]), (0, 3), (70, 100), (8, 257), (2, 600)]
     feeds = [inputs(rng, *size, depth, width) for size in sizes]
     calls = [Call(name, feed) for name in FORMS for feed in feeds]
     for call, result in zip(calls, opgraph.build(source).run(calls)):
@@ -75,13 +75,14 @@ def test_weights_that_are_wanted_are_stored(opgraph, rng):
     np.testing.assert_allclose(result["y"], result["p"] @ feed["v"], atol=1e-5)
 
 
-def test_rows_with_no_ordinary_score(opgraph, rng):
+@pytest.mark.parametrize(("queries", "keys"), [(6, 100), (6, 300), (9, 100)])
+def test_rows_with_no_ordinary_score(opgraph, rng, queries, keys):
     body = f"""p = softmax({SCORES} + m)
       y = softmax({SCORES} * 2 + m) @ v
       z = where(isnan(p), 0, p) @ v
       w = attention(q, k, v, m)"""
     source = f"graph g({SIGNATURE.format(8, 8)}) -> (y, z, w) {{ {body} }}"
-    feed = inputs(rng, 6, 100, 8, 8)
+    feed = inputs(rng, queries, keys, 8, 8)
     m = feed["m"][0, 0]
     m[0], m[1], m[2, 70], m[3, 70], m[4, :60], m[5, 40:] = (
         -np.inf,
@@ -92,23 +93,24 @@ def test_rows_with_no_ordinary_score(opgraph, rng):
         -3e38,
     )
     fused, plain = (opgraph.build(source, *f).run([Call("g", feed)])[0] for f in ([], ["-O0"]))
-    assert np.isnan(plain["y"][0, 0, :, 0]).tolist() == [True, False, True, True, False, False]
+    assert np.isnan(plain["y"][0, 0, :6, 0]).tolist() == [True, False, True, True, False, False]
     for name in "yzw":
         np.testing.assert_allclose(fused[name], plain[name], atol=1e-5, err_msg=name)
 
 
 @pytest.mark.portable
-def test_grouped_heads_and_threads(opgraph, rng):
+@pytest.mark.parametrize(("queries", "keys"), [(80, 90), (2, 3000)])
+def test_grouped_heads_and_threads(opgraph, rng, queries, keys):
     source = """graph g(q: f32[2, 3, S, 8], k: f32[2, 1, T, 8]) -> (y, one) {
       y = attention(q, k, k, causal=true)
       one = attention(q[:, :1, :1], k, k)
     }"""
-    q, k = rng.standard_normal((2, 3, 80, 8), "f"), rng.standard_normal((2, 1, 90, 8), "f")
+    q, k = rng.standard_normal((2, 3, queries, 8), "f"), rng.standard_normal((2, 1, keys, 8), "f")
     alone, shared = opgraph.build(source).run(
         Call("g", {"q": q, "k": k}, threads=n) for n in (1, 3)
     )
     assert alone["y"].tobytes() == shared["y"].tobytes()
-    m = np.zeros((1, 1, 80, 90))
+    m = np.zeros((1, 1, queries, keys))
     wanted = reference(lambda s, m, past: np.where(past, s, -np.inf) / 8**0.5, q, k, k, m)
     np.testing.assert_allclose(alone["y"], wanted, atol=1e-5)
     wanted = reference(lambda s, m, past: s / 8**0.5, q[:, :1, :1], k, k, m)

@@ -260,3 +260,31 @@ def test_sizes_may_be_combined_in_a_signature(opgraph):
     luma, chroma = np.full((5, 3), 1, "u1"), np.full((2, 3), 2, "u1")
     assert graph.size_names == ["H", "W"]
     assert not difference(graph(luma=luma, chroma=chroma)["y"], np.concatenate([luma, chroma]))
+
+
+@pytest.mark.parametrize("language", [("cc", "-std=c99"), ("c++", "-x", "c++")])
+def test_a_state_is_one_pointer(opgraph, language):
+    source = """graph note(x: f32[B, S], rows: f32[B, P], state: i32[3]) -> (y, more, next) {
+      more = concat([rows, x], axis=1)
+      next = state + 1
+      y = sum(more, axis=1)
+    }"""
+    build(opgraph, source, "libk.so", "--state", "rows=more", "--state", "state=next")
+    program = """#include "k.h"
+    int main(void) {
+        const float x[] = {1, 2, 10, 20};
+        float y[2];
+        int64_t shape[1];
+        note_state *state = note_state_create(2, 5);
+        CHECK(state && (uintptr_t)state->rows % 64 == 0 && state->capacity == 5);
+        CHECK(note_with_state(NULL, state, 2, x, 0, y) == OG_OK && y[0] == 3 && y[1] == 30);
+        CHECK(note_with_state(NULL, state, 2, x, 2, y) == OG_OK && y[0] == 6 && y[1] == 60);
+        CHECK(note_with_state(NULL, state, 2, x, 4, y) != OG_OK);
+        CHECK(note_with_state(NULL, state, 2, x, -1, y) != OG_OK);
+        CHECK(state->state[2] == 2 && state->rows[3] == 2 && state->rows[4] == 0);
+        CHECK(note_shapes_with_state(NULL, state, 2, x, 0, shape) == OG_OK && shape[0] == 2);
+        note_state_destroy(state);
+        CHECK(!note_state_create(2, -1) && !note_state_create(INT64_MAX, INT64_MAX));
+        return 0;
+    }"""
+    run_c(opgraph, program, "libk.so", language=language)

@@ -8,6 +8,13 @@ enum {
     KEYS_PER_BLOCK = 48,      /* their scores and the queries stay in L1 together */
     ROWS_OF_ONE_REGISTER = 8, /* enough sums to keep the multipliers busy */
     SOFTMAX_COST = 24,
+    /* With few queries: */
+    FEW = 8,
+    MOST_GROUPED = 8, /* heads that one task does together */
+    KEYS_PER_CHUNK = 256,
+    KEYS_PER_TILE = 32,
+    KEYS_AHEAD = 32,
+    WIDEST_TILE = 64,
 };
 
 /* A division would take as long as the dot product. The sum has no fixed rounding to lose. */
@@ -26,9 +33,20 @@ static const og_value *scale_by_multiplying(void *state, const og_value *value)
                           NULL);
 }
 
+/* Exporters scale both factors. The queries are read once, and can take the keys' scale too. */
+static void scale_queries(og_values *values, og_attention *parts)
+{
+    const og_value *key = parts->key;
+    if (key->kind != OG_VALUE_APPLY || key->op != OG_MUL || key->operands[1]->loops)
+        return;
+    parts->query = og_value_apply(values, OG_MUL, parts->query, key->operands[1], NULL);
+    parts->key = key->operands[0];
+}
+
 static void choose_values(og_values *values, og_cpu_attention *a)
 {
     const og_value *zero = og_value_constant(values, (og_scalar){OG_F32, 0});
+    scale_queries(values, &a->parts);
     og_rewriter scaling = {.values = values, .value = scale_by_multiplying, .state = values};
     a->score = og_rewrite_value(&scaling, a->parts.score);
     og_rewriter without_dots = {.values = values};
@@ -64,6 +82,75 @@ static void add_locals(og_arena *arena, og_cpu_schedule *schedule, const og_cpu_
         OG_PUSH(arena, schedule->locals, locals[i]);
 }
 
+/* What a value is cast from, if that is a load along `loop`; else NULL. */
+static const og_value *load_along(og_exprs *pool, const og_value *value, const og_expr *loop)
+{
+    while (value->kind == OG_VALUE_APPLY && !value->operands[1])
+        value = value->operands[0];
+    return value->kind == OG_VALUE_LOAD && !value->index->has_opaque &&
+                   og_is_consecutive(pool, value->index, loop)
+               ? value
+               : NULL;
+}
+
+/* Grouped heads join the queries, so that their keys and values are fetched once. */
+static void choose_sharers(og_arena *arena, og_cpu_attention *a)
+{
+    og_attention *parts = &a->parts;
+    og_expr_list batch = parts->batch;
+    int64_t heads = 1;
+    og_each (loop, batch) {
+        int64_t extent = og_loop_extent(*loop)->max;
+        if ((parts->key->loops | parts->value->loops) & (*loop)->loops ||
+            extent > MOST_GROUPED / heads || extent < 1)
+            continue;
+        heads *= extent;
+        OG_PUSH(arena, a->sharers, *loop);
+        parts->batch = og_loops_without(arena, parts->batch, *loop);
+    }
+    if (parts->queries)
+        OG_PUSH(arena, a->sharers, parts->queries);
+    a->width = (int)heads * FEW;
+}
+
+/* `applies` says whether the call has so few. */
+static void schedule_few(og_values *values, og_cpu_schedule *schedule, og_cpu_attention *a,
+                         const og_expr *applies)
+{
+    og_arena *arena = values->graph->arena;
+    og_exprs *pool = values->graph->exprs;
+    choose_sharers(arena, a);
+    int columns = (int)og_padded_head(a->parts.columns), width = columns & -columns;
+    a->tiles[0] =
+        (struct og_attention_tile){KEYS_PER_TILE, width < WIDEST_TILE ? width : WIDEST_TILE};
+    a->block = KEYS_PER_CHUNK;
+    a->keys_ahead = KEYS_AHEAD;
+    a->mask = NULL;
+    a->stored_dot = og_value_load(values, OG_F32, schedule->kernel->slots.count + OG_LOCAL_SCORES,
+                                  a->parts.keys);
+    og_rewriter reloading = {.values = values};
+    og_rewrite_as(&reloading, a->parts.dot, a->stored_dot);
+    a->score = og_rewrite_value(&reloading, a->score);
+
+    const og_expr *keys = og_loop_extent(a->parts.keys), *tile = og_int(pool, KEYS_PER_TILE);
+    schedule->chunks =
+        og_expr_max(pool, og_expr_ceil_div(pool, keys, og_int(pool, a->block)), og_int(pool, 1));
+    a->chunk_length = og_expr_mul(
+        pool, og_expr_ceil_div(pool, og_expr_ceil_div(pool, keys, schedule->chunks), tile), tile);
+    schedule->tasks = og_iteration_count(pool, a->parts.batch);
+    const og_expr *factors[] = {applies, schedule->tasks, schedule->chunks,
+                                og_iteration_count(pool, a->sharers),
+                                og_int(pool, og_record_length(&a->parts) / 2)};
+    schedule->scratch_cells = og_expr_product(pool, factors, OG_COUNT(factors));
+    const og_local locals[] = {
+        [OG_LOCAL_QUERIES] = {OG_F32, og_padded_head(a->parts.depth) * a->width,
+                              .purpose = "the queries"},
+        [OG_LOCAL_SCORES] = {OG_F32, (int64_t)a->block * a->width, .purpose = "a chunk's scores"},
+    };
+    for (int i = 0; i < OG_COUNT(locals); i++)
+        OG_PUSH(arena, schedule->locals, locals[i]);
+}
+
 void og_schedule_attention(const og_cpu_scheduler *scheduler, og_cpu_schedule *schedule)
 {
     og_graph *graph = scheduler->program->graph;
@@ -78,13 +165,27 @@ void og_schedule_attention(const og_cpu_scheduler *scheduler, og_cpu_schedule *s
         {{microkernel->mr, microkernel->nr}, {ROWS_OF_ONE_REGISTER, schedule->lanes}},
         microkernel->nr,
         .block = KEYS_PER_BLOCK};
-    const og_expr *queries = a->parts.queries ? og_loop_extent(a->parts.queries) : og_int(pool, 1);
-    a->query_blocks = og_expr_ceil_div(pool, queries, og_int(pool, a->width));
     choose_values(values, a);
-    add_locals(graph->arena, schedule, a);
+    a->key_load = load_along(pool, a->parts.key, a->parts.depth);
+    a->value_load = load_along(pool, a->parts.value, a->parts.columns);
 
+    /* Where the keys are the queries, few of them take no time either way. */
+    const og_expr *queries = a->parts.queries ? og_loop_extent(a->parts.queries) : og_int(pool, 1);
+    const og_expr *are_few =
+        a->key_load && a->value_load && queries != og_loop_extent(a->parts.keys)
+            ? og_expr_at_most(pool, queries, og_int(pool, FEW))
+            : og_int(pool, 0);
+    if (scheduler->is_rare || og_expr_is(are_few, 1)) {
+        schedule_few(values, schedule, a, are_few);
+    } else {
+        if (!og_expr_is(are_few, 0))
+            schedule->condition = og_expr_less(pool, og_int(pool, FEW), queries);
+        a->query_blocks = og_expr_ceil_div(pool, queries, og_int(pool, a->width));
+        schedule->tasks =
+            og_expr_mul(pool, og_iteration_count(pool, a->parts.batch), a->query_blocks);
+        add_locals(graph->arena, schedule, a);
+    }
     schedule->attention = a;
-    schedule->tasks = og_expr_mul(pool, og_iteration_count(pool, a->parts.batch), a->query_blocks);
     schedule->vector = a->parts.columns;
     schedule->block = (int)in_whole_registers(a->parts.columns, schedule->lanes);
     schedule->interleave = 1;

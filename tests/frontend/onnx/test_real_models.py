@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from harness import ROOT
+from harness import ROOT, Call
 from harness.examples import run_example
 from small_models import agree
 
@@ -92,3 +92,10 @@ def test_silero_vad(opgraph, name):
     if name == "silero_vad":
         feeds.append({**feeds[0], "input": feeds[0]["input"][:, :288], "sr": np.array(8000)})
     agree(opgraph, onnx.load(model_path(name)), *feeds)
+
+
+def test_silero_vad_keeps_its_state(opgraph):
+    path, feed = model_path("silero_vad"), MODELS["silero_vad"].feed(2)
+    (got,) = opgraph.build(path, "--state", "state=stateN").run([Call("silero_vad", feed)])
+    for name, want in zip(["output", "state"], onnxruntime.InferenceSession(path).run(None, feed)):
+        np.testing.assert_allclose(got[name], want, atol=1e-4)
