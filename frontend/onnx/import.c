@@ -167,7 +167,12 @@ static bool import_model(og_onnx_importer *importer)
         diags->list.count = messages;
         diags->error_count = errors;
     }
-    return true;
+    /* A cache is read fast only if the length of its heads is known, which exports leave open. */
+    if (!importer->frontend->states.count ||
+        !og_onnx_fix_settled_sizes(importer->signature, importer->elaborator->builder.graph))
+        return true;
+    diags->list.count = messages;
+    return attempt(importer);
 }
 
 /* Its errors are at `span`, or at the file if that is nowhere. */

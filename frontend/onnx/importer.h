@@ -119,6 +119,8 @@ bool og_onnx_pass_arguments(og_onnx_importer *importer, og_onnx_scope *scope,
                             const og_argument *arguments, int count);
 /* Whether the attempt found a need that the caller's offers can meet. */
 bool og_onnx_can_fix_more(const og_onnx_signature *signature);
+/* Fixes the sizes that the graph's checks allow only one value. Returns whether there were any. */
+bool og_onnx_fix_settled_sizes(og_onnx_signature *signature, og_graph *graph);
 
 /* known.c: a numeric value as a literal, or a flat list of them. If it is not known at compile
  * time, reports that, and marks the parameters that it depends on as needed. */

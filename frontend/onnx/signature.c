@@ -189,6 +189,24 @@ bool og_onnx_can_fix_more(const og_onnx_signature *signature)
     return can;
 }
 
+bool og_onnx_fix_settled_sizes(og_onnx_signature *signature, og_graph *graph)
+{
+    bool fixes = false;
+    og_each (check, graph->checks) {
+        for (int i = 0; !check->region && check->values[0] && check->values[1] && i < 2; i++) {
+            const og_expr *symbol = check->values[i], *number = check->values[1 - i];
+            if (symbol->kind != OG_EXPR_SYMBOL || !og_expr_is_constant(number) ||
+                check->holds != og_expr_equal(graph->exprs, check->values[0], check->values[1]))
+                continue;
+            og_each (open, signature->sizes) {
+                fixes |= (*open)->symbol == symbol;
+                (*open)->value = (*open)->symbol == symbol ? number->constant : (*open)->value;
+            }
+        }
+    }
+    return fixes;
+}
+
 static bool refuse_input(og_onnx_importer *importer, const input *given, const char *reason)
 {
     return og_error(importer->elaborator->diags, importer->place, "input '%s': %s",

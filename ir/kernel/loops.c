@@ -1,7 +1,7 @@
 /* Reshapes a kernel's loops to suit its indices. A reshape leaves `i // 64` and `i % 64` behind,
  * which vanish once `i` is two loops; and loops that every index takes together run faster as one.
  * Neither changes the order of the iterations. */
-#include "ir/kernel/kernel.h"
+#include "ir/kernel/attention.h"
 
 enum {
     MOST_LOOPS = 24,
@@ -98,6 +98,14 @@ static og_kernel *with_loops(og_values *values, const og_kernel *kernel, int fir
     return copy;
 }
 
+/* Attention keeps its queries and its columns whole. Its heads part into groups that share keys. */
+static bool may_split(og_values *values, const og_kernel *kernel, const og_expr *loop)
+{
+    return kernel->kind != OG_KERNEL_ATTENTION ||
+           (og_attention_of(values->graph->arena, kernel).key->loops & loop->loops &
+            OG_OUTER_LOOPS);
+}
+
 /* Splits one of the outer or the inner loops, or returns NULL. */
 static og_kernel *split_a_loop(og_values *values, const og_kernel *kernel, int first)
 {
@@ -106,6 +114,8 @@ static og_kernel *split_a_loop(og_values *values, const og_kernel *kernel, int f
     og_expr_list indices = og_kernel_indices(values->graph->arena, kernel);
     split_search search = {.exprs = pool};
     for (int i = old.count - 1; i >= 0 && !search.run && old.count < MOST_LOOPS; i--) {
+        if (!may_split(values, kernel, old.items[i]))
+            continue;
         search.loop = old.items[i];
         search.is_innermost = i == old.count - 1;
         og_each (index, indices)
@@ -167,8 +177,6 @@ og_kernel *og_merge_inner_loops(og_values *values, og_kernel *kernel)
 
 og_kernel *og_simplify_loops(og_values *values, og_kernel *kernel)
 {
-    if (kernel->kind == OG_KERNEL_ATTENTION)
-        return kernel;
     bool keeps_one_inner_loop =
         kernel->kind == OG_KERNEL_SCAN || kernel->kind == OG_KERNEL_SCATTER ||
         kernel->kind == OG_KERNEL_COMPRESS || kernel->kind == OG_KERNEL_RECURRENCE;
@@ -180,5 +188,7 @@ og_kernel *og_simplify_loops(og_values *values, og_kernel *kernel)
             break;
         kernel = split;
     }
+    if (kernel->kind == OG_KERNEL_ATTENTION)
+        return kernel;
     return og_merge_inner_loops(values, merge_loops(values, kernel, 0));
 }

@@ -55,8 +55,9 @@ def merged():
 
 
 def grouped():
-    return parse(f"""g (float[B, S, 64] q, float[B, S, 32] k, float[B, S, 32] v, {PASTS},
-        int32[B] last, int32 total) => (float[B, S, 64] y, {PRESENTS}) {{
+    return parse(f"""g (float[B, S, 64] q, float[B, S, 32] k, float[B, S, 32] v,
+        {PASTS.replace("16", "D")}, int32[B] last, int32 total)
+        => (float[B, S, 64] y, {PRESENTS}) {{
         y, "present.k", "present.v" = com.microsoft.GroupQueryAttention
             <num_heads = 4, kv_num_heads = 2>(q, k, v, "past.k", "past.v", last, total) }}""")
 
