@@ -137,9 +137,9 @@ static void prefetch_head(const attender *a, const og_value *load, const og_expr
     }
 }
 
-/* The values that go with some keys, and later keys: a share of them for each query, so that memory
- * is busy all through the arithmetic. */
-static void prefetch(const attender *a, LLVMValueRef first, int count, LLVMValueRef row)
+/* A share of `count` heads for each query, so that memory is busy all through the arithmetic. */
+static void prefetch(const attender *a, const og_value *load, const og_expr *loop,
+                     LLVMValueRef first, int count, LLVMValueRef row)
 {
     og_unit *unit = a->unit;
     LLVMValueRef share =
@@ -147,10 +147,7 @@ static void prefetch(const attender *a, LLVMValueRef first, int count, LLVMValue
     LLVMValueRef begin = og_mul(unit, row, share);
     og_for keys = og_begin_for(unit, begin,
                                og_least(unit, og_add(unit, begin, share), constant(a, count)), 1);
-    LLVMValueRef key = og_add(unit, first, keys.counter);
-    prefetch_head(a, a->schedule->value_load, a->parts->columns, key);
-    prefetch_head(a, a->schedule->key_load, a->parts->depth,
-                  og_add(unit, key, constant(a, a->schedule->keys_ahead)));
+    prefetch_head(a, load, loop, og_add(unit, first, keys.counter));
     og_end_for(unit, &keys);
 }
 
@@ -161,7 +158,7 @@ static void form_dots(const attender *a, LLVMValueRef begin, LLVMValueRef end, i
     og_for keys = og_begin_for(unit, begin, end, count);
     og_for rows = og_begin_for(unit, constant(a, 0), a->rows, 1);
     if (count > 1)
-        prefetch(a, keys.counter, count, rows.counter);
+        prefetch(a, a->schedule->value_load, a->parts->columns, keys.counter, count, rows.counter);
     LLVMValueRef sums[OG_MAX_LANES] = {0};
     for (int i = 0; i < count; i++)
         sums[i] = og_variable_of(unit, og_real(floats(a, a->lanes), 0));
@@ -292,6 +289,8 @@ static void attend_to_chunk(attender *a, LLVMValueRef chunk)
 
     og_for keys = og_begin_for(unit, none, a->key_count, a->schedule->tiles[0].rows);
     rows = og_begin_for(unit, none, a->rows, 1);
+    prefetch(a, a->schedule->key_load, a->parts->depth, og_add(unit, keys.counter, length),
+             a->schedule->tiles[0].rows, rows.counter);
     add_values(a, rows.counter, keys.counter,
                og_least(unit, og_add(unit, keys.counter, keys.step), keys.end));
     og_end_for(unit, &rows);

@@ -145,7 +145,6 @@ typedef struct og_cpu_attention {
     og_expr_list sharers;
     const og_value *stored_dot;            /* stands for `parts.dot` in `score` */
     const og_value *key_load, *value_load; /* what they are cast from, to be prefetched */
-    int keys_ahead;
 } og_cpu_attention;
 
 /* The length of a head, in whole vectors of any CPU. */

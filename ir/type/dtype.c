@@ -51,6 +51,15 @@ static int exponent_bias(og_dtype dtype)
     return dtype == OG_F16 ? 15 : 127;
 }
 
+/* Whole weights are widened an element at a time, and ldexp would take most of that time. */
+static double power_of_two(int exponent)
+{
+    uint64_t bits = (uint64_t)(exponent + 1023) << 52;
+    double power;
+    memcpy(&power, &bits, sizeof power);
+    return power;
+}
+
 static double widen_half(og_scalar value)
 {
     int width = fraction_bits(value.dtype), bias = exponent_bias(value.dtype);
@@ -60,9 +69,9 @@ static double widen_half(og_scalar value)
     if (exponent == 2 * bias + 1)
         magnitude = fraction ? NAN : INFINITY;
     else if (exponent == 0)
-        magnitude = ldexp(fraction, 1 - bias - width);
+        magnitude = fraction * power_of_two(1 - bias - width);
     else
-        magnitude = ldexp(fraction + (1 << width), exponent - bias - width);
+        magnitude = (fraction + (1 << width)) * power_of_two(exponent - bias - width);
     return value.bits & 0x8000 ? -magnitude : magnitude;
 }
 

@@ -40,8 +40,9 @@ static og_node *rounded_weight(og_quantizer *quantizer, og_builder *builder, og_
         !og_round_weights(builder->graph->arena, floats, block, bits, &integers, &scales))
         return NULL;
     og_node *zero = bits == 8 ? NULL : number(builder, 8);
-    og_node *rounded = dequantized(builder, og_build_weight(builder, &integers), zero,
-                                   og_build_weight(builder, &scales));
+    og_node *rounded =
+        dequantized(builder, og_build_weight(builder, &integers), zero,
+                    og_build_cast(builder, og_build_weight(builder, &scales), OG_F32));
     return og_build_reshape(builder, rounded, x->shape);
 }
 

@@ -177,7 +177,7 @@ bool og_round_weights(og_arena *arena, const og_array *floats, int64_t block, in
     const double rounder = 0x1.8p52; /* adding it and taking it off again leaves an integer */
     int64_t blocks = og_array_count(floats) / block;
     *integers = (og_array){bits == 8 ? OG_I8 : OG_U8, 2, .shape = {blocks, block}};
-    *scales = (og_array){OG_F32, 2, .shape = {blocks, 1}};
+    *scales = (og_array){bits == 8 ? OG_F32 : OG_BF16, 2, .shape = {blocks, 1}};
     og_array_allocate(arena, integers);
     og_array_allocate(arena, scales);
     const char *from = og_array_tensor(arena, floats)->data;
@@ -188,8 +188,14 @@ bool og_round_weights(og_arena *arena, const og_array *floats, int64_t block, in
         if (!isfinite(peak))
             return false;
         /* With so few steps, it matters that the peak gets the side that has one more. */
-        float scale = ((float *)scales->data)[b] = bits == 8 ? fabsf(peak) / INT8_MAX : peak / -8;
-        double inverse = scale == 0 ? 0 : 1 / (double)scale;
+        og_scalar stored =
+            og_scalar_from_float(scales->dtype, bits == 8 ? fabsf(peak) / INT8_MAX : peak / -8);
+        if (bits == 8)
+            ((uint32_t *)scales->data)[b] = (uint32_t)stored.bits;
+        else
+            ((uint16_t *)scales->data)[b] = (uint16_t)stored.bits;
+        double scale = og_scalar_to_float(stored);
+        double inverse = scale == 0 ? 0 : 1 / scale;
         for (int64_t i = 0; i < block; i++) {
             int steps = (int)(float_at(from, i) * inverse + rounder - rounder);
             steps = steps > greatest ? greatest : steps < -greatest - 1 ? -greatest - 1 : steps;

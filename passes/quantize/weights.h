@@ -38,8 +38,8 @@ typedef struct og_bit_packing {
 og_array og_pack_bits(og_arena *arena, const og_array *bytes, og_bit_packing packing);
 
 /* Rounds each `block` of floats, in row-major order, to (integer - zero) * scale: with 8 bits to i8
- * and no zero, and with 4 to u8 and a zero of 8. False if some are not finite. The results are
- * [blocks, block] and [blocks, 1]. */
+ * and no zero, and with 4 to u8, a zero of 8 and a bf16 scale. False if some are not finite. The
+ * results are [blocks, block] and [blocks, 1]. */
 bool og_round_weights(og_arena *arena, const og_array *floats, int64_t block, int bits,
                       og_array *integers, og_array *scales);
 

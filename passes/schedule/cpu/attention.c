@@ -13,7 +13,6 @@ enum {
     MOST_GROUPED = 8, /* heads that one task does together */
     KEYS_PER_CHUNK = 256,
     KEYS_PER_TILE = 32,
-    KEYS_AHEAD = 32,
     WIDEST_TILE = 64,
 };
 
@@ -124,7 +123,6 @@ static void schedule_few(og_values *values, og_cpu_schedule *schedule, og_cpu_at
     a->tiles[0] =
         (struct og_attention_tile){KEYS_PER_TILE, width < WIDEST_TILE ? width : WIDEST_TILE};
     a->block = KEYS_PER_CHUNK;
-    a->keys_ahead = KEYS_AHEAD;
     a->mask = NULL;
     a->stored_dot = og_value_load(values, OG_F32, schedule->kernel->slots.count + OG_LOCAL_SCORES,
                                   a->parts.keys);
