@@ -184,7 +184,7 @@ def cost_table(contestants: dict[str, Contestant], tokens: np.ndarray, options: 
     )
     wider = {f"opgraph, {w}": compiled(options, "f32_cache", w) for w in ("int8", "f32")}
     for name, c in (contestants | wider).items():
-        runs = [measure("start_up", c, np.resize(tokens, n), options) for n in (0, 0, 2048)]
+        runs = [measure("start_up", c, np.resize(tokens, n), options) for n in (16, 16, 2048)]
         first = statistics.median(seconds for seconds, _ in runs)
         loss = measure("perplexity", c, tokens, options)
         table.cells.append([name, f"{first * 1e3:.0f}", f"{runs[-1][1]:.0f}", f"{loss:.2f}"])
