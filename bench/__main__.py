@@ -29,6 +29,7 @@ SUITES = (
     "quantised",
     "shipped",
     "generation",
+    "training",
     "operators",
     "programs",
     "cuda",

@@ -15,6 +15,7 @@ const og_topic og_topics[] = {
     {"Sizes, checks and layouts", og_layout_builtins},
     {"Primitives", og_primitive_builtins},
     {"Neural network layers", og_network_builtins},
+    {"Gradients", og_gradient_builtins},
     {"ONNX", og_onnx_builtins},
     {0},
 };

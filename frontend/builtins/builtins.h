@@ -14,6 +14,7 @@ extern const og_builtin og_utility_builtins[];
 extern const og_builtin og_layout_builtins[];
 extern const og_builtin og_primitive_builtins[];
 extern const og_builtin og_network_builtins[];
+extern const og_builtin og_gradient_builtins[];
 
 /* Integers, one for each of `rank` axes. */
 bool og_as_index(og_elaborator *elaborator, og_datum value, int rank, og_shape *index);

@@ -17,6 +17,7 @@ og_elaborator *og_elaborator_new(og_frontend *frontend, const char *name, og_spa
                                   .diags = module->diags,
                                   .exprs = graph->exprs,
                                   .constants.arena = module->arena,
+                                  .derivatives.arena = module->arena,
                                   .list_rooms.arena = module->arena};
     return elaborator;
 }

@@ -23,7 +23,8 @@ typedef struct og_elaborator {
     struct og_frame *frame; /* the fn or graph being evaluated; NULL for an importer */
     const struct og_trip *trip; /* of the innermost loop that the user wrote */
     og_map constants;           /* the values of consts, by definition */
-    og_map list_rooms; /* by the address of their items, lists that can grow where they are */
+    og_map list_rooms;  /* by the address of their items, lists that can grow where they are */
+    og_map derivatives; /* by node, an og_derivative */
 } og_elaborator;
 
 /* An unseeded random op draws other numbers in each trip. */

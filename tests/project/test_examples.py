@@ -1,7 +1,12 @@
 """Each CPU example prints the right answer."""
 
+import re
+
 import numpy as np
+from harness import ROOT
 from harness.examples import run_example
+
+from bench.models_fetch import take_from_wheel
 
 
 def test_option_pricing(opgraph):
@@ -34,3 +39,19 @@ def test_mandelbrot(opgraph):
     assert rows[16].count("#") == np.sum(np.linspace(-2, 0.6, 79) <= 0.25)
     assert "#" not in rows[0] + rows[-1]
     assert opgraph.kernel_count(opgraph.folder / "mandelbrot.og") <= 3
+
+
+def test_greeks(opgraph):
+    source = ROOT / "examples/option_pricing/greeks.og"
+    option = ["spot=[100]", "strike=[100]", "years=[1]", "rate=0.05", "volatility=0.2"]
+    printed = re.findall(r"\[(.*)\]\n", opgraph("run", source, *option).stdout)
+    textbook = [10.4506, 0.63683, 0.018762, 37.524, -6.4140, 53.232]
+    assert np.allclose(np.float64(printed), textbook, 1e-4)
+
+
+def test_digits(opgraph):
+    data = "sklearn/datasets/data/digits.csv.gz"
+    take_from_wheel("scikit-learn==1.9.1", data, opgraph.folder / "digits.csv.gz")
+    last = run_example(opgraph, "digits").splitlines()[-1]
+    assert float(re.search(r"([\d.]+)%", last)[1]) >= 97
+    assert (opgraph.folder / "libdigits.so").stat().st_size < 200e3

@@ -427,11 +427,12 @@ def test_monte_carlo_example_ignores_the_number_of_ranks(opgraph):
 
 
 @needs_mpi
-def test_data_parallel_example(opgraph, rng):
+@pytest.mark.parametrize("ranks", [1, 2, 3, 4])
+def test_data_parallel_example(opgraph, rng, ranks):
     shapes = {"x": (10, 64), "target": (10, 8), "w1": (64, 128), "w2": (128, 8)}
     inputs = {name: rng.normal(0, 0.3, shape).astype(np.float32) for name, shape in shapes.items()}
-    words = [*save(opgraph, inputs), "rate=0.5", "--set", "RANKS=3", "-o", "out"]
-    run(opgraph, 3, ROOT / "examples/global/data_parallel.og", *words)
+    words = [*save(opgraph, inputs), "rate=0.5", "--set", f"RANKS={ranks}", "-o", "out"]
+    run(opgraph, ranks, ROOT / "examples/global/data_parallel.og", *words)
     x, target, w1, w2 = inputs.values()
     hidden = np.maximum(x @ w1, 0)
     error = hidden @ w2 - target

@@ -1,0 +1,277 @@
+/* The backward pass of a branch is a branch, each arm of which computes its values again.
+ *
+ * That of a loop is two loops. The first records what each trip begins with; the second goes back
+ * through the trips, and computes each again from its record. A record that the second never reads
+ * is dead code, and so takes no memory. */
+#include "frontend/gradient/gradient.h"
+
+#include "ir/build/axes.h"
+#include "ir/build/control.h"
+
+typedef struct {
+    og_backward *pass;
+    const og_node *run;
+    const og_region *region;
+    og_timeline timeline;
+    og_node_list results;
+    og_node_list captured; /* what it reads from outside, and has to give a cotangent */
+    og_map is_captured;
+    bool is_global;
+} puller;
+
+static bool is_inside(const puller *p, const og_node *node)
+{
+    return og_encloses(p->region, node->region) ||
+           (p->region->otherwise && og_encloses(p->region->otherwise, node->region));
+}
+
+static void capture(puller *p, const og_node *node)
+{
+    p->is_global |= node->layout != NULL;
+    if (is_inside(p, node) || !og_wants_cotangent(p->pass, node) ||
+        og_entry_of(&p->is_captured, node))
+        return;
+    *og_slot_of(&p->is_captured, node) = p;
+    OG_PUSH(p->pass->elaborator->arena, p->captured, node);
+}
+
+static void capture_in(puller *p, const og_region *region)
+{
+    og_each (item, p->timeline.blocks[region->id].nodes) {
+        const og_node *node = *item;
+        const og_derivative *own = og_entry_of(&p->pass->elaborator->derivatives, node);
+        for (int i = 0; own && i < own->inputs.count; i++)
+            if (own->inputs.items[i].kind == OG_DATUM_TENSOR)
+                capture(p, own->inputs.items[i].node);
+        for (int i = 0; i < node->operand_count; i++)
+            capture(p, node->operands[i]);
+        for (const og_region *inner = node->attributes.region; inner; inner = inner->otherwise)
+            capture_in(p, inner);
+    }
+}
+
+/* The cotangents of what is captured, in one arm. */
+static og_node **pull_through_arm(puller *p, const og_region *arm, int operand)
+{
+    og_backward inner = og_begin_backward(p->pass, false);
+    og_replay replay = og_begin_replay(&inner, &p->timeline);
+    og_replay_block(&replay, arm, NULL);
+    og_each (result, p->results) {
+        og_node *value = og_replayed(&replay, (*result)->operands[operand]);
+        og_node *cotangent = og_entry_of(&p->pass->cotangents, *result);
+        if (cotangent)
+            og_add_cotangent(&inner, value,
+                             og_build_as_shape(inner.builder, cotangent, value->shape));
+    }
+    og_run_backward(&inner);
+    og_node **parts = OG_ARRAY(inner.elaborator->arena, og_node *, p->captured.count + 1);
+    for (int i = 0; i < p->captured.count; i++)
+        parts[i] = og_cotangent_of(&inner, p->captured.items[i]);
+    p->pass->failed |= inner.failed;
+    return parts;
+}
+
+static void pull_through_branch(puller *p)
+{
+    og_builder *builder = p->pass->builder;
+    const og_region *then = og_open_branch(builder, p->region->enters);
+    og_node **if_so = pull_through_arm(p, p->region, OG_ITS_THEN);
+    og_enter_region(builder->graph, then->otherwise);
+    og_node **if_not = pull_through_arm(p, p->region->otherwise, OG_ITS_ELSE);
+    og_node *run = og_build_run(builder, then);
+    for (int i = 0; i < p->captured.count && !p->pass->failed; i++)
+        if_so[i] =
+            og_build_arm_result(builder, run, if_so[i], if_not[i], p->captured.items[i]->shape);
+    for (int i = 0; i < p->captured.count && !p->pass->failed; i++)
+        og_add_cotangent(p->pass, p->captured.items[i], if_so[i]);
+}
+
+/* One value that a new loop carries. */
+typedef struct {
+    og_node *first, *carried, *next, *last;
+} passenger;
+
+static void board(og_builder *builder, passenger *passengers, int count)
+{
+    for (passenger *each = passengers; each < passengers + count; each++)
+        each->carried = og_build_carried(builder, each->first->dtype, each->first->shape, NULL);
+}
+
+static void alight(og_backward *pass, const og_region *loop, passenger *passengers, int count)
+{
+    og_node *run = og_build_run(pass->builder, loop);
+    for (passenger *each = passengers; each < passengers + count && !pass->failed; each++) {
+        pass->failed |= !each->next;
+        each->last = each->next ? og_build_loop_result(pass->builder, run, each->first, each->next,
+                                                       each->carried, each->first->shape)
+                                : NULL;
+    }
+}
+
+typedef struct {
+    const og_expr *starts[OG_MAX_RANK + 1], *steps[OG_MAX_RANK + 1];
+    og_extents shape;
+} row;
+
+/* Where a value of this shape lies in a record, or with a `length` the whole of that. */
+static row row_at(og_exprs *pool, const og_expr *trip, const og_expr *length, og_shape shape)
+{
+    row r = {.shape = {1, {length ? length : og_int(pool, 1)}}};
+    og_add_extents(&r.shape, shape, 0, shape.rank);
+    for (int axis = 0; axis <= shape.rank; axis++) {
+        r.starts[axis] = axis ? og_int(pool, 0) : trip;
+        r.steps[axis] = og_int(pool, 1);
+    }
+    return r;
+}
+
+/* For each result, a passenger with its record and then one with its value. */
+static passenger *record_trips(puller *p, const og_expr *count)
+{
+    og_builder *builder = p->pass->builder;
+    og_exprs *pool = builder->graph->exprs;
+    int n = p->results.count;
+    passenger *records = OG_ARRAY(builder->graph->arena, passenger, 2 * n), *values = records + n;
+    for (int i = 0; i < n; i++) {
+        const og_node *result = p->results.items[i];
+        row whole = row_at(pool, NULL, count, result->shape);
+        values[i].first = result->operands[OG_ITS_FIRST];
+        records[i].first =
+            og_build_fill(builder, (og_scalar){result->dtype, 0}, og_extents_shape(&whole.shape));
+        if (!records[i].first)
+            return NULL;
+    }
+    const og_region *loop = og_open_loop(builder, count, NULL, p->region->trip->name);
+    board(builder, records, 2 * n);
+    og_replay replay = og_begin_replay(p->pass, &p->timeline);
+    for (int i = 0; i < n; i++) {
+        row r = row_at(pool, loop->trip, NULL, values[i].first->shape);
+        og_node *value = og_build_reshape(builder, values[i].carried, og_extents_shape(&r.shape));
+        records[i].next = og_build_update(builder, records[i].carried, value, r.starts);
+        og_replay_as(&replay, p->results.items[i]->operands[OG_ITS_CARRIED], values[i].carried);
+    }
+    og_replay_block(&replay, p->region, loop->trip);
+    for (int i = 0; i < n; i++)
+        values[i].next = og_replayed(&replay, p->results.items[i]->operands[OG_ITS_NEXT]);
+    alight(p->pass, loop, records, 2 * n);
+    return p->pass->failed ? NULL : records;
+}
+
+/* One trip of the second loop. `sums` are for what is captured, and then for each of `varying`. */
+static void undo_trip(puller *p, const og_expr *trip, const passenger *records, passenger *sums,
+                      og_node_list varying)
+{
+    og_builder *builder = p->pass->builder;
+    og_node **starts = OG_ARRAY(builder->graph->arena, og_node *, p->results.count);
+    for (int i = 0; i < p->results.count; i++) {
+        og_shape shape = p->results.items[i]->shape;
+        row r = row_at(builder->graph->exprs, trip, NULL, shape);
+        starts[i] = og_build_reshape(
+            builder,
+            og_build_slice(builder, records[i].last, r.starts, r.steps, og_extents_shape(&r.shape)),
+            shape);
+    }
+    og_backward inner = og_begin_backward(p->pass, true);
+    og_replay replay = og_begin_replay(&inner, &p->timeline);
+    for (int i = 0; i < p->results.count; i++)
+        og_replay_as(&replay, p->results.items[i]->operands[OG_ITS_CARRIED], starts[i]);
+    og_replay_block(&replay, p->region, trip);
+
+    passenger *states = sums + p->captured.count;
+    for (int i = 0; i < p->captured.count; i++)
+        og_add_cotangent(&inner, p->captured.items[i], sums[i].carried);
+    for (int i = 0; i < varying.count; i++)
+        og_add_cotangent(&inner, og_replayed(&replay, varying.items[i]->operands[OG_ITS_NEXT]),
+                         states[i].carried);
+    og_run_backward(&inner);
+    for (int i = 0; i < p->captured.count; i++)
+        sums[i].next = og_cotangent_of(&inner, p->captured.items[i]);
+    for (int i = 0; i < varying.count; i++)
+        states[i].next = og_cotangent_of(
+            &inner, og_replayed(&replay, varying.items[i]->operands[OG_ITS_CARRIED]));
+    p->pass->failed |= inner.failed;
+}
+
+static void pull_through_loop(puller *p)
+{
+    og_backward *pass = p->pass;
+    og_arena *arena = pass->elaborator->arena;
+    og_exprs *pool = pass->elaborator->exprs;
+    const og_expr *count = og_expr_max(pool, p->region->count, og_int(pool, 0));
+    const passenger *records = record_trips(p, count);
+    pass->failed |= !records;
+    if (!records)
+        return;
+    og_node_list varying = {0};
+    og_each (result, p->results)
+        if (og_wants_cotangent(pass, *result))
+            OG_PUSH(arena, varying, *result);
+    int captured = p->captured.count, total = captured + varying.count;
+    passenger *sums = OG_ARRAY(arena, passenger, total);
+    for (int i = 0; i < total; i++)
+        sums[i].first = og_cotangent_of(pass, i < captured ? p->captured.items[i]
+                                                           : varying.items[i - captured]);
+
+    const og_region *loop = og_open_loop(pass->builder, count, NULL, "back");
+    board(pass->builder, sums, total);
+    undo_trip(p, og_expr_offset(pool, og_expr_sub(pool, count, loop->trip), -1), records, sums,
+              varying);
+    alight(pass, loop, sums, total);
+    for (int i = 0; i < captured; i++)
+        *og_slot_of(&pass->cotangents, p->captured.items[i]) = sums[i].last;
+    for (int i = 0; i < varying.count; i++)
+        og_add_cotangent(pass, varying.items[i]->operands[OG_ITS_FIRST], sums[captured + i].last);
+}
+
+static bool has_cotangents(const og_backward *pass, const og_node *run)
+{
+    const og_graph *graph = pass->builder->graph;
+    for (int id = run->id + 1; id < graph->nodes.count; id++) {
+        const og_node *result = graph->nodes.items[id];
+        if (result->op != OG_ARM_RESULT && result->op != OG_LOOP_RESULT)
+            break;
+        if (og_entry_of(&pass->cotangents, result) &&
+            !og_entry_of(&pass->elaborator->derivatives, result))
+            return true;
+    }
+    return false;
+}
+
+void og_pull_through_region(og_backward *pass, const og_node *run)
+{
+    if (!has_cotangents(pass, run))
+        return;
+    const og_region *region = run->attributes.region;
+    puller p = {pass, run, region, og_timeline_of(pass->builder->graph),
+                .is_captured.arena = pass->elaborator->arena};
+    p.results = p.timeline.blocks[region->id].results;
+    bool resizes = false;
+    for (const og_region *arm = region; arm; arm = arm->otherwise)
+        capture_in(&p, arm);
+    og_each (item, p.results) {
+        const og_node *result = *item;
+        capture(&p, result->operands[region->trip ? OG_ITS_NEXT : OG_ITS_THEN]);
+        capture(&p, result->operands[region->trip ? OG_ITS_CARRIED : OG_ITS_ELSE]);
+        resizes |=
+            region->trip && !og_same_shape(result->shape, result->operands[OG_ITS_FIRST]->shape);
+    }
+    bool varies = p.captured.count;
+    og_each (result, p.results)
+        varies |= region->trip && og_wants_cotangent(pass, (*result)->operands[OG_ITS_FIRST]);
+    if (!varies)
+        return;
+    if (p.is_global)
+        og_cannot_differentiate(pass, run, "a run-time loop or branch over global tensors",
+                                "use a list for the loop, and `where` for the branch");
+    else if (!region->trip)
+        pull_through_branch(&p);
+    else if (!region->count)
+        og_cannot_differentiate(
+            pass, run, "a `while`, whose trips are not counted ahead",
+            "write a `for` with an `if` in it, or give its result a custom_gradient");
+    else if (resizes)
+        og_cannot_differentiate(pass, run, "a loop that changes the extents of what it carries",
+                                "make the tensor whole beforehand, and assign to its rows");
+    else
+        pull_through_loop(&p);
+}
