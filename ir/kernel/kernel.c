@@ -283,3 +283,28 @@ og_expr_list og_kernel_indices(og_arena *arena, const og_kernel *kernel)
             OG_PUSH(arena, indices, store->index);
     return indices;
 }
+
+typedef struct {
+    og_kernel *kernel;
+    og_map seen;
+} symbol_finder;
+
+static void note_symbol(void *state, const og_expr *part)
+{
+    symbol_finder *finder = state;
+    if (part->kind != OG_EXPR_SYMBOL)
+        return;
+    void **seen = og_map_slot(&finder->seen, &part->id, sizeof part->id);
+    if (!*seen)
+        OG_PUSH(finder->seen.arena, finder->kernel->symbols, part);
+    *seen = finder;
+}
+
+void og_list_symbols(og_arena *arena, og_kernel *kernel)
+{
+    symbol_finder finder = {kernel, {.arena = arena}};
+    og_expr_list lists[] = {kernel->outer, kernel->inner, og_kernel_indices(arena, kernel)};
+    for (int i = 0; i < OG_COUNT(lists); i++)
+        og_each (expr, lists[i])
+            og_expr_walk(i < 2 ? og_loop_extent(*expr) : *expr, note_symbol, &finder);
+}

@@ -192,6 +192,9 @@ bool og_reads_own_stores(og_arena *arena, const og_kernel *kernel);
 /* The index of every value and every store. */
 og_expr_list og_kernel_indices(og_arena *arena, const og_kernel *kernel);
 
+/* Fills in its `symbols`. */
+void og_list_symbols(og_arena *arena, og_kernel *kernel);
+
 /* The sum of og_op_cost over a stage, with 1 for each load and store. */
 int og_stage_cost(og_arena *arena, const og_stage *stage);
 /* Whether each step of `loop`, which may be NULL, moves an index to the next element. */

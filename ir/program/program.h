@@ -74,6 +74,7 @@ typedef struct og_step {
     /* Set by `schedule`, for a kernel: */
     const struct og_schedule *schedule;
     const struct og_panels *panels; /* how a CPU's product finds its right factor */
+    bool only_packs;                /* it fills panels that one later product reads */
     const og_expr *needed;          /* unless NULL, 0 when all that reads its results is empty */
     og_buffer *scratch;             /* a temporary that the schedule needs, or NULL */
 } og_step;

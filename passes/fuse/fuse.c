@@ -254,6 +254,7 @@ bool og_fuse(og_graph *graph, const og_pass_options *options)
         .program = program,
         .values = &program->values,
         .optimise = options->optimise,
+        .is_for_cpu = options->optimise && !options->target->cuda,
         .timeline = og_timeline_of(graph),
         .uses = og_count_uses(graph),
         .decoded = og_find_decoded(graph, options->target),
@@ -261,7 +262,7 @@ bool og_fuse(og_graph *graph, const og_pass_options *options)
         .places.arena = arena,
         .facts = OG_ARRAY(arena, og_node_facts, graph->nodes.count + graph->outputs.count),
     };
-    if (options->optimise && !options->target->cuda)
+    if (fuser.is_for_cpu)
         og_find_attention(&fuser);
     og_survey_control(&fuser);
     og_choose_roots(&fuser);
@@ -275,7 +276,7 @@ bool og_fuse(og_graph *graph, const og_pass_options *options)
     if (fuser.groups.count)
         qsort((void *)fuser.groups.items, fuser.groups.count, sizeof(og_group *), by_order);
     og_coalesce(&fuser);
-    if (options->optimise && !options->target->cuda)
+    if (fuser.is_for_cpu)
         og_tile_chains(&fuser, &options->target->variants[0]);
     og_write_steps(&fuser);
     if (options->optimise)

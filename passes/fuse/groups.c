@@ -118,6 +118,20 @@ static bool lay_over(og_fuser *fuser, const og_group *group, og_axis_set skipped
     return true;
 }
 
+/* Whether a root is the new value of an in-place name, and is made from the old. */
+static bool updates_in_place(const og_fuser *fuser, const og_node *root, og_read_list reads)
+{
+    og_each (read, reads) {
+        const og_node *source = read->node;
+        int partner = source->op == OG_INPUT
+                          ? fuser->graph->inputs.items[source->attributes.input].partner
+                          : -1;
+        if (partner >= 0 && fuser->graph->outputs.items[partner].node == root)
+            return true;
+    }
+    return false;
+}
+
 /* Whether joining is correct. Returns NULL, or the reason why not. */
 static const char *try_joining(og_fuser *fuser, attempt *a, const og_node *root,
                                const og_group *alone, const og_expr *const *own_index)
@@ -144,6 +158,8 @@ static const char *try_joining(og_fuser *fuser, attempt *a, const og_node *root,
     a->member.per_row |= per_row;
     if (a->lowering.misread)
         return "it is read at another index than it is computed at";
+    if (host->kind == OG_KERNEL_CONTRACT && updates_in_place(fuser, root, a->lowering.reads))
+        return "a product cannot write in place, so that would take a copy";
     if (root->op == OG_REDUCE && a->member.value->stage > MOST_STAGES)
         return "one kernel would make too many passes";
     og_each (read, a->lowering.reads) {

@@ -16,6 +16,10 @@ enum {
     MOST_PLACES = 9,
     SHORTEST_TRANSPOSED = 16,
     LONGEST_NESTED_REDUCTION = 128,
+    /* A tile takes a few elements from each row of a transposed left factor. Rows this far apart
+     * defeat the prefetcher, and so many columns pay for transposing them first. */
+    FARTHEST_ROWS = 256,
+    FEWEST_COLUMNS = 128,
 };
 
 /* How a node is used, and what it takes to compute one element of it from buffers. */
@@ -199,6 +203,23 @@ static bool is_product(const og_node *node)
     return node->op == OG_MATMUL || node->op == OG_CONTRACT;
 }
 
+/* A product's left factor, if that is better stored transposed; else NULL. */
+static const og_node *transposed_left(const og_node *product)
+{
+    int rank = product->shape.rank;
+    if (!is_product(product) || !rank || product->shape.extents[rank - 1]->min < FEWEST_COLUMNS)
+        return NULL;
+    const og_node *x = product->operands[0];
+    while (x->op == OG_BROADCAST || x->op == OG_RESHAPE)
+        x = x->operands[0];
+    int last = x->shape.rank - 1;
+    return x->op == OG_TRANSPOSE && !x->is_constant && x->attributes.order[last] == last - 1 &&
+                   x->attributes.order[last - 1] == last &&
+                   x->shape.extents[last - 1]->min >= FARTHEST_ROWS
+               ? x
+               : NULL;
+}
+
 static bool is_decoded(const og_fuser *fuser, const og_node *node)
 {
     while (og_ops[node->op].op_class == OG_VIEW)
@@ -242,6 +263,9 @@ static void count_uses(og_fuser *fuser, usage *uses)
     for (int i = graph->nodes.count - 1; i >= 0; i--) {
         const og_node *node = graph->nodes.items[i];
         bool is_view = og_ops[node->op].op_class == OG_VIEW;
+        const og_node *left = fuser->is_for_cpu ? transposed_left(node) : NULL;
+        if (left && !fuser->facts[i].attention && !fuser->facts[i].never_stored)
+            fuser->facts[left->id].is_root = true;
         if (!uses[i].sink || fuser->facts[i].is_root)
             uses[i].sink = node;
         for (int k = 0; k < node->operand_count; k++) {

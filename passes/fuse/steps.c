@@ -130,31 +130,6 @@ static void lay_out_stages(writer *w, const og_group *group, og_rewriter *rewrit
         kernel->kind = OG_KERNEL_MAP;
 }
 
-typedef struct {
-    og_kernel *kernel;
-    og_map seen;
-} symbol_finder;
-
-static void note_symbol(void *state, const og_expr *part)
-{
-    symbol_finder *finder = state;
-    if (part->kind != OG_EXPR_SYMBOL)
-        return;
-    void **seen = og_map_slot(&finder->seen, &part->id, sizeof part->id);
-    if (!*seen)
-        OG_PUSH(finder->seen.arena, finder->kernel->symbols, part);
-    *seen = finder;
-}
-
-static void list_symbols(og_arena *arena, og_kernel *kernel)
-{
-    symbol_finder finder = {kernel, {.arena = arena}};
-    og_expr_list lists[] = {kernel->outer, kernel->inner, og_kernel_indices(arena, kernel)};
-    for (int i = 0; i < OG_COUNT(lists); i++)
-        og_each (expr, lists[i])
-            og_expr_walk(i < 2 ? og_loop_extent(*expr) : *expr, note_symbol, &finder);
-}
-
 static void describe_stage(og_text *key, const og_stage *stage)
 {
     og_each (reduced, stage->reductions)
@@ -211,7 +186,7 @@ static const og_kernel *intern_kernel(writer *w, const og_group *group)
     void **slot = og_map_slot(&w->kernels, key.chars, key.length);
     if (!*slot) {
         kernel->name = name_kernel(fuser, group);
-        list_symbols(fuser->arena, kernel);
+        og_list_symbols(fuser->arena, kernel);
         OG_PUSH(fuser->arena, fuser->program->kernels, kernel);
         *slot = kernel;
     }

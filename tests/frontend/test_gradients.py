@@ -1,4 +1,4 @@
-"""`grad`, against finite differences in f64. Every case also checks the gradient of its gradient."""
+"""`grad`, against finite differences in f64. Every case checks second derivatives too."""
 
 import ctypes
 import re
@@ -16,7 +16,8 @@ UNARY = """abs acos asin asinh atan atanh ceil cos cosh digamma elu erf erfc erf
 BINARY = """add add_n atan2 copysign div floor_divide fmod maximum minimum mod mul pow prelu sub"""
 
 # In terms of x: f64[N, 4] with N = 3, whose elements lie between 0.1 and 0.9 and are far apart.
-IMAGE = "reshape(tile(x, [2, 3]) * cast(reshape(arange(24 * N), [2 * N, 12]) % 7 + 1, f64), [1, 2, N, 12])"
+RAMP = "cast(reshape(arange(24 * N), [2 * N, 12]) % 7 + 1, f64)"
+IMAGE = f"reshape(tile(x, [2, 3]) * {RAMP}, [1, 2, N, 12])"
 FILTERS = "reshape(x[:2] - 0.5, [2, 1, 2, 2])"
 CASES = [
     *(f"{op}(x)" for op in UNARY.split()),
@@ -39,7 +40,8 @@ CASES = [
     "x[x > 0.45] ** 2",
     "pad(x, [[1, 0], [2, 1]], x[0, 0]) * pad(x, [[0, 1], [1, 2]], mode='reflect')",
     "reshape(x, [2, -1]) * roll(reshape(x, [2, -1]), 1)",
-    "slice(x, [0], [1], [3]) * strided_slice(x, [0], [0], [3], [N - 1]) * split(x, 2, 1)[1][:2, :1]",
+    "slice(x, [0], [1], [3]) * strided_slice(x, [0], [0], [3], [N - 1])",
+    "split(x, 2, 1)[1] ** 2",
     "squeeze(unsqueeze(swapaxes(x, 0, 1), 0), 0) * tile(x.T[:, :1], [1, 3])",
     "update_slice(x, x[:1, :2] ** 2, [1, 1]) * x",
     "slice_view(x, [0, 1], [0, 1], [5, 2]) ** 2",

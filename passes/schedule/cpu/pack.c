@@ -210,6 +210,7 @@ static void add_step(packer *k, const og_kernel *kernel, const og_step *like,
                     .nodes = like->nodes,
                     .condition = like->condition,
                     .count = like->count,
+                    .only_packs = like->only_packs,
                     .panels = kernel->kind == OG_KERNEL_CONTRACT ? like->panels : NULL};
     step.buffers.count = step.buffers.capacity = c->kept.slots.count;
     step.buffers.items = OG_ARRAY(arena, og_buffer *, step.buffers.count);
@@ -328,9 +329,11 @@ static void pack_when_it_pays(packer *k, const og_packing *p, og_step step)
                                       og_expr_mul(pool, pays, part->size));
     const og_kernel *const *packs = packing_kernels(k, p)->items;
     const og_kernel *kernels[] = {packs[0], packs[1], packs[2], p->multiply};
-    for (int i = 0; i < OG_COUNT(kernels); i++)
+    for (int i = 0; i < OG_COUNT(kernels); i++) {
+        step.only_packs = kernels[i] != p->multiply;
         if (kernels[i])
             add_step(k, kernels[i], &step, &panels);
+    }
 }
 
 static void schedule_contraction(packer *k, og_step step)
@@ -410,4 +413,5 @@ void og_pack_products(og_program *program, const og_target *target)
     }
     og_each (step, program->steps)
         share_panels(&k, step);
+    og_hoist_packing(program);
 }

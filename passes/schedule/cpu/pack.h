@@ -46,6 +46,8 @@ const og_tensor *og_pack_weight(const og_packing *packing, const og_part *part,
 const og_expr *og_position_in_panels(const og_packing *packing, const og_part *part, int64_t count,
                                      const og_expr *position);
 
+void og_hoist_packing(og_program *program);
+
 /* Packs each right factor: now if it is made from weights, which keep their dtypes, and else by a
  * step of its own. A contraction that tiles would not help becomes a plain reduction. */
 void og_pack_products(og_program *program, const og_target *target);

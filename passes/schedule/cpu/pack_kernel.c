@@ -44,7 +44,6 @@ static og_kernel *filling(const og_packing *p, const char *suffix, const og_expr
         .kind = OG_KERNEL_MAP,
         .name = og_format(graph->arena, "%s_%s", p->kernel->name, suffix),
         .slots = p->multiply->slots,
-        .symbols = p->kernel->symbols,
         .draws = p->kernel->draws,
         .faults = p->kernel->faults,
     };
@@ -72,6 +71,7 @@ static og_kernel *filling(const og_packing *p, const char *suffix, const og_expr
     const og_expr *onward = og_expr_sub(pool, og_packed_position(p, part, panel, lane), start);
     const og_expr *position = og_expr_add(pool, og_rewrite_index(&rewriter, start), onward);
     OG_PUSH(graph->arena, pack->last.stores, (og_store){p->kernel->slots.count, position, value});
+    og_list_symbols(graph->arena, pack);
     return pack;
 }
 
