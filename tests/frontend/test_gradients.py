@@ -1,9 +1,12 @@
 """`grad`, against finite differences in f64. Every case checks second derivatives too."""
 
 import ctypes
+import os
+import random
 import re
 
 import numpy as np
+import onnx
 import pytest
 from harness import Call, Failure, f32
 
@@ -113,8 +116,8 @@ PROGRAMS = {
 STEP = 1e-6
 
 
-def check_slopes(opgraph, bodies):
-    source = "".join(
+def check_slopes(opgraph, bodies, imports=""):
+    source = imports + "".join(
         f"""graph g{i}(x: f64[N, 4], v: f64[N, 4]) -> (loss, slope, along, curve) {{
           {body.replace("'", '"')}
           loss = sum(y * reshape(cos(cast(arange(y.size), f64)), y.shape))
@@ -146,6 +149,64 @@ def check_slopes(opgraph, bodies):
 @pytest.mark.parametrize("part", range(4))
 def test_every_op(opgraph, part):
     check_slopes(opgraph, [f"y = {case}" for case in CASES[part::4]])
+
+
+STEPS = [
+    "{a} * {b}",
+    "sin({a} + {b}[{row}])",
+    "softmax({a}, {axis}) * {b}",
+    "layer_norm({a} + x) * sum({b}, {axis}, true) / 4",
+    "tanh({a} @ {b}.T @ x)",
+    "cumsum({a}, {axis}) / 3 - flip({b}, {axis})",
+    "update_slice({a}, {b}[:1, 1:3], [{row}, 2])",
+    "concat([{a}[1:], {b}[:1]]) * stop_gradient(ones_like({b}))",
+    "gather({a}, argsort(x[:, 0])) / (2 + cos({b}))",
+    "attention({a}, {b}, x, causal=true)",
+    "roll({a}, {row}, {axis}) + logsumexp({b})",
+]
+
+
+def random_block(pick, rows, depth):
+    lines = []
+    for _ in range(pick.randint(1, 4)):
+        kind, name = pick.choice(["plain"] * 3 + ["for", "if"] * (depth < 2)), f"t{depth}"
+        if kind == "for":
+            lines += [
+                f"for {name} in range(N) {{",
+                random_block(pick, [*rows, name], depth + 1),
+                "}",
+            ]
+        elif kind == "if":
+            arms = [random_block(pick, rows, depth + 1) for _ in range(2)]
+            lines += [f"if x[{pick.choice(rows)}, 1] > 0.5 {{", arms[0], "} else {", arms[1], "}"]
+        else:
+            a, b = pick.choices("xyzw", k=2)
+            step = pick.choice(STEPS).format(
+                a=a, b=b, row=pick.choice(rows), axis=pick.randrange(2)
+            )
+            lines.append(f"{pick.choice('yzw')} = reshape({step}, x.shape)")
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("OPGRAPH_GRADIENT_SEEDS", "2"))))
+def test_random_programs(opgraph, seed):
+    pick = random.Random(seed)
+    blocks = [random_block(pick, ["0", "2"], 0) for _ in range(4)]
+    check_slopes(opgraph, [f"y, z, w = x, x * x, x - 1\n{block}\ny += z * w" for block in blocks])
+
+
+def test_an_imported_model(opgraph):
+    text = """<ir_version: 10, opset_import: ["" : 21]>
+    g (double[B, 4] a) => (double[B, 4] b) {
+      turned = Transpose(a)
+      mixed = Gemm(a, turned)
+      weights = Softmax(mixed)
+      product = MatMul(weights, a)
+      norm = ReduceL2(a)
+      b = Div(product, norm)
+    }"""
+    onnx.save(onnx.parser.parse_model(text), opgraph.folder / "m.onnx")
+    check_slopes(opgraph, ["y = m(x)"], 'import "m.onnx" as m\n')
 
 
 def test_every_op_has_a_case(opgraph):
