@@ -113,8 +113,9 @@ static void replay_checks(og_replay *replay, const og_moment *moment)
 {
     og_builder builder = *replay->pass->builder;
     og_each (check, moment->checks) {
-        const og_expr *const *values =
-            replayed_sizes(replay, (*check)->values, OG_MAX_CHECK_VALUES);
+        const og_expr *values[OG_MAX_CHECK_VALUES];
+        for (int i = 0; i < OG_MAX_CHECK_VALUES; i++)
+            values[i] = replayed_size(replay, (*check)->values[i]);
         builder.span = (*check)->span;
         og_require(&builder, replayed_size(replay, (*check)->holds), (*check)->message, values[0],
                    values[1], values[2], values[3]);

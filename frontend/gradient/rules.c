@@ -300,7 +300,8 @@ void og_apply_rule(og_backward *pass, og_node *node, og_node *cotangent)
             apply_own_rule(pass, node, cotangent, own);
         return;
     }
-    if (node->op == OG_CARRIED && !og_entry_of(pass->targets, node))
+    const og_node *earliest = pass->builder->graph->nodes.items[pass->first];
+    if (node->op == OG_CARRIED && !og_encloses(node->region, earliest->region))
         og_cannot_differentiate(pass, node, "the earlier trips of the loop that it is called in",
                                 "put stop_gradient around what is carried, or call it afterwards");
     bool varies = false;

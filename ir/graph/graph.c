@@ -39,6 +39,15 @@ void og_node_exprs(const og_node *node, void (*visit)(void *state, const og_expr
         visit(state, attributes->exchange->whole.extents[axis]);
 }
 
+bool og_keeps_indices(const og_node *slice)
+{
+    for (int axis = 0; axis < slice->shape.rank; axis++)
+        if (!og_expr_is(slice->attributes.starts[axis], 0) ||
+            !og_expr_is(slice->attributes.steps[axis], 1))
+            return false;
+    return true;
+}
+
 static void note_constant(void *state, const og_expr *expr)
 {
     *(bool *)state &= og_expr_is_constant(expr);

@@ -189,6 +189,9 @@ void og_unflatten(og_exprs *pool, og_shape shape, const og_expr *position, const
 void og_reshape_index(og_exprs *pool, og_shape from, const og_expr *const *index, og_shape to,
                       const og_expr **reshaped);
 
+/* Whether a slice leaves each element its index, as between extents that are equal by a check. */
+bool og_keeps_indices(const og_node *slice);
+
 /* Which element of its operand an OG_VIEW node shows at `index`. */
 void og_view_index(og_exprs *pool, const og_node *view, const og_expr *const *index,
                    const og_expr **operand_index);

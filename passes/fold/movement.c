@@ -1,15 +1,6 @@
 /* Composes and cancels views, and drops movements that move nothing. */
 #include "passes/fold/folder.h"
 
-static bool slices_nothing(const og_node *slice)
-{
-    for (int axis = 0; axis < slice->shape.rank; axis++)
-        if (!og_expr_is(slice->attributes.starts[axis], 0) ||
-            !og_expr_is(slice->attributes.steps[axis], 1))
-            return false;
-    return true;
-}
-
 /* Whether the axes that are longer than 1 keep their order, and so the elements do too. */
 static bool keeps_order(const og_node *transpose)
 {
@@ -106,7 +97,7 @@ static og_node *slice_of_concat(og_folder *folder, const og_node *concat, region
 static og_node *simplify_slice(og_folder *folder, const og_node *node)
 {
     og_node *x = node->operands[0];
-    if (og_same_shape(x->shape, node->shape) && slices_nothing(node))
+    if (og_same_shape(x->shape, node->shape) && og_keeps_indices(node))
         return x;
     region part = {0};
     for (int axis = 0; axis < node->shape.rank; axis++) {

@@ -102,22 +102,12 @@ static const og_expr *last_extent(const og_node *node)
     return node->shape.rank ? node->shape.extents[node->shape.rank - 1] : NULL;
 }
 
-/* As between two extents that are equal only by a check, such as a cache's and its mask's. */
-static bool keeps_indices(const og_node *slice)
-{
-    for (int axis = 0; axis < slice->shape.rank; axis++)
-        if (!og_expr_is(slice->attributes.starts[axis], 0) ||
-            !og_expr_is(slice->attributes.steps[axis], 1))
-            return false;
-    return true;
-}
-
 /* Whether a score may be made from its dot product through this operand. The kernel finds the keys
  * that a mask hides by trying a dot product of 0, so nothing else may make a score very low. */
 static bool carries_dots(const og_node *node, int position)
 {
     if (node->op == OG_SLICE)
-        return keeps_indices(node);
+        return og_keeps_indices(node);
     if (last_extent(node->operands[position]) != last_extent(node))
         return false;
     switch ((int)node->op) {

@@ -21,12 +21,16 @@ static og_schedule *schedule_step(og_program *program, const og_step *step,
     return schedule;
 }
 
+/* At most one of a kernel's schedules has any. */
+static const og_expr *scratch_cells(const og_cpu_schedule *cpu)
+{
+    return cpu->scratch_cells || !cpu->fallback ? cpu->scratch_cells : scratch_cells(cpu->fallback);
+}
+
 static og_buffer *add_scratch(og_program *program, const og_schedule *schedule)
 {
-    const og_cpu_schedule *cpu = schedule->gpu ? NULL : schedule->cpus.items[0];
-    while (cpu && !cpu->scratch_cells && cpu->fallback)
-        cpu = cpu->fallback;
-    const og_expr *count = cpu ? cpu->scratch_cells : schedule->gpu->scratch_bytes;
+    const og_expr *count =
+        schedule->gpu ? schedule->gpu->scratch_bytes : scratch_cells(schedule->cpus.items[0]);
     if (!count || (schedule->gpu && og_expr_is(count, 0)))
         return NULL;
     return og_add_buffer(program, OG_BUFFER_TEMPORARY, "partials", schedule->gpu ? OG_U8 : OG_I64,

@@ -293,6 +293,7 @@ def test_a_dump_compiles_again(opgraph):
         ),
         ("dx = grad(sum(bitcast(bitcast(x, i32) + 1, f32)), x)", "through a bitcast"),
         ("dx = x\nfor t in range(N) { dx = grad(sum(dx * x), x) }", "the earlier trips"),
+        ("dx = x\nfor t in range(N) { dx, _ = grad(sum(dx), [dx, x]) }", "the earlier trips"),
         ("dx = grad(x, x)", "grad needs a 0-D value, but got f32[N]"),
         ("dx = grad(sum(x), N)", "'x' of grad must be a tensor of floats"),
         ("dx = grad(sum(custom_gradient(x, [x, x], minimum)), x)", "at most 2 arguments"),
