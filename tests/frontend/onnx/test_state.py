@@ -69,10 +69,8 @@ def converse(opgraph, model, steps, cache="f32", batch=2, **others):
     ours = {f"past.{n}": np.full((batch, 2, CAPACITY, 16), 7, dtype) for n in "kv"} | others
     theirs = {f"past.{n}": np.zeros((batch, 2, 0, 16), np.float32) for n in "kv"} | others
     for feed, extra in steps:
-        (got,), want = (
-            built.run([Call("model", feed | extra | ours)]),
-            expected(model, feed | theirs),
-        )
+        given = {port.name: (feed | ours)[port.name] for port in model.graph.input} | extra
+        (got,), want = built.run([Call("model", given)]), expected(model, feed | theirs)
         assert not isinstance(got, Failure), got
         np.testing.assert_allclose(got["y"], want["y"], atol=tolerance)
         for name in ours:
