@@ -4,6 +4,7 @@
 file(GLOB core_sources CONFIGURE_DEPENDS core/*.c ops/*.c os/*.c)
 file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.c)
 file(GLOB mpi_sources CONFIGURE_DEPENDS mpi/*.c)
+file(GLOB nccl_sources CONFIGURE_DEPENDS nccl/*.c)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h)
 
 option(OG_MPI "Support graphs with placements, if MPI is installed" ON)
@@ -19,9 +20,10 @@ set_target_properties(og_runtime PROPERTIES OUTPUT_NAME opgraph_runtime)
 target_link_libraries(og_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 if(MPI_C_FOUND)
   # A program takes from an archive only what it uses, so only one with a placement needs MPI.
-  target_sources(og_runtime PRIVATE ${mpi_sources})
+  target_sources(og_runtime PRIVATE ${mpi_sources} ${nccl_sources})
   target_include_directories(og_runtime SYSTEM PRIVATE ${MPI_C_INCLUDE_DIRS})
   list(TRANSFORM MPI_C_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE mpi_flags)
+  set(nccl_flags ${mpi_flags})
 endif()
 
 # These take none of the build's own flags: a sanitized compiler still makes plain libraries.
@@ -36,7 +38,7 @@ foreach(architecture x86_64 aarch64)
     set(compiler ${CMAKE_C_COMPILER})
     set(parts core cuda)
     if(MPI_C_FOUND)
-      list(APPEND parts mpi)
+      list(APPEND parts mpi nccl)
     endif()
   else()
     find_program(OG_${architecture}_CC ${architecture}-linux-gnu-gcc)

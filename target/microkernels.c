@@ -34,6 +34,27 @@ static const og_microkernel microkernels[] = {
     {"neon_f64",         OG_F64,  OG_F64,  OG_F64, OG_CPU_NEON,        6,  8,  1,  OG_DOT_FMA,        0},
     {"neon_i32",         OG_I32,  OG_I32,  OG_I32, OG_CPU_NEON,        6,  16, 1,  OG_DOT_FMA,        0},
 };
+
+/* A warp's instructions. Tensor cores take f32 only as TF32. */
+static const og_microkernel gpu_microkernels[] = {
+    /* name,     left,    right,   sum,    sm, mr, nr, kr, instruction */
+    {"mma_f16",  OG_F16,  OG_F16,  OG_F32, 80, 16, 8,  16, OG_DOT_MMA, 0},
+    {"mma_f16",  OG_F16,  OG_F16,  OG_F32, 0,  16, 8,  8,  OG_DOT_MMA, 0},
+    {"mma_bf16", OG_BF16, OG_BF16, OG_F32, 80, 16, 8,  16, OG_DOT_MMA, 0},
+    {"mma_tf32", OG_F32,  OG_F32,  OG_F32, 80, 16, 8,  8,  OG_DOT_MMA, 0},
+    {"mma_i8",   OG_I8,   OG_I8,   OG_I32, 80, 16, 8,  32, OG_DOT_MMA, 0},
+    {"mma_i8",   OG_I8,   OG_U8,   OG_I32, 80, 16, 8,  32, OG_DOT_MMA, 0},
+    {"mma_i8",   OG_U8,   OG_I8,   OG_I32, 80, 16, 8,  32, OG_DOT_MMA, 0},
+    {"mma_i8",   OG_U8,   OG_U8,   OG_I32, 80, 16, 8,  32, OG_DOT_MMA, 0},
+    {"mma_i8",   OG_I8,   OG_I8,   OG_I32, 0,  8,  8,  16, OG_DOT_MMA, 0},
+    {"mma_i8",   OG_I8,   OG_U8,   OG_I32, 0,  8,  8,  16, OG_DOT_MMA, 0},
+    {"mma_i8",   OG_U8,   OG_I8,   OG_I32, 0,  8,  8,  16, OG_DOT_MMA, 0},
+    {"mma_i8",   OG_U8,   OG_U8,   OG_I32, 0,  8,  8,  16, OG_DOT_MMA, 0},
+    {"warp_f32", OG_F32,  OG_F32,  OG_F32, 0,  16, 8,  1,  OG_DOT_FMA, 0},
+    {"warp_f64", OG_F64,  OG_F64,  OG_F64, 0,  16, 8,  1,  OG_DOT_FMA, 0},
+    {"warp_i32", OG_I32,  OG_I32,  OG_I32, 0,  16, 8,  1,  OG_DOT_FMA, 0},
+    {"warp_i64", OG_I64,  OG_I64,  OG_I64, 0,  16, 8,  1,  OG_DOT_FMA, 0},
+};
 /* clang-format on */
 
 /* A bound on a byte that a mask has left, or else INT_MAX. */
@@ -91,6 +112,23 @@ const og_microkernel *og_f32_microkernel(const og_cpu *cpu)
 {
     const og_microkernel *row = microkernels;
     while (row->left != OG_F32 || (row->needs & ~cpu->features))
+        row++;
+    return row;
+}
+
+og_microkernel_list og_find_mma(og_arena *arena, og_dtype left, og_dtype right)
+{
+    og_microkernel_list found = {0};
+    for (const og_microkernel *row = gpu_microkernels; row->dot == OG_DOT_MMA; row++)
+        if (row->left == left && row->right == right)
+            OG_PUSH(arena, found, row);
+    return found;
+}
+
+const og_microkernel *og_gpu_fma(og_dtype dtype)
+{
+    const og_microkernel *row = gpu_microkernels;
+    while (row->dot != OG_DOT_FMA || row->sum != dtype)
         row++;
     return row;
 }

@@ -17,4 +17,8 @@ og_microkernel_list og_find_microkernels(og_arena *arena, const og_cpu *cpu,
 /* The one for plain floats. */
 const og_microkernel *og_f32_microkernel(const og_cpu *cpu);
 
+/* A GPU's for tensor cores, newest first; and its one for f32, f64, i32 or i64 without them. */
+og_microkernel_list og_find_mma(og_arena *arena, og_dtype left, og_dtype right);
+const og_microkernel *og_gpu_fma(og_dtype dtype);
+
 #endif

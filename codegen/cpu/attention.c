@@ -202,8 +202,8 @@ static LLVMValueRef for_key(const attender *a, const og_value *value, LLVMValueR
 
 static LLVMValueRef exp_of_difference(const attender *a, LLVMValueRef x, LLVMValueRef y)
 {
-    return for_key(a, a->schedule->exponential, constant(a, 0), a->schedule->exponent,
-                   LLVMBuildFSub(a->unit->builder, x, y, ""));
+    return for_key(a, a->schedule->softmax.exponential, constant(a, 0),
+                   a->schedule->softmax.exponent, LLVMBuildFSub(a->unit->builder, x, y, ""));
 }
 
 /* Turns the block's dot products into weights. Returns what the earlier ones are to be scaled by. A
@@ -213,7 +213,7 @@ static LLVMValueRef weigh_block(const attender *a)
     og_unit *unit = a->unit;
     LLVMValueRef old_peak = og_get(unit, a->peak);
     og_for keys = og_begin_for(unit, constant(a, 0), a->key_count, 1);
-    LLVMValueRef score = for_key(a, a->schedule->score, keys.counter, a->parts->dot,
+    LLVMValueRef score = for_key(a, a->schedule->softmax.score, keys.counter, a->parts->dot,
                                  load_lanes(a, OG_LOCAL_SCORES, keys.counter));
     og_put(unit, lanes_at(a, OG_LOCAL_SCORES, keys.counter), score);
     LLVMValueRef peak = og_get(unit, a->peak);
@@ -269,7 +269,7 @@ static LLVMValueRef is_any_key_seen(const attender *a)
     og_for keys = og_begin_for(unit, constant(a, 0), a->key_count, 1);
     LLVMValueRef counts =
         LLVMBuildFCmp(unit->builder, LLVMRealUGT,
-                      for_key(a, a->schedule->mask, keys.counter, NULL, NULL), limit, "");
+                      for_key(a, a->schedule->softmax.mask, keys.counter, NULL, NULL), limit, "");
     og_branch found = og_if(unit, og_any_lane(unit, og_and(unit, counts, a->mask)));
     og_set(unit, is_seen, og_integer(unit->i1, true));
     LLVMBuildBr(unit->builder, keys.after);
@@ -282,13 +282,13 @@ static LLVMValueRef is_any_key_seen(const attender *a)
 static void hoist_mask(const attender *a)
 {
     og_emitter *e = a->emitter;
-    if (!a->schedule->mask || !a->parts->queries)
+    if (!a->schedule->softmax.mask || !a->parts->queries)
         return;
     enter_query(a, a->first_lane);
     e->vector = a->parts->queries;
     e->lanes = a->tile.lanes;
     e->mask = a->mask;
-    og_hoist_value(e, a->schedule->mask, a->parts->keys->loops);
+    og_hoist_value(e, a->schedule->softmax.mask, a->parts->keys->loops);
     e->mask = NULL;
 }
 
@@ -313,7 +313,7 @@ static void attend(attender *a, struct og_attention_tile tile)
     a->first_key = blocks.counter;
     a->key_count = og_least(unit, og_sub(unit, blocks.end, blocks.counter), blocks.step);
     og_branch seen =
-        og_if(unit, a->schedule->mask ? is_any_key_seen(a) : og_integer(unit->i1, true));
+        og_if(unit, a->schedule->softmax.mask ? is_any_key_seen(a) : og_integer(unit->i1, true));
     attend_to_block(a);
     og_end_if(unit, &seen);
     og_end_for(unit, &blocks);

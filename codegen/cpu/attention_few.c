@@ -200,8 +200,9 @@ static LLVMValueRef weight_of(const attender *a, LLVMValueRef score, LLVMValueRe
     LLVMValueRef is_empty =
         LLVMBuildFCmp(unit->builder, LLVMRealOEQ, peak, og_real(unit->f32, -INFINITY), "");
     peak = og_splat(unit, og_choose(unit, is_empty, og_real(unit->f32, 0), peak), lanes);
-    og_provide(a->emitter, a->schedule->exponent, LLVMBuildFSub(unit->builder, score, peak, ""));
-    LLVMValueRef weight = og_emit_across(a->task, a->schedule->exponential,
+    og_provide(a->emitter, a->schedule->softmax.exponent,
+               LLVMBuildFSub(unit->builder, score, peak, ""));
+    LLVMValueRef weight = og_emit_across(a->task, a->schedule->softmax.exponential,
                                          lanes > 1 ? a->parts->columns : NULL, lanes, NULL);
     og_close_scope(a->emitter, scope);
     return weight;
@@ -221,14 +222,15 @@ static void weigh(const attender *a, LLVMValueRef row)
     og_provide(a->emitter, a->parts->keys, og_add(unit, a->first_key, keys.counter));
     og_provide(a->emitter, a->schedule->stored_dot, og_load(unit, type, place));
     LLVMValueRef score =
-        og_emit_across(a->task, a->schedule->score, a->parts->keys, a->lanes, mask);
+        og_emit_across(a->task, a->schedule->softmax.score, a->parts->keys, a->lanes, mask);
     score = og_choose(unit, mask, score, og_real(type, -INFINITY));
     og_put(unit, place, score);
     raise_peak(unit, peaks, score);
     og_close_scope(a->emitter, scope);
     og_end_for(unit, &keys);
 
-    LLVMValueRef peak = og_combine_lanes(unit, a->schedule->exponent, og_get(unit, peaks), 1);
+    LLVMValueRef peak =
+        og_combine_lanes(unit, a->schedule->softmax.exponent, og_get(unit, peaks), 1);
     LLVMValueRef totals = og_variable_of(unit, og_real(type, 0));
     keys = og_begin_for(unit, constant(a, 0), a->key_count, a->lanes);
     place = score_at(a, row, keys.counter);

@@ -119,13 +119,13 @@ static void launch(og_host *host, const og_step *step)
 
 static void call(og_host *host, const og_step *step)
 {
+    if (step->node->op == OG_COLLECTIVE) {
+        og_emit_collective(host, step, NULL);
+        return;
+    }
     og_exprs *pool = host->program->graph->exprs;
     LLVMValueRef from = og_buffer_address(host, step->buffers.items[0]);
     LLVMValueRef to = og_buffer_address(host, step->buffers.items[1]);
-    if (step->node->op == OG_COLLECTIVE) {
-        og_emit_collective(host, step, from, to);
-        return;
-    }
     og_shape keys = step->node->operands[0]->shape;
     int last = keys.rank - 1;
     LLVMValueRef arguments[6] = {host->call, from, [5] = to};

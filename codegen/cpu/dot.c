@@ -156,6 +156,7 @@ LLVMValueRef og_emit_dot(og_unit *unit, const og_microkernel *microkernel, int r
     case OG_DOT_SMMLA: return smmla(d, sums, left, right);
     case OG_DOT_SDOT: return neon_dot(d, "llvm.aarch64.neon.sdot", sums, b, a);
     case OG_DOT_SMULL: return LLVMBuildAdd(unit->builder, sums, smull(d, a, b), "");
+    case OG_DOT_MMA: break;
     }
     return NULL;
 }

@@ -3,6 +3,8 @@
 
 #include "codegen/llvm/compat.h"
 
+#include <string.h>
+
 LLVMValueRef og_gpu_shared(og_gpu *gpu, LLVMTypeRef type, int64_t offset, int64_t count,
                            LLVMValueRef index)
 {
@@ -13,6 +15,31 @@ LLVMValueRef og_gpu_shared(og_gpu *gpu, LLVMTypeRef type, int64_t offset, int64_
     gpu->shared_bytes = end > gpu->shared_bytes ? end : gpu->shared_bytes;
     return og_element(unit, type, og_element(unit, unit->i8, gpu->shared, og_i64(unit, offset)),
                       index);
+}
+
+LLVMValueRef og_gpu_shared_offset(og_gpu *gpu, LLVMValueRef address)
+{
+    return LLVMBuildPtrToInt(gpu->unit->builder, address, gpu->unit->i32, "");
+}
+
+LLVMValueRef og_gpu_instruction(og_gpu *gpu, LLVMTypeRef result, const char *text,
+                                const char *constraints, LLVMValueRef *operands, int count)
+{
+    og_unit *unit = gpu->unit;
+    LLVMTypeRef *types = OG_ARRAY(unit->arena, LLVMTypeRef, count);
+    for (int i = 0; i < count; i++)
+        types[i] = LLVMTypeOf(operands[i]);
+    LLVMTypeRef type = LLVMFunctionType(result, types, (unsigned)count, false);
+    LLVMValueRef code = LLVMGetInlineAsm(type, text, strlen(text), constraints, strlen(constraints),
+                                         true, false, LLVMInlineAsmDialectATT, false);
+    LLVMValueRef call = LLVMBuildCall2(unit->builder, type, code, operands, (unsigned)count, "");
+    og_add_attribute(unit, call, (unsigned)LLVMAttributeFunctionIndex, "convergent");
+    return call;
+}
+
+void og_gpu_statement(og_gpu *gpu, const char *text)
+{
+    og_gpu_instruction(gpu, gpu->unit->void_type, text, "~{memory}", NULL, 0);
 }
 
 static LLVMValueRef shuffle_word(og_gpu *gpu, const char *how, LLVMValueRef value,

@@ -11,10 +11,19 @@ typedef struct emitted_step {
     og_gpu_entries variants, epilogue;
 } emitted_step;
 
+/* A driver refuses a whole module for one instruction that its GPU lacks, so kernels that need
+ * OG_CUDA_NEWER_SM have one of their own. */
+enum { FOR_ANY_GPU, FOR_NEWER_GPUS, MODULE_COUNT };
+
 typedef struct cuda_graph {
-    og_gpu_module module;
-    og_map emitted; /* by schedule */
+    og_module *source;
+    const og_codegen_options *options;
+    og_program *program;
+    og_gpu_module modules[MODULE_COUNT]; /* each has no unit until it has a kernel */
+    int only_sm;                         /* unless 0, the first has all kernels that suit this */
+    og_map emitted;                      /* by schedule */
     int replay_kernel;
+    og_exchange_kernels *exchange_kernels[OG_DTYPE_COUNT];
     LLVMValueRef parameters; /* the host's room for those of one launch */
 } cuda_graph;
 
@@ -27,6 +36,10 @@ static const struct {
     [OG_GPU_REDUCE] = {og_gpu_emit_reduce, ""},
     [OG_GPU_SCAN] = {og_gpu_emit_scan, ""},
     [OG_GPU_PRODUCT] = {og_gpu_emit_product, "_tiled"},
+    [OG_GPU_TILED_ATTENTION] = {og_gpu_emit_tiled_attention, "_tiled"},
+    [OG_GPU_ATTENTION] = {og_gpu_emit_attention, ""},
+    [OG_GPU_SORTED_SCATTER] = {og_gpu_emit_sorted_scatter, "_sorted"},
+    [OG_GPU_HISTOGRAM] = {og_gpu_emit_histogram, "_binned"},
     [OG_GPU_ORDERED_SCATTER] = {og_gpu_emit_ordered_scatter, ""},
     [OG_GPU_ATOMIC_SCATTER] = {og_gpu_emit_atomic_scatter, "_atomic"},
     [OG_GPU_COMPRESSION] = {og_gpu_emit_compression, ""},
@@ -35,11 +48,28 @@ static const struct {
     [OG_GPU_TOP_INDICES] = {og_gpu_emit_top_indices, ""},
 };
 
-static og_gpu_entries emit_variants(og_gpu_module *module, og_gpu_variants variants)
+/* NULL after an error. */
+static og_gpu_module *module_for(cuda_graph *graph, int sm)
+{
+    og_gpu_module *module = &graph->modules[sm && !graph->only_sm ? FOR_NEWER_GPUS : FOR_ANY_GPU];
+    og_arena *arena = graph->source->arena;
+    sm = graph->only_sm ? graph->only_sm : sm ? sm : OG_CUDA_OLDEST_SM;
+    if (!module->unit)
+        *module = (og_gpu_module){og_unit_new(graph->source, graph->options, sm),
+                                  .taken.arena = arena, .names.arena = arena};
+    module->program = graph->program;
+    module->exprs = graph->program->graph->exprs;
+    return module->unit ? module : NULL;
+}
+
+static og_gpu_entries emit_variants(cuda_graph *graph, og_gpu_variants variants)
 {
     og_gpu_entries entries = {0};
     og_each (item, variants) {
         const og_gpu_variant *variant = *item;
+        og_gpu_module *module = module_for(graph, variant->sm);
+        if (!module || variant->sm > module->unit->sm)
+            continue;
         bool is_held = variant->strategy == OG_GPU_REDUCE && variant->rows.held;
         og_gpu gpu;
         og_gpu_begin(&gpu, module, variant);
@@ -56,52 +86,53 @@ static const emitted_step *entries_of(cuda_graph *graph, const og_step *step)
 {
     void **known = og_map_slot(&graph->emitted, (const void *)&step->schedule, sizeof(void *));
     if (!*known) {
-        emitted_step *emitted = *known = OG_NEW(graph->module.unit->arena, emitted_step);
-        emitted->variants = emit_variants(&graph->module, step->schedule->gpu->variants);
-        emitted->epilogue = emit_variants(&graph->module, step->schedule->gpu->epilogue);
+        emitted_step *emitted = *known = OG_NEW(graph->source->arena, emitted_step);
+        emitted->variants = emit_variants(graph, step->schedule->gpu->variants);
+        emitted->epilogue = emit_variants(graph, step->schedule->gpu->epilogue);
     }
     return *known;
 }
 
-static int emit_replay_kernel(og_gpu_module *module)
+static void emit_exchange_kernels(cuda_graph *graph, og_gpu_module *module, og_dtype dtype)
 {
-    og_unit *unit = module->unit;
-    og_kernel kernel = {
-        .name = og_format(unit->arena, "%s_count_replay", module->program->graph->name)};
-    OG_PUSH(unit->arena, kernel.slots, (og_slot){.dtype = OG_I64, .written = true});
-    og_gpu gpu;
-    og_gpu_begin(&gpu, module, &(og_gpu_variant){.kernel = &kernel, .lanes = 1});
-    LLVMValueRef count = gpu.emitter.slots[0];
-    og_branch first = og_if(unit, og_is_zero(unit, gpu.thread));
-    og_put(unit, count, og_add(unit, og_load(unit, unit->i64, count), og_i64(unit, 1)));
-    og_end_if(unit, &first);
-    return og_gpu_finish(&gpu, "").number;
+    if (graph->exchange_kernels[dtype])
+        return;
+    og_exchange_kernels *kernels = OG_NEW(graph->source->arena, og_exchange_kernels);
+    kernels->copy = og_gpu_emit_row_copier(module, dtype);
+    kernels->sum = dtype == OG_BOOL ? -1 : og_gpu_emit_adder(module, dtype);
+    graph->exchange_kernels[dtype] = kernels;
 }
 
-/* Adds a program's kernels to graph->module. */
-static void emit_kernels(cuda_graph *graph, og_program *program)
+static bool emit_kernels(cuda_graph *graph, og_program *program)
 {
-    graph->module.program = program;
-    graph->module.exprs = program->graph->exprs;
+    graph->program = program;
+    og_gpu_module *module = module_for(graph, 0);
+    if (!module)
+        return false;
     bool draws = false;
     og_each (step, program->steps) {
         if (step->schedule)
             entries_of(graph, step);
+        else if (step->kind == OG_STEP_CALL)
+            emit_exchange_kernels(graph, module, step->node->dtype);
         draws |= step->kernel && step->kernel->draws;
     }
-    graph->replay_kernel = draws ? emit_replay_kernel(&graph->module) : -1;
+    graph->replay_kernel = draws ? og_gpu_emit_replay_counter(module) : -1;
+    graph->modules[FOR_NEWER_GPUS].first_number = module->kernel_count;
+    return graph->source->diags->error_count == 0;
 }
 
-static bool begin_module(cuda_graph *graph, og_module *module, const og_codegen_options *options)
+/* The oldest GPU that can run every kernel, or else every one that the named GPU can. */
+static int sm_for_dump(const og_module *module, const og_target *target)
 {
-    og_arena *arena = module->arena;
-    *graph = (cuda_graph){
-        .module = {.unit = og_unit_new(module, options, true),
-                   .taken.arena = arena,
-                   .names.arena = arena},
-        .emitted.arena = arena,
-    };
-    return graph->module.unit != NULL;
+    int sm = OG_CUDA_OLDEST_SM;
+    og_each (graph, module->graphs)
+        og_each (step, (*graph)->program->steps)
+            for (int i = 0; step->schedule && i < step->schedule->gpu->variants.count; i++) {
+                int needed = step->schedule->gpu->variants.items[i]->sm;
+                sm = needed > sm && (!target->sm || needed <= target->sm) ? needed : sm;
+            }
+    return sm;
 }
 
 bool og_emit_ptx(og_module *module, const og_codegen_options *options, og_text *out)
@@ -109,12 +140,12 @@ bool og_emit_ptx(og_module *module, const og_codegen_options *options, og_text *
     if (!options->target.cuda)
         return og_error(module->diags, OG_NOWHERE,
                         "only the cuda target has PTX; add --target cuda");
-    cuda_graph all;
-    if (!begin_module(&all, module, options))
-        return false;
+    cuda_graph all = {module, options, .only_sm = sm_for_dump(module, &options->target),
+                      .emitted.arena = module->arena};
     og_each (graph, module->graphs)
-        emit_kernels(&all, (*graph)->program);
-    return module->diags->error_count == 0 && og_unit_finish(all.module.unit, OG_CODE_PTX, out);
+        if (!emit_kernels(&all, (*graph)->program))
+            return false;
+    return og_unit_finish(all.modules[FOR_ANY_GPU].unit, OG_CODE_PTX, out);
 }
 
 static void begin(og_host *host)
@@ -140,40 +171,23 @@ static void launch(og_host *host, const og_step *step)
         og_end_if(host->unit, &taken);
 }
 
-static void transfer(og_host *host, const char *function, LLVMValueRef to, LLVMValueRef from,
-                     LLVMValueRef bytes)
-{
-    LLVMValueRef arguments[] = {host->call, to, from, bytes};
-    og_host_try(host, og_call_runtime(host->unit, function, host->unit->i32, arguments,
-                                      OG_COUNT(arguments)));
-}
-
-/* MPI is not assumed to reach device memory, so both sides go by way of the host. */
-static void exchange(og_host *host, const og_step *step)
-{
-    og_unit *unit = host->unit;
-    const og_buffer *from = step->buffers.items[0], *to = step->buffers.items[1];
-    LLVMValueRef sent = og_host_size(host, from->bytes), received = og_host_size(host, to->bytes);
-    LLVMValueRef staging = og_variable(unit, unit->pointer);
-    LLVMValueRef arguments[] = {host->call, og_add(unit, sent, received), staging};
-    og_host_try(
-        host, og_call_runtime(unit, "og_cuda_staging", unit->i32, arguments, OG_COUNT(arguments)));
-    LLVMValueRef source = og_get(unit, staging), target = og_element(unit, unit->i8, source, sent);
-    transfer(host, "og_cuda_read", source, og_buffer_address(host, from), sent);
-    og_emit_collective(host, step, source, target);
-    transfer(host, "og_cuda_write", og_buffer_address(host, to), target, received);
-}
-
 static void call(og_host *host, const og_step *step)
 {
-    (step->node->op == OG_COLLECTIVE ? exchange : launch)(host, step);
+    const cuda_graph *graph = host->state;
+    if (step->node->op == OG_COLLECTIVE)
+        og_emit_collective(host, step, graph->exchange_kernels[step->node->dtype]);
+    else
+        launch(host, step);
 }
 
 static LLVMValueRef read_element(og_emitter *emitter, LLVMTypeRef type, LLVMValueRef address)
 {
     og_unit *unit = emitter->unit;
+    og_host *host = emitter->state;
     LLVMValueRef element = og_variable(unit, type);
-    transfer(emitter->state, "og_cuda_read", element, address, og_i64(unit, og_lane_bytes(type)));
+    LLVMValueRef arguments[] = {host->call, element, address, og_i64(unit, og_lane_bytes(type))};
+    og_host_try(host,
+                og_call_runtime(unit, "og_cuda_read", unit->i32, arguments, OG_COUNT(arguments)));
     return og_get(unit, element);
 }
 
@@ -211,41 +225,71 @@ static bool sizes_need_device(const og_program *program)
     return false;
 }
 
-/* An og_cuda_code. */
-static LLVMValueRef describe(og_unit *unit, const cuda_graph *graph, const og_text *ptx,
-                             const og_text *cubin)
+static bool uses_cublas(const og_program *program)
 {
-    const og_program *program = graph->module.program;
-    og_text messages = list_fault_messages(program);
-    const og_text *texts[] = {ptx, cubin, &graph->module.names, &messages};
-    int64_t numbers[] = {unit->options->target.sm, graph->module.kernel_count,
-                         (int64_t)messages.length, graph->replay_kernel,
-                         sizes_need_device(program)};
-    LLVMValueRef fields[OG_COUNT(texts) + 1 + OG_COUNT(numbers)], *next = fields;
+    og_each (step, program->steps)
+        if (step->schedule && step->schedule->gpu->blas)
+            return true;
+    return false;
+}
+
+typedef struct compiled {
+    og_text ptx, cubin;
+} compiled;
+
+/* An og_cuda_code. */
+static LLVMValueRef describe(og_unit *unit, const cuda_graph *graph, const compiled *code)
+{
+    const og_gpu_module *base = &graph->modules[FOR_ANY_GPU],
+                        *newer = &graph->modules[FOR_NEWER_GPUS];
+    og_text messages = list_fault_messages(graph->program), names = base->names;
+    if (newer->kernel_count)
+        og_append_bytes(&names, newer->names.chars, newer->names.length);
+    const og_text *texts[] = {
+        &code[FOR_ANY_GPU].ptx,    &code[FOR_ANY_GPU].cubin,   &names, &messages,
+        &code[FOR_NEWER_GPUS].ptx, &code[FOR_NEWER_GPUS].cubin};
+    LLVMValueRef embedded[OG_COUNT(texts)];
     for (int i = 0; i < OG_COUNT(texts); i++)
-        *next++ = embed(unit, texts[i]);
-    *next++ = og_define_state(unit, "og_cuda.state");
-    for (int i = 0; i < OG_COUNT(numbers); i++)
-        *next++ = og_integer(unit->i32, numbers[i]);
+        embedded[i] = embed(unit, texts[i]);
+    LLVMValueRef fields[] = {embedded[0],
+                             embedded[1],
+                             embedded[2],
+                             embedded[3],
+                             og_define_state(unit, "og_cuda.state"),
+                             og_i32(unit, unit->options->target.sm),
+                             og_i32(unit, base->kernel_count + newer->kernel_count),
+                             og_i32(unit, (int)messages.length),
+                             og_i32(unit, graph->replay_kernel),
+                             og_i32(unit, sizes_need_device(graph->program)),
+                             og_i32(unit, OG_CUDA_CODE_VERSION),
+                             embedded[4],
+                             embedded[5],
+                             og_i32(unit, newer->first_number),
+                             og_i32(unit, uses_cublas(graph->program))};
     return og_define_constant(
         unit, "", LLVMConstStructInContext(unit->context, fields, OG_COUNT(fields), false),
         LLVMPrivateLinkage);
+}
+
+static bool compile(og_unit *host, const og_gpu_module *module, compiled *code)
+{
+    *code = (compiled){{.arena = host->arena}, {.arena = host->arena}};
+    return !module->kernel_count || (og_unit_finish(module->unit, OG_CODE_PTX, &code->ptx) &&
+                                     (host->options->target.sm < module->unit->sm ||
+                                      og_assemble_ptx(host, &code->ptx, &code->cubin)));
 }
 
 LLVMValueRef og_emit_cuda_body(og_unit *unit, og_program *program, LLVMValueRef *device_code)
 {
     static const og_backend backend = {
         .launch = launch, .call = call, .begin = begin, .read = read_element};
-    cuda_graph graph;
-    if (!begin_module(&graph, program->graph->module, unit->options))
+    cuda_graph graph = {program->graph->module, unit->options, .emitted.arena = unit->arena};
+    compiled code[MODULE_COUNT];
+    if (!emit_kernels(&graph, program))
         return NULL;
-    emit_kernels(&graph, program);
-    og_text ptx = {.arena = unit->arena}, cubin = {.arena = unit->arena};
-    if (unit->diags->error_count ||
-        (graph.module.kernel_count &&
-         (!og_unit_finish(graph.module.unit, OG_CODE_PTX, &ptx) ||
-          (unit->options->target.sm && !og_assemble_ptx(unit, &ptx, &cubin)))))
-        return NULL;
-    *device_code = describe(unit, &graph, &ptx, &cubin);
+    for (int i = 0; i < MODULE_COUNT; i++)
+        if (!compile(unit, &graph.modules[i], &code[i]))
+            return NULL;
+    *device_code = describe(unit, &graph, code);
     return og_emit_host(unit, program, &unit->options->target.variants[0], &backend, &graph);
 }

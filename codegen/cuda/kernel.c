@@ -42,6 +42,25 @@ LLVMValueRef og_gpu_size(og_gpu *gpu, const og_expr *size)
     return parameter(gpu, (og_gpu_parameter){OG_GPU_SIZE, 0, size}, gpu->emitter.index_type);
 }
 
+LLVMValueRef og_gpu_advance(og_gpu *gpu, LLVMValueRef item, LLVMValueRef count, int step)
+{
+    og_unit *unit = gpu->unit;
+    count = og_resize(unit, count, gpu->emitter.index_type);
+    return og_add(unit, item, og_mul(unit, count, og_gpu_int(gpu, step)));
+}
+
+LLVMValueRef og_gpu_own_item(og_gpu *gpu)
+{
+    return og_gpu_advance(gpu, gpu->thread, gpu->block, OG_BLOCK);
+}
+
+void og_gpu_use_lanes(og_gpu *gpu, og_gpu_lanes lanes)
+{
+    gpu->emitter.alignment = lanes.count > 1 ? OG_GPU_ACCESS_BYTES : 0;
+    gpu->emitter.vector = lanes.vector;
+    gpu->emitter.lanes = lanes.count;
+}
+
 LLVMValueRef og_gpu_scratch(og_gpu *gpu)
 {
     og_gpu_parameter scratch = {OG_GPU_SLOT, gpu->variant->kernel->slots.count, NULL};
@@ -130,8 +149,10 @@ static void define_inputs(og_gpu *gpu)
     }
     og_each (symbol, kernel->symbols)
         og_provide(emitter, *symbol, og_gpu_size(gpu, *symbol));
-    if (kernel->faults)
+    if (kernel->faults) {
         emitter->fault = word(gpu, OG_CUDA_FAULT, unit->pointer);
+        emitter->fault_claim = word(gpu, OG_CUDA_FAULT_CLAIM, unit->pointer);
+    }
     if (kernel->draws) {
         emitter->seed = word(gpu, OG_CUDA_SEED, unit->i64);
         emitter->call = call_number(gpu);
@@ -146,16 +167,14 @@ void og_gpu_begin(og_gpu *gpu, og_gpu_module *module, const og_gpu_variant *vari
         .unit = unit,
         .exprs = module->exprs,
         .variant = variant,
-        .entry.variant = variant,
+        .entry = {variant, .module = module},
         .emitter = og_emitter_new(unit, module->exprs),
         .draft = og_begin_function(unit, variant->kernel->name,
                                    LLVMFunctionType(unit->void_type, NULL, 0, false), NULL),
     };
     og_emitter *emitter = &gpu->emitter;
     emitter->index_type = variant->narrow ? unit->i32 : unit->i64;
-    emitter->alignment = variant->lanes > 1 ? OG_GPU_ACCESS_BYTES : 0;
-    emitter->vector = variant->vector;
-    emitter->lanes = variant->lanes;
+    og_gpu_use_lanes(gpu, (og_gpu_lanes){variant->vector, variant->lanes});
     emitter->divide = divide_index;
     emitter->state = gpu;
     LLVMPositionBuilderAtEnd(unit->builder, og_new_block(unit, "start"));
@@ -282,8 +301,17 @@ og_gpu_point og_gpu_locate(og_gpu *gpu, const og_gpu_range *range, LLVMValueRef 
 {
     og_unit *unit = gpu->unit;
     LLVMValueRef items = og_gpu_size(gpu, range->items);
-    og_gpu_point point = {.live = og_below(unit, item, items)};
-    item = og_choose(unit, point.live, item, og_sub(unit, items, og_gpu_int(gpu, 1)));
+    LLVMValueRef live = og_below(unit, item, items);
+    og_gpu_point point = og_gpu_place(
+        gpu, range, og_choose(unit, live, item, og_sub(unit, items, og_gpu_int(gpu, 1))));
+    point.live = live;
+    return point;
+}
+
+og_gpu_point og_gpu_place(og_gpu *gpu, const og_gpu_range *range, LLVMValueRef item)
+{
+    og_unit *unit = gpu->unit;
+    og_gpu_point point = {.live = og_integer(unit->i1, true)};
     for (int i = range->loops.count - 1; i >= 0; i--) {
         const og_expr *loop = range->loops.items[i];
         LLVMValueRef place = item;

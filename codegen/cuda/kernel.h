@@ -6,7 +6,7 @@
 #include "ir/schedule/gpu.h"
 #include "runtime/cuda/abi.h"
 
-enum { OG_GPU_SHARED_SPACE = 3 };
+enum { OG_GPU_GLOBAL_SPACE = 1, OG_GPU_SHARED_SPACE = 3 };
 
 _Static_assert((int)OG_BLOCK == OG_CUDA_BLOCK_THREADS, "the runtime launches blocks of that size");
 
@@ -27,6 +27,7 @@ typedef struct og_gpu_parameter {
 /* A variant as a kernel of a PTX module. */
 typedef struct og_gpu_entry {
     const og_gpu_variant *variant;
+    const struct og_gpu_module *module;
     int number; /* among the module's */
     OG_LIST(og_gpu_parameter) parameters;
 } og_gpu_entry;
@@ -41,6 +42,7 @@ typedef struct og_gpu_module {
     og_map taken;  /* names */
     og_text names; /* of the kernels, each terminated */
     int kernel_count;
+    int first_number; /* of its kernels among the graph's */
 } og_gpu_module;
 
 /* One variant under construction. */
@@ -64,12 +66,25 @@ void og_gpu_emit_transpose(og_gpu *gpu);
 void og_gpu_emit_reduce(og_gpu *gpu);
 void og_gpu_emit_scan(og_gpu *gpu);
 void og_gpu_emit_product(og_gpu *gpu);
+void og_gpu_emit_tiled_attention(og_gpu *gpu);
+void og_gpu_emit_attention(og_gpu *gpu);
+void og_gpu_emit_sorted_scatter(og_gpu *gpu);
+void og_gpu_emit_histogram(og_gpu *gpu);
 void og_gpu_emit_ordered_scatter(og_gpu *gpu);
 void og_gpu_emit_atomic_scatter(og_gpu *gpu);
 void og_gpu_emit_compression(og_gpu *gpu);
 void og_gpu_emit_recurrence(og_gpu *gpu);
 void og_gpu_emit_sort(og_gpu *gpu);
 void og_gpu_emit_top_indices(og_gpu *gpu);
+
+/* These add a kernel for the runtime to launch, and give its number. */
+int og_gpu_emit_replay_counter(og_gpu_module *module);
+int og_gpu_emit_row_copier(og_gpu_module *module, og_dtype dtype);
+int og_gpu_emit_adder(og_gpu_module *module, og_dtype dtype);
+
+/* One round of a merge sort, for one key among rows of `length`. */
+void og_gpu_merge(og_gpu *gpu, LLVMTypeRef type, LLVMValueRef from, LLVMValueRef to,
+                  LLVMValueRef round, LLVMValueRef item, const og_expr *length);
 
 void og_gpu_begin(og_gpu *gpu, og_gpu_module *module, const og_gpu_variant *variant);
 /* `suffix` follows the kernel's name. */
@@ -78,6 +93,12 @@ og_gpu_entry og_gpu_finish(og_gpu *gpu, const char *suffix);
 /* A size, which the host works out, and a constant, both as the emitter's index type. */
 LLVMValueRef og_gpu_size(og_gpu *gpu, const og_expr *size);
 LLVMValueRef og_gpu_int(const og_gpu *gpu, int64_t value);
+/* item + count * step, for a `count` of any width. */
+LLVMValueRef og_gpu_advance(og_gpu *gpu, LLVMValueRef item, LLVMValueRef count, int step);
+/* The thread's number in the grid. */
+LLVMValueRef og_gpu_own_item(og_gpu *gpu);
+/* For the values that are emitted next. */
+void og_gpu_use_lanes(og_gpu *gpu, og_gpu_lanes lanes);
 LLVMValueRef og_gpu_scratch(og_gpu *gpu);
 /* Without hardware division. `x` is not negative. The remainder is stored if it is wanted. */
 LLVMValueRef og_gpu_divide(og_gpu *gpu, LLVMValueRef x, const og_expr *divisor,
@@ -92,6 +113,8 @@ typedef struct og_gpu_point {
 
 /* The range must not be empty. */
 og_gpu_point og_gpu_locate(og_gpu *gpu, const og_gpu_range *range, LLVMValueRef item);
+/* The same for an item that is known to exist. */
+og_gpu_point og_gpu_place(og_gpu *gpu, const og_gpu_range *range, LLVMValueRef item);
 void og_gpu_note(og_gpu *gpu, og_gpu_point *point, const void *what, LLVMValueRef value);
 /* Opens a scope of the emitter in which the point's facts are defined. */
 int og_gpu_enter(og_gpu *gpu, const og_gpu_point *point);
@@ -102,6 +125,13 @@ void og_gpu_store_if_live(og_gpu *gpu, const og_gpu_point *point, const og_stage
 /* Element `index` of an array of `count` in the block's shared memory, `offset` bytes in. */
 LLVMValueRef og_gpu_shared(og_gpu *gpu, LLVMTypeRef type, int64_t offset, int64_t count,
                            LLVMValueRef index);
+/* Such an address as instructions take it: an i32. */
+LLVMValueRef og_gpu_shared_offset(og_gpu *gpu, LLVMValueRef address);
+/* PTX, as LLVM's inline assembly. Its intrinsics for these change from version to version. */
+LLVMValueRef og_gpu_instruction(og_gpu *gpu, LLVMTypeRef result, const char *text,
+                                const char *constraints, LLVMValueRef *operands, int count);
+/* One with no operands, which memory accesses may not cross. */
+void og_gpu_statement(og_gpu *gpu, const char *text);
 /* `how` is "bfly" or "idx", as in PTX. Every thread of the warp must take part. */
 LLVMValueRef og_gpu_shuffle(og_gpu *gpu, const char *how, LLVMValueRef value, LLVMValueRef lane);
 LLVMValueRef og_gpu_identity(og_gpu *gpu, const og_value *reduced, int lanes);

@@ -95,19 +95,16 @@ static LLVMValueRef is_aligned(launcher *l, const og_gpu_variant *variant)
 {
     og_unit *unit = l->unit;
     LLVMValueRef bits = og_i64(unit, 0);
-    og_access_list accesses = og_accesses(unit->arena, variant->kernel);
-    og_each (access, accesses) {
-        og_buffer_kind kind = access->slot < l->step->buffers.count
-                                  ? l->step->buffers.items[access->slot]->kind
+    og_each (alignment, variant->alignments) {
+        og_buffer_kind kind = alignment->slot < l->step->buffers.count
+                                  ? l->step->buffers.items[alignment->slot]->kind
                                   : OG_BUFFER_TEMPORARY;
-        if (!(access->index->loops & variant->vector->loops) ||
-            (kind != OG_BUFFER_INPUT && kind != OG_BUFFER_OUTPUT))
+        if (kind != OG_BUFFER_INPUT && kind != OG_BUFFER_OUTPUT)
             continue;
         LLVMValueRef address =
-            LLVMBuildPtrToInt(unit->builder, slot_address(l, access->slot), unit->i64, "");
-        LLVMValueRef low =
-            og_and(unit, address, og_i64(unit, variant->lanes * og_dtype_bytes(access->dtype) - 1));
-        bits = LLVMBuildOr(unit->builder, bits, low, "");
+            LLVMBuildPtrToInt(unit->builder, slot_address(l, alignment->slot), unit->i64, "");
+        bits = LLVMBuildOr(unit->builder, bits,
+                           og_and(unit, address, og_i64(unit, alignment->bytes - 1)), "");
     }
     return og_is_zero(unit, bits);
 }
@@ -165,7 +162,8 @@ static void launch(launcher *l, const og_gpu_entry *entry, LLVMValueRef first)
         og_provide(emitter, definition->symbol, og_host_size(l->host, definition->value));
     for (int i = 0; i < entry->parameters.count; i++)
         put_word(l, (size_t)i, parameter_value(l, variant, entry->parameters.items[i]));
-    LLVMValueRef arguments[] = {l->host->call, og_integer(unit->i32, entry->number),
+    LLVMValueRef arguments[] = {l->host->call,
+                                og_i32(unit, entry->module->first_number + entry->number),
                                 og_host_size(l->host, variant->blocks), l->parameters,
                                 og_integer(unit->i32, entry->parameters.count)};
     og_host_try(l->host,
@@ -186,12 +184,14 @@ static void try_variant(launcher *l, const og_gpu_entry *entry, LLVMValueRef nar
         LLVMBuildIsNotNull(unit->builder, og_host_size(l->host, variant->condition), "");
     if (variant->narrow)
         applies = og_and(unit, applies, narrow);
-    LLVMValueRef extent = NULL;
-    if (variant->vector) {
-        applies = og_and(unit, applies, is_aligned(l, variant));
-        if (variant->leaves_rest)
-            extent = og_host_size(l->host, og_loop_extent(variant->vector));
+    applies = og_and(unit, applies, is_aligned(l, variant));
+    if (variant->sm) {
+        LLVMValueRef sm = og_call_runtime(unit, "og_cuda_sm", unit->i32, &l->host->call, 1);
+        applies =
+            og_and(unit, applies, og_compare(unit, sm, LLVMIntSGE, og_i32(unit, variant->sm)));
     }
+    LLVMValueRef extent =
+        variant->leaves_rest ? og_host_size(l->host, og_loop_extent(variant->vector)) : NULL;
     og_branch chosen = og_if(unit, applies);
     launch(l, entry, NULL);
     if (extent)
@@ -245,7 +245,9 @@ LLVMValueRef og_emit_blas_call(og_host *host, const og_step *step, const og_blas
     put_word(&l, WORD_OF(b), operand_address(&l, product, &product->b));
     put_word(&l, WORD_OF(c), slot_address(&l, product->c_slot));
     put_word(&l, WORD_OF(type), og_i64(unit, product->dtype));
-    put_word(&l, WORD_OF(tf32), og_i64(unit, unit->options->target.tf32));
+    put_word(&l, WORD_OF(flags),
+             og_i64(unit, (unit->options->target.tf32 ? OG_CUDA_TF32 : 0) |
+                              (product->narrows ? OG_CUDA_NARROW_SUMS : 0)));
     for (size_t axis = 0; axis < OG_CUDA_AXES; axis++) {
         put_word(&l, WORD_OF(extents) + axis, og_host_size(host, product->extents[axis]));
         put_word(&l, WORD_OF(a_strides) + axis, og_host_size(host, product->a.strides[axis]));

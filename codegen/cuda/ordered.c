@@ -1,31 +1,6 @@
-/* Scatters, compressions and recurrences, whose results must be those of going in order. */
+/* Compressions and recurrences, which a thread does from first to last. */
 #include "codegen/cuda/kernel.h"
 #include "codegen/values/recurrence.h"
-
-static LLVMValueRef own_item(og_gpu *gpu)
-{
-    return og_add(gpu->unit, og_mul(gpu->unit, gpu->block, og_gpu_int(gpu, OG_BLOCK)), gpu->thread);
-}
-
-/* The updates of one outer iteration may collide, so one thread makes them, in order. */
-void og_gpu_emit_ordered_scatter(og_gpu *gpu)
-{
-    og_unit *unit = gpu->unit;
-    const og_kernel *kernel = gpu->variant->kernel;
-    og_gpu_range outer = gpu->variant->outer, inner = gpu->variant->inner;
-    og_gpu_point column = og_gpu_locate(gpu, &outer, own_item(gpu));
-
-    og_branch live = og_if(unit, column.live);
-    og_gpu_enter(gpu, &column);
-    og_each (stage, kernel->stages) {
-        og_for updates = og_begin_for(unit, og_gpu_int(gpu, 0), og_gpu_size(gpu, inner.items), 1);
-        og_gpu_point update = og_gpu_locate(gpu, &inner, updates.counter);
-        og_gpu_store_if_live(gpu, &update, stage);
-        og_end_for(unit, &updates);
-    }
-    og_emit_stores(&gpu->emitter, &kernel->last);
-    og_end_if(unit, &live);
-}
 
 void og_gpu_emit_compression(og_gpu *gpu)
 {
@@ -34,7 +9,7 @@ void og_gpu_emit_compression(og_gpu *gpu)
     const og_gpu_variant *variant = gpu->variant;
     const og_store *store = variant->kernel->stages.items[0].stores.items;
     const og_value *const *parts = store->value->operands;
-    og_gpu_point row = og_gpu_locate(gpu, &variant->outer, own_item(gpu));
+    og_gpu_point row = og_gpu_locate(gpu, &variant->outer, og_gpu_own_item(gpu));
 
     og_branch live = og_if(unit, row.live);
     og_gpu_enter(gpu, &row);
@@ -65,7 +40,7 @@ void og_gpu_emit_recurrence(og_gpu *gpu)
     og_unit *unit = gpu->unit;
     og_emitter *e = &gpu->emitter;
     const og_gpu_variant *variant = gpu->variant;
-    og_gpu_point column = og_gpu_locate(gpu, &variant->outer, own_item(gpu));
+    og_gpu_point column = og_gpu_locate(gpu, &variant->outer, og_gpu_own_item(gpu));
 
     og_branch live = og_if(unit, column.live);
     og_gpu_enter(gpu, &column);
@@ -78,31 +53,5 @@ void og_gpu_emit_recurrence(og_gpu *gpu)
     og_close_scope(e, scope);
     og_end_for(unit, &trips);
     og_end_state(e, &state);
-    og_end_if(unit, &live);
-}
-
-static LLVMAtomicRMWBinOp atomic_op(const og_value *update)
-{
-    bool is_signed = og_dtype_is(update->dtype, OG_SIGNED);
-    if (update->op == OG_MINIMUM)
-        return is_signed ? LLVMAtomicRMWBinOpMin : LLVMAtomicRMWBinOpUMin;
-    if (update->op == OG_MAXIMUM)
-        return is_signed ? LLVMAtomicRMWBinOpMax : LLVMAtomicRMWBinOpUMax;
-    return LLVMAtomicRMWBinOpAdd;
-}
-
-void og_gpu_emit_atomic_scatter(og_gpu *gpu)
-{
-    og_unit *unit = gpu->unit;
-    og_gpu_point point = og_gpu_locate(gpu, &gpu->variant->outer, own_item(gpu));
-
-    og_branch live = og_if(unit, point.live);
-    og_gpu_enter(gpu, &point);
-    const og_store *store = gpu->variant->kernel->stages.items[0].stores.items;
-    LLVMValueRef update = og_emit_value(&gpu->emitter, store->value->operands[1]);
-    LLVMValueRef address = og_element(unit, LLVMTypeOf(update), gpu->emitter.slots[store->slot],
-                                      og_emit_index(&gpu->emitter, store->index));
-    LLVMBuildAtomicRMW(unit->builder, atomic_op(store->value), address, update,
-                       LLVMAtomicOrderingMonotonic, false);
     og_end_if(unit, &live);
 }

@@ -17,9 +17,9 @@ static LLVMValueRef count_before(og_unit *unit, LLVMValueRef run, LLVMValueRef l
                                  LLVMValueRef round, LLVMValueRef key, LLVMValueRef ties)
 {
     LLVMTypeRef type = LLVMTypeOf(key);
-    LLVMValueRef count = og_variable(unit, unit->i64), one = og_i64(unit, 1);
-    og_set(unit, count, og_i64(unit, 0));
-    og_for halvings = og_begin_for(unit, og_i64(unit, 0), og_add(unit, round, one), 1);
+    LLVMValueRef zero = LLVMConstNull(LLVMTypeOf(round)), one = og_integer(LLVMTypeOf(round), 1);
+    LLVMValueRef count = og_variable_of(unit, zero);
+    og_for halvings = og_begin_for(unit, zero, og_add(unit, round, one), 1);
     LLVMValueRef step = LLVMBuildShl(unit->builder, one, og_sub(unit, round, halvings.counter), "");
     LLVMValueRef more = og_add(unit, og_get(unit, count), step), last = og_sub(unit, more, one);
     og_branch exists = og_if(unit, og_below(unit, last, length));
@@ -32,29 +32,35 @@ static LLVMValueRef count_before(og_unit *unit, LLVMValueRef run, LLVMValueRef l
     return og_get(unit, count);
 }
 
-void og_gpu_emit_sort(og_gpu *gpu)
+void og_gpu_merge(og_gpu *gpu, LLVMTypeRef type, LLVMValueRef from, LLVMValueRef to,
+                  LLVMValueRef round, LLVMValueRef item, const og_expr *length)
 {
     og_unit *unit = gpu->unit;
-    const og_gpu_variant *variant = gpu->variant;
-    LLVMTypeRef type = og_storage_type(unit, variant->kernel->slots.items[0].dtype);
-    LLVMValueRef item = og_add(unit, og_mul(unit, gpu->block, og_i64(unit, OG_BLOCK)), gpu->thread);
-    og_branch live = og_if(unit, og_below(unit, item, og_gpu_size(gpu, variant->top.count)));
-
-    LLVMValueRef round = og_gpu_size(gpu, variant->phase), one = og_i64(unit, 1), at;
-    og_gpu_divide(gpu, item, variant->top.length, &at);
+    LLVMValueRef at;
+    og_gpu_divide(gpu, item, length, &at);
     LLVMValueRef row = og_sub(unit, item, at);
-    LLVMValueRef from = og_choose(unit, og_is_zero(unit, round), gpu->emitter.slots[0],
-                                  written_in(gpu, og_sub(unit, round, one)));
     LLVMValueRef key = og_load(unit, type, og_element(unit, type, from, item));
 
-    LLVMValueRef width = LLVMBuildShl(unit->builder, one, round, "");
+    LLVMValueRef width = LLVMBuildShl(unit->builder, og_gpu_int(gpu, 1), round, "");
     LLVMValueRef own = og_and(unit, at, LLVMBuildNeg(unit->builder, width, ""));
     LLVMValueRef other = LLVMBuildXor(unit->builder, own, width, "");
-    LLVMValueRef rest = og_sub(unit, og_gpu_size(gpu, variant->top.length), other);
+    LLVMValueRef rest = og_sub(unit, og_gpu_size(gpu, length), other);
     LLVMValueRef before =
         count_before(unit, og_element(unit, type, from, og_add(unit, row, other)),
                      og_least(unit, width, rest), round, key, og_below(unit, other, own));
     LLVMValueRef place = og_add(unit, og_sub(unit, item, og_and(unit, at, width)), before);
-    og_put(unit, og_element(unit, type, written_in(gpu, round), place), key);
+    og_put(unit, og_element(unit, type, to, place), key);
+}
+
+void og_gpu_emit_sort(og_gpu *gpu)
+{
+    og_unit *unit = gpu->unit;
+    const og_gpu_variant *variant = gpu->variant;
+    LLVMValueRef item = og_gpu_own_item(gpu), round = og_gpu_size(gpu, variant->phase);
+    og_branch live = og_if(unit, og_below(unit, item, og_gpu_size(gpu, variant->top.count)));
+    LLVMValueRef from = og_choose(unit, og_is_zero(unit, round), gpu->emitter.slots[0],
+                                  written_in(gpu, og_sub(unit, round, og_i64(unit, 1))));
+    og_gpu_merge(gpu, og_storage_type(unit, variant->kernel->slots.items[0].dtype), from,
+                 written_in(gpu, round), round, item, variant->top.length);
     og_end_if(unit, &live);
 }

@@ -230,6 +230,7 @@ static LLVMValueRef at_least_peak(og_host *host, LLVMValueRef bytes)
 static void emit_reserve(og_host *host, const og_expr *bytes, const og_expr *kept)
 {
     og_unit *unit = host->unit;
+    og_announce_risk(host, false);
     LLVMValueRef arguments[4] = {
         host->call,
         checked_size(host, bytes, host->program->graph->span), [3] = host->saved[SAVED_WORKSPACE]};
@@ -311,6 +312,37 @@ static int end_of_tiles(const og_program *program, int step)
     return step;
 }
 
+static bool reads_data(og_arena *arena, const og_value *value)
+{
+    bool reads = value->touches_memory;
+    og_value_list parts = og_values_under(arena, value);
+    og_each (part, parts)
+        reads |= (*part)->kind == OG_VALUE_ARGUMENT || (*part)->kind == OG_VALUE_CHECKED ||
+                 ((*part)->kind == OG_VALUE_APPLY && (*part)->op == OG_RANDOM);
+    return reads;
+}
+
+/* A GPU's kernel goes on after a bad index. */
+static bool can_fail(const og_host *host, int number)
+{
+    const og_step *step = &host->program->steps.items[number];
+    bool fails = step->kind == OG_STEP_CHECK ||
+                 (step->kind == OG_STEP_CALL && step->node->op != OG_COLLECTIVE) ||
+                 (step->kernel && step->kernel->faults && !host->unit->options->target.cuda);
+    for (int i = number + 1; step->kind == OG_STEP_TILES && i < end_of_tiles(host->program, number);
+         i++)
+        fails |= can_fail(host, i);
+    return fails;
+}
+
+static void announce_step(og_host *host, int number)
+{
+    const og_step *step = &host->program->steps.items[number];
+    bool reads = step->kind == OG_STEP_BIND && reads_data(host->unit->arena, step->value);
+    if (reads || can_fail(host, number))
+        og_announce_risk(host, reads);
+}
+
 /* Stops at `end`, or at the step that closes the block, and returns which that is. */
 static int emit_steps(og_host *host, const og_backend *backend, int begin, int end)
 {
@@ -320,6 +352,8 @@ static int emit_steps(og_host *host, const og_backend *backend, int begin, int e
         if (i % STEPS_REMEMBERED == STEPS_REMEMBERED - 1)
             start_afresh(host);
         mark_step(host, i);
+        if (host->program->graph->rank)
+            announce_step(host, i);
         if (!host->is_reserved && needs_task_scratch(host, step))
             emit_reserve(host, none, none);
         switch (step->kind) {
@@ -387,6 +421,26 @@ static void answer_query(og_host *host, og_mode mode, LLVMValueRef result)
     }
     LLVMBuildRet(unit->builder, og_integer(unit->i32, OG_OK));
     og_close_scope(&host->emitter, scope);
+    og_end_if(unit, &asked);
+}
+
+/* So that a caller can check its pieces before any of their data is read. */
+static void answer_for_inputs_alone(og_host *host, LLVMValueRef result)
+{
+    og_unit *unit = host->unit;
+    const og_graph *graph = host->program->graph;
+    og_branch asked =
+        og_if_rarely(unit, og_compare(unit, host->mode, LLVMIntEQ, og_i32(unit, OG_MODE_PIECES)));
+    LLVMValueRef none = og_integer(unit->i1, true);
+    for (int i = 0; i < graph->outputs.count; i++) {
+        LLVMValueRef place = word_at(unit, unit->pointer, result, graph->inputs.count + i);
+        none = og_and(unit, none, og_is_zero(unit, og_load(unit, unit->pointer, place)));
+    }
+    og_branch alone = og_if(unit, none);
+    for (int i = 0; i < graph->inputs.count; i++)
+        describe_port(host, &graph->inputs.items[i], result, i, OG_MODE_PIECES);
+    LLVMBuildRet(unit->builder, og_i32(unit, OG_OK));
+    og_end_if(unit, &alone);
     og_end_if(unit, &asked);
 }
 
@@ -507,6 +561,8 @@ LLVMValueRef og_emit_host(og_unit *unit, og_program *program, const og_cpu *cpu,
     if (backend->begin)
         backend->begin(host);
 
+    if (program->graph->rank)
+        answer_for_inputs_alone(host, LLVMGetParam(body, 4));
     emit_steps(host, backend, 0, program->sizing_steps);
     if (og_sizes_follow_data(program))
         check_outputs(host);

@@ -119,7 +119,7 @@ static void begin_compile_unit(og_unit *unit, LLVMMetadataRef file)
 {
     static const char producer[] = "opgraph";
     LLVMDWARFEmissionKind kind =
-        unit->device ? (LLVMDWARFEmissionKind)DIRECTIVES_ONLY : LLVMDWARFEmissionFull;
+        unit->sm ? (LLVMDWARFEmissionKind)DIRECTIVES_ONLY : LLVMDWARFEmissionFull;
     unit->debug->compile_unit = LLVMDIBuilderCreateCompileUnit(
         unit->debug->builder, LLVMDWARFSourceLanguageC, file, producer, strlen(producer), true, "",
         0, 0, "", 0, kind, 0, false, false, "", 0, "", 0);

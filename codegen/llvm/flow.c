@@ -150,6 +150,11 @@ LLVMValueRef og_integer(LLVMTypeRef type, int64_t value)
     return in_every_lane(type, LLVMConstInt(lane, bits, false));
 }
 
+LLVMValueRef og_i32(og_unit *unit, int value)
+{
+    return og_integer(unit->i32, value);
+}
+
 LLVMValueRef og_i64(og_unit *unit, int64_t value)
 {
     return og_integer(unit->i64, value);

@@ -34,6 +34,7 @@ void og_end_for(og_unit *unit, og_for *loop);
 
 /* An integer of `type`, in every lane if that is a vector. */
 LLVMValueRef og_integer(LLVMTypeRef type, int64_t value);
+LLVMValueRef og_i32(og_unit *unit, int value);
 LLVMValueRef og_i64(og_unit *unit, int64_t value);
 LLVMValueRef og_real(LLVMTypeRef type, double value);
 

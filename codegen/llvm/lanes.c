@@ -59,6 +59,13 @@ LLVMValueRef og_splat(og_unit *unit, LLVMValueRef value, int lanes)
                                   LLVMConstNull(LLVMVectorType(unit->i32, lanes)), "");
 }
 
+LLVMValueRef og_lane(og_unit *unit, LLVMValueRef value, int lane)
+{
+    return og_lane_count(LLVMTypeOf(value)) == 1
+               ? value
+               : LLVMBuildExtractElement(unit->builder, value, og_i32(unit, lane), "");
+}
+
 LLVMValueRef og_lane_numbers(LLVMTypeRef element, int lanes)
 {
     LLVMValueRef numbers[OG_MAX_LANES] = {0};

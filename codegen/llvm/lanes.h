@@ -14,6 +14,8 @@ LLVMTypeRef og_shaped_like(LLVMTypeRef element, LLVMValueRef value);
 
 /* A value that is a vector already is returned as it is. */
 LLVMValueRef og_splat(og_unit *unit, LLVMValueRef value, int lanes);
+/* A scalar is every lane of itself. */
+LLVMValueRef og_lane(og_unit *unit, LLVMValueRef value, int lane);
 /* 0, 1, 2, ... */
 LLVMValueRef og_lane_numbers(LLVMTypeRef element, int lanes);
 /* A mask of the first `count` lanes, which is an i64 and may be more than there are. */

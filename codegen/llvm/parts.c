@@ -22,7 +22,7 @@ bool og_divide_unit(og_unit *unit, og_module *module, int kernels)
         return true;
     og_parts *parts = unit->parts = OG_NEW(unit->arena, og_parts);
     for (; parts->count < count && parts->count < MOST_PARTS; parts->count++)
-        if (!(parts->units[parts->count] = og_unit_new(module, unit->options, false)))
+        if (!(parts->units[parts->count] = og_unit_new(module, unit->options, 0)))
             return false;
     return true;
 }

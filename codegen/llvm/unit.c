@@ -71,18 +71,17 @@ static void dispose(void *resource)
 static bool create_machine(og_unit *unit)
 {
     const og_target *target = &unit->options->target;
-    const char *triple = unit->device ? "nvptx64-nvidia-cuda" : target->triple;
-    const char *cpu = unit->device                        ? "sm_75"
+    const char *triple = unit->sm ? "nvptx64-nvidia-cuda" : target->triple;
+    const char *cpu = unit->sm ? og_format(unit->arena, "sm_%d", unit->sm)
                       : target->architecture == OG_X86_64 ? "x86-64"
                                                           : "generic";
-    LLVMCodeGenOptLevel level = unit->options->unoptimised && !unit->device
-                                    ? LLVMCodeGenLevelNone
-                                    : LLVMCodeGenLevelDefault;
+    LLVMCodeGenOptLevel level =
+        unit->options->unoptimised && !unit->sm ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault;
     LLVMTargetRef found;
     char *message;
     if (LLVMGetTargetFromTriple(triple, &found, &message))
         return report(unit, message);
-    unit->machine = LLVMCreateTargetMachine(found, triple, cpu, unit->device ? "+ptx70" : "", level,
+    unit->machine = LLVMCreateTargetMachine(found, triple, cpu, unit->sm ? "+ptx70" : "", level,
                                             LLVMRelocPIC, LLVMCodeModelDefault);
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(unit->machine);
     LLVMSetModuleDataLayout(unit->module, layout);
@@ -91,7 +90,7 @@ static bool create_machine(og_unit *unit)
     return true;
 }
 
-og_unit *og_unit_new(og_module *module, const og_codegen_options *options, bool device)
+og_unit *og_unit_new(og_module *module, const og_codegen_options *options, int sm)
 {
     static pthread_once_t registered = PTHREAD_ONCE_INIT;
     pthread_once(&registered, set_up_llvm);
@@ -102,7 +101,7 @@ og_unit *og_unit_new(og_module *module, const og_codegen_options *options, bool 
         .arena = module->arena,
         .diags = module->diags,
         .options = options,
-        .device = device,
+        .sm = sm,
         .context = context,
         .module = LLVMModuleCreateWithNameInContext("opgraph", context),
         .builder = LLVMCreateBuilderInContext(context),
@@ -132,8 +131,8 @@ static bool optimise(og_unit *unit)
     LLVMDisposeMessage(message);
 
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    LLVMErrorRef error = LLVMRunPasses(unit->module, unit->device ? device_passes : host_passes,
-                                       unit->machine, options);
+    LLVMErrorRef error =
+        LLVMRunPasses(unit->module, unit->sm ? device_passes : host_passes, unit->machine, options);
     LLVMDisposePassBuilderOptions(options);
     if (!error)
         return true;
@@ -179,7 +178,8 @@ void og_add_attribute(og_unit *unit, LLVMValueRef function, unsigned index, cons
 {
     unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
     assert(kind);
-    LLVMAddAttributeAtIndex(function, index, LLVMCreateEnumAttribute(unit->context, kind, 0));
+    (LLVMIsACallInst(function) ? LLVMAddCallSiteAttribute : LLVMAddAttributeAtIndex)(
+        function, index, LLVMCreateEnumAttribute(unit->context, kind, 0));
 }
 
 static void add_setting(LLVMValueRef function, const char *name, const char *value)

@@ -11,7 +11,7 @@ typedef struct og_unit {
     og_arena *arena; /* owns the LLVM objects too */
     og_diags *diags;
     const og_codegen_options *options;
-    bool device; /* NVPTX, not the host */
+    int sm; /* the oldest GPU that it is for; 0 for the host */
     LLVMContextRef context;
     LLVMModuleRef module;
     LLVMBuilderRef builder;
@@ -24,7 +24,7 @@ typedef struct og_unit {
 } og_unit;
 
 /* NULL after an error. Any error that LLVM reports later becomes one of the module's. */
-og_unit *og_unit_new(og_module *module, const og_codegen_options *options, bool device);
+og_unit *og_unit_new(og_module *module, const og_codegen_options *options, int sm);
 
 /* Verifies, optimises, and appends the module in the given form (PTX is a device's assembly). */
 bool og_unit_finish(og_unit *unit, og_code_form form, og_text *out);
@@ -37,7 +37,8 @@ bool og_unit_collect(og_unit *unit, og_text *out);
  * instructions of `cpu`, or with NULL only those that every machine of the target has. */
 LLVMValueRef og_begin_function(og_unit *unit, const char *name, LLVMTypeRef type,
                                const og_cpu *cpu);
-/* `index` is LLVM's: LLVMAttributeFunctionIndex, or a parameter counted from 1. */
+/* To a function or a call. `index` is LLVM's: LLVMAttributeFunctionIndex, or a parameter counted
+ * from 1. */
 void og_add_attribute(og_unit *unit, LLVMValueRef function, unsigned index, const char *name);
 /* For code that runs once in a call, and would take longer to optimise than it will ever save. */
 void og_skip_optimising(og_unit *unit, LLVMValueRef function);

@@ -9,7 +9,7 @@ bool og_emit_code(og_module *module, const og_codegen_options *options, og_code_
 {
     if (form == OG_CODE_PTX)
         return og_emit_ptx(module, options, out);
-    og_unit *unit = og_unit_new(module, options, false);
+    og_unit *unit = og_unit_new(module, options, 0);
     return unit && og_emit_interface(unit, module) && og_unit_finish(unit, form, out);
 }
 
@@ -19,7 +19,7 @@ bool og_emit_objects(og_module *module, const og_codegen_options *options, bool 
     int kernels = 0;
     og_each (graph, module->graphs)
         kernels += (*graph)->program->kernels.count;
-    og_unit *unit = og_unit_new(module, options, false);
+    og_unit *unit = og_unit_new(module, options, 0);
     return unit && (!may_be_several || og_divide_unit(unit, module, kernels)) &&
            og_emit_interface(unit, module) && og_finish_parts(unit, objects);
 }

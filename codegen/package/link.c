@@ -55,7 +55,8 @@ static bool add_runtime(library *lib)
                         "this opgraph has no runtime for %s; install gcc-%s-linux-gnu and rebuild "
                         "it, or write a .o and compile the runtime's source with your program",
                         architectures[architecture].name, architectures[architecture].debian_name);
-    if (lib->uses_mpi && !add_part(lib, "mpi.o"))
+    if (lib->uses_mpi &&
+        (!add_part(lib, "mpi.o") || (lib->options->target.cuda && !add_part(lib, "nccl.o"))))
         return og_error(lib->diags, OG_NOWHERE,
                         "a graph with a placement needs MPI, and this opgraph was built without it "
                         "for %s; install libopenmpi-dev and rebuild it, or write a .o and compile "

@@ -159,7 +159,7 @@ static LLVMValueRef truncated_quotient(og_unit *unit, LLVMValueRef x, LLVMValueR
 {
     LLVMBuilderRef b = unit->builder;
     LLVMTypeRef type = LLVMTypeOf(x);
-    if (unit->device || LLVMIsConstant(y) || og_lane_count(type) == 1 || og_lane_bytes(type) > 4)
+    if (unit->sm || LLVMIsConstant(y) || og_lane_count(type) == 1 || og_lane_bytes(type) > 4)
         return is_signed ? LLVMBuildSDiv(b, x, y, "") : LLVMBuildUDiv(b, x, y, "");
     LLVMOpcode widen = is_signed ? LLVMSIToFP : LLVMUIToFP;
     LLVMTypeRef real = og_shaped_like(unit->f64, x);
@@ -222,7 +222,7 @@ static LLVMValueRef multiply_high(og_unit *unit, LLVMValueRef x, LLVMValueRef y)
 {
     LLVMTypeRef type = LLVMTypeOf(x);
     int bits = 8 * og_lane_bytes(type);
-    if (bits == 64 && og_lane_count(type) > 1 && !unit->device)
+    if (bits == 64 && og_lane_count(type) > 1 && !unit->sm)
         return multiply_high_by_halves(unit, x, y);
     LLVMTypeRef twice = LLVMIntTypeInContext(unit->context, 2 * bits);
     LLVMValueRef product =

@@ -183,12 +183,15 @@ static LLVMValueRef first_lane_where(og_unit *unit, LLVMValueRef condition, LLVM
 static void report_fault(og_emitter *e, int slot, LLVMValueRef index, LLVMValueRef extent)
 {
     og_unit *unit = e->unit;
-    LLVMValueRef claim =
-        LLVMBuildAtomicCmpXchg(unit->builder, e->fault, og_i64(unit, 0), og_i64(unit, slot + 1),
-                               LLVMAtomicOrderingMonotonic, LLVMAtomicOrderingMonotonic, false);
+    LLVMValueRef number = og_i64(unit, slot + 1),
+                 claim = LLVMBuildAtomicCmpXchg(
+                     unit->builder, e->fault_claim ? e->fault_claim : e->fault, og_i64(unit, 0),
+                     number, LLVMAtomicOrderingMonotonic, LLVMAtomicOrderingMonotonic, false);
     og_branch first = og_if(unit, LLVMBuildExtractValue(unit->builder, claim, 1, ""));
-    LLVMValueRef words[] = {[OG_FAULT_INDEX] = index, [OG_FAULT_EXTENT] = extent};
-    for (int word = OG_FAULT_INDEX; word < OG_FAULT_WORDS; word++)
+    LLVMValueRef words[] = {
+        [OG_FAULT_SLOT_PLUS_1] = number, [OG_FAULT_INDEX] = index, [OG_FAULT_EXTENT] = extent};
+    for (int word = e->fault_claim ? OG_FAULT_SLOT_PLUS_1 : OG_FAULT_INDEX; word < OG_FAULT_WORDS;
+         word++)
         og_put(unit, og_element(unit, unit->i64, e->fault, og_i64(unit, word)),
                LLVMBuildSExt(unit->builder, words[word], unit->i64, ""));
     og_end_if(unit, &first);

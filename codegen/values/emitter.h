@@ -27,8 +27,9 @@ struct og_emitter {
     LLVMValueRef fault;      /* the address of three i64, which start as zeros: see og_fault */
 
     /* Optional: */
-    int register_lanes; /* of a CPU, which lets short strides be shuffled */
-    int alignment;      /* of every unmasked access to consecutive lanes, up to their size */
+    LLVMValueRef fault_claim; /* an i64 that threads compete for, if `fault` allows no atomics */
+    int register_lanes;       /* of a CPU, which lets short strides be shuffled */
+    int alignment;            /* of every unmasked access to consecutive lanes, up to their size */
     const LLVMValueRef *streaming; /* by slot, NULL or an i1: stores should bypass the cache */
     /* A whole vector may be stored in these, in place of one with lanes missing from its end. */
     int first_padded_slot, padded_slots;

@@ -1,13 +1,9 @@
 /* Chooses each op's signature: one way of computing it piecewise for each mesh axis. */
 #include "ir/build/layouts.h"
 #include "ir/build/private.h"
+#include "ir/build/signatures.h"
 
 #include <string.h>
-
-enum { B = OG_BROADCAST_SHARE, P = OG_PARTIAL_SHARE };
-
-/* What the operands must be along one mesh axis, followed by what the result then is. */
-typedef int *signature;
 
 typedef struct problem {
     og_builder *builder;
@@ -15,175 +11,8 @@ typedef struct problem {
     og_node *const *operands;
     int count;
     const og_placement *placement;
-    OG_LIST(signature) signatures;
+    og_signatures signatures;
 } problem;
-
-/* A new signature whose operands are all `operands`. */
-static signature offer(problem *self, int operands, int result)
-{
-    og_arena *arena = self->builder->graph->arena;
-    signature shares = OG_ARRAY(arena, int, self->count + 1);
-    for (int i = 0; i < self->count; i++)
-        shares[i] = operands;
-    shares[self->count] = result;
-    OG_PUSH(arena, self->signatures, shares);
-    return shares;
-}
-
-static void offer_pair(problem *self, int first, int second, int result)
-{
-    offer(self, second, result)[0] = first;
-}
-
-/* Splits one axis of the shape that the operands broadcast to. Those that stretch it stay whole. */
-static void offer_common_axis(problem *self, int rank, int axis, int result)
-{
-    signature shares = offer(self, B, result);
-    bool any = false;
-    for (int i = 0; i < self->count; i++) {
-        og_shape shape = self->operands[i]->shape;
-        int own = axis - rank + shape.rank;
-        if (own >= 0 && !og_expr_is(shape.extents[own], 1))
-            shares[i] = own;
-        any |= shares[i] != B;
-    }
-    self->signatures.count -= !any;
-}
-
-static void offer_products(problem *self, bool left_first)
-{
-    offer_pair(self, left_first ? P : B, left_first ? B : P, P);
-    offer_pair(self, left_first ? B : P, left_first ? P : B, P);
-}
-
-static void offer_elementwise(problem *self)
-{
-    const og_node *node = self->node;
-    for (int axis = 0; axis < node->shape.rank; axis++)
-        if (!(node->attributes.axes >> axis & 1))
-            offer_common_axis(self, node->shape.rank, axis, axis);
-    if (node->op == OG_ADD || node->op == OG_SUB)
-        offer(self, P, P);
-    else if (node->op == OG_MUL)
-        offer_products(self, false);
-    else if (node->op == OG_DIV)
-        offer_pair(self, P, B, P);
-}
-
-static void offer_reduction(problem *self)
-{
-    const og_node *node = self->node;
-    og_axis_set axes = node->attributes.axes;
-    bool sums = node->op == OG_CONTRACT || node->attributes.combine == OG_ADD;
-    int rank = node->shape.rank + __builtin_popcount(axes), kept = 0;
-    for (int axis = 0; axis < rank; axis++) {
-        if (!(axes >> axis & 1))
-            offer_common_axis(self, rank, axis, kept++);
-        else if (sums)
-            offer_common_axis(self, rank, axis, P);
-    }
-    if (node->op == OG_CONTRACT)
-        offer_products(self, true);
-    else if (sums)
-        offer(self, P, P);
-}
-
-static void offer_matmul(problem *self)
-{
-    int rank = self->node->shape.rank;
-    int a_rows = self->operands[0]->shape.rank - 2, b_rows = self->operands[1]->shape.rank - 2;
-    for (int axis = 0; axis < rank - 2; axis++)
-        offer_common_axis(self, rank, axis, axis);
-    offer_pair(self, a_rows, B, rank - 2);
-    offer_pair(self, B, b_rows + 1, rank - 1);
-    offer_pair(self, a_rows + 1, b_rows, P);
-    offer_products(self, true);
-}
-
-static void offer_reshape(problem *self)
-{
-    og_exprs *pool = self->builder->graph->exprs;
-    og_shape from = self->operands[0]->shape, to = self->node->shape;
-    for (int i = 0; i < from.rank; i++)
-        for (int j = 0; j < to.rank; j++)
-            if (!og_expr_is(from.extents[i], 1) && !og_expr_is(to.extents[j], 1) &&
-                og_expr_product(pool, from.extents, i) == og_expr_product(pool, to.extents, j))
-                offer(self, i, j);
-    offer(self, P, P);
-}
-
-/* Whether a movement leaves every index along an axis as it is. */
-static bool keeps_axis(const problem *self, int axis)
-{
-    const og_node *node = self->node;
-    const og_attributes *attributes = &node->attributes;
-    const og_node *inner = self->operands[node->op == OG_UPDATE];
-    switch ((int)node->op) {
-    case OG_SLICE:
-    case OG_PAD:
-    case OG_UPDATE:
-        return og_expr_is(attributes->starts[axis], 0) &&
-               (!attributes->steps || og_expr_is(attributes->steps[axis], 1)) &&
-               og_known_equal(self->builder->graph, inner->shape.extents[axis],
-                              node->shape.extents[axis]);
-    case OG_SCATTER: return axis != 0;
-    case OG_SORT:
-    case OG_TOP_INDICES: return axis != node->shape.rank - 1;
-    default: return axis != attributes->axis;
-    }
-}
-
-static void offer_movement(problem *self)
-{
-    og_op op = self->node->op, combine = self->node->attributes.combine;
-    bool second_is_whole = op == OG_PAD || op == OG_SCATTER;
-    for (int axis = 0; axis < self->operands[0]->shape.rank; axis++) {
-        signature shares = keeps_axis(self, axis) ? offer(self, axis, axis) : NULL;
-        if (shares && second_is_whole)
-            shares[1] = B;
-    }
-    if (op == OG_SCATTER && (combine == OG_ADD || combine == OG_WHERE))
-        offer(self, P, P)[1] = B;
-    else if (op != OG_SCATTER && !og_orders_rows(op))
-        offer(self, P, P);
-}
-
-static void offer_gather(problem *self)
-{
-    int axis = self->node->attributes.axis, index_rank = self->operands[1]->shape.rank;
-    for (int i = 0; i < index_rank; i++)
-        offer_pair(self, B, i, axis + i);
-    for (int i = 0; i < self->operands[0]->shape.rank; i++)
-        offer_pair(self, i, B, i == axis ? P : i < axis ? i : i + index_rank - 1);
-}
-
-static void list_signatures(problem *self)
-{
-    const og_node *node = self->node;
-    int rank = node->shape.rank;
-    if (og_is_elementwise(node->op)) {
-        offer_elementwise(self);
-    } else if (node->op == OG_REDUCE || node->op == OG_CONTRACT) {
-        offer_reduction(self);
-    } else if (node->op == OG_MATMUL) {
-        offer_matmul(self);
-    } else if (node->op == OG_RESHAPE) {
-        offer_reshape(self);
-    } else if (node->op == OG_GATHER) {
-        offer_gather(self);
-    } else if (node->op == OG_TRANSPOSE || node->op == OG_BROADCAST) {
-        for (int axis = 0; axis < rank; axis++) {
-            if (node->op == OG_TRANSPOSE)
-                offer(self, node->attributes.order[axis], axis);
-            else
-                offer_common_axis(self, rank, axis, axis);
-        }
-        offer(self, P, P);
-    } else if (node->op != OG_COMPRESS) {
-        offer_movement(self);
-    }
-    offer(self, B, B);
-}
 
 /* The layouts of the operands and then the result, under one signature for each mesh axis. */
 typedef struct search {
@@ -194,47 +23,18 @@ typedef struct search {
     bool found, exact;
 } search;
 
-static bool divides(og_exprs *pool, int pieces, const og_expr *extent)
-{
-    return og_expr_is(og_expr_mod(pool, extent, og_int(pool, pieces)), 0);
-}
-
-/* Pieces of a reshape line up only if the two axes are the same or are both split evenly. */
-static bool reshapes_piecewise(const search *self)
-{
-    const problem *task = self->problem;
-    og_exprs *pool = task->builder->graph->exprs;
-    for (int mesh_axis = 0; mesh_axis < task->placement->mesh_rank; mesh_axis++) {
-        int i = self->trial[0].shares[mesh_axis], j = self->trial[1].shares[mesh_axis];
-        if (i < 0)
-            continue;
-        const og_expr *from = task->operands[0]->shape.extents[i];
-        const og_expr *to = task->node->shape.extents[j];
-        int pieces = og_piece_count(&self->trial[0], i);
-        if (pieces != og_piece_count(&self->trial[1], j) ||
-            (from != to && !(divides(pool, pieces, from) && divides(pool, pieces, to))))
-            return false;
-    }
-    return true;
-}
-
 static void consider(search *self)
 {
     const problem *task = self->problem;
     double cost = 0;
     bool exact = true;
-    for (int i = 0; i <= task->count; i++) {
-        const og_node *node = i < task->count ? task->operands[i] : task->node;
-        if (og_invalid_share(&self->trial[i], node->dtype, node->shape) >= 0)
-            return;
-        if (i == task->count)
-            break;
+    if (!og_layouts_suit(task->builder->graph, task->node, task->operands, self->trial))
+        return;
+    for (int i = 0; i < task->count; i++) {
         cost += og_conversion_cost(&self->given[i], &self->trial[i], self->bytes[i]);
         exact &=
             memcmp(self->given[i].shares, self->trial[i].shares, sizeof self->trial->shares) == 0;
     }
-    if (task->node->op == OG_RESHAPE && !reshapes_piecewise(self))
-        return;
     if (self->found && !exact && cost >= self->best_cost)
         return;
     memcpy(self->best, self->trial, (size_t)(task->count + 1) * sizeof *self->best);
@@ -292,7 +92,7 @@ static const og_layout **choose(problem *self)
         if (i < count)
             state.bytes[i] = nominal_bytes(self->operands[i]);
     }
-    list_signatures(self);
+    self->signatures = og_signatures_of(self->builder->graph, self->node, self->operands);
     enumerate(&state, 0, true);
     double combinations = count;
     for (int axis = 0; axis < self->placement->mesh_rank; axis++)
@@ -334,7 +134,9 @@ static og_text cache_key(const problem *self)
     og_node_exprs(node, add_expr, &key);
     for (int axis = 0; axis < node->shape.rank; axis++) {
         add_word(&key, attributes->order ? attributes->order[axis] : 0);
-        add_word(&key, attributes->starts && keeps_axis(self, axis)); /* a check may decide it */
+        add_word(&key,
+                 attributes->starts && og_keeps_axis(self->builder->graph, node, self->operands,
+                                                     axis)); /* a check may decide it */
     }
     for (int i = 0; i < self->count; i++) {
         const og_node *x = self->operands[i];
@@ -392,10 +194,8 @@ bool og_arrange(og_builder *builder, og_node *node, og_node **operands)
             return false;
         *og_map_slot(&tables->cache, key.chars, key.length) = (void *)chosen;
     }
-    const og_layout *whole = og_intern_layout(module, self.placement, NULL);
     for (int i = 0; i < self.count; i++)
-        if (operands[i]->layout || chosen[i] != whole)
-            operands[i] = og_build_to_global(builder, operands[i], chosen[i]);
+        operands[i] = og_build_converted(builder, operands[i], chosen[i]);
     node->layout = chosen[self.count];
     return true;
 }

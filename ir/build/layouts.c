@@ -31,7 +31,7 @@ og_node *og_build_global_input(og_builder *builder, const char *name, og_dtype d
     return input;
 }
 
-og_node *og_build_to_global(og_builder *builder, og_node *x, const og_layout *layout)
+static og_node *convert(og_builder *builder, og_node *x, const og_layout *layout, bool is_inferred)
 {
     if (!x || !layout || x->layout == layout)
         return x;
@@ -39,11 +39,25 @@ og_node *og_build_to_global(og_builder *builder, og_node *x, const og_layout *la
         return NULL;
     void **converted = og_memo(builder->graph, OG_MEMO_LAYOUT, x, (int64_t)(intptr_t)layout);
     if (!*converted) {
-        og_node node = {OG_TO_GLOBAL, x->dtype, x->shape, &x, 1, .layout = layout};
+        og_node node = {OG_TO_GLOBAL,    x->dtype, x->shape, &x, 1, .attributes.is_inferred = true,
+                        .layout = layout};
         node.span = builder->span;
         *converted = og_graph_add(builder->graph, &node);
     }
+    ((og_node *)*converted)->attributes.is_inferred &= is_inferred;
     return *converted;
+}
+
+og_node *og_build_to_global(og_builder *builder, og_node *x, const og_layout *layout)
+{
+    return convert(builder, x, layout, false);
+}
+
+og_node *og_build_converted(og_builder *builder, og_node *x, const og_layout *layout)
+{
+    bool is_whole =
+        !x->layout && layout == og_intern_layout(builder->graph->module, layout->placement, NULL);
+    return is_whole ? x : convert(builder, x, layout, true);
 }
 
 og_node *og_build_whole(og_builder *builder, og_node *x)

@@ -14,6 +14,8 @@ og_node *og_build_global_input(og_builder *builder, const char *name, og_dtype d
 /* x in another layout, on any placement. It also gives a creation op, an output or a typed name
  * the layout that it declares; a NULL layout gives x. */
 og_node *og_build_to_global(og_builder *builder, og_node *x, const og_layout *layout);
+/* The same for an operand, in a layout that the program has not asked for. */
+og_node *og_build_converted(og_builder *builder, og_node *x, const og_layout *layout);
 /* For `layout=` on a random op, which cannot be partial_sum. */
 og_node *og_build_random_layout(og_builder *builder, og_node *x, const og_layout *layout);
 /* For the `_like` ops: `result` laid out as `model` is, with broadcast for partial_sum. */

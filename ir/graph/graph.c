@@ -37,6 +37,12 @@ void og_node_exprs(const og_node *node, void (*visit)(void *state, const og_expr
         visit(state, attributes->region->repeats);
     for (int axis = 0; attributes->exchange && axis < attributes->exchange->whole.rank; axis++)
         visit(state, attributes->exchange->whole.extents[axis]);
+    const og_reach *halo = attributes->exchange ? attributes->exchange->halo : NULL;
+    if (halo) {
+        visit(state, halo->extent);
+        visit(state, halo->shift);
+        visit(state, halo->span);
+    }
 }
 
 bool og_keeps_indices(const og_node *slice)

@@ -59,6 +59,7 @@ typedef struct og_attributes {
     int64_t groups;                     /* CONV */
     const og_region *region;            /* RUN */
     bool shares_work; /* CONCAT: a hint that its parts, of one shape, have much in common */
+    bool is_inferred; /* TO_GLOBAL: the program has not asked for it */
     bool causal;      /* ATTENTION */
 } og_attributes;
 
@@ -188,6 +189,11 @@ void og_unflatten(og_exprs *pool, og_shape shape, const og_expr *position, const
  * that a reshape leaves alone keep their index. */
 void og_reshape_index(og_exprs *pool, og_shape from, const og_expr *const *index, og_shape to,
                       const og_expr **reshaped);
+
+static inline bool og_widens_half(const og_node *node)
+{
+    return node->op == OG_CAST && node->dtype == OG_F32 && og_is_half(node->operands[0]->dtype);
+}
 
 /* Whether a slice leaves each element its index, as between extents that are equal by a check. */
 bool og_keeps_indices(const og_node *slice);

@@ -140,6 +140,13 @@ const og_value *og_value_load(og_values *values, og_dtype dtype, int slot, const
 const og_value *og_value_guarded(og_values *values, const og_value *condition, const og_value *x,
                                  const og_value *y);
 
+/* The f16 or bf16 that an f32 is widened from, or NULL. */
+static inline const og_value *og_half_under(const og_value *value)
+{
+    bool is_cast = value->kind == OG_VALUE_APPLY && value->op == OG_CAST && value->dtype == OG_F32;
+    return is_cast && og_is_half(value->operands[0]->dtype) ? value->operands[0] : NULL;
+}
+
 /* Whether an f32 is sure to be an integer that a signed or an unsigned byte holds. */
 bool og_is_zero_point(const og_value *value);
 

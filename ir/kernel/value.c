@@ -164,20 +164,15 @@ static const og_value *on_the_way_to(og_values *values, const og_value *x, og_dt
                                                                : og_value_cast(values, x, OG_F64));
 }
 
-static bool is_half(og_dtype dtype)
-{
-    return og_compute_dtype(dtype) != dtype;
-}
-
 const og_value *og_value_cast(og_values *values, const og_value *x, og_dtype dtype)
 {
     if (x->dtype == dtype)
         return x;
     if (x->kind == OG_VALUE_CONSTANT)
         return og_value_constant(values, og_scalar_cast((og_scalar){x->dtype, x->bits}, dtype));
-    if (is_half(dtype))
+    if (og_is_half(dtype))
         x = on_the_way_to(values, x, dtype);
-    else if (is_half(x->dtype) && dtype != OG_F32)
+    else if (og_is_half(x->dtype) && dtype != OG_F32)
         x = og_value_cast(values, x, OG_F32);
     return convert(values, OG_CAST, x, dtype);
 }

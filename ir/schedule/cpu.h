@@ -131,11 +131,7 @@ typedef struct og_cpu_attention {
     } tiles[2];
     int width, block;
     const og_expr *query_blocks;
-    const og_value *score; /* of `parts.dot` */
-    /* Unless NULL, the score of a dot product of 0. A block is skipped if those are all too low to
-     * matter. */
-    const og_value *mask;
-    const og_value *exponent, *exponential; /* the second, of the first */
+    og_online_softmax softmax;
 
     /* With few queries, the lanes go along each head instead. A task then has one chunk of up to
      * `block` keys, and the queries of every point of `sharers`, which `parts.batch` lacks. It

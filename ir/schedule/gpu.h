@@ -4,14 +4,13 @@
 #ifndef OG_IR_SCHEDULE_GPU_H
 #define OG_IR_SCHEDULE_GPU_H
 
-#include "ir/kernel/contraction.h"
+#include "ir/schedule/gpu_tiles.h"
 
 enum {
     OG_LOG_WARP = 5,
     OG_WARP = 1 << OG_LOG_WARP,
     OG_LOG_BLOCK = 8,
     OG_BLOCK = 1 << OG_LOG_BLOCK,
-    OG_GPU_ACCESS_BYTES = 16,
     OG_GPU_MOST_ITEMS = 8, /* that a thread has in hand at once */
     OG_GPU_PARTIAL_BYTES = 8,
     /* Leaves room for the threads that are past the end of a loop. */
@@ -24,8 +23,12 @@ typedef enum og_gpu_strategy {
     OG_GPU_REDUCE,          /* a group of a block's threads shares each row */
     OG_GPU_SCAN,            /* and walks along it in order */
     OG_GPU_PRODUCT,         /* a block does a tile of a contraction */
+    OG_GPU_TILED_ATTENTION, /* a warp has 16 queries, and the block shares the keys */
+    OG_GPU_ATTENTION,       /* a block has one query */
     OG_GPU_ORDERED_SCATTER, /* one thread makes the updates that may collide */
+    OG_GPU_SORTED_SCATTER,  /* one thread makes those that do, which a sort has put together */
     OG_GPU_ATOMIC_SCATTER,  /* each update has a thread */
+    OG_GPU_HISTOGRAM,       /* the same, into a block's own bins first */
     OG_GPU_COMPRESSION,     /* a thread goes along one row */
     OG_GPU_RECURRENCE,      /* a thread makes all the trips of one column */
     OG_GPU_SORT,            /* each launch merges runs in pairs; a thread places one key */
@@ -36,12 +39,6 @@ typedef enum og_gpu_strategy {
 typedef struct og_gpu_power {
     const og_expr *value, *log;
 } og_gpu_power;
-
-/* Some loops, seen as one range of items. An item has all the lanes of the vector loop. */
-typedef struct og_gpu_range {
-    og_expr_list loops;
-    const og_expr **extents, *items;
-} og_gpu_range;
 
 /* The stores run `along` the last loop, and `loads` run `across` it. */
 typedef struct og_gpu_transpose {
@@ -62,21 +59,9 @@ typedef struct og_gpu_rows {
     const og_expr *spread; /* the blocks that share a row in this phase */
 } og_gpu_rows;
 
-/* A factor, with the outer loops that it has to itself. */
-typedef struct og_gpu_side {
-    const og_value *factor;
-    og_gpu_range range;
-    const og_expr *tiles;
-    bool runs_along_depth; /* in memory */
-} og_gpu_side;
-
-/* A block computes `tile` by `depth` of each factor into shared memory, and every thread multiplies
- * a `square` of them out in registers. */
-typedef struct og_gpu_product {
-    og_contraction contraction;
-    og_gpu_side rows, columns;
-    int tile, depth, square;
-} og_gpu_product;
+typedef struct og_gpu_alignment {
+    int slot, bytes;
+} og_gpu_alignment;
 
 typedef struct og_gpu_definition {
     const og_expr *symbol, *value;
@@ -87,9 +72,11 @@ typedef struct og_gpu_variant {
     og_gpu_strategy strategy;
     const og_kernel *kernel; /* with its math expanded */
 
-    /* It applies if `condition` holds, the slots of its vector accesses are aligned and, if it is
-     * narrow, every index is below OG_NARROW_LIMIT. */
+    /* It applies if `condition` holds, the slots have their `alignments`, the GPU is at least `sm`
+     * and, if it is narrow, every index is below OG_NARROW_LIMIT. */
     const og_expr *condition;
+    OG_LIST(og_gpu_alignment) alignments;
+    int sm;
     const og_expr *vector; /* the loop that runs across a thread's lanes, or NULL */
     int lanes;
     bool narrow;
@@ -101,12 +88,17 @@ typedef struct og_gpu_variant {
     OG_LIST(og_gpu_definition) definitions;
 
     const og_expr *phases, *blocks;
-    og_gpu_range outer, inner; /* a product's batch and depth */
+    og_gpu_range outer, inner; /* a product's batch and depth; attention's batch and keys */
     int items_per_thread;
     union {
         og_gpu_transpose transpose;
         og_gpu_rows rows;
         og_gpu_product product;
+        og_gpu_attention attention;
+        struct {
+            const og_expr *bins;
+            int room, updates; /* for bins; that a block makes */
+        } histogram;
         struct {
             const og_expr *length, *count; /* of a row; of those chosen, or of all a sort's keys */
         } top;
@@ -135,6 +127,7 @@ typedef struct og_blas_product {
     og_dtype dtype;
     const og_expr *extents[OG_BLAS_AXES];
     og_blas_operand a, b;
+    bool narrows;        /* the sums are stored in the operands' dtype */
     int c_slot;          /* the kernel's output, or else the scratch, */
     og_kernel *epilogue; /* and then this map does the rest; else NULL */
     const og_expr *scratch_bytes;

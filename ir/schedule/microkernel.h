@@ -1,10 +1,11 @@
-/* The innermost loop of a matrix product on one kind of CPU. The rows are in target/. */
+/* The innermost loop of a matrix product on one kind of machine. The rows are in target/. */
 #ifndef OG_IR_SCHEDULE_MICROKERNEL_H
 #define OG_IR_SCHEDULE_MICROKERNEL_H
 
 #include "ir/type/dtype.h"
 
-/* What adds `kr` products to each sum. Each has a function in codegen/cpu/dot.c. */
+/* What adds `kr` products to each sum. Each is emitted by codegen/cpu/dot.c, or for a GPU by
+ * codegen/cuda/warp.c. */
 typedef enum og_dot {
     OG_DOT_FMA,
     OG_DOT_VPDPBF16PS,
@@ -14,6 +15,7 @@ typedef enum og_dot {
     OG_DOT_SMMLA,
     OG_DOT_SDOT,
     OG_DOT_SMULL,
+    OG_DOT_MMA,
 } og_dot;
 
 enum { OG_LARGEST_MR = 8, OG_MOST_WORDS_PER_DOT = 2 };
@@ -22,7 +24,7 @@ enum { OG_LARGEST_MR = 8, OG_MOST_WORDS_PER_DOT = 2 };
 typedef struct og_microkernel {
     const char *name;
     og_dtype left, right, sum;
-    uint32_t needs; /* og_cpu_feature bits */
+    uint32_t needs; /* og_cpu_feature bits; or the oldest sm, with 0 for any GPU */
     int mr, nr, kr;
     og_dot dot;
     int largest_right; /* unless 0, it is exact only up to this */

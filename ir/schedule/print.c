@@ -51,6 +51,12 @@ static void print_contraction(const printer *p, const og_contraction *c)
     SAY(p, "k", "%s", loops_text(p, c->k));
 }
 
+static void print_microkernel(const printer *p, const og_microkernel *microkernel)
+{
+    SAY(p, "microkernel", "%s, mr %d, nr %d, kr %d", microkernel->name, microkernel->mr,
+        microkernel->nr, microkernel->kr);
+}
+
 static void print_tiling(const printer *p, const char *name, const og_cpu_product *product,
                          const og_tiling *tiling)
 {
@@ -67,8 +73,7 @@ static void print_product(const printer *p, const og_cpu_schedule *schedule)
     const og_cpu_product *product = schedule->product;
     const og_microkernel *microkernel = product->microkernel;
     print_contraction(p, &product->contraction);
-    SAY(p, "microkernel", "%s, mr %d, nr %d, kr %d", microkernel->name, microkernel->mr,
-        microkernel->nr, microkernel->kr);
+    print_microkernel(p, microkernel);
     og_text parts = {.arena = p->out->arena};
     og_value_list values = og_values_under(p->out->arena, product->contraction.right.value);
     og_each (value, values)
@@ -110,7 +115,7 @@ static void print_attention(const printer *p, const og_cpu_schedule *schedule)
     SAY(p, "task", "%d queries along %s", a->width,
         a->parts.queries ? text_of(p, a->parts.queries) : "nothing");
     SAY(p, "running softmax", "over %s, %d at a time%s", text_of(p, a->parts.keys), a->block,
-        a->mask ? ", unless a mask hides them" : "");
+        a->softmax.mask ? ", unless a mask hides them" : "");
     SAY(p, "register tiles", "%dx%d, %dx%d", a->tiles[0].rows, a->tiles[0].lanes, a->tiles[1].rows,
         a->tiles[1].lanes);
     SAY(p, "epilogue", "%s", sweep_text(p, schedule->sweep));
@@ -189,6 +194,22 @@ static void print_cpu(const printer *p, const og_cpu_schedule *schedule)
             schedule->nontemporal_from);
 }
 
+static void print_ring(const printer *p, const og_microkernel *microkernel, const og_gpu_ring *ring)
+{
+    print_microkernel(p, microkernel);
+    SAY(p, "stages", "%d of %d terms%s", ring->stages, ring->terms,
+        ring->is_asynchronous ? ", with asynchronous copies" : "");
+    og_each (item, ring->tiles) {
+        const og_gpu_tile *tile = *item;
+        SAY(p, "shared", "%s[%d, %d], %s%s", og_dtype_name(tile->element->dtype), tile->line_count,
+            tile->length,
+            tile->is_copied
+                ? og_format(p->out->arena, "copied from %s", buffer_name(p, tile->element->slot))
+                : og_format(p->out->arena, "computed %d at a time", tile->lanes.count),
+            tile->is_transposed ? ", read transposed" : "");
+    }
+}
+
 static void print_strategy(const printer *p, const og_gpu_variant *variant)
 {
     if (variant->strategy == OG_GPU_TRANSPOSE) {
@@ -198,8 +219,10 @@ static void print_strategy(const printer *p, const og_gpu_variant *variant)
     } else if (variant->strategy == OG_GPU_PRODUCT) {
         const og_gpu_product *product = &variant->product;
         print_contraction(p, &product->contraction);
-        SAY(p, "tile", "%dx%d, %d deep, with %dx%d for each thread", product->tile, product->tile,
-            product->depth, product->square, product->square);
+        SAY(p, "tile", "%dx%d", product->height, product->width);
+        print_ring(p, product->microkernel, &product->ring);
+    } else if (variant->strategy == OG_GPU_TILED_ATTENTION) {
+        print_ring(p, variant->attention.microkernel, &variant->attention.ring);
     } else if (variant->strategy == OG_GPU_REDUCE || variant->strategy == OG_GPU_SCAN) {
         const og_gpu_rows *rows = &variant->rows;
         SAY(p, "threads for a row", "%s%s%s", text_of(p, rows->group.value),
@@ -217,6 +240,10 @@ static void print_variant(const printer *p, const char *role, const og_gpu_varia
         [OG_GPU_REDUCE] = "reduction",
         [OG_GPU_SCAN] = "scan",
         [OG_GPU_PRODUCT] = "tiled product",
+        [OG_GPU_TILED_ATTENTION] = "tiled attention",
+        [OG_GPU_ATTENTION] = "attention by queries",
+        [OG_GPU_SORTED_SCATTER] = "sorted scatter",
+        [OG_GPU_HISTOGRAM] = "histogram in shared memory",
         [OG_GPU_ORDERED_SCATTER] = "ordered scatter",
         [OG_GPU_ATOMIC_SCATTER] = "atomic scatter",
         [OG_GPU_COMPRESSION] = "compression",
@@ -226,6 +253,8 @@ static void print_variant(const printer *p, const char *role, const og_gpu_varia
     };
     og_append(p->out, "  schedule for cuda, %s%s with %d-bit indices:\n", role,
               strategies[variant->strategy], variant->narrow ? 32 : 64);
+    if (variant->sm)
+        SAY(p, "needs", "sm_%d", variant->sm);
     if (!og_expr_is_constant(variant->condition))
         SAY(p, "if", "%s", text_of(p, variant->condition));
     if (variant->vector)

@@ -150,6 +150,29 @@ static const char *check_cpu(og_graph *graph, const og_step *step, const og_cpu_
                                  : check_grid(graph, schedule);
 }
 
+static bool has_bank_conflicts(const og_gpu_tile *tile)
+{
+    int chunks = og_gpu_chunks(tile);
+    for (int chunk = 0; chunk < chunks; chunk++) {
+        unsigned banks = 0;
+        for (int line = 0; line < OG_GPU_BANK_CHUNKS; line++)
+            banks |=
+                1U << (line * chunks + (chunk ^ og_gpu_swizzle(tile, line))) % OG_GPU_BANK_CHUNKS;
+        if (__builtin_popcount(banks) < OG_GPU_BANK_CHUNKS)
+            return true;
+    }
+    return false;
+}
+
+static const char *check_ring(const og_gpu_ring *ring)
+{
+    og_each (tile, ring->tiles)
+        if (has_bank_conflicts(*tile))
+            return "has a tile with bank conflicts";
+    return ring->stages * ring->stage_bytes > OG_GPU_SHARED_BYTES ? "needs too much shared memory"
+                                                                  : NULL;
+}
+
 static const char *check_variant(const og_step *step, const og_gpu_variant *variant)
 {
     if (!variant->blocks || variant->blocks->loops)
@@ -160,9 +183,9 @@ static const char *check_variant(const og_step *step, const og_gpu_variant *vari
         return "gives a thread an impossible number of items";
     if (variant->phases->max > 1 && !step->scratch)
         return "has phases, and no scratch";
-    int side =
-        variant->strategy == OG_GPU_PRODUCT ? variant->product.tile / variant->product.square : 0;
-    return !side || side * side == OG_BLOCK ? NULL : "has a tile that its threads do not cover";
+    return variant->strategy == OG_GPU_PRODUCT           ? check_ring(&variant->product.ring)
+           : variant->strategy == OG_GPU_TILED_ATTENTION ? check_ring(&variant->attention.ring)
+                                                         : NULL;
 }
 
 static const char *check_variants(const og_step *step, og_gpu_variants variants)
@@ -173,7 +196,8 @@ static const char *check_variants(const og_step *step, og_gpu_variants variants)
             return fault;
     }
     const og_gpu_variant *last = variants.count ? variants.items[variants.count - 1] : NULL;
-    return last && last->condition->min > 0 && last->lanes == 1
+    return last && last->condition->min > 0 && last->lanes == 1 && !last->alignments.count &&
+                   !last->sm
                ? NULL
                : "has no variant that always applies";
 }

@@ -123,7 +123,7 @@ int og_copy_count(const og_layout *layout, int except)
     return count;
 }
 
-static double step_cost(const og_route_step *step, double bytes)
+double og_step_cost(const og_route_step *step, double bytes)
 {
     int from = step->before.shares[step->mesh_axis], to = step->share;
     double n = step->before.placement->mesh[step->mesh_axis];
@@ -142,6 +142,6 @@ double og_conversion_cost(const og_layout *from, const og_layout *to, double byt
     og_route route = og_route_between(from, to);
     double cost = 0;
     for (int i = 0; i < route.count; i++)
-        cost += step_cost(&route.steps[i], bytes);
+        cost += og_step_cost(&route.steps[i], bytes);
     return cost;
 }

@@ -57,7 +57,8 @@ typedef struct og_route {
 } og_route;
 
 og_route og_route_between(const og_layout *from, const og_layout *to);
-/* The bytes that the route moves for a tensor of `bytes`, plus its penalties. */
+/* The bytes that a step, or a whole route, moves for a tensor of `bytes`, plus its penalties. */
+double og_step_cost(const og_route_step *step, double bytes);
 double og_conversion_cost(const og_layout *from, const og_layout *to, double bytes);
 
 #endif

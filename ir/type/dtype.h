@@ -49,6 +49,10 @@ static inline bool og_is_byte(og_dtype dtype)
 {
     return dtype == OG_I8 || dtype == OG_U8;
 }
+static inline bool og_is_half(og_dtype dtype)
+{
+    return dtype == OG_F16 || dtype == OG_BF16;
+}
 /* The dtype that arithmetic is done in: f32 for f16 and bf16, else the dtype itself. */
 og_dtype og_compute_dtype(og_dtype dtype);
 

@@ -198,6 +198,26 @@ static void mark(og_fuser *fuser, const og_node *product, const parts *p, og_sof
     fuser->facts[product->id].attention = og_copy(fuser->arena, &found, 1, sizeof found);
 }
 
+/* The f16 or bf16 that a factor is widened from, or else its own dtype. */
+static og_dtype stored_dtype(const og_node *factor)
+{
+    while (og_ops[factor->op].op_class == OG_VIEW)
+        factor = factor->operands[0];
+    return og_widens_half(factor) ? factor->operands[0]->dtype : factor->dtype;
+}
+
+/* Without tensor cores, a GPU does many queries sooner as two products. */
+static bool suits_gpu(const og_target *target, const og_node *dots, const og_node *product)
+{
+    const og_node *queries = dots->operands[0];
+    og_dtype dtype = stored_dtype(queries);
+    bool are_halves = og_is_half(dtype) && stored_dtype(dots->operands[1]) == dtype &&
+                      stored_dtype(product->operands[1]) == dtype;
+    return queries->shape.extents[queries->shape.rank - 2]->max <= OG_FEW_QUERIES ||
+           ((are_halves || target->tf32) && last_extent(queries)->max <= OG_LONGEST_MMA_HEAD &&
+            last_extent(product)->max <= OG_LONGEST_MMA_HEAD);
+}
+
 void og_find_attention(og_fuser *fuser)
 {
     const int *uses = NULL;
@@ -211,7 +231,8 @@ void og_find_attention(og_fuser *fuser)
             continue;
         found.dots = find_dots(&to_dots, found.scores);
         if (!found.dots || fuser->facts[found.dots->id].attention ||
-            !is_head(last_extent(found.dots->operands[0])))
+            !is_head(last_extent(found.dots->operands[0])) ||
+            (fuser->target->cuda && !suits_gpu(fuser->target, found.dots, product)))
             continue;
         for (int i = 0; i < to_dots.count; i++)
             take(&p, to_dots.items[i], to_dots.items[i]->op);

@@ -253,6 +253,7 @@ bool og_fuse(og_graph *graph, const og_pass_options *options)
         .exprs = graph->exprs,
         .program = program,
         .values = &program->values,
+        .target = options->target,
         .optimise = options->optimise,
         .is_for_cpu = options->optimise && !options->target->cuda,
         .timeline = og_timeline_of(graph),
@@ -262,7 +263,7 @@ bool og_fuse(og_graph *graph, const og_pass_options *options)
         .places.arena = arena,
         .facts = OG_ARRAY(arena, og_node_facts, graph->nodes.count + graph->outputs.count),
     };
-    if (fuser.is_for_cpu)
+    if (fuser.optimise)
         og_find_attention(&fuser);
     og_survey_control(&fuser);
     og_choose_roots(&fuser);

@@ -104,6 +104,7 @@ typedef struct og_fuser {
     og_exprs *exprs;
     og_program *program;
     og_values *values;
+    const og_target *target;
     bool is_for_cpu; /* and optimised */
     bool optimise;
     og_timeline timeline;

@@ -232,8 +232,13 @@ static bool widens(const og_node *node, og_dtype from, og_dtype to)
     return node->op == OG_CAST && node->operands[0]->dtype == from && node->dtype == to;
 }
 
+static bool is_multiplied_as_it_is(const og_fuser *fuser, og_dtype dtype)
+{
+    return og_is_byte(dtype) || dtype == OG_BF16 || (dtype == OG_F16 && fuser->target->cuda);
+}
+
 /* Whether a product may have instructions that take what the node is made from as it is. */
-static bool is_left_to_product(const og_node *node, const usage *use)
+static bool is_left_to_product(const og_fuser *fuser, const og_node *node, const usage *use)
 {
     if (!use->multiplied)
         return false;
@@ -241,7 +246,7 @@ static bool is_left_to_product(const og_node *node, const usage *use)
         return use->weighted && widens(node->operands[0], OG_I8, OG_F32);
     og_dtype from = node->op == OG_CAST ? node->operands[0]->dtype : node->dtype;
     return og_is_byte(from) ? node->dtype == OG_I32 || node->dtype == OG_F32
-                            : widens(node, OG_BF16, OG_F32);
+                            : og_widens_half(node) && is_multiplied_as_it_is(fuser, from);
 }
 
 static bool is_read_each_trip(const og_fuser *fuser, const og_node *node, const og_node *operand)
@@ -280,7 +285,7 @@ static void count_uses(og_fuser *fuser, usage *uses)
             if (k == 0 || operand != node->operands[k - 1])
                 use->users += is_view && uses[i].users > 1 ? 2 : 1;
             use->places = capped(use->places, places_read(node, &uses[i]));
-            bool passes_on = is_view || is_left_to_product(node, &uses[i]);
+            bool passes_on = is_view || is_left_to_product(fuser, node, &uses[i]);
             use->multiplied |= is_product(node) || (passes_on && uses[i].multiplied);
             use->weighted |= is_product(node) ? is_decoded(fuser, node->operands[1 - k])
                                               : passes_on && uses[i].weighted;
@@ -469,12 +474,11 @@ static bool should_be_root(const og_fuser *fuser, const usage *use, const og_nod
     if (use->is_index &&
         !use->is_value) /* a table would hide that it is straight between its edges */
         return false;
-    if (use->uniform || fuser->decoded[node->id] || is_left_to_product(node, use))
+    if (use->uniform || fuser->decoded[node->id] || is_left_to_product(fuser, node, use))
         return false;
     /* A contraction is fast on plain loads, and converts as it packs them. */
     if (use->multiplied)
-        return node->op != OG_CAST || use->cost != 1 || node->dtype == OG_BF16 ||
-               og_is_byte(node->dtype);
+        return node->op != OG_CAST || use->cost != 1 || is_multiplied_as_it_is(fuser, node->dtype);
     if (use->sink != node) /* the place to cut a long chain is where its branches part */
         return use->users > 1 && fuser->facts[node->id].size > LARGEST_EXPRESSION / 2;
     return (use->users > 1 || use->repeated) && !is_cheap(use);

@@ -48,7 +48,9 @@ bool og_quantize(og_graph *graph, const og_pass_options *options)
     }
     if (graph->module->diags->error_count || (quantizer.changed && !og_fold(graph, options)))
         return false;
-    if (options->optimise && !options->target->cuda && has_bytes(graph))
+    if (options->optimise && has_bytes(graph))
         og_narrow_weights(graph);
+    if (options->optimise && options->target->cuda)
+        og_widen_halves_last(graph);
     return true;
 }

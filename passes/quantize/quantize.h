@@ -25,6 +25,7 @@ og_node *og_multiply_integers(og_quantizer *quantizer, og_builder *builder, cons
 og_node *og_requantize(og_quantizer *quantizer, og_builder *builder, const og_node *node);
 /* Stores weights of 4 or 2 bits in that many. */
 void og_narrow_weights(og_graph *graph);
+void og_widen_halves_last(og_graph *graph);
 
 void og_remark(og_builder *builder, const char *message);
 

@@ -11,7 +11,7 @@ static og_schedule *schedule_step(og_program *program, const og_step *step,
     const og_target *target = options->target;
     og_schedule *schedule = OG_NEW(arena, og_schedule);
     if (target->cuda) {
-        schedule->gpu = og_schedule_for_gpu(program, step);
+        schedule->gpu = og_schedule_for_gpu(program, target, step);
         return schedule;
     }
     for (int i = 0; i < target->variant_count; i++) {
@@ -57,7 +57,9 @@ static og_buffer *add_sorting_scratch(og_program *program, const og_buffer *keys
 bool og_schedule_kernels(og_graph *graph, const og_pass_options *options)
 {
     og_program *program = graph->program;
-    if (!options->target->cuda)
+    if (options->target->cuda)
+        og_gpu_arrange_weights(program, options->target);
+    else
         og_pack_products(program, options->target);
     og_map schedules = {.arena = graph->arena};
     og_each (step, program->steps) {

@@ -6,44 +6,19 @@
  * so does none of its work. */
 #include "ir/graph/placements.h"
 #include "ir/graph/timeline.h"
-#include "ir/sharding/exchange.h"
 #include "passes/passes.h"
-#include "passes/shard/pieces.h"
+#include "passes/shard/sharder.h"
 
 #include <string.h>
 
 enum { B = OG_BROADCAST_SHARE, P = OG_PARTIAL_SHARE };
 
-typedef struct sharder {
-    og_graph *graph;
-    og_exprs *pool;
-    og_node **local;    /* by the global node's id */
-    og_map mesh_points; /* by placement */
-    og_map carved;      /* a node that has no layout, and a layout -> its piece */
-    og_span span;
-} sharder;
-
-static const og_mesh_point *point_in(sharder *self, const og_placement *placement)
-{
-    void **slot = og_map_slot(&self->mesh_points, (const void *)&placement, sizeof(void *));
-    if (!*slot) {
-        og_mesh_point mesh_point = og_mesh_point_of(self->pool, placement, self->graph->rank);
-        *slot = og_copy(self->graph->arena, &mesh_point, 1, sizeof mesh_point);
-    }
-    return *slot;
-}
-
-static og_piece piece_of(sharder *self, const og_layout *layout, og_shape whole)
-{
-    return og_piece_of(self->pool, layout, point_in(self, layout->placement), whole);
-}
-
-static bool has_outsiders(const sharder *self, const og_placement *placement)
+static bool has_outsiders(const og_sharder *self, const og_placement *placement)
 {
     return placement->rank_count < self->graph->rank_count;
 }
 
-static const og_layout *replace_partials(sharder *self, const og_layout *layout, int share)
+static const og_layout *replace_partials(og_sharder *self, const og_layout *layout, int share)
 {
     og_layout changed = *layout;
     for (int axis = 0; axis < layout->placement->mesh_rank; axis++)
@@ -51,83 +26,31 @@ static const og_layout *replace_partials(sharder *self, const og_layout *layout,
     return og_intern_layout(self->graph->module, layout->placement, changed.shares);
 }
 
-static og_node *add(sharder *self, og_node node)
+static og_node *add_size(og_sharder *self, const og_expr *size)
 {
-    node.span = node.span.source ? node.span : self->span;
-    node.layout = NULL;
-    return og_graph_add(self->graph, &node);
-}
-
-static og_node *add_view(sharder *self, og_op op, og_node *x, og_shape shape)
-{
-    return add(self, (og_node){op, x->dtype, shape, &x, .operand_count = 1});
-}
-
-static og_node *add_zero(sharder *self, og_dtype dtype)
-{
-    return add(self, (og_node){OG_FILL, dtype, .attributes.value = {dtype, 0}});
-}
-
-static og_node *add_size(sharder *self, const og_expr *size)
-{
-    return add(self, (og_node){OG_SIZE, OG_I64, .attributes.size = size});
-}
-
-/* The operands are 0-D or of one shape, and those that a third makes a `where` are not NULL. */
-static og_node *add_apply(sharder *self, og_op op, og_node *x, og_node *y, og_node *z)
-{
-    og_node *operands[] = {x, y, z};
-    og_node node = {op, y->dtype, y->shape, operands, .operand_count = z ? 3 : 2};
-    if (x->shape.rank != 0)
-        node.shape = x->shape;
-    if (og_ops[op].op_class == OG_PREDICATE)
-        node.dtype = OG_BOOL;
-    return add(self, node);
-}
-
-/* x with zeros around it; NULL `starts` put them all after it. */
-static og_node *add_pad(sharder *self, og_node *x, const og_expr *const *starts, og_shape shape)
-{
-    const og_expr *zeros[OG_MAX_RANK];
-    if (og_same_shape(x->shape, shape))
-        return x;
-    for (int axis = 0; axis < shape.rank; axis++)
-        zeros[axis] = og_int(self->pool, 0);
-    return add(self, (og_node){OG_PAD, x->dtype, shape, (og_node *[]){x, add_zero(self, x->dtype)},
-                               2, .attributes.starts = starts ? starts : zeros});
-}
-
-static og_node *add_slice(sharder *self, og_node *x, const og_expr *const *starts, og_shape shape)
-{
-    const og_expr *ones[OG_MAX_RANK];
-    if (og_same_shape(x->shape, shape))
-        return x;
-    for (int axis = 0; axis < shape.rank; axis++)
-        ones[axis] = og_int(self->pool, 1);
-    return add(self, (og_node){OG_SLICE, x->dtype, shape, &x, 1,
-                               .attributes = {.starts = starts, .steps = ones}});
+    return og_local_node(self, (og_node){OG_SIZE, OG_I64, .attributes.size = size});
 }
 
 /* A 0-D tensor has its element even on an outsider, whose other pieces are empty. */
-static og_node *add_reshape(sharder *self, og_node *x, og_shape shape)
+static og_node *add_reshape(og_sharder *self, og_node *x, og_shape shape)
 {
     const og_expr *ones[OG_MAX_RANK];
     if (x->shape.rank == 0 && og_static_count(shape) != 1)
-        return add_view(self, OG_BROADCAST, x, shape);
+        return og_local_view(self, OG_BROADCAST, x, shape);
     for (int axis = 0; shape.rank == 0 && axis < x->shape.rank; axis++)
         ones[axis] = og_int(self->pool, 1);
     if (shape.rank == 0)
-        x = add_pad(self, x, NULL, (og_shape){x->shape.rank, ones});
-    return add_view(self, OG_RESHAPE, x, shape);
+        x = og_local_pad(self, x, NULL, (og_shape){x->shape.rank, ones});
+    return og_local_view(self, OG_RESHAPE, x, shape);
 }
 
 /* The piece of a tensor that any rank could compute whole. It is made from pieces of what it
  * depends on, so that a creation op computes no more than it keeps. */
-static og_node *carve(sharder *self, const og_node *node, const og_layout *layout, int depth)
+static og_node *carve(og_sharder *self, const og_node *node, const og_layout *layout, int depth)
 {
     enum { MAX_DEPTH = 256 };
     og_node *whole = self->local[node->id];
-    og_piece piece = piece_of(self, layout, node->shape);
+    og_piece piece = og_own_piece(self, layout, node->shape);
     og_shape shape = {node->shape.rank, piece.extents};
     if (og_same_shape(shape, node->shape))
         return whole;
@@ -136,7 +59,7 @@ static og_node *carve(sharder *self, const og_node *node, const og_layout *layou
     if (*slot)
         return *slot;
     if ((!og_is_elementwise(node->op) && node->op != OG_FILL) || depth == MAX_DEPTH)
-        return *slot = add_slice(self, whole, piece.offsets, shape);
+        return *slot = og_local_slice(self, whole, piece.offsets, shape);
     og_node part = *whole, *operands[3];
     for (int i = 0; i < node->operand_count; i++) {
         const og_node *x = node->operands[i];
@@ -144,77 +67,20 @@ static og_node *carve(sharder *self, const og_node *node, const og_layout *layou
     }
     part.operands = operands;
     part.shape = shape;
-    return *slot = add(self, part);
+    return *slot = og_local_node(self, part);
 }
 
 /* B -> P: the first rank along the mesh axis keeps its copy. */
-static og_node *keep_on_first(sharder *self, og_node *x, const og_placement *placement,
+static og_node *keep_on_first(og_sharder *self, og_node *x, const og_placement *placement,
                               int mesh_axis)
 {
-    og_node *coordinate = add_size(self, point_in(self, placement)->coordinates[mesh_axis]);
-    og_node *is_first = add_apply(self, OG_EQUAL, coordinate, add_zero(self, OG_I64), NULL);
-    return add_apply(self, OG_WHERE, is_first, x, add_zero(self, x->dtype));
+    og_node *coordinate = add_size(self, og_point_in(self, placement)->coordinates[mesh_axis]);
+    og_node *is_first =
+        og_local_apply(self, OG_EQUAL, coordinate, og_local_number(self, OG_I64, 0), NULL);
+    return og_local_apply(self, OG_WHERE, is_first, x, og_local_number(self, x->dtype, 0));
 }
 
-/* The elements that ranks already hold of what a transfer gives them. */
-static const og_expr *count_kept(sharder *self, const og_exchange *exchange)
-{
-    og_exprs *pool = self->pool;
-    const og_expr *total = og_int(pool, 0);
-    for (int i = 0; i < exchange->to->placement->rank_count; i++) {
-        const og_expr *rank = og_int(pool, exchange->to->placement->ranks[i]);
-        og_mesh_point before = og_mesh_point_of(pool, exchange->from->placement, rank);
-        og_mesh_point after = og_mesh_point_of(pool, exchange->to->placement, rank);
-        og_piece had = og_piece_of(pool, exchange->from, &before, exchange->whole);
-        og_piece has = og_piece_of(pool, exchange->to, &after, exchange->whole);
-        const og_expr *count = before.is_member;
-        for (int axis = 0; axis < exchange->whole.rank; axis++) {
-            const og_expr *begin = og_expr_max(pool, had.offsets[axis], has.offsets[axis]);
-            const og_expr *end =
-                og_expr_min(pool, og_expr_add(pool, had.offsets[axis], had.extents[axis]),
-                            og_expr_add(pool, has.offsets[axis], has.extents[axis]));
-            count = og_expr_mul(pool, count,
-                                og_expr_max(pool, og_expr_sub(pool, end, begin), og_int(pool, 0)));
-        }
-        total = og_expr_add(pool, total, count);
-    }
-    return total;
-}
-
-static const og_expr *count_bytes(sharder *self, const og_exchange *exchange, og_dtype dtype)
-{
-    enum { MAX_COUNTED_RANKS = 256 };
-    og_exprs *pool = self->pool;
-    int axis = exchange->mesh_axis;
-    const og_expr *count = og_expr_scale(pool, og_element_count(pool, exchange->whole),
-                                         og_copy_count(exchange->to, axis));
-    if (axis < 0) {
-        if (og_expr_is_constant(count) && self->graph->rank_count <= MAX_COUNTED_RANKS)
-            count = og_expr_sub(pool, count, count_kept(self, exchange));
-        return og_expr_scale(pool, count, og_dtype_bytes(dtype));
-    }
-    int64_t n = exchange->to->placement->mesh[axis];
-    int from = exchange->from->shares[axis], to = exchange->to->shares[axis];
-    const og_expr *bytes = og_expr_scale(pool, count, og_dtype_bytes(dtype) * (n - 1));
-    if (from >= 0 && to >= 0)
-        return og_expr_div(pool, bytes, og_int(pool, n));
-    return og_expr_scale(pool, bytes, from == P && to == B ? 2 : 1);
-}
-
-static og_node *add_exchange(sharder *self, og_node *x, og_exchange model)
-{
-    og_exchange *exchange = og_copy(self->graph->arena, &model, 1, sizeof model);
-    og_piece piece = piece_of(self, model.to, model.whole);
-    exchange->bytes = count_bytes(self, exchange, x->dtype);
-    return add(self, (og_node){OG_COLLECTIVE,
-                               x->dtype,
-                               {model.whole.rank, piece.extents},
-                               &x,
-                               1,
-                               .attributes.exchange = exchange});
-}
-
-static og_node *take_step(sharder *self, og_node *x, og_shape whole, const og_route_step *step)
+static og_node *take_step(og_sharder *self, og_node *x, og_shape whole, const og_route_step *step)
 {
     const og_placement *placement = step->before.placement;
     int axis = step->mesh_axis, from = step->before.shares[axis], to = step->share;
@@ -224,20 +90,22 @@ static og_node *take_step(sharder *self, og_node *x, og_shape whole, const og_ro
         return keep_on_first(self, x, placement, axis);
     if (from != B && to != P && placement->mesh[axis] > 1) {
         og_module *module = self->graph->module;
-        return add_exchange(self, x,
-                            (og_exchange){og_intern_layout(module, placement, step->before.shares),
-                                          og_intern_layout(module, placement, after.shares), axis,
-                                          whole, NULL});
+        return og_local_exchange(
+            self, x,
+            (og_exchange){og_intern_layout(module, placement, step->before.shares),
+                          og_intern_layout(module, placement, after.shares), axis, .whole = whole});
     }
-    og_piece old = piece_of(self, &step->before, whole), new = piece_of(self, &after, whole);
+    og_piece old = og_own_piece(self, &step->before, whole),
+             new = og_own_piece(self, &after, whole);
     const og_piece *inner = from == B ? &new : &old, *outer = from == B ? &old : &new;
     const og_expr *starts[OG_MAX_RANK];
     for (int i = 0; i < whole.rank; i++)
         starts[i] = og_expr_sub(self->pool, inner->offsets[i], outer->offsets[i]);
-    return (from == B ? add_slice : add_pad)(self, x, starts, (og_shape){whole.rank, new.extents});
+    return (from == B ? og_local_slice : og_local_pad)(self, x, starts,
+                                                       (og_shape){whole.rank, new.extents});
 }
 
-static og_node *follow_route(sharder *self, og_node *x, og_shape whole, const og_layout *from,
+static og_node *follow_route(og_sharder *self, og_node *x, og_shape whole, const og_layout *from,
                              const og_layout *to)
 {
     og_route route = og_route_between(from, to);
@@ -247,7 +115,7 @@ static og_node *follow_route(sharder *self, og_node *x, og_shape whole, const og
 }
 
 /* This rank's piece of a global node, in any layout. */
-static og_node *convert(sharder *self, const og_node *node, const og_layout *to)
+static og_node *convert(og_sharder *self, const og_node *node, const og_layout *to)
 {
     og_node *x = self->local[node->id];
     const og_layout *from = node->layout;
@@ -259,29 +127,33 @@ static og_node *convert(sharder *self, const og_node *node, const og_layout *to)
     } else { /* addends are summed before they travel */
         const og_layout *summed = replace_partials(self, from, node->shape.rank ? 0 : B);
         x = follow_route(self, x, node->shape, from, summed);
-        x = add_exchange(self, x, (og_exchange){summed, landing, -1, node->shape, NULL});
+        x = og_local_exchange(self, x, (og_exchange){summed, landing, -1, .whole = node->shape});
     }
     return follow_route(self, x, node->shape, landing, to);
 }
 
 /* With the gathered axis split, rows held elsewhere read a row of zeros that is put after this
  * rank's own. Gathering from an iota first wraps and checks each index against the whole extent. */
-static void redirect_indices(sharder *self, const og_node *x, int axis, og_node **operands)
+static void redirect_indices(og_sharder *self, const og_node *x, int axis, og_node **operands)
 {
-    og_piece piece = piece_of(self, x->layout, x->shape);
-    og_node *all = add(self, (og_node){OG_IOTA, OG_I64, .shape = {1, &x->shape.extents[axis]}});
-    og_node *index = add(self, (og_node){OG_GATHER, OG_I64, operands[1]->shape,
-                                         (og_node *[]){all, operands[1]}, .operand_count = 2});
-    og_node *own = add_apply(self, OG_SUB, index, add_size(self, piece.offsets[axis]), NULL);
+    og_piece piece = og_own_piece(self, x->layout, x->shape);
+    og_node *all =
+        og_local_node(self, (og_node){OG_IOTA, OG_I64, .shape = {1, &x->shape.extents[axis]}});
+    og_node *index =
+        og_local_node(self, (og_node){OG_GATHER, OG_I64, operands[1]->shape,
+                                      (og_node *[]){all, operands[1]}, .operand_count = 2});
+    og_node *own = og_local_apply(self, OG_SUB, index, add_size(self, piece.offsets[axis]), NULL);
     og_node *held = add_size(self, piece.extents[axis]);
-    og_node *is_earlier = add_apply(self, OG_LESS, own, add_zero(self, OG_I64), NULL);
-    operands[1] =
-        add_apply(self, OG_WHERE, is_earlier, held, add_apply(self, OG_MINIMUM, own, held, NULL));
+    og_node *is_earlier =
+        og_local_apply(self, OG_LESS, own, og_local_number(self, OG_I64, 0), NULL);
+    operands[1] = og_local_apply(self, OG_WHERE, is_earlier, held,
+                                 og_local_apply(self, OG_MINIMUM, own, held, NULL));
     piece.extents[axis] = og_expr_offset(self->pool, piece.extents[axis], 1);
-    operands[0] = add_pad(self, operands[0], NULL, (og_shape){x->shape.rank, piece.extents});
+    operands[0] = og_local_pad(self, operands[0], NULL, (og_shape){x->shape.rank, piece.extents});
 }
 
-static og_node *shard_gather(sharder *self, const og_node *node, og_node local, og_node **operands)
+static og_node *shard_gather(og_sharder *self, const og_node *node, og_node local,
+                             og_node **operands)
 {
     const og_placement *placement = node->layout->placement;
     int axis = node->attributes.axis;
@@ -292,26 +164,26 @@ static og_node *shard_gather(sharder *self, const og_node *node, og_node local, 
         local.shape = (og_shape){shape.rank + 1, extents};
         for (int i = 0; i < local.shape.rank; i++)
             extents[i] =
-                i == axis ? point_in(self, placement)->is_member : operands[0]->shape.extents[i];
-        operands[1] = add_view(self, OG_BROADCAST, operands[1], (og_shape){1, &extents[axis]});
+                i == axis ? og_point_in(self, placement)->is_member : operands[0]->shape.extents[i];
+        operands[1] = og_local_view(self, OG_BROADCAST, operands[1], (og_shape){1, &extents[axis]});
     }
     if (og_has_share(node->operands[0]->layout, axis))
         redirect_indices(self, node->operands[0], axis, operands);
-    og_node *gathered = add(self, local);
+    og_node *gathered = og_local_node(self, local);
     return local.shape.rank == shape.rank ? gathered : add_reshape(self, gathered, shape);
 }
 
 /* Only an extent of exactly 1 stretches, and an outsider's is 0. */
-static og_node *restore_ones(sharder *self, og_node *x, og_shape whole)
+static og_node *restore_ones(og_sharder *self, og_node *x, og_shape whole)
 {
     const og_expr *extents[OG_MAX_RANK];
     for (int axis = 0; axis < whole.rank; axis++)
         extents[axis] =
             og_expr_is(whole.extents[axis], 1) ? whole.extents[axis] : x->shape.extents[axis];
-    return add_pad(self, x, NULL, (og_shape){whole.rank, extents});
+    return og_local_pad(self, x, NULL, (og_shape){whole.rank, extents});
 }
 
-static og_node *shard_node(sharder *self, const og_node *node)
+static og_node *shard_node(og_sharder *self, const og_node *node)
 {
     if (node->op == OG_TO_GLOBAL)
         return convert(self, node->operands[0], node->layout);
@@ -326,8 +198,8 @@ static og_node *shard_node(sharder *self, const og_node *node)
                 self, x, og_intern_layout(self->graph->module, node->layout->placement, NULL), 0);
     }
     if (!node->layout)
-        return add(self, local);
-    og_piece piece = piece_of(self, node->layout, node->shape);
+        return og_local_node(self, local);
+    og_piece piece = og_own_piece(self, node->layout, node->shape);
     local.shape.extents = piece.extents;
     if (node->op == OG_GATHER)
         return shard_gather(self, node, local, operands);
@@ -335,11 +207,15 @@ static og_node *shard_node(sharder *self, const og_node *node)
         return add_reshape(self, operands[0], local.shape);
     if (node->op == OG_BROADCAST)
         operands[0] = restore_ones(self, operands[0], node->operands[0]->shape);
-    return add(self, local);
+    og_add_halos(self, node, &local, operands);
+    og_node *own = og_local_node(self, local);
+    return node->op == OG_REDUCE && node->attributes.combine != OG_ADD
+               ? og_share_extremes(self, node, own)
+               : own;
 }
 
 /* Every rank needs every size, if only to know that its own pieces are empty. */
-static og_node *share_size(sharder *self, const og_node *node)
+static og_node *share_size(og_sharder *self, const og_node *node)
 {
     og_module *module = self->graph->module;
     int64_t count = self->graph->rank_count;
@@ -350,12 +226,12 @@ static og_node *share_size(sharder *self, const og_node *node)
     return convert(self, node, og_intern_layout(module, world, NULL));
 }
 
-static void shard_port(sharder *self, og_port *port)
+static void shard_port(og_sharder *self, og_port *port)
 {
     if (!port->layout)
         return;
     og_arena *arena = self->graph->arena;
-    og_piece piece = piece_of(self, port->layout, port->shape);
+    og_piece piece = og_own_piece(self, port->layout, port->shape);
     port->whole = port->shape;
     port->shape = og_copy_shape(arena, (og_shape){port->whole.rank, piece.extents});
     port->offsets = og_copy_shape(arena, (og_shape){port->whole.rank, piece.offsets}).extents;
@@ -368,22 +244,28 @@ static void count_ranks(og_graph *graph, const og_layout *layout)
             graph->rank_count = layout->placement->ranks[i] + 1;
 }
 
-static void localise(og_graph *graph)
+static void count_all_ranks(og_graph *graph)
 {
     og_each (input, graph->inputs)
         count_ranks(graph, input->layout);
     og_each (node, graph->nodes)
         if ((*node)->op == OG_TO_GLOBAL)
             count_ranks(graph, (*node)->layout);
+}
+
+static void localise(og_graph *graph)
+{
     graph->rank = og_expr_symbol(graph->exprs, "rank", 0, graph->rank_count - 1);
 
     og_arena *arena = graph->arena;
     int count = graph->nodes.count;
-    sharder self = {graph,
-                    graph->exprs,
-                    OG_ARRAY(arena, og_node *, count),
-                    {.arena = arena},
-                    .carved = {.arena = arena}};
+    og_sharder self = {graph,
+                       graph->exprs,
+                       OG_ARRAY(arena, og_node *, count),
+                       {.arena = arena},
+                       .carved = {.arena = arena},
+                       .halos = {.arena = arena}};
+    og_survey_halos(&self, graph->nodes.items, count);
     og_timeline timeline = og_timeline_of(graph);
     og_node **global = graph->nodes.items, **sizes = OG_ARRAY(arena, og_node *, count);
     memset(&graph->nodes, 0, sizeof graph->nodes);
@@ -413,6 +295,13 @@ bool og_shard(og_graph *graph, const og_pass_options *options)
 {
     if (!og_is_global(graph))
         return true;
+    count_all_ranks(graph);
+    if (options->optimise)
+        og_choose_layouts_again(graph);
     localise(graph);
-    return og_fold(graph, options);
+    if (!og_fold(graph, options))
+        return false;
+    if (options->optimise)
+        og_combine_collectives(graph);
+    return true;
 }

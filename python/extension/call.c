@@ -9,8 +9,8 @@ enum { FEW = 16, UNKNOWN = -1 };
 typedef struct port_state {
     PyObject *given; /* borrowed */
     og_python_tensor tensor;
-    void *staged; /* its copy on the device */
-    int64_t expected[OG_PYTHON_MAX_RANK];
+    void *staged;                             /* its copy on the device */
+    int64_t expected[3 * OG_PYTHON_MAX_RANK]; /* with room for all that OG_MODE_PIECES gives */
 } port_state;
 
 typedef struct call {
@@ -21,14 +21,23 @@ typedef struct call {
     int64_t *sizes;
     void **arguments;
     int64_t **shapes;
+    bool question_failed, has_run;
 } call;
 
-static bool succeeded(const call *self, og_status status)
+bool og_python_succeeded(og_python_graph *graph, og_status status)
 {
     if (status != OG_OK)
-        Py_XDECREF(PyObject_CallMethod(self->graph->support, "fail", "iy", (int)status,
-                                       self->graph->last_error(self->graph->context)));
+        Py_XDECREF(PyObject_CallMethod(graph->support, "fail", "iy", (int)status,
+                                       graph->last_error(graph->context)));
     return status == OG_OK;
+}
+
+static bool ask(call *self, og_mode mode)
+{
+    og_status status = self->descriptor->call(self->graph->context, mode, self->sizes,
+                                              self->arguments, (void *)self->shapes);
+    self->question_failed = status != OG_OK;
+    return og_python_succeeded(self->graph, status);
 }
 
 static bool wrong_arguments(const call *self, const char *problem, PyObject *name)
@@ -108,7 +117,7 @@ static bool match_arguments(call *self, PyObject *const *values, Py_ssize_t coun
     return true;
 }
 
-static PyObject *as_list(const int64_t *values, int count)
+PyObject *og_python_list(const int64_t *values, int count)
 {
     PyObject *list = PyList_New(count);
     for (int i = 0; list && i < count; i++)
@@ -119,9 +128,13 @@ static PyObject *as_list(const int64_t *values, int count)
 static bool wrong_shape(const call *self, int port)
 {
     const og_python_tensor *tensor = &self->ports[port].tensor;
-    Py_XDECREF(PyObject_CallMethod(self->graph->support, "refuse_shape", "OiNN", self->graph, port,
-                                   as_list(tensor->shape, tensor->rank),
-                                   as_list(self->sizes, self->descriptor->size_count)));
+    const og_tensor_descriptor *wanted = og_python_port(self->graph, port);
+    bool is_piece = wanted->layout && tensor->rank == wanted->rank;
+    Py_XDECREF(
+        PyObject_CallMethod(self->graph->support, "refuse_shape", "OiNNN", self->graph, port,
+                            og_python_list(tensor->shape, tensor->rank),
+                            og_python_list(self->ports[port].expected, is_piece ? tensor->rank : 0),
+                            og_python_list(self->sizes, self->descriptor->size_count)));
     return false;
 }
 
@@ -132,7 +145,7 @@ static bool find_sizes(call *self)
         const og_python_tensor *tensor = &self->ports[port].tensor;
         if (tensor->owner && tensor->rank != wanted->rank)
             return wrong_shape(self, port);
-        for (int axis = 0; axis < tensor->rank; axis++) {
+        for (int axis = 0; axis < tensor->rank && !wanted->layout; axis++) {
             int64_t size = wanted->extents[axis].size;
             if (size >= 0 && self->sizes[size] == UNKNOWN)
                 self->sizes[size] = tensor->shape[axis];
@@ -140,7 +153,10 @@ static bool find_sizes(call *self)
     }
     for (int i = 0; i < self->descriptor->size_count; i++)
         if (self->sizes[i] == UNKNOWN)
-            return wrong_arguments(self, "no input shows size {!r}, so pass it by name",
+            return wrong_arguments(self,
+                                   self->graph->withdraw
+                                       ? "a piece does not show size {!r}, so pass it by name"
+                                       : "no input shows size {!r}, so pass it by name",
                                    PyTuple_GET_ITEM(self->graph->sizes, i));
     return true;
 }
@@ -149,7 +165,7 @@ static bool find_sizes(call *self)
  * library is asked only if an extent is more than a constant or a size. */
 static bool check_shapes(call *self, int first, int last, og_mode mode)
 {
-    bool all_plain = true;
+    bool all_plain = !self->graph->withdraw;
     for (int port = first; port < last; port++) {
         const og_tensor_descriptor *wanted = og_python_port(self->graph, port);
         int64_t *expected = self->shapes[port - first] = self->ports[port].expected;
@@ -159,9 +175,7 @@ static bool check_shapes(call *self, int first, int last, og_mode mode)
             all_plain &= expected[axis] >= 0;
         }
     }
-    if (!all_plain &&
-        !succeeded(self, self->descriptor->call(self->graph->context, mode, self->sizes,
-                                                self->arguments, (void *)self->shapes)))
+    if (!all_plain && !ask(self, mode))
         return false;
 
     for (int port = first; port < last; port++) {
@@ -173,6 +187,33 @@ static bool check_shapes(call *self, int first, int last, og_mode mode)
                 return wrong_shape(self, port);
     }
     return true;
+}
+
+/* Pieces are found without reading any data, if no output's is asked for. */
+static bool check_input_shapes(call *self)
+{
+    for (int port = 0; self->graph->withdraw && port < self->port_count; port++) {
+        self->arguments[port] = self->ports[port].expected;
+        self->shapes[port] = NULL;
+    }
+    return check_shapes(self, 0, self->input_count,
+                        self->graph->withdraw ? OG_MODE_PIECES : OG_MODE_INPUT_SHAPES);
+}
+
+static bool enter_gpu(const call *self, bool *pushed)
+{
+    int first = -1;
+    for (int port = 0; port < self->port_count; port++) {
+        const og_python_tensor *tensor = &self->ports[port].tensor;
+        first = first < 0 && tensor->on_device ? port : first;
+        if (tensor->on_device && tensor->gpu != self->ports[first].tensor.gpu) {
+            PyErr_Format(PyExc_ValueError, "'%s' is on GPU %d, but '%s' is on GPU %d",
+                         og_python_port(self->graph, first)->name, self->ports[first].tensor.gpu,
+                         og_python_port(self->graph, port)->name, tensor->gpu);
+            return false;
+        }
+    }
+    return first < 0 || og_python_enter_gpu(self->ports[first].tensor.gpu, pushed);
 }
 
 /* Kernels rely on what they write overlapping nothing else. */
@@ -211,7 +252,7 @@ static bool place(call *self, int port, void **argument)
     if (status == OG_OK && port < self->input_count)
         status = device->copy(context, state->staged, state->tensor.data, state->tensor.bytes,
                               OG_HOST_TO_DEVICE);
-    return succeeded(self, status);
+    return og_python_succeeded(self->graph, status);
 }
 
 static bool place_all(call *self)
@@ -235,8 +276,9 @@ static bool place_all(call *self)
     return true;
 }
 
-static og_status run_without_gil(const call *self)
+static og_status run_without_gil(call *self)
 {
+    self->has_run = true;
     og_context *context = self->graph->context;
     const og_device *device = self->descriptor->device;
     PyThreadState *thread = PyEval_SaveThread();
@@ -284,13 +326,18 @@ static PyObject *perform(call *self, PyObject *const *values, Py_ssize_t count, 
     bool ok = match_arguments(self, values, count, names) && find_sizes(self) &&
               og_python_lock(self->graph);
     if (ok) {
-        ok = check_shapes(self, 0, self->input_count, OG_MODE_INPUT_SHAPES) &&
-             check_overlap(self) && place_all(self) && succeeded(self, run_without_gil(self));
+        bool pushed = false;
+        ok = check_input_shapes(self) && check_overlap(self) && enter_gpu(self, &pushed) &&
+             place_all(self) && og_python_succeeded(self->graph, run_without_gil(self));
         for (int port = 0; port < self->port_count; port++)
             if (self->ports[port].staged)
                 self->descriptor->device->release(self->graph->context, self->ports[port].staged);
+        if (pushed)
+            og_python_leave_gpu();
         og_python_unlock(self->graph);
     }
+    if (!ok && !self->has_run && self->graph->withdraw)
+        og_python_withdraw(self->graph, self->question_failed);
     PyObject *outputs = ok ? collect_outputs(self) : NULL;
     for (int port = 0; port < self->port_count; port++)
         Py_XDECREF(self->ports[port].tensor.owner);
@@ -301,10 +348,11 @@ PyObject *og_python_call(PyObject *self, PyObject *const *values, size_t count, 
 {
     og_python_graph *graph = (og_python_graph *)self;
     const og_graph_descriptor *descriptor = graph->descriptor;
-    if (descriptor->rank_count)
-        return PyErr_Format(PyExc_TypeError,
-                            "'%s' is spread over MPI ranks: call it from C, or use opgraph run",
-                            descriptor->name);
+    if (descriptor->rank_count && !graph->withdraw)
+        return PyErr_Format(
+            PyExc_TypeError,
+            "'%s' is spread over MPI ranks, and has to be built again for Python to call it",
+            descriptor->name);
 
     assert(descriptor->input_count >= 0 && descriptor->output_count >= 0);
     port_state ports[FEW];

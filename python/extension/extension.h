@@ -13,7 +13,7 @@
 #endif
 #include <numpy/arrayobject.h>
 
-#include "runtime/opgraph_runtime.h"
+#include "runtime/mpi/abi.h"
 
 enum { OG_PYTHON_MAX_RANK = 16 };
 
@@ -24,8 +24,9 @@ typedef struct og_python_graph {
     PyObject *library; /* a capsule that keeps it loaded */
     PyObject *support; /* the module opgraph._support */
     PyObject *name, *sizes, *inputs, *outputs;
-    PyObject *positions; /* of each input, and after them of each size, by name */
-    PyObject *dtypes;    /* NumPy's, for each input and then each output */
+    PyObject *positions;    /* of each input, and after them of each size, by name */
+    PyObject *dtypes;       /* NumPy's, for each input and then each output */
+    PyObject *communicator; /* the bytes of an MPI_Comm, and its owner; or None */
     const og_graph_descriptor *descriptor;
     og_context *context;     /* NULL for the default one, */
     PyThread_type_lock lock; /* which needs no lock */
@@ -36,6 +37,7 @@ typedef struct og_python_graph {
     __typeof__(og_context_destroy) *destroy_context;
     __typeof__(og_context_set_seed) *set_seed;
     __typeof__(og_last_error) *last_error;
+    __typeof__(og_mpi_withdraw) *withdraw; /* NULL unless it is spread over ranks */
 } og_python_graph;
 
 /* A dense tensor that belongs to a Python object. */
@@ -46,6 +48,7 @@ typedef struct og_python_tensor {
     int rank;
     size_t bytes;
     bool on_device;
+    int gpu; /* which that is */
 } og_python_tensor;
 
 /* Views `value` as the tensor at `port`, which counts inputs and then outputs. An input that is
@@ -64,6 +67,19 @@ static inline const og_tensor_descriptor *og_python_port(const og_python_graph *
 }
 
 PyObject *og_python_call(PyObject *self, PyObject *const *values, size_t count, PyObject *names);
+
+/* Raises the library's error, unless `status` is OG_OK. */
+bool og_python_succeeded(og_python_graph *graph, og_status status);
+PyObject *og_python_list(const int64_t *values, int count);
+
+/* Graph.pieces */
+PyObject *og_python_pieces(PyObject *self, PyObject *none, PyObject *given);
+/* With an exception set, makes the other ranks' calls fail with its text. */
+void og_python_withdraw(og_python_graph *graph, bool library_failed);
+
+/* Makes a GPU's context current if none of its is, and then sets `pushed`: leave it afterwards. */
+bool og_python_enter_gpu(int ordinal, bool *pushed);
+void og_python_leave_gpu(void);
 
 /* A graph's own context serves one call at a time. Both need the GIL. False with an exception set.
  */

@@ -34,7 +34,11 @@ static bool give_context(og_python_graph *graph)
     graph->context = context;
     graph->lock = lock;
     graph->forks = forks;
-    if (FIND(handle, og_context_set_threads)(context, graph->threads) != OG_OK)
+    PyObject *comm =
+        graph->communicator == Py_None ? NULL : PyTuple_GET_ITEM(graph->communicator, 0);
+    if (FIND(handle, og_context_set_threads)(context, graph->threads) != OG_OK ||
+        (comm && FIND(handle, og_context_set_communicator)(
+                     context, PyBytes_AS_STRING(comm), (size_t)PyBytes_GET_SIZE(comm)) != OG_OK))
         PyErr_SetString(PyExc_ValueError, graph->last_error(context));
     return !PyErr_Occurred();
 }
@@ -82,8 +86,9 @@ static void destroy_graph(PyObject *self)
         graph->destroy_context(graph->context);
         PyThread_free_lock(graph->lock);
     }
-    PyObject *held[] = {graph->name,      graph->sizes,  graph->inputs,  graph->outputs,
-                        graph->positions, graph->dtypes, graph->support, graph->library};
+    PyObject *held[] = {graph->name,    graph->sizes,     graph->inputs,
+                        graph->outputs, graph->positions, graph->dtypes,
+                        graph->support, graph->library,   graph->communicator};
     for (size_t i = 0; i < Py_ARRAY_LENGTH(held); i++)
         Py_XDECREF(held[i]);
     Py_TYPE(self)->tp_free(self);
@@ -118,6 +123,8 @@ static PyMemberDef graph_members[] = {
 
 static PyMethodDef graph_methods[] = {
     {"seed", seed_graph, METH_O, "Restarts the random generator from a seed."},
+    {"pieces", (PyCFunction)(void (*)(void))og_python_pieces, METH_VARARGS | METH_KEYWORDS,
+     "For the sizes given by name, the slices of each tensor that this rank holds."},
     {0},
 };
 
@@ -197,6 +204,7 @@ typedef struct opening {
     PyObject *library;
     const og_library_descriptor *descriptor;
     int threads;
+    PyObject *communicator;
 } opening;
 
 static PyObject *make_graph(const void *state, int i)
@@ -209,15 +217,18 @@ static PyObject *make_graph(const void *state, int i)
     Py_INCREF(opened->library);
     graph->library = opened->library;
     graph->threads = opened->threads;
+    Py_INCREF(opened->communicator);
+    graph->communicator = opened->communicator;
     graph->vectorcall = og_python_call;
     graph->descriptor = opened->descriptor->graphs[i];
     graph->destroy_context = FIND(handle, og_context_destroy);
     graph->set_seed = FIND(handle, og_context_set_seed);
     graph->last_error = FIND(handle, og_last_error);
+    graph->withdraw = graph->descriptor->rank_count ? FIND(handle, og_mpi_withdraw) : NULL;
     graph->support = PyImport_ImportModule("opgraph._support");
 
     /* A GPU's work is asynchronous, so its errors need a context that no other call uses. */
-    bool needs_context = opened->threads || graph->descriptor->device;
+    bool needs_context = opened->threads || graph->descriptor->device || graph->withdraw;
     if (!graph->support || !describe_graph(graph) || (needs_context && !give_context(graph)))
         Py_CLEAR(graph);
     return (PyObject *)graph;
@@ -233,7 +244,7 @@ static PyObject *open_library(PyObject *module, PyObject *arguments)
     (void)module;
     const char *path;
     opening opened = {0};
-    if (!PyArg_ParseTuple(arguments, "yi", &path, &opened.threads))
+    if (!PyArg_ParseTuple(arguments, "yiO", &path, &opened.threads, &opened.communicator))
         return NULL;
     void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!handle)

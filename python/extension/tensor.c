@@ -159,8 +159,9 @@ static bool view_dlpack(const og_python_graph *graph, int port, PyObject *value,
         Py_DECREF(capsule);
         return false;
     }
-    *tensor = (og_python_tensor){capsule,  data, given->shape, given->rank, (size_t)count * width,
-                                 on_device};
+    *tensor = (og_python_tensor){
+        capsule,         data, given->shape, given->rank, (size_t)count * width, on_device,
+        given->device_id};
     return true;
 }
 

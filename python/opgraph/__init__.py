@@ -6,7 +6,9 @@ y = f(x)
 
 from __future__ import annotations
 
+import ctypes
 import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -33,6 +35,7 @@ class _Options(TypedDict, total=False):
     state: Mapping[str, str] | None
     cache: str | None
     threads: int
+    comm: Any
 
 
 def _fresh_spelling(path: Path) -> bytes:
@@ -51,13 +54,26 @@ def _choose(graphs: tuple[Graph, ...], name: str | None) -> Graph:
     return matches[0]
 
 
-def load(path: str | os.PathLike[str], graph: str | None = None, *, threads: int = 0) -> Graph:
+def _communicator(comm: Any) -> tuple[bytes, Any] | None:
+    mpi = sys.modules.get("mpi4py.MPI")
+    if comm is None:
+        return None
+    if not mpi or not isinstance(comm, mpi.Intracomm):
+        raise TypeError(f"comm needs a communicator of mpi4py's, not {comm!r}")
+    return ctypes.string_at(mpi._addressof(comm), mpi._sizeof(comm)), comm
+
+
+def load(
+    path: str | os.PathLike[str], graph: str | None = None, *, threads: int = 0, comm: Any = None
+) -> Graph:
     """Loads a shared library that `opgraph build` wrote.
 
     `graph` chooses among several. With `threads` at 0 a call may use every permitted core, and any
-    number of Python threads may be in calls at once; otherwise their calls take turns.
+    number of Python threads may be in calls at once; otherwise their calls take turns. `comm`,
+    from mpi4py, replaces COMM_WORLD for a graph with placements.
     """
-    return _choose(open_library(_fresh_spelling(Path(path).absolute()), threads), graph)
+    spelling = _fresh_spelling(Path(path).absolute())
+    return _choose(open_library(spelling, threads, _communicator(comm)), graph)
 
 
 def _compile(
@@ -72,6 +88,7 @@ def _compile(
     state: Mapping[str, str] | None = None,
     cache: str | None = None,
     threads: int = 0,
+    comm: Any = None,
 ) -> Graph:
     options = ["--target", target]
     options += ["--graph", graph] if graph else []
@@ -80,7 +97,7 @@ def _compile(
     options += ["--precision", precision] if precision else []
     options += [f"--state={given}={made}" for given, made in (state or {}).items()]
     options += ["--cache", cache] if cache else []
-    return load(cached_build(source, options, set or {}), graph, threads=threads)
+    return load(cached_build(source, options, set or {}), graph, threads=threads, comm=comm)
 
 
 def compile(
@@ -89,9 +106,9 @@ def compile(
     """Compiles a .og or .onnx file, or finds it in the cache, and loads it.
 
     The options are target="native", set=None, optimise=True, quantize=None, precision=None,
-    state=None, cache=None and threads=0. `set` fixes sizes or inputs at compile time, as numbers,
-    lists, arrays or paths of tensor files. `state` maps inputs' names to outputs'. `quantize` is
-    "int8" or "int4", `precision` "bf16" and `cache` "f16", as the flags are.
+    state=None, cache=None, threads=0 and comm=None. `set` fixes sizes or inputs at compile time, as
+    numbers, lists, arrays or paths of tensor files. `state` maps inputs' names to outputs'.
+    `quantize` is "int8" or "int4", `precision` "bf16" and `cache` "f16", as the flags are.
     Raises CompileError with the compiler's diagnostics.
     """
     return _compile(Path(path), graph, **options)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
 # In the order of og_element_type.
 DTYPES = "bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64".split()
 STATUS_MEMORY = 3
+# In DLPack's numbering: CUDA and its managed memory, and the stream that our calls run on.
+ON_GPU = (2, 13)
+LEGACY_STREAM = 1
 
 
 class Error(Exception):
@@ -85,10 +89,13 @@ def export(value: Any, written: bool) -> Any:
     """A DLPack capsule, or None if `value` is not to be written."""
     if written and _is_immutable(value):
         return None
+    # The tensor's owner makes that stream wait for whatever is still writing it.
+    on_gpu = hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in ON_GPU
+    order = {"stream": LEGACY_STREAM} if on_gpu else {}
     try:
-        return value.__dlpack__(max_version=(1, 0), copy=False if written else None)
+        return value.__dlpack__(max_version=(1, 0), copy=False if written else None, **order)
     except TypeError:  # it is older than DLPack 1.0
-        return value.__dlpack__()
+        return value.__dlpack__(**order)
 
 
 def convert(graph: Graph, position: int, value: Any) -> np.ndarray[Any, Any]:
@@ -128,10 +135,24 @@ def refuse_unwritable(graph: Graph, position: int, value: Any) -> NoReturn:
     )
 
 
-def refuse_shape(graph: Graph, position: int, shape: list[int], sizes: list[int]) -> NoReturn:
+def refuse_shape(
+    graph: Graph, position: int, shape: list[int], piece: list[int], sizes: list[int]
+) -> NoReturn:
     port = (graph.inputs + graph.outputs)[position]
     known = ", ".join(f"{name} = {size}" for name, size in zip(graph.sizes, sizes) if size >= 0)
-    raise ValueError(f"{port} is given shape {tuple(shape)}" + (known and f", where {known}"))
+    own = f", but this rank's piece is {tuple(piece)}" if piece else ""
+    raise ValueError(f"{port} is given shape {tuple(shape)}{own}" + (known and f", where {known}"))
+
+
+def order_sizes(graph: Graph, given: dict[str, Any] | None) -> list[int]:
+    given = given or {}
+    if set(given) != set(graph.sizes):
+        raise TypeError(f"pieces() needs just these sizes: {', '.join(graph.sizes) or 'none'}")
+    return [operator.index(given[name]) for name in graph.sizes]
+
+
+def as_slices(offsets: list[int], extents: list[int]) -> tuple[slice, ...]:
+    return tuple(slice(first, first + count) for first, count in zip(offsets, extents))
 
 
 def refuse_call(graph: Graph, problem: str, subject: Any) -> NoReturn:

@@ -5,6 +5,7 @@
 #include "runtime/abi.h"
 
 enum { OG_CUDA_BLOCK_THREADS = 256, OG_CUDA_MOST_PARAMETERS = 512 };
+enum { OG_CUDA_OLDEST_SM = 75, OG_CUDA_NEWER_SM = 80, OG_CUDA_CODE_VERSION = 1 };
 
 /* What og_graph_code.device_code points to. */
 typedef struct og_cuda_code {
@@ -16,6 +17,13 @@ typedef struct og_cuda_code {
     int32_t sm, kernel_count, fault_message_bytes;
     int32_t replay_kernel;     /* adds 1 to the i64 that it is given; -1 if no kernel draws */
     int32_t sizes_need_device; /* else only a run needs a driver */
+    int32_t version;           /* in what was padding; with 0, nothing follows */
+    /* Kernels from `first_newer_kernel` on need OG_CUDA_NEWER_SM, and are in a module of their own.
+     */
+    const char *newer_ptx;
+    const void *newer_cubin;
+    int32_t first_newer_kernel;
+    int32_t uses_cublas;
 } og_cuda_code;
 
 og_status og_cuda_around(og_call *call, og_status (*proceed)(og_call *call));
@@ -26,11 +34,14 @@ typedef enum og_cuda_word {
     OG_CUDA_SEED,
     OG_CUDA_CALL,
     OG_CUDA_REPLAYS, /* NULL, or the address of a number to add to the high half of OG_CUDA_CALL */
-    OG_CUDA_FAULT,   /* the address of a fault record */
+    OG_CUDA_FAULT,   /* the address of a fault record, in the host's memory */
+    OG_CUDA_FAULT_CLAIM, /* and that of a word on the GPU, which the thread that writes it sets */
     OG_CUDA_WORDS
 } og_cuda_word;
 
 const uint64_t *og_cuda_words(og_call *call);
+/* The GPU's compute capability, such as 90. */
+int32_t og_cuda_sm(og_call *call);
 
 /* Every parameter of a kernel is 8 bytes. No blocks, no launch. These return a status. */
 int32_t og_cuda_launch(og_call *call, int32_t kernel, int64_t blocks, uint64_t *parameters,
@@ -56,11 +67,13 @@ typedef enum og_cuda_axis {
     OG_CUDA_AXES
 } og_cuda_axis;
 
+enum { OG_CUDA_TF32 = 1, OG_CUDA_NARROW_SUMS = 2 };
+
 typedef struct og_cuda_product {
     const char *a, *b;
-    char *c;      /* f64 if the operands are, else f32 */
+    char *c;      /* of the operands' type if that is f64 or with OG_CUDA_NARROW_SUMS, else f32 */
     int64_t type; /* of the operands: an og_element_type */
-    int64_t tf32;
+    int64_t flags;
     int64_t extents[OG_CUDA_AXES], a_strides[OG_CUDA_AXES], b_strides[OG_CUDA_AXES];
     int64_t done; /* set to 0 if cuBLAS is not installed or cannot express this product */
 } og_cuda_product;

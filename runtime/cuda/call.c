@@ -12,10 +12,8 @@ static og_cuda_call *use_of(og_call *call)
 static og_status reserve(og_call *call, size_t bytes, size_t kept, void **workspace)
 {
     og_cuda_call *use = use_of(call);
-    og_status status =
-        bytes > use->resources->workspace_bytes ? og_cuda_grow_workspace(use, bytes, kept) : OG_OK;
-    use->resources->captured |= use->capturing && use->resources->workspace;
-    *workspace = og_cuda_pointer(use->resources->workspace);
+    og_status status = og_cuda_reserve(use, &use->resources->workspace, bytes, kept);
+    *workspace = og_cuda_pointer(use->resources->workspace.address);
     return status;
 }
 
@@ -37,6 +35,9 @@ static og_status prepare(og_call *call, og_cuda_call *use)
         status = og_cuda_find_fault_record(use, code);
     if (status == OG_OK && code->replay_kernel >= 0)
         status = og_cuda_find_replay_count(use);
+    /* Now, since a later call that is captured may be the first with sizes that need it. */
+    if (status == OG_OK && code->version && code->uses_cublas)
+        status = og_cuda_start_cublas(use);
     return status;
 }
 
@@ -60,6 +61,8 @@ og_status og_cuda_around(og_call *call, og_status (*proceed)(og_call *call))
     }
     if (status == OG_OK && use.words[OG_CUDA_REPLAYS])
         status = og_cuda_launch(call, code->replay_kernel, 1, &use.words[OG_CUDA_REPLAYS], 1);
+    if (!use.capturing)
+        og_cuda.cuEventRecord(use.resources->handles->finished, use.stream);
     if (status == OG_OK)
         status = og_cuda_report_faults(&use);
 
@@ -72,6 +75,11 @@ og_status og_cuda_around(og_call *call, og_status (*proceed)(og_call *call))
 const uint64_t *og_cuda_words(og_call *call)
 {
     return use_of(call)->words;
+}
+
+int32_t og_cuda_sm(og_call *call)
+{
+    return use_of(call)->resources->sm;
 }
 
 int32_t og_cuda_launch(og_call *call, int32_t kernel, int64_t blocks, uint64_t *parameters,

@@ -14,52 +14,89 @@ extern og_cuda_driver og_cuda;
 typedef struct og_gpu {
     void *context;
     unsigned long long id;
+    int device;
 } og_gpu;
 
-/* Loads the driver and finds the thread's current CUDA context. If there is none, the first
- * device's primary context becomes current, as it would under the CUDA runtime API. */
+/* Loads the driver and finds the thread's current CUDA context. If there is none, a device's
+ * primary context becomes current, as the first's would under the CUDA runtime API. */
 og_status og_cuda_attach(og_context *context, og_gpu *gpu);
+/* Which that is, modulo their number. Only a library with placements defines this. */
+int og_local_rank(void) __attribute__((weak));
 
 static inline bool og_same_gpu(og_gpu a, og_gpu b)
 {
     return a.context == b.context && a.id == b.id;
 }
 
-/* For clearing up. False if the CUDA context has gone, and everything in it. */
-bool og_cuda_visit(og_gpu gpu);
-void og_cuda_end_visit(void);
+/* Clears up in a CUDA context, without harm to any capture. Only a context that is current or
+ * primary can be told to be alive; in any other, nothing is done, and all goes when it does. */
+void og_cuda_visit(og_gpu gpu, void (*clear)(void *what), void *what);
 
 /* Turns a CUresult into a status, with a message that says what we were `doing`. */
 og_status og_cuda_check(og_context *context, int result, const char *doing);
+/* None of these harms a capture. The first gives a CUresult. */
+int og_cuda_try_allocating(size_t bytes, og_cuda_address *address);
 og_status og_cuda_allocate(og_context *context, size_t bytes, og_cuda_address *address);
+void og_cuda_free(og_cuda_address address);
 
 static inline void *og_cuda_pointer(og_cuda_address address)
 {
     return (void *)(uintptr_t)address;
 }
 
-/* NULL if cuBLAS is not installed. */
-const og_cublas *og_load_cublas(void);
+/* Opens the first of NVIDIA's libraries of these names that there is, and fills a struct of
+ * function pointers from a list of terminated names. */
+bool og_load_nvidia_library(const char *const *names, int count, const char *functions,
+                            void *table);
+/* Returns the first name that is missing, or NULL. */
+const char *og_find_functions(void *library, const char *functions, void *table);
+#define OG_FUNCTION_NAME(name, parameters) #name "\0"
+
+/* Handles that are used again and never destroyed: cublasDestroy waits for the whole device, which
+ * would ruin any capture in progress, and a module may wait for the event at any time. */
+typedef struct og_cuda_handles {
+    struct og_cuda_handles *next;
+    og_gpu gpu;
+    void *finished; /* an event, which follows each call that is not captured */
+    void *cublas;   /* may be NULL */
+} og_cuda_handles;
+
+/* What joins a GPU to those of other ranks. */
+typedef struct og_cuda_links {
+    og_lease lease;
+    /* Gives an error, and frees the stream, if a collective can no longer end. */
+    og_status (*check)(struct og_cuda_links *self, og_context *context);
+} og_cuda_links;
+
+/* Memory that only grows. */
+typedef struct og_cuda_memory {
+    og_cuda_address address;
+    size_t bytes;
+    bool captured; /* a CUDA graph may refer to it */
+} og_cuda_memory;
 
 typedef struct og_cuda_resources {
     struct og_cuda_resources *next;
     og_gpu gpu;
-    og_cuda_address workspace, replays;
-    size_t workspace_bytes;
-    bool captured;                   /* a CUDA graph may refer to the workspace */
-    struct og_cuda_retired *retired; /* outgrown workspaces of which that is true */
+    int sm;
+    og_cuda_handles *handles;
+    og_cuda_memory workspace;
+    og_cuda_address replays, cublas_workspace;
+    struct og_cuda_retired *retired; /* outgrown memory that may still be in use */
+    og_cuda_links *links;
+    og_cuda_memory exchanged; /* their staging */
     struct og_cuda_faults *faults;
     void *staging;
     size_t staging_bytes;
-    void *cublas, *cublas_stream;
-    int (*destroy_cublas)(void *handle);
+    void *cublas_stream;
 } og_cuda_resources;
 
 typedef struct og_cuda_module {
     struct og_cuda_module *next;
     og_gpu gpu;
-    void *handle;
+    void *handles[2];
     og_cuda_address weights;
+    _Atomic(struct og_cuda_user *) users; /* the events of those that have run it */
     void *functions[];
 } og_cuda_module;
 
@@ -69,9 +106,10 @@ typedef struct og_cuda_call {
     og_context *context;
     void *stream;
     bool capturing;
+    bool awaits_ranks; /* so the stream cannot be waited for, in case one has left */
     struct og_cuda_resource_list *resource_list;
     og_cuda_resources *resources;
-    const og_cuda_module *module;
+    og_cuda_module *module;
     uint64_t words[OG_CUDA_WORDS];
 } og_cuda_call;
 
@@ -86,13 +124,20 @@ void og_cuda_leave(og_cuda_call *use);
 og_status og_cuda_require_no_capture(const og_cuda_call *use, const char *action);
 
 og_status og_cuda_find_module(og_cuda_call *use, const og_call *call);
-og_status og_cuda_grow_workspace(og_cuda_call *use, size_t bytes, size_t kept);
-/* These set the words OG_CUDA_FAULT and OG_CUDA_REPLAYS. */
+/* Makes memory at least `bytes` long, and keeps its first `kept`. A capture may be in progress. */
+og_status og_cuda_reserve(og_cuda_call *use, og_cuda_memory *memory, size_t bytes, size_t kept);
+/* Does nothing if cuBLAS is not installed. */
+og_status og_cuda_start_cublas(og_cuda_call *use);
+/* These set the words of the fault record, and OG_CUDA_REPLAYS. */
 og_status og_cuda_find_fault_record(og_cuda_call *use, const og_cuda_code *code);
 og_status og_cuda_find_replay_count(og_cuda_call *use);
 /* Reports, once, a bad index that a kernel has met. Does not wait unless there is one. */
 og_status og_cuda_report_faults(og_cuda_call *use);
-/* Waits for the stream, then does the same. */
+/* Waits for the stream; and the same, followed by that report. */
+og_status og_cuda_drain(og_cuda_call *use);
 og_status og_cuda_wait(og_cuda_call *use);
+/* Frees what a list of records has of the driver's; and then the list. */
+void og_cuda_release_faults(const struct og_cuda_faults *faults);
+void og_cuda_forget_faults(struct og_cuda_faults *faults);
 
 #endif

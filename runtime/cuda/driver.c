@@ -1,10 +1,8 @@
-/* Loads the driver and cuBLAS at run time, so that a library links to neither. They are never
- * unloaded: other libraries' contexts may still hold their handles. */
+/* Loads the driver at run time, so that a library does not link to it, and finds CUDA contexts. */
 #include "runtime/cuda/cuda.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
-#include <string.h>
 
 enum { OLDEST_DRIVER = 11000 };
 
@@ -12,22 +10,6 @@ og_cuda_driver og_cuda;
 
 /* Why there is no driver to use; empty if there is one. */
 static char problem[OG_ERROR_BYTES];
-
-/* Fills a struct of function pointers from a list of terminated names. Returns the first that is
- * missing, or NULL. */
-static const char *find_functions(void *library, const char *names, void *table)
-{
-    const char *missing = NULL;
-    for (char *place = table; *names; names += strlen(names) + 1, place += sizeof(void *)) {
-        void *function = dlsym(library, names);
-        memcpy(place, &function, sizeof function);
-        if (!function && !missing)
-            missing = names;
-    }
-    return missing;
-}
-
-#define NAME(name, parameters) #name "\0"
 
 static void describe(int result, const char **name, const char **text)
 {
@@ -44,8 +26,8 @@ static void load_driver(void)
         snprintf(problem, sizeof problem, "no CUDA driver: %s", dlerror());
         return;
     }
-    const char *missing = find_functions(library, OG_CUDA_DRIVER(NAME), &og_cuda);
-    find_functions(library, OG_CUDA_DRIVER_OPTIONAL(NAME), &og_cuda.cuCtxGetId);
+    const char *missing = og_find_functions(library, OG_CUDA_DRIVER(OG_FUNCTION_NAME), &og_cuda);
+    og_find_functions(library, OG_CUDA_DRIVER_OPTIONAL(OG_FUNCTION_NAME), &og_cuda.cuCtxGetId);
     int version = 0, result = 0;
     if (og_cuda.cuDriverGetVersion && og_cuda.cuDriverGetVersion(&version) == 0 &&
         version < OLDEST_DRIVER) {
@@ -78,10 +60,22 @@ og_status og_cuda_check(og_context *context, int result, const char *doing)
 /* It is never released, since the program's own allocations may be in it by then. */
 static int adopt_primary_context(void **context)
 {
-    int device = 0, result = og_cuda.cuDeviceGet(&device, 0);
+    int device = 0, count = 0, result = og_cuda.cuDeviceGetCount(&count);
+    if (result == 0)
+        result = og_cuda.cuDeviceGet(&device, og_local_rank && count ? og_local_rank() % count : 0);
     if (result == 0)
         result = og_cuda.cuDevicePrimaryCtxRetain(context, device);
     return result ? result : og_cuda.cuCtxSetCurrent(*context);
+}
+
+/* Its `context` is NULL if there is none. */
+static int find_current(og_gpu *gpu)
+{
+    *gpu = (og_gpu){0};
+    int result = og_cuda.cuCtxGetCurrent(&gpu->context);
+    if (result == 0 && gpu->context && og_cuda.cuCtxGetId)
+        result = og_cuda.cuCtxGetId(NULL, &gpu->id);
+    return result == 0 && gpu->context ? og_cuda.cuCtxGetDevice(&gpu->device) : result;
 }
 
 og_status og_cuda_attach(og_context *context, og_gpu *gpu)
@@ -91,34 +85,65 @@ og_status og_cuda_attach(og_context *context, og_gpu *gpu)
     *gpu = (og_gpu){0};
     if (problem[0])
         return og_record_error(context, OG_ERROR_DEVICE, "%s", problem);
-    int result = og_cuda.cuCtxGetCurrent(&gpu->context);
-    if (result == 0 && !gpu->context)
-        result = adopt_primary_context(&gpu->context);
-    if (result == 0 && og_cuda.cuCtxGetId)
-        result = og_cuda.cuCtxGetId(gpu->context, &gpu->id);
+    int result = find_current(gpu);
+    if (result == 0 && !gpu->context && (result = adopt_primary_context(&gpu->context)) == 0)
+        result = find_current(gpu);
     return og_cuda_check(context, result, "finding the current context");
 }
 
-bool og_cuda_visit(og_gpu gpu)
+/* A thread whose capture mode is relaxed may allocate and free while streams are being captured. */
+static int swap_capture_mode(int mode)
 {
-    unsigned long long id = 0;
-    if (og_cuda.cuCtxGetId && (og_cuda.cuCtxGetId(gpu.context, &id) != 0 || id != gpu.id))
+    og_cuda.cuThreadExchangeStreamCaptureMode(&mode);
+    return mode;
+}
+
+static bool clear_if_current(og_gpu gpu, void (*clear)(void *what), void *what)
+{
+    og_gpu current;
+    if (find_current(&current) != 0 || !og_same_gpu(current, gpu))
         return false;
-    if (og_cuda.cuCtxPushCurrent_v2(gpu.context) != 0)
-        return false;
-    og_cuda.cuCtxSynchronize(); /* kernels may still be using what is about to go */
+    int mode = swap_capture_mode(OG_CU_STREAM_CAPTURE_MODE_RELAXED);
+    clear(what);
+    swap_capture_mode(mode);
     return true;
 }
 
-void og_cuda_end_visit(void)
+void og_cuda_visit(og_gpu gpu, void (*clear)(void *what), void *what)
 {
-    void *left;
-    og_cuda.cuCtxPopCurrent_v2(&left);
+    unsigned flags;
+    int is_active = 0;
+    void *primary;
+    if (clear_if_current(gpu, clear, what) ||
+        og_cuda.cuDevicePrimaryCtxGetState(gpu.device, &flags, &is_active) != 0 || !is_active ||
+        og_cuda.cuDevicePrimaryCtxRetain(&primary, gpu.device) != 0)
+        return;
+    if (og_cuda.cuCtxPushCurrent_v2(primary) == 0) {
+        clear_if_current(gpu, clear, what);
+        og_cuda.cuCtxPopCurrent_v2(&primary);
+    }
+    og_cuda.cuDevicePrimaryCtxRelease_v2(gpu.device);
+}
+
+void og_cuda_free(og_cuda_address address)
+{
+    int mode = swap_capture_mode(OG_CU_STREAM_CAPTURE_MODE_RELAXED);
+    if (address)
+        og_cuda.cuMemFree_v2(address);
+    swap_capture_mode(mode);
+}
+
+int og_cuda_try_allocating(size_t bytes, og_cuda_address *address)
+{
+    int mode = swap_capture_mode(OG_CU_STREAM_CAPTURE_MODE_RELAXED);
+    int result = og_cuda.cuMemAlloc_v2(address, bytes);
+    swap_capture_mode(mode);
+    return result;
 }
 
 og_status og_cuda_allocate(og_context *context, size_t bytes, og_cuda_address *address)
 {
-    int result = og_cuda.cuMemAlloc_v2(address, bytes);
+    int result = og_cuda_try_allocating(bytes, address);
     if (result == 0)
         return OG_OK;
     *address = 0;
@@ -126,30 +151,4 @@ og_status og_cuda_allocate(og_context *context, size_t bytes, og_cuda_address *a
         return og_record_error(context, OG_ERROR_MEMORY,
                                "out of memory on the GPU: %zu bytes are needed", bytes);
     return og_cuda_check(context, result, "allocating memory");
-}
-
-static og_cublas cublas;
-static bool has_cublas;
-
-/* A copy that the program has loaded already, as PyTorch does, is the first choice. */
-static void load_cublas(void)
-{
-    static const char *const names[] = {"libcublas.so.13", "libcublas.so.12", "libcublas.so.11"};
-    enum { COUNT = sizeof names / sizeof *names };
-    int version = 0;
-    og_cuda.cuDriverGetVersion(&version);
-    int newest = version >= 13000 ? 0 : version >= 12000 ? 1 : 2; /* that this driver can run */
-    void *library = NULL;
-    for (int i = newest; i < COUNT && !library; i++)
-        library = dlopen(names[i], RTLD_NOW | RTLD_NOLOAD);
-    for (int i = newest; i < COUNT && !library; i++)
-        library = dlopen(names[i], RTLD_NOW);
-    has_cublas = library && !find_functions(library, OG_CUBLAS(NAME), &cublas);
-}
-
-const og_cublas *og_load_cublas(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_cublas);
-    return has_cublas ? &cublas : NULL;
 }

@@ -21,7 +21,15 @@ typedef unsigned long long og_cuda_address;
     X(cuCtxPushCurrent_v2, (void *context))                                                     \
     X(cuCtxPopCurrent_v2, (void **context))                                                     \
     X(cuCtxGetDevice, (int *device))                                                            \
-    X(cuCtxSynchronize, (void))                                                                 \
+    X(cuDeviceGetCount, (int *count))                                                           \
+    X(cuDeviceGetPCIBusId, (char *text, int length, int device))                                \
+    X(cuDevicePrimaryCtxGetState, (int device, unsigned *flags, int *is_active))                \
+    X(cuDevicePrimaryCtxRelease_v2, (int device))                                               \
+    X(cuThreadExchangeStreamCaptureMode, (int *mode))                                           \
+    X(cuEventCreate, (void **event, unsigned flags))                                            \
+    X(cuEventRecord, (void *event, void *stream))                                               \
+    X(cuEventSynchronize, (void *event))                                                        \
+    X(cuStreamQuery, (void *stream))                                                            \
     X(cuModuleLoadDataEx,                                                                       \
       (void **module, const void *image, unsigned count, int *options, void **values))          \
     X(cuModuleUnload, (void *module))                                                           \
@@ -48,7 +56,8 @@ typedef unsigned long long og_cuda_address;
 /* Each returns a cublasStatus_t. */
 #define OG_CUBLAS(X)                                                                            \
     X(cublasCreate_v2, (void **handle))                                                         \
-    X(cublasDestroy_v2, (void *handle))                                                         \
+    X(cublasSetMathMode, (void *handle, int mode))                                              \
+    X(cublasSetWorkspace_v2, (void *handle, void *workspace, size_t bytes))                     \
     X(cublasSetStream_v2, (void *handle, void *stream))                                         \
     X(cublasGemmStridedBatchedEx,                                                               \
       (void *handle, int a_operation, int b_operation, int m, int n, int k, const void *alpha,  \
@@ -57,27 +66,31 @@ typedef unsigned long long og_cuda_address;
        long long c_stride, int batches, int compute_type, int algorithm))
 
 /* X(NVIDIA's name, value). Ours has OG_ before it. */
-#define OG_CUDA_CONSTANTS(X)                            \
-    X(CUDA_ERROR_OUT_OF_MEMORY, 2)                      \
-    X(CUDA_ERROR_NO_DEVICE, 100)                        \
-    X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)          \
-    X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
-    X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
-    X(CU_JIT_ERROR_LOG_BUFFER, 5)                       \
-    X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)            \
-    X(CU_MEMHOSTALLOC_DEVICEMAP, 2)                     \
-    X(CUBLAS_STATUS_ALLOC_FAILED, 3)                    \
-    X(CUBLAS_STATUS_ARCH_MISMATCH, 8)                   \
-    X(CUBLAS_STATUS_NOT_SUPPORTED, 15)                  \
-    X(CUBLAS_OP_N, 0)                                   \
-    X(CUBLAS_OP_T, 1)                                   \
-    X(CUBLAS_GEMM_DEFAULT, -1)                          \
-    X(CUBLAS_COMPUTE_32F, 68)                           \
-    X(CUBLAS_COMPUTE_64F, 70)                           \
-    X(CUBLAS_COMPUTE_32F_FAST_TF32, 77)                 \
-    X(CUDA_R_32F, 0)                                    \
-    X(CUDA_R_64F, 1)                                    \
-    X(CUDA_R_16F, 2)                                    \
+#define OG_CUDA_CONSTANTS(X)                                \
+    X(CUDA_ERROR_OUT_OF_MEMORY, 2)                          \
+    X(CUDA_ERROR_NO_DEVICE, 100)                            \
+    X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)              \
+    X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)     \
+    X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)     \
+    X(CU_JIT_ERROR_LOG_BUFFER, 5)                           \
+    X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                \
+    X(CUDA_ERROR_NOT_READY, 600)                            \
+    X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                    \
+    X(CU_EVENT_DISABLE_TIMING, 2)                           \
+    X(CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION, 16) \
+    X(CU_MEMHOSTALLOC_DEVICEMAP, 2)                         \
+    X(CUBLAS_STATUS_ALLOC_FAILED, 3)                        \
+    X(CUBLAS_STATUS_ARCH_MISMATCH, 8)                       \
+    X(CUBLAS_STATUS_NOT_SUPPORTED, 15)                      \
+    X(CUBLAS_OP_N, 0)                                       \
+    X(CUBLAS_OP_T, 1)                                       \
+    X(CUBLAS_GEMM_DEFAULT, -1)                              \
+    X(CUBLAS_COMPUTE_32F, 68)                               \
+    X(CUBLAS_COMPUTE_64F, 70)                               \
+    X(CUBLAS_COMPUTE_32F_FAST_TF32, 77)                     \
+    X(CUDA_R_32F, 0)                                        \
+    X(CUDA_R_64F, 1)                                        \
+    X(CUDA_R_16F, 2)                                        \
     X(CUDA_R_16BF, 14)
 
 enum {

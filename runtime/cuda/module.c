@@ -4,7 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OLDEST_SM = 75 };
+typedef struct og_cuda_user {
+    struct og_cuda_user *next;
+    void *event;
+} og_cuda_user;
 
 /* What og_cuda_code.state points to. */
 typedef struct module_list {
@@ -17,39 +20,20 @@ _Static_assert(sizeof(module_list) <= OG_STATE_BYTES, "generated code provides t
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 static module_list *loaded_lists;
 
-static og_status find_capability(og_context *context, int *sm)
+static og_status load_code(const og_cuda_call *use, const og_cuda_code *code, const char *ptx,
+                           const void *cubin, void **handle)
 {
-    int device = 0, major = 0, minor = 0;
-    int result = og_cuda.cuCtxGetDevice(&device);
-    if (result == 0)
-        result = og_cuda.cuDeviceGetAttribute(
-            &major, OG_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
-    if (result == 0)
-        result = og_cuda.cuDeviceGetAttribute(
-            &minor, OG_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
-    *sm = major * 10 + minor;
-    if (result == 0 && *sm < OLDEST_SM)
-        return og_record_error(context, OG_ERROR_DEVICE,
-                               "this GPU is too old: it is sm_%d, and sm_%d is needed", *sm,
-                               OLDEST_SM);
-    return og_cuda_check(context, result, "asking for the GPU's compute capability");
-}
-
-static og_status load_code(og_context *context, const og_cuda_code *code, void **handle)
-{
-    int sm;
-    og_status status = find_capability(context, &sm);
-    if (status != OG_OK)
-        return status;
+    og_context *context = use->context;
+    int sm = use->resources->sm;
     /* A driver that is older than the assembler refuses its output, but can still compile PTX. */
-    if (code->cubin && sm / 10 == code->sm / 10 && sm >= code->sm &&
-        og_cuda.cuModuleLoadDataEx(handle, code->cubin, 0, NULL, NULL) == 0)
+    if (cubin && sm / 10 == code->sm / 10 && sm >= code->sm &&
+        og_cuda.cuModuleLoadDataEx(handle, cubin, 0, NULL, NULL) == 0)
         return OG_OK;
 
     char log[OG_ERROR_BYTES / 2] = "";
     int options[] = {OG_CU_JIT_ERROR_LOG_BUFFER, OG_CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
     void *values[] = {log, (void *)sizeof log};
-    int result = og_cuda.cuModuleLoadDataEx(handle, code->ptx, 2, options, values);
+    int result = og_cuda.cuModuleLoadDataEx(handle, ptx, 2, options, values);
     if (result == 0)
         return OG_OK;
     *handle = NULL;
@@ -75,12 +59,35 @@ static og_status upload_weights(const og_cuda_call *use, const og_call *call,
                          "uploading the weights");
 }
 
-static void empty_module(const og_cuda_module *module)
+/* Kernels may still be using it. */
+static void empty_module(void *what)
 {
-    if (module->weights)
-        og_cuda.cuMemFree_v2(module->weights);
-    if (module->handle)
-        og_cuda.cuModuleUnload(module->handle);
+    og_cuda_module *module = what;
+    for (const og_cuda_user *user = atomic_load(&module->users); user; user = user->next)
+        og_cuda.cuEventSynchronize(user->event);
+    og_cuda_free(module->weights);
+    for (int i = 0; i < 2; i++)
+        if (module->handles[i])
+            og_cuda.cuModuleUnload(module->handles[i]);
+}
+
+/* An older GPU does without the newer kernels. */
+static og_status load_kernels(const og_cuda_call *use, const og_cuda_code *code,
+                              og_cuda_module *module)
+{
+    int newer = code->version ? code->first_newer_kernel : code->kernel_count;
+    int count = use->resources->sm < OG_CUDA_NEWER_SM ? newer : code->kernel_count;
+    og_status status =
+        newer ? load_code(use, code, code->ptx, code->cubin, &module->handles[0]) : OG_OK;
+    if (status == OG_OK && count > newer)
+        status = load_code(use, code, code->newer_ptx, code->newer_cubin, &module->handles[1]);
+    const char *name = code->kernel_names;
+    for (int i = 0; i < count && status == OG_OK; i++, name += strlen(name) + 1)
+        status = og_cuda_check(
+            use->context,
+            og_cuda.cuModuleGetFunction(&module->functions[i], module->handles[i >= newer], name),
+            "finding a kernel");
+    return status;
 }
 
 static og_status load_module(og_cuda_call *use, const og_call *call, module_list *list)
@@ -94,13 +101,7 @@ static og_status load_module(og_cuda_call *use, const og_call *call, module_list
         calloc(1, sizeof *module + (size_t)code->kernel_count * sizeof(void *));
     if (!module)
         return og_record_error(use->context, OG_ERROR_MEMORY, "out of memory");
-    if (code->kernel_count)
-        status = load_code(use->context, code, &module->handle);
-    const char *name = code->kernel_names;
-    for (int i = 0; i < code->kernel_count && status == OG_OK; i++, name += strlen(name) + 1)
-        status = og_cuda_check(
-            use->context, og_cuda.cuModuleGetFunction(&module->functions[i], module->handle, name),
-            "finding a kernel");
+    status = load_kernels(use, code, module);
     if (status == OG_OK && call->code->weight_bytes)
         status = upload_weights(use, call, module);
     if (status != OG_OK) {
@@ -128,13 +129,34 @@ static bool look_up(og_cuda_call *use, module_list *list)
     return use->module != NULL;
 }
 
+static bool has_user(og_cuda_module *module, const void *event)
+{
+    const og_cuda_user *user = atomic_load(&module->users);
+    while (user && user->event != event)
+        user = user->next;
+    return user != NULL;
+}
+
+static og_status add_user(const og_cuda_call *use, void *event)
+{
+    og_cuda_user *user = malloc(sizeof *user);
+    if (!user)
+        return og_record_error(use->context, OG_ERROR_MEMORY, "out of memory");
+    *user = (og_cuda_user){atomic_load(&use->module->users), event};
+    atomic_store(&use->module->users, user);
+    return OG_OK;
+}
+
 og_status og_cuda_find_module(og_cuda_call *use, const og_call *call)
 {
     module_list *list = ((const og_cuda_code *)call->code->device_code)->state;
-    if (look_up(use, list))
+    void *event = use->resources->handles->finished;
+    if (look_up(use, list) && has_user(use->module, event))
         return OG_OK;
     pthread_mutex_lock(&loading);
     og_status status = look_up(use, list) ? OG_OK : load_module(use, call, list);
+    if (status == OG_OK && !has_user(use->module, event))
+        status = add_user(use, event);
     pthread_mutex_unlock(&loading);
     return status;
 }
@@ -148,9 +170,10 @@ __attribute__((destructor(101))) static void unload_modules(void)
         og_cuda_module *module = atomic_exchange(&loaded_lists->first, NULL), *next;
         for (; module && atomic_load(&og_cuda_calls_in_progress) == 0; module = next) {
             next = module->next;
-            if (og_cuda_visit(module->gpu)) {
-                empty_module(module);
-                og_cuda_end_visit();
+            og_cuda_visit(module->gpu, empty_module, module);
+            for (og_cuda_user *user = atomic_load(&module->users), *later; user; user = later) {
+                later = user->next;
+                free(user);
             }
             free(module);
         }

@@ -3,7 +3,6 @@
 
 #include <sched.h>
 #include <stdlib.h>
-#include <string.h>
 
 typedef struct og_cuda_resource_list {
     og_lease lease;
@@ -16,18 +15,6 @@ typedef struct og_cuda_retired {
     og_cuda_address memory;
 } og_cuda_retired;
 
-enum { FAULT_SLOT_PLUS_1, FAULT_INDEX, FAULT_EXTENT, FAULT_WORDS };
-
-/* Where one graph's kernels record a bad index: host memory that the GPU can write, so looking
- * costs nothing. The messages are a copy, since a fault may be read after its library has gone. */
-typedef struct og_cuda_faults {
-    struct og_cuda_faults *next;
-    volatile int64_t *record;
-    og_cuda_address address;
-    size_t message_bytes;
-    char messages[];
-} og_cuda_faults;
-
 atomic_int og_cuda_calls_in_progress;
 
 static og_status out_of_memory(og_context *context)
@@ -35,30 +22,63 @@ static og_status out_of_memory(og_context *context)
     return og_record_error(context, OG_ERROR_MEMORY, "out of memory");
 }
 
+static pthread_mutex_t lending = PTHREAD_MUTEX_INITIALIZER;
+static og_cuda_handles *spare_handles;
+
+static og_status borrow_handles(og_context *context, og_cuda_resources *resources)
+{
+    pthread_mutex_lock(&lending);
+    og_cuda_handles **link = &spare_handles;
+    while (*link && !og_same_gpu((*link)->gpu, resources->gpu))
+        link = &(*link)->next;
+    if ((resources->handles = *link))
+        *link = resources->handles->next;
+    pthread_mutex_unlock(&lending);
+    if (resources->handles)
+        return OG_OK;
+    og_cuda_handles *handles = calloc(1, sizeof *handles);
+    if (!handles)
+        return out_of_memory(context);
+    handles->gpu = resources->gpu;
+    int result = og_cuda.cuEventCreate(&handles->finished, OG_CU_EVENT_DISABLE_TIMING);
+    if (result == 0)
+        resources->handles = handles;
+    else
+        free(handles);
+    return og_cuda_check(context, result, "creating an event");
+}
+
+static void return_handles(og_cuda_handles *handles)
+{
+    pthread_mutex_lock(&lending);
+    handles->next = spare_handles;
+    spare_handles = handles;
+    pthread_mutex_unlock(&lending);
+}
+
+static void release_memory(void *what)
+{
+    og_cuda_resources *resources = what;
+    og_cuda.cuEventSynchronize(resources->handles->finished);
+    for (og_cuda_retired *retired = resources->retired; retired; retired = retired->next)
+        og_cuda_free(retired->memory);
+    og_cuda_release_faults(resources->faults);
+    og_cuda_free(resources->workspace.address);
+    og_cuda_free(resources->exchanged.address);
+    og_cuda_free(resources->cublas_workspace);
+    og_cuda_free(resources->replays);
+}
+
 static void free_resources(og_cuda_resources *resources)
 {
-    bool exists = og_cuda_visit(resources->gpu);
+    og_lease_drop((og_lease *)resources->links);
+    og_cuda_visit(resources->gpu, release_memory, resources);
     for (og_cuda_retired *retired = resources->retired, *next; retired; retired = next) {
         next = retired->next;
-        if (exists)
-            og_cuda.cuMemFree_v2(retired->memory);
         free(retired);
     }
-    for (og_cuda_faults *faults = resources->faults, *next; faults; faults = next) {
-        next = faults->next;
-        if (exists)
-            og_cuda.cuMemFreeHost((void *)faults->record);
-        free(faults);
-    }
-    if (exists) {
-        if (resources->cublas)
-            resources->destroy_cublas(resources->cublas);
-        if (resources->workspace)
-            og_cuda.cuMemFree_v2(resources->workspace);
-        if (resources->replays)
-            og_cuda.cuMemFree_v2(resources->replays);
-        og_cuda_end_visit();
-    }
+    og_cuda_forget_faults(resources->faults);
+    return_handles(resources->handles);
     free(resources->staging);
     free(resources);
 }
@@ -93,17 +113,42 @@ static og_cuda_resource_list *take_resource_list(og_scratch *scratch)
     return resource_list;
 }
 
-static og_cuda_resources *find_resources(og_cuda_resource_list *resource_list, og_gpu gpu)
+static og_status find_capability(og_context *context, int device, int *sm)
 {
-    og_cuda_resources *resources = resource_list->first;
+    int major = 0, minor = 0;
+    int result = og_cuda.cuDeviceGetAttribute(
+        &major, OG_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+    if (result == 0)
+        result = og_cuda.cuDeviceGetAttribute(
+            &minor, OG_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+    *sm = major * 10 + minor;
+    if (result == 0 && *sm < OG_CUDA_OLDEST_SM)
+        return og_record_error(context, OG_ERROR_DEVICE,
+                               "this GPU is too old: it is sm_%d, and sm_%d is needed", *sm,
+                               OG_CUDA_OLDEST_SM);
+    return og_cuda_check(context, result, "asking for the GPU's compute capability");
+}
+
+static og_status find_resources(og_cuda_call *use, og_gpu gpu)
+{
+    og_cuda_resources *resources = use->resource_list->first;
     while (resources && !og_same_gpu(resources->gpu, gpu))
         resources = resources->next;
-    if (!resources && (resources = calloc(1, sizeof *resources))) {
-        resources->gpu = gpu;
-        resources->next = resource_list->first;
-        resource_list->first = resources;
+    if ((use->resources = resources))
+        return OG_OK;
+    if (!(resources = calloc(1, sizeof *resources)))
+        return out_of_memory(use->context);
+    resources->gpu = gpu;
+    og_status status = find_capability(use->context, gpu.device, &resources->sm);
+    if (status == OG_OK)
+        status = borrow_handles(use->context, resources);
+    if (status != OG_OK) {
+        free(resources);
+        return status;
     }
-    return resources;
+    resources->next = use->resource_list->first;
+    use->resources = use->resource_list->first = resources;
+    return OG_OK;
 }
 
 og_status og_cuda_enter(og_context *context, og_cuda_call *use)
@@ -125,11 +170,10 @@ og_status og_cuda_enter(og_context *context, og_cuda_call *use)
     while (atomic_exchange_explicit(&context->scratch.busy, true, memory_order_acquire))
         sched_yield();
     use->resource_list = take_resource_list(&context->scratch);
-    use->resources = use->resource_list ? find_resources(use->resource_list, gpu) : NULL;
-    if (use->resources)
-        return OG_OK;
-    og_cuda_leave(use);
-    return out_of_memory(context);
+    status = use->resource_list ? find_resources(use, gpu) : out_of_memory(context);
+    if (status != OG_OK)
+        og_cuda_leave(use);
+    return status;
 }
 
 void og_cuda_leave(og_cuda_call *use)
@@ -147,101 +191,59 @@ og_status og_cuda_require_no_capture(const og_cuda_call *use, const char *action
     return og_record_error(
         use->context, OG_ERROR_DEVICE,
         "a graph cannot %s while its stream is being captured; call it once before the "
-        "capture, with the same context and sizes",
+        "capture, with the same context",
         action);
 }
 
-static og_status retire_workspace(og_cuda_call *use)
+static og_status retire(og_cuda_call *use, og_cuda_memory *memory)
 {
-    og_cuda_resources *resources = use->resources;
-    if (resources->captured) {
+    if (!memory->address)
+        return OG_OK;
+    if (memory->captured || use->capturing || use->awaits_ranks) {
         og_cuda_retired *retired = malloc(sizeof *retired);
         if (!retired)
             return out_of_memory(use->context);
-        *retired = (og_cuda_retired){resources->retired, resources->workspace};
-        resources->retired = retired;
-    } else if (resources->workspace) {
-        int result = og_cuda.cuStreamSynchronize(use->stream);
-        if (result != 0)
-            return og_cuda_check(use->context, result, "waiting for the stream");
-        og_cuda.cuMemFree_v2(resources->workspace);
+        *retired = (og_cuda_retired){use->resources->retired, memory->address};
+        use->resources->retired = retired;
+    } else {
+        og_status status = og_cuda_drain(use);
+        if (status != OG_OK)
+            return status;
+        og_cuda_free(memory->address);
     }
-    resources->workspace = 0;
-    resources->workspace_bytes = 0;
-    resources->captured = false;
+    *memory = (og_cuda_memory){0};
     return OG_OK;
 }
 
-og_status og_cuda_grow_workspace(og_cuda_call *use, size_t bytes, size_t kept)
+/* By half as much again if the GPU has that, so that sizes which creep up seldom wait for it. */
+static og_status grow(og_cuda_call *use, og_cuda_memory *memory, size_t bytes, size_t kept)
 {
-    og_cuda_resources *resources = use->resources;
-    og_cuda_address memory = 0;
-    kept = kept < resources->workspace_bytes ? kept : resources->workspace_bytes;
-    og_status status = og_cuda_require_no_capture(use, "allocate its workspace");
-    if (status == OG_OK && kept == 0)
-        status = retire_workspace(use);
-    if (status == OG_OK)
-        status = og_cuda_allocate(use->context, bytes, &memory);
+    og_cuda_memory larger = {.bytes = memory->bytes + memory->bytes / 2};
+    kept = kept < memory->bytes ? kept : memory->bytes;
+    og_status status = kept == 0 ? retire(use, memory) : OG_OK;
+    if (status != OG_OK)
+        return status;
+    if (larger.bytes <= bytes || og_cuda_try_allocating(larger.bytes, &larger.address) != 0)
+        status = og_cuda_allocate(use->context, larger.bytes = bytes, &larger.address);
     if (status == OG_OK && kept)
         status = og_cuda_check(
             use->context,
-            og_cuda.cuMemcpyDtoDAsync_v2(memory, resources->workspace, kept, use->stream),
+            og_cuda.cuMemcpyDtoDAsync_v2(larger.address, memory->address, kept, use->stream),
             "moving the workspace");
     if (status == OG_OK)
-        status = retire_workspace(use);
-    if (status == OG_OK) {
-        resources->workspace = memory;
-        resources->workspace_bytes = bytes;
-    } else if (memory) {
-        og_cuda.cuMemFree_v2(memory);
-    }
+        status = retire(use, memory);
+    if (status == OG_OK)
+        *memory = larger;
+    else
+        og_cuda_free(larger.address);
     return status;
 }
 
-static void clear_record(const og_cuda_faults *faults)
+og_status og_cuda_reserve(og_cuda_call *use, og_cuda_memory *memory, size_t bytes, size_t kept)
 {
-    for (int i = 0; i < FAULT_WORDS; i++)
-        faults->record[i] = 0;
-}
-
-static og_status add_fault_record(og_cuda_call *use, const og_cuda_code *code)
-{
-    size_t bytes = (size_t)code->fault_message_bytes;
-    og_status status = og_cuda_require_no_capture(use, "prepare to report bad indices");
-    if (status != OG_OK)
-        return status;
-    og_cuda_faults *faults = malloc(sizeof *faults + bytes);
-    if (!faults)
-        return out_of_memory(use->context);
-    void *record;
-    int result = og_cuda.cuMemHostAlloc(&record, FAULT_WORDS * sizeof(int64_t),
-                                        OG_CU_MEMHOSTALLOC_DEVICEMAP);
-    if (result == 0 &&
-        (result = og_cuda.cuMemHostGetDevicePointer_v2(&faults->address, record, 0)) != 0)
-        og_cuda.cuMemFreeHost(record);
-    if (result != 0) {
-        free(faults);
-        return og_cuda_check(use->context, result, "allocating pinned memory");
-    }
-    faults->record = record;
-    clear_record(faults);
-    faults->message_bytes = bytes;
-    memcpy(faults->messages, code->fault_messages, bytes);
-    faults->next = use->resources->faults;
-    use->resources->faults = faults;
-    use->words[OG_CUDA_FAULT] = faults->address;
-    return OG_OK;
-}
-
-og_status og_cuda_find_fault_record(og_cuda_call *use, const og_cuda_code *code)
-{
-    for (const og_cuda_faults *faults = use->resources->faults; faults; faults = faults->next)
-        if (faults->message_bytes == (size_t)code->fault_message_bytes &&
-            memcmp(faults->messages, code->fault_messages, faults->message_bytes) == 0) {
-            use->words[OG_CUDA_FAULT] = faults->address;
-            return OG_OK;
-        }
-    return add_fault_record(use, code);
+    og_status status = bytes > memory->bytes ? grow(use, memory, bytes, kept) : OG_OK;
+    memory->captured |= use->capturing && memory->address;
+    return status;
 }
 
 og_status og_cuda_find_replay_count(og_cuda_call *use)
@@ -262,23 +264,19 @@ og_status og_cuda_find_replay_count(og_cuda_call *use)
     return OG_OK;
 }
 
-og_status og_cuda_report_faults(og_cuda_call *use)
+/* A collective that has lost a rank would keep the stream for ever, so then it is polled. */
+og_status og_cuda_drain(og_cuda_call *use)
 {
-    const og_cuda_faults *faults = use->resources->faults;
-    while (faults && faults->record[FAULT_SLOT_PLUS_1] == 0)
-        faults = faults->next;
-    if (!faults || use->capturing)
-        return OG_OK;
-    /* The record may be half written, and its kernel may go on to write it again. */
-    int result = og_cuda.cuStreamSynchronize(use->stream);
-    if (result != 0)
-        return og_cuda_check(use->context, result, "waiting for the stream");
-    const char *message = faults->messages;
-    for (int64_t slot = faults->record[FAULT_SLOT_PLUS_1] - 1; slot > 0; slot--)
-        message += strlen(message) + 1;
-    int64_t values[] = {faults->record[FAULT_INDEX], faults->record[FAULT_EXTENT]};
-    clear_record(faults);
-    return og_record_error_with_values(use->context, OG_ERROR_INDEX, message, values);
+    og_cuda_links *links = use->resources->links;
+    og_status status = OG_OK;
+    while (status == OG_OK && og_lease_is_live((og_lease *)links) &&
+           og_cuda.cuStreamQuery(use->stream) == OG_CUDA_ERROR_NOT_READY) {
+        status = links->check(links, use->context);
+        sched_yield();
+    }
+    return status != OG_OK ? status
+                           : og_cuda_check(use->context, og_cuda.cuStreamSynchronize(use->stream),
+                                           "waiting for the stream");
 }
 
 og_status og_cuda_wait(og_cuda_call *use)
@@ -288,7 +286,6 @@ og_status og_cuda_wait(og_cuda_call *use)
             use->context, OG_ERROR_DEVICE,
             "the host needs data from the GPU here, for a size or for other ranks, and "
             "that cannot be captured");
-    og_status status = og_cuda_check(use->context, og_cuda.cuStreamSynchronize(use->stream),
-                                     "waiting for the stream");
+    og_status status = og_cuda_drain(use);
     return status == OG_OK ? og_cuda_report_faults(use) : status;
 }

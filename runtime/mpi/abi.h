@@ -35,11 +35,40 @@ og_status og_mpi_around(og_call *call, og_status (*proceed)(og_call *call));
 /* This process's rank. `sizes_need_exchanges` makes every mode of the call collective. */
 int64_t og_mpi_rank(og_call *call, int32_t sizes_need_exchanges);
 
-/* Turns this rank's piece in one layout into its piece in another. Addends are summed along
- * `mesh_axis` of `from`; it is -1 between placements. Returns an og_status. */
+/* Says that the next step might fail on some ranks alone. If it `reads_data`, what the ranks do
+ * from then on might differ too. Returns an og_status. */
+int32_t og_mpi_before_risk(og_call *call, int32_t reads_data);
+
+/* An op whose result has `extent` along a split axis, and whose element i there reads `span` of its
+ * operand's from i * step + shift on. Each rank gets what it needs of that and does not hold. */
+typedef struct og_halo {
+    int64_t axis, extent, step, shift, span;
+    int64_t piece[OG_BOX_AXES]; /* this rank's extents along the other axes */
+} og_halo;
+
+/* Turns this rank's piece in one layout into its piece in another. Addends are combined along
+ * `mesh_axis` of `from`; it is -1 between placements. */
+typedef struct og_exchange_code {
+    const og_mesh_layout *from, *to;
+    int32_t mesh_axis, type, rank, takes_maximum;
+    int32_t copy_kernel, sum_kernel; /* on a GPU: see runtime/nccl/messages.c */
+} og_exchange_code;
+
+/* `extents` are the whole tensor's, and `halo` may be NULL. These return an og_status. */
+int32_t og_mpi_collective(og_call *call, const og_exchange_code *code, const int64_t *extents,
+                          const og_halo *halo, const void *source, void *target);
+/* The same in a GPU's memory, where the pieces have those sizes. */
+int32_t og_nccl_collective(og_call *call, const og_exchange_code *code, const int64_t *extents,
+                           const og_halo *halo, const void *source, void *target,
+                           int64_t source_bytes, int64_t target_bytes);
+/* What objects of release 1 call, having announced no risks. */
 int32_t og_mpi_exchange(og_call *call, const og_mesh_layout *from, const og_mesh_layout *to,
                         int32_t mesh_axis, int32_t type, int32_t rank, const int64_t *extents,
                         const void *source, void *target);
+
+/* For a binding that will not make a call that the other ranks are making, so that theirs fail.
+ * With NULL for `reason`, it is the context's last error, and ranks that know it are left alone. */
+OG_PUBLIC void og_mpi_withdraw(og_context *ctx, const char *reason);
 
 /* What `opgraph run` needs of MPI_COMM_WORLD, so that the command itself does not link MPI. A
  * library with placements exports one as "og_launcher". All but `piece` are collective. */

@@ -1,129 +1,103 @@
-/* Every collective is one idea: a rank sends each peer the part of its piece that the peer is to
- * end with. Addends land side by side and are summed in the order of the mesh, so the result does
- * not depend on the network's algorithms, and the bytes sent are the least that will do. */
-#include "runtime/mpi/transport.h"
+/* Any collective can be done by one idea: a rank sends each member of its group the part of its
+ * piece that the member is to end with. Addends land side by side and are summed in the order of
+ * the mesh, so the result does not depend on the network's algorithms. The network's own
+ * collectives take fewer messages, and are used wherever they give the same bits. */
+#include "runtime/mpi/collectives.h"
 
-#include <string.h>
+/* Addends that come to no more than this are gathered whole, which takes one step and not two. */
+enum { SMALL_BYTES = 16 << 10 };
 
-/* A rank's coordinates in a mesh. */
-typedef struct mesh_point {
-    bool exists;
-    int at[OG_MESH_AXES];
-} mesh_point;
-
-static int mesh_size(const og_mesh_layout *layout)
+static int members(const og_collective *c)
 {
-    int size = 1;
-    for (int axis = 0; axis < layout->mesh_rank; axis++)
-        size *= layout->mesh[axis];
-    return size;
+    return c->mesh_axis < 0 ? c->rank_count : c->from->mesh[c->mesh_axis];
 }
 
-static mesh_point point_of(const og_mesh_layout *layout, int rank)
+og_group og_group_of(const og_collective *c)
 {
-    int size = mesh_size(layout), position = rank - layout->ranks[0];
-    if (position < 0 || position >= size || layout->ranks[position] != rank)
-        for (position = 0; position < size && layout->ranks[position] != rank;)
-            position++;
-    mesh_point found = {.exists = position < size};
-    /* An outsider is given coordinates too, which spread outsiders over the copies they fetch. */
-    position = found.exists ? position : rank;
-    for (int axis = layout->mesh_rank - 1; axis >= 0; axis--) {
-        found.at[axis] = position % layout->mesh[axis];
-        position /= layout->mesh[axis];
+    const og_mesh_layout *layout = c->from;
+    if (c->mesh_axis < 0)
+        return (og_group){.size = c->rank_count, .own = c->rank};
+    og_mesh_place place = og_place_of(layout, c->rank);
+    og_group group = {og_mix(0, c->mesh_axis), 0, members(c), place.at[c->mesh_axis]};
+    int count = 1;
+    for (int axis = 0; axis < layout->mesh_rank; axis++) {
+        count *= layout->mesh[axis];
+        group.key = og_mix(group.key, layout->mesh[axis]);
+        if (axis != c->mesh_axis)
+            group.colour = group.colour * layout->mesh[axis] + place.at[axis];
     }
-    return found;
-}
-
-static void split(int64_t *offset, int64_t *extent, int ways, int i)
-{
-    int64_t each = *extent / ways, spare = *extent % ways;
-    *offset += i * each + (i < spare ? i : spare);
-    *extent = each + (i < spare);
-}
-
-static og_box box_at(const og_mesh_layout *layout, const og_whole *whole, const mesh_point *place)
-{
-    og_box box = {.exists = place->exists};
-    for (int axis = 0; box.exists && axis < whole->rank; axis++)
-        box.extents[axis] = whole->extents[axis];
-    for (int mesh_axis = 0; box.exists && mesh_axis < layout->mesh_rank; mesh_axis++) {
-        int axis = layout->shares[mesh_axis];
-        if (axis >= 0)
-            split(&box.offsets[axis], &box.extents[axis], layout->mesh[mesh_axis],
-                  place->at[mesh_axis]);
+    bool is_everyone = group.size == c->rank_count;
+    for (int i = 0; i < count; i++) {
+        group.key = og_mix(group.key, layout->ranks[i]);
+        is_everyone &= layout->ranks[i] == i;
     }
-    return box;
-}
-
-og_box og_piece_box(const og_mesh_layout *layout, const og_whole *whole, int rank, bool *is_first)
-{
-    mesh_point place = point_of(layout, rank);
-    *is_first = true;
-    for (int axis = 0; axis < layout->mesh_rank; axis++)
-        *is_first &= layout->shares[axis] != OG_MESH_PARTIAL || place.at[axis] == 0;
-    return box_at(layout, whole, &place);
-}
-
-static int64_t box_count(const og_box *box, int rank)
-{
-    int64_t count = box->exists;
-    for (int axis = 0; axis < rank; axis++)
-        count *= box->extents[axis];
-    return count;
-}
-
-/* Where the part of `holder` that `other` also covers lies in a dense copy of `holder`. */
-static og_region overlap(const og_whole *whole, const og_box *holder, const og_box *other)
-{
-    int64_t stride = og_element_bytes(whole->type);
-    og_region region = {.run = holder->exists && other->exists ? stride : 0};
-    for (int axis = whole->rank - 1; axis >= 0; axis--) {
-        int64_t begin = other->offsets[axis] - holder->offsets[axis];
-        int64_t end = begin + other->extents[axis];
-        begin = begin > 0 ? begin : 0;
-        end = end < holder->extents[axis] ? end : holder->extents[axis];
-        if (end <= begin)
-            return (og_region){0};
-        region.offset += begin * stride;
-        if (region.rank == 0 && region.run == stride) {
-            region.run *= end - begin;
-        } else if (end - begin > 1) {
-            region.counts[region.rank] = end - begin;
-            region.strides[region.rank++] = stride;
-        }
-        stride *= holder->extents[axis];
-    }
-    return region;
+    group.key = is_everyone ? 0 : group.key | 1;
+    group.own = place.exists ? group.own : -1;
+    return group;
 }
 
 /* One side of an exchange between two ranks. */
 typedef struct party {
-    mesh_point place; /* in `from` */
+    og_mesh_place place; /* in `from` */
     og_box held, wanted;
 } party;
 
-static party party_of(const og_collective *collective, int rank)
+static int64_t clamp(int64_t x, int64_t least, int64_t greatest)
 {
-    party one = {.place = point_of(collective->from, rank)};
-    one.held = box_at(collective->from, &collective->whole, &one.place);
-    if (collective->to) {
-        mesh_point place = point_of(collective->to, rank);
-        one.wanted = box_at(collective->to, &collective->whole, &place);
-    } else if (rank == 0) {
-        one.wanted = *collective->box;
+    return x < least ? least : x > greatest ? greatest : x;
+}
+
+/* passes/shard/halo.c works out the same ranges. */
+static party halo_party(const og_collective *c, int member)
+{
+    const og_halo *halo = c->halo;
+    int64_t axis = halo->axis, whole = c->whole.extents[axis], first = 0, count = halo->extent;
+    party one = {.held.exists = true};
+    for (int i = 0; i < c->whole.rank; i++)
+        one.held.extents[i] = i == axis ? whole : halo->piece[i];
+    one.wanted = one.held;
+    og_split(&one.held.offsets[axis], &one.held.extents[axis], members(c), member);
+    og_split(&first, &count, members(c), member);
+    int64_t begin = first * halo->step + halo->shift;
+    int64_t end = count ? begin + (count - 1) * halo->step + halo->span : begin;
+    one.wanted.offsets[axis] = clamp(begin, 0, whole);
+    one.wanted.extents[axis] = clamp(end, 0, whole) - one.wanted.offsets[axis];
+    return one;
+}
+
+static party party_at(const og_collective *c, og_mesh_place place)
+{
+    return (party){place, og_box_at(c->from, &c->whole, &place),
+                   og_box_at(c->to, &c->whole, &place)};
+}
+
+static party party_of(const og_collective *c, og_mesh_place own, int member)
+{
+    if (c->halo)
+        return halo_party(c, member);
+    if (c->mesh_axis >= 0) {
+        own.at[c->mesh_axis] = member;
+        return party_at(c, own);
+    }
+    party one = {.place = og_place_of(c->from, member)};
+    one.held = og_box_at(c->from, &c->whole, &one.place);
+    if (c->to) {
+        og_mesh_place place = og_place_of(c->to, member);
+        one.wanted = og_box_at(c->to, &c->whole, &place);
+    } else if (member == 0) {
+        one.wanted = *c->box;
     }
     return one;
 }
 
 /* Which of the receiver's addends the sender has, or -1 if another copy serves the receiver. */
-static int addend_number(const og_collective *collective, const mesh_point *sender,
-                         const mesh_point *receiver)
+static int addend_number(const og_collective *c, const og_mesh_place *sender,
+                         const og_mesh_place *receiver)
 {
-    const og_mesh_layout *from = collective->from;
+    const og_mesh_layout *from = c->from;
     int number = 0;
     for (int axis = 0; axis < from->mesh_rank; axis++) {
-        if (collective->summed >> axis & 1)
+        if (c->summed >> axis & 1)
             number = number * from->mesh[axis] + sender->at[axis];
         else if (from->shares[axis] < 0 && sender->at[axis] != receiver->at[axis])
             return -1;
@@ -131,133 +105,196 @@ static int addend_number(const og_collective *collective, const mesh_point *send
     return number;
 }
 
-static int addend_count(const og_collective *collective)
+static int addend_count(const og_collective *c)
 {
     int count = 1;
-    for (int axis = 0; axis < collective->from->mesh_rank; axis++)
-        count *= collective->summed >> axis & 1 ? collective->from->mesh[axis] : 1;
+    for (int axis = 0; axis < c->from->mesh_rank; axis++)
+        count *= c->summed >> axis & 1 ? c->from->mesh[axis] : 1;
     return count;
 }
 
-/* An all-reduce sums a flat share of the piece on each rank, and then gathers the shares. */
-typedef enum phase { DIRECT, SUMMING_SHARES, GATHERING_SHARES } phase;
-
 typedef struct plan {
     const og_collective *collective;
-    phase phase;
+    og_transport *transport;
     party me;
     int64_t element_bytes, wanted_count;
-    int addends;
 } plan;
 
-/* The flat share of the piece that addend `number` of an all-reduce sums. */
-static og_region share_of(const plan *self, int number)
-{
-    int64_t offset = 0, extent = self->wanted_count;
-    split(&offset, &extent, self->addends, number);
-    return (og_region){.offset = offset * self->element_bytes, .run = extent * self->element_bytes};
-}
-
-static void route(const void *state, int peer, og_region *sent, og_region *received)
+static void route_pieces(const void *state, int member, og_region *sent, og_region *received)
 {
     const plan *self = state;
-    const og_collective *collective = self->collective;
-    party other = party_of(collective, peer);
-    int mine = addend_number(collective, &self->me.place, &other.place);
-    int theirs = addend_number(collective, &other.place, &self->me.place);
-    *sent = mine < 0 ? (og_region){0} : overlap(&collective->whole, &self->me.held, &other.wanted);
-    *received =
-        theirs < 0 ? (og_region){0} : overlap(&collective->whole, &self->me.wanted, &other.held);
-    if (self->phase == DIRECT) {
-        received->offset += theirs * self->wanted_count * self->element_bytes;
-    } else if (sent->run != 0) { /* the peer holds an addend of the same box */
-        og_region own = share_of(self, mine), far = share_of(self, theirs);
-        own.offset = self->phase == SUMMING_SHARES ? theirs * own.run : 0;
-        *sent = self->phase == SUMMING_SHARES ? far : own;
-        *received = self->phase == SUMMING_SHARES ? own : far;
-    }
+    const og_collective *c = self->collective;
+    party other = party_of(c, self->me.place, member);
+    int mine = addend_number(c, &self->me.place, &other.place);
+    int theirs = addend_number(c, &other.place, &self->me.place);
+    *sent = mine < 0 ? (og_region){0} : og_overlap(&c->whole, &self->me.held, &other.wanted);
+    *received = theirs < 0 ? (og_region){0} : og_overlap(&c->whole, &self->me.wanted, &other.held);
+    received->offset += theirs * self->wanted_count * self->element_bytes;
 }
 
-/* Goes through a region's bytes, which the two sides of a copy may group differently. */
-typedef struct cursor {
-    const og_region *region;
-    int64_t offset, left, index[OG_BOX_AXES];
-} cursor;
-
-/* False after the last run. */
-static bool advance(cursor *self, int64_t bytes)
+/* How much of what a party wants along the halo's axis it holds. */
+static int64_t kept_of(const party *one, int64_t axis)
 {
-    const og_region *region = self->region;
-    self->offset += bytes;
-    self->left -= bytes;
-    if (self->left != 0)
+    int64_t begin = one->wanted.offsets[axis], end = begin + one->wanted.extents[axis];
+    int64_t first = one->held.offsets[axis];
+    return clamp(first + one->held.extents[axis], begin, end) - clamp(first, begin, end);
+}
+
+/* The target has what is wanted, with the rank's own part left out. */
+static void route_halo(const void *state, int member, og_region *sent, og_region *received)
+{
+    const plan *self = state;
+    const og_collective *c = self->collective;
+    int64_t axis = c->halo->axis, kept = kept_of(&self->me, axis);
+    int own = self->transport->group.own;
+    party other = halo_party(c, member);
+    og_box borders = self->me.wanted;
+    borders.exists = member != own;
+    other.wanted.exists = member != own;
+    borders.extents[axis] -= kept;
+    other.held.offsets[axis] -= member > own ? kept : 0;
+    *sent = og_overlap(&c->whole, &self->me.held, &other.wanted);
+    *received = og_overlap(&c->whole, &borders, &other.held);
+}
+
+typedef struct sharing {
+    const og_group *group;
+    og_shares shares;
+} sharing;
+
+static og_region share_of(const sharing *self, int member)
+{
+    int64_t offset = 0, extent = self->shares.extent;
+    int64_t row_bytes = self->shares.row * og_element_bytes(self->shares.type);
+    og_split(&offset, &extent, self->group->size, member);
+    return (og_region){.offset = offset * row_bytes, .run = extent * row_bytes};
+}
+
+static void route_addends(const void *state, int member, og_region *sent, og_region *received)
+{
+    const sharing *self = state;
+    *sent = share_of(self, member);
+    *received = share_of(self, self->group->own);
+    received->offset = member * received->run;
+}
+
+static void route_shares(const void *state, int member, og_region *sent, og_region *received)
+{
+    const sharing *self = state;
+    *sent = share_of(self, self->group->own);
+    sent->offset = 0;
+    *received = share_of(self, member);
+}
+
+static bool gather_shares(og_transport *transport, og_shares shares, const void *source,
+                          void *target)
+{
+    return transport->takes(transport, shares)
+               ? transport->all_gather(transport, shares, source, target)
+               : transport->move(transport, route_shares, &(sharing){&transport->group, shares},
+                                 source, target);
+}
+
+/* Integers wrap, and two floats have one sum. Some MPIs saturate narrow integers. */
+static bool combines_in_any_order(const og_collective *c)
+{
+    bool is_float = c->whole.type >= OG_TYPE_F16;
+    return c->mesh_axis >= 0 && og_element_bytes(c->whole.type) >= 4 &&
+           (!is_float || members(c) == 2);
+}
+
+static bool is_all_reduce(const og_collective *c)
+{
+    return c->summed && c->mesh_axis >= 0 && c->to->shares[c->mesh_axis] == OG_MESH_BROADCAST;
+}
+
+static bool all_reduce(const plan *self, const void *source, void *target)
+{
+    const og_collective *c = self->collective;
+    og_transport *transport = self->transport;
+    int32_t type = c->whole.type;
+    int size = transport->group.size;
+    int64_t count = self->wanted_count;
+    char *staging = transport->staging;
+    if (combines_in_any_order(c))
+        return transport->all_reduce(transport, type, c->takes_maximum, count, source, target);
+    if (count * self->element_bytes <= SMALL_BYTES / size)
+        return gather_shares(transport, (og_shares){type, size, count}, source, staging) &&
+               transport->sum(transport, type, staging, size, count, target);
+    sharing flat = {&transport->group, {type, count, 1}};
+    int64_t own = share_of(&flat, transport->group.own).run / self->element_bytes;
+    return transport->move(transport, route_addends, &flat, source, staging) &&
+           transport->sum(transport, type, staging, size, own, staging) &&
+           gather_shares(transport, flat.shares, staging, target);
+}
+
+/* A box as shares of rows, if splitting `axis` leaves each piece in one run. */
+static bool find_shares(const og_whole *whole, const og_box *box, int axis, og_shares *shares)
+{
+    *shares = (og_shares){whole->type, box->extents[axis], 1};
+    for (int i = axis + 1; i < whole->rank; i++)
+        shares->row *= box->extents[i];
+    return og_box_count(box, axis) == 1;
+}
+
+static int64_t largest_piece_bytes(const og_collective *c, const og_mesh_layout *layout)
+{
+    og_box box = layout ? og_box_at(layout, &c->whole, &(og_mesh_place){.exists = true}) : *c->box;
+    return og_box_count(&box, c->whole.rank) * og_element_bytes(c->whole.type);
+}
+
+int64_t og_staging_bytes(const og_collective *c)
+{
+    if (!c->summed || (is_all_reduce(c) && combines_in_any_order(c)))
+        return 0;
+    int64_t bytes = largest_piece_bytes(c, c->to), addends = addend_count(c);
+    if (!is_all_reduce(c))
+        return bytes * addends;
+    int64_t for_shares = bytes + addends * og_element_bytes(c->whole.type);
+    return for_shares > SMALL_BYTES ? for_shares : SMALL_BYTES;
+}
+
+int64_t og_packing_bytes(const og_collective *c)
+{
+    if (!c->halo)
+        return is_all_reduce(c) ? 0
+                                : largest_piece_bytes(c, c->from) + largest_piece_bytes(c, c->to);
+    int64_t bytes = 0;
+    for (int member = 0; member < members(c); member++) {
+        party one = halo_party(c, member);
+        int64_t borders = one.wanted.extents[c->halo->axis] - kept_of(&one, c->halo->axis);
+        bytes = borders > bytes ? borders : bytes;
+    }
+    for (int axis = 0; axis < c->whole.rank; axis++)
+        bytes *= axis == c->halo->axis ? 2 : c->whole.extents[axis];
+    return bytes * og_element_bytes(c->whole.type);
+}
+
+bool og_run_collective(const og_collective *c, og_transport *transport, const void *source,
+                       void *target)
+{
+    if (transport->group.own < 0)
         return true;
-    self->offset -= region->run;
-    self->left = region->run;
-    for (int axis = 0; axis < region->rank; axis++) {
-        self->offset += region->strides[axis];
-        if (++self->index[axis] < region->counts[axis])
-            return true;
-        self->offset -= region->counts[axis] * region->strides[axis];
-        self->index[axis] = 0;
-    }
-    return false;
-}
+    plan self = {c, transport, party_of(c, og_place_of(c->from, c->rank), transport->group.own),
+                 og_element_bytes(c->whole.type), 0};
+    self.wanted_count = og_box_count(&self.me.wanted, c->whole.rank);
+    if (c->halo)
+        return transport->move(transport, route_halo, &self, source, target);
+    if (is_all_reduce(c))
+        return self.wanted_count == 0 || all_reduce(&self, source, target);
 
-static bool move(const plan *self, const char *source, char *target)
-{
-    og_transport *transport = self->collective->transport;
-    og_region sent, received;
-    route(self, transport->rank, &sent, &received);
-    cursor from = {&sent, sent.offset, sent.run, {0}};
-    cursor to = {&received, received.offset, received.run, {0}};
-    for (bool more = sent.run != 0; more;) {
-        int64_t bytes = from.left < to.left ? from.left : to.left;
-        memcpy(target + to.offset, source + from.offset, (size_t)bytes);
-        more = advance(&from, bytes);
-        advance(&to, bytes);
-    }
-    return transport->move(transport, route, self, source, target);
-}
-
-static plan plan_for(const og_collective *collective)
-{
-    plan self = {.collective = collective, .me = party_of(collective, collective->transport->rank)};
-    self.element_bytes = og_element_bytes(collective->whole.type);
-    self.wanted_count = box_count(&self.me.wanted, collective->whole.rank);
-    self.addends = addend_count(collective);
-    if (collective->summed && collective->to &&
-        collective->to->shares[__builtin_ctz(collective->summed)] == OG_MESH_BROADCAST)
-        self.phase = SUMMING_SHARES;
-    return self;
-}
-
-static int64_t summed_count(const plan *self)
-{
-    if (self->phase == DIRECT)
-        return self->wanted_count;
-    int number = addend_number(self->collective, &self->me.place, &self->me.place);
-    return share_of(self, number).run / self->element_bytes;
-}
-
-int64_t og_staging_bytes(const og_collective *collective)
-{
-    plan self = plan_for(collective);
-    return collective->summed ? summed_count(&self) * self.element_bytes * self.addends : 0;
-}
-
-bool og_run_collective(const og_collective *collective, const void *source, void *target)
-{
-    plan self = plan_for(collective);
-    char *staging = collective->transport->staging;
-    if (!collective->summed)
-        return move(&self, source, target);
-    if (!move(&self, source, staging))
-        return false;
-    og_sum_addends(collective->whole.type, staging, self.addends, summed_count(&self),
-                   self.phase == DIRECT ? target : staging);
-    if (self.phase == DIRECT)
-        return true;
-    self.phase = GATHERING_SHARES;
-    return move(&self, staging, target);
+    og_shares shares;
+    int axis = c->mesh_axis;
+    if (axis >= 0 && c->to->shares[axis] == OG_MESH_BROADCAST &&
+        find_shares(&c->whole, &self.me.wanted, c->from->shares[axis], &shares))
+        return self.wanted_count == 0 || gather_shares(transport, shares, source, target);
+    if (!c->summed)
+        return transport->move(transport, route_pieces, &self, source, target);
+    if (combines_in_any_order(c) &&
+        find_shares(&c->whole, &self.me.held, c->to->shares[axis], &shares) &&
+        shares.extent * shares.row != 0 && transport->takes(transport, shares))
+        return transport->reduce_scatter(transport, shares, source, target);
+    return transport->move(transport, route_pieces, &self, source, transport->staging) &&
+           transport->sum(transport, c->whole.type, transport->staging, addend_count(c),
+                          self.wanted_count, target);
 }

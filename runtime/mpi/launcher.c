@@ -1,3 +1,4 @@
+#include "runtime/mpi/collectives.h"
 #include "runtime/mpi/world.h"
 
 static bool start(int *rank, int *size)
@@ -28,15 +29,18 @@ static bool collect(const og_mesh_layout *layout, const og_whole *whole, const o
                     const void *piece, void *target)
 {
     og_world world;
-    og_lease *buffers = NULL;
-    og_collective collective = {&world.transport, *whole, layout, .box = box};
+    og_lease *peers = NULL;
+    if (!og_open_world(&world, MPI_COMM_WORLD, &peers))
+        return false;
+    og_collective collective = {world.rank, world.size, *whole, layout, -1, .box = box};
     for (int axis = 0; axis < layout->mesh_rank; axis++)
         collective.summed |= (uint32_t)(layout->shares[axis] == OG_MESH_PARTIAL) << axis;
-    if (!og_open_world(&world, MPI_COMM_WORLD, &buffers))
-        return false;
-    int64_t failures = !world.transport.prepare(&world.transport, og_staging_bytes(&collective));
-    bool ok = sum(&failures, 1) && failures == 0 && og_run_collective(&collective, piece, target);
-    og_lease_drop(buffers);
+    og_group all = og_group_of(&collective);
+    int64_t failures =
+        !peers || !og_world_make_room(&world, world.rank == 0 ? og_staging_bytes(&collective) : 0);
+    bool ok = sum(&failures, 1) && failures == 0 && og_world_join(&world, &all) &&
+              og_run_collective(&collective, &world.transport, piece, target);
+    og_lease_drop(peers);
     return ok;
 }
 

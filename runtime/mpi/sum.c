@@ -3,12 +3,6 @@
 
 #include <string.h>
 
-int og_element_bytes(int32_t type)
-{
-    static const char bytes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
-    return bytes[type];
-}
-
 static float from_bits(uint32_t bits)
 {
     float value;

@@ -1,163 +1,145 @@
-/* Data moves by MPI_Alltoallw, with a datatype for each region, so that nothing is packed and no
- * count or displacement has to fit in an int. */
 #include "runtime/mpi/world.h"
 
-#include <limits.h>
+#include "runtime/mpi/collectives.h"
+
 #include <stdlib.h>
+#include <time.h>
 
-/* The arguments of MPI_Alltoallw: the sending half of each array, then the receiving half. */
-typedef struct buffers {
-    og_lease lease;
-    int size;
-    int *counts, *displacements;
-    MPI_Datatype *types;
-    char *staging;
-    int64_t staging_bytes;
-} buffers;
-
-static void free_buffers(og_lease *lease)
+static void clear(og_peers *peers)
 {
-    buffers *self = (buffers *)lease;
-    free(self->counts);
-    free(self->displacements);
-    free((void *)self->types);
-    free(self->staging);
+    int finished = 0;
+    MPI_Finalized(&finished);
+    for (int i = 0; i < peers->split_count && !finished; i++)
+        if (peers->splits[i].communicator != MPI_COMM_NULL)
+            MPI_Comm_free(&peers->splits[i].communicator);
+    if (peers->mark != MPI_KEYVAL_INVALID && !finished)
+        MPI_Comm_free_keyval(&peers->mark);
+    free(peers->staging);
+    peers->staging = NULL;
+    peers->staging_bytes = peers->split_count = 0;
+    peers->history = 0;
 }
 
-static buffers *new_buffers(int size)
+static void free_peers(og_lease *lease)
 {
-    buffers *self = calloc(1, sizeof *self);
-    if (!self)
+    og_peers *peers = (og_peers *)lease;
+    clear(peers);
+    free(peers->splits);
+    free(peers->counts);
+    free(peers->displacements);
+    free((void *)peers->types);
+}
+
+static og_peers *new_peers(int size)
+{
+    og_peers *peers = calloc(1, sizeof *peers);
+    if (!peers)
         return NULL;
-    self->size = size;
-    self->counts = calloc(2 * (size_t)size, sizeof(int));
-    self->displacements = calloc(2 * (size_t)size, sizeof(int));
-    self->types = (MPI_Datatype *)calloc(2 * (size_t)size, sizeof(MPI_Datatype));
-    if (self->counts && self->displacements && self->types) {
-        og_lease_begin(&self->lease, free_buffers);
-        return self;
+    peers->size = size;
+    peers->mark = MPI_KEYVAL_INVALID;
+    peers->counts = calloc(2 * (size_t)size, sizeof(int));
+    peers->displacements = calloc(2 * (size_t)size, sizeof(int));
+    peers->types = (MPI_Datatype *)calloc(2 * (size_t)size, sizeof(MPI_Datatype));
+    if (peers->counts && peers->displacements && peers->types) {
+        og_lease_begin(&peers->lease, free_peers);
+        return peers;
     }
-    free_buffers(&self->lease);
-    free(self);
+    free_peers(&peers->lease);
+    free(peers);
     return NULL;
 }
 
-static bool prepare(og_transport *transport, int64_t staging_bytes)
+/* A communicator's handle may be used again after it is freed, but its attributes go with it. */
+void og_forget_peers(og_world *world)
 {
-    og_lease **kept = ((og_world *)transport)->buffers;
-    if (!og_lease_is_live(*kept) || ((buffers *)*kept)->size != transport->size) {
-        og_lease_drop(*kept);
-        *kept = (og_lease *)new_buffers(transport->size);
-    }
-    buffers *self = (buffers *)*kept;
-    if (self && self->staging_bytes < staging_bytes) {
-        free(self->staging);
-        self->staging = malloc((size_t)staging_bytes);
-        self->staging_bytes = self->staging ? staging_bytes : 0;
-    }
-    transport->staging = self ? self->staging : NULL;
-    return self && self->staging_bytes >= staging_bytes;
+    og_peers *peers = world->peers;
+    clear(peers);
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    peers->epoch = og_mix(og_mix(peers->epoch, now.tv_sec), now.tv_nsec);
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, &peers->mark, NULL);
+    MPI_Comm_set_attr(world->all, peers->mark, (void *)(uintptr_t)peers->epoch);
 }
 
-/* Replaces a type with `count` of it, `stride` bytes apart. */
-static bool repeat(MPI_Datatype *type, int64_t count, int64_t stride)
+static bool is_marked(const og_world *world)
 {
-    enum { BLOCK = 1 << 30 };
-    MPI_Datatype inner = *type, block = MPI_DATATYPE_NULL, parts[2] = {block, block};
-    bool ok;
-    if (count <= BLOCK && inner == MPI_BYTE) {
-        ok = MPI_Type_contiguous((int)count, inner, type) == MPI_SUCCESS;
-    } else if (count <= BLOCK) {
-        ok = MPI_Type_create_hvector((int)count, 1, stride, inner, type) == MPI_SUCCESS;
-    } else {
-        MPI_Aint places[] = {0, count / BLOCK * BLOCK * stride};
-        ok = MPI_Type_create_hvector(BLOCK, 1, stride, inner, &block) == MPI_SUCCESS &&
-             MPI_Type_create_hvector((int)(count / BLOCK), 1, BLOCK * stride, block, &parts[0]) ==
-                 MPI_SUCCESS &&
-             MPI_Type_create_hvector((int)(count % BLOCK), 1, stride, inner, &parts[1]) ==
-                 MPI_SUCCESS &&
-             MPI_Type_create_struct(2, (int[]){1, 1}, places, parts, type) == MPI_SUCCESS;
-    }
-    MPI_Datatype spent[] = {inner, block, parts[0], parts[1]};
-    for (int i = 0; i < 4; i++)
-        if (spent[i] != MPI_BYTE && spent[i] != MPI_DATATYPE_NULL)
-            MPI_Type_free(&spent[i]);
-    *type = ok ? *type : MPI_BYTE;
-    return ok;
-}
-
-static bool describe(buffers *self, int slot, const og_region *region)
-{
-    MPI_Datatype *type = &self->types[slot];
-    bool plain = region->run == 0 || (region->rank == 0 && region->offset + region->run <= INT_MAX);
-    *type = MPI_BYTE;
-    self->counts[slot] = plain ? (int)region->run : 1;
-    self->displacements[slot] = plain && region->run != 0 ? (int)region->offset : 0;
-    if (plain)
-        return true;
-    bool ok = repeat(type, region->run, 1);
-    for (int axis = 0; ok && axis < region->rank; axis++)
-        ok = repeat(type, region->counts[axis], region->strides[axis]);
-    if (!ok)
-        return false;
-    MPI_Datatype unplaced = *type;
-    MPI_Aint offset = region->offset;
-    ok = MPI_Type_create_hindexed(1, (int[]){1}, &offset, unplaced, type) == MPI_SUCCESS;
-    MPI_Type_free(&unplaced);
-    *type = ok ? *type : MPI_BYTE;
-    return ok && MPI_Type_commit(type) == MPI_SUCCESS;
-}
-
-static bool move(og_transport *transport, og_route_fn *route, const void *plan, const void *source,
-                 void *target)
-{
-    og_world *world = (og_world *)transport;
-    buffers *self = (buffers *)*world->buffers;
-    int size = transport->size;
-    bool ok = true;
-    for (int peer = 0; peer < size; peer++) {
-        og_region sent = {0}, received = {0};
-        if (peer != transport->rank)
-            route(plan, peer, &sent, &received);
-        ok &= describe(self, peer, &sent);
-        ok &= describe(self, size + peer, &received);
-    }
-    /* An empty piece may be NULL or have its neighbour's address, which MPI takes for errors. */
-    char nothing[2] = {0};
-    bool sends = false, receives = false;
-    for (int peer = 0; peer < size; peer++) {
-        sends |= self->counts[peer] != 0;
-        receives |= self->counts[size + peer] != 0;
-    }
-    ok = ok && MPI_Alltoallw(sends ? source : &nothing[0], self->counts, self->displacements,
-                             self->types, receives ? target : &nothing[1], self->counts + size,
-                             self->displacements + size, self->types + size,
-                             world->communicator) == MPI_SUCCESS;
-    for (int slot = 0; slot < 2 * size; slot++)
-        if (self->types[slot] != MPI_BYTE)
-            MPI_Type_free(&self->types[slot]);
-    return ok;
-}
-
-static bool maximum(og_transport *transport, int64_t *values, int count)
-{
-    return MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_INT64_T, MPI_MAX,
-                         ((og_world *)transport)->communicator) == MPI_SUCCESS;
-}
-
-static bool broadcast(og_transport *transport, void *bytes, int count, int root)
-{
-    return MPI_Bcast(bytes, count, MPI_BYTE, root, ((og_world *)transport)->communicator) ==
-           MPI_SUCCESS;
+    void *epoch = NULL;
+    int found = 0;
+    if (world->peers->mark != MPI_KEYVAL_INVALID)
+        MPI_Comm_get_attr(world->all, world->peers->mark, (void *)&epoch, &found);
+    return found && (uintptr_t)epoch == world->peers->epoch;
 }
 
 bool og_open_world(og_world *world, MPI_Comm communicator, og_lease **kept)
 {
     int started = 0, finished = 0;
-    *world = (og_world){{0, 0, prepare, move, maximum, broadcast, NULL}, communicator, kept};
+    *world = (og_world){.all = communicator};
+    og_use_mpi(&world->transport);
     MPI_Initialized(&started);
     MPI_Finalized(&finished);
-    return started && !finished && communicator != MPI_COMM_NULL &&
-           MPI_Comm_rank(communicator, &world->transport.rank) == MPI_SUCCESS &&
-           MPI_Comm_size(communicator, &world->transport.size) == MPI_SUCCESS;
+    if (!started || finished || communicator == MPI_COMM_NULL ||
+        MPI_Comm_rank(communicator, &world->rank) != MPI_SUCCESS ||
+        MPI_Comm_size(communicator, &world->size) != MPI_SUCCESS)
+        return false;
+    if (!og_lease_is_live(*kept) || ((og_peers *)*kept)->size != world->size) {
+        og_lease_drop(*kept);
+        *kept = (og_lease *)new_peers(world->size);
+    }
+    world->peers = (og_peers *)*kept;
+    if (world->peers && !is_marked(world))
+        og_forget_peers(world);
+    return true;
+}
+
+static struct og_split *find_split(const og_peers *peers, uint64_t key)
+{
+    for (int i = 0; i < peers->split_count; i++)
+        if (peers->splits[i].key == key)
+            return &peers->splits[i];
+    return NULL;
+}
+
+bool og_world_is_ready(const og_world *world, const og_group *group, int64_t staging_bytes)
+{
+    return staging_bytes <= world->peers->staging_bytes &&
+           (!group->key || find_split(world->peers, group->key));
+}
+
+bool og_world_make_room(og_world *world, int64_t staging_bytes)
+{
+    og_peers *peers = world->peers;
+    if (peers->staging_bytes < staging_bytes) {
+        free(peers->staging);
+        peers->staging = malloc((size_t)staging_bytes);
+        peers->staging_bytes = peers->staging ? staging_bytes : 0;
+        peers->history = og_mix(peers->history, peers->staging_bytes);
+    }
+    struct og_split *splits = realloc(peers->splits, (peers->split_count + 1U) * sizeof *splits);
+    peers->splits = splits ? splits : peers->splits;
+    return splits && peers->staging_bytes >= staging_bytes;
+}
+
+bool og_world_join(og_world *world, const og_group *group)
+{
+    og_peers *peers = world->peers;
+    struct og_split *split = find_split(peers, group->key);
+    if (group->key && !split) {
+        split = &peers->splits[peers->split_count];
+        if (MPI_Comm_split(world->all, group->own < 0 ? MPI_UNDEFINED : group->colour, group->own,
+                           &split->communicator) != MPI_SUCCESS)
+            return false;
+        split->key = group->key;
+        peers->split_count++;
+        peers->history = og_mix(peers->history, (int64_t)group->key);
+    }
+    world->members = split ? split->communicator : world->all;
+    world->transport.group = *group;
+    world->transport.staging = peers->staging;
+    return true;
+}
+
+bool og_world_maximum(const og_world *world, int64_t *values, int count)
+{
+    return MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_INT64_T, MPI_MAX, world->all) ==
+           MPI_SUCCESS;
 }

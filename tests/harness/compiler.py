@@ -113,7 +113,7 @@ class Compiler:
     def build(self, source, *flags, target=None):
         target, path = target or self.target, self.fresh("libgraphs{}.so")
         self("build", self.file(source), "--prefix", "t_", "--target", target, "-o", path, *flags)
-        if target == "cuda" and gpu_architectures():
+        if target.startswith("cuda") and gpu_architectures():
             self._assemble(self.dump(source, "--target", target, "--emit", "ptx", *flags))
         return Built(path, target)
 
@@ -123,6 +123,7 @@ class Compiler:
             return
         path, names = self.fresh("kernels{}.ptx"), gpu_architectures()
         path.write_text(ptx)
+        names = names[1:] if ".target sm_80" in ptx else names
         if os.environ.get("OPGRAPH_PTXAS") != "all":
             names = [names[zlib.crc32(ptx.encode()) % len(names)]]
         for name in names:

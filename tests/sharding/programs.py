@@ -44,6 +44,12 @@ class Program:
         last = self.values[-1]
         self.emit(f"to_global({last.name}, {self.layout('line', last.shape)})", last.shape, last)
         self.outputs = [value.name for value in self.values if value.name not in self.inputs]
+        if seed % 2:  # so that the other layouts may be chosen again
+            self.lines.append(
+                f"z = to_global({last.name}, {self.layout(last.placement, last.shape)})"
+            )
+            self.lines.append("all_ranks = ones([4], layout=line(split(0)))")
+            self.outputs = ["z", "all_ranks"]
 
     def source(self):
         body = "".join(f"  {line}\n" for line in self.lines)
@@ -55,7 +61,7 @@ class Program:
 
     def new_shape(self):
         rank = self.random.choice([1, 2, 2, 3])
-        return [self.random.choice([1, 2, 4, 5, 6, 8, "N"]) for _ in range(rank)]
+        return [self.random.choice([1, 2, 4, 5, 6, 8, 13, "N"]) for _ in range(rank)]
 
     def layout(self, placement, shape, partial=True):
         pieces, shares = [1] * len(shape), []
@@ -122,7 +128,7 @@ class Program:
 
     def reduce(self, x):
         if x.shape:
-            axis, op = self.axis(x), self.random.choice(["sum", "sum", "max", "argmax"])
+            axis, op = self.axis(x), self.random.choice(["sum", "sum", "max", "min", "argmax"])
             call = f"cast({op}({x.name}, axis={axis}), {self.dtype})"
             self.emit(call, x.shape[:axis] + x.shape[axis + 1 :], x, 8)
 
@@ -180,7 +186,26 @@ class Program:
             shape = x.shape[:axis] + picks + x.shape[axis + 1 :]
             self.emit(f"gather({x.name}, {indices}, axis={axis})", shape, x)
 
+    def stencil(self, x):
+        if not x.shape:
+            return
+        width = self.random.choice([1, 2, 5])
+        padding = [[width] * 2 if self.random.random() < 0.7 else [0, 0] for _ in x.shape]
+        taps = []
+        for _ in range(3):
+            starts = [self.random.randint(0, sum(sides)) for sides in padding]
+            taps.append(", ".join(f"{at}:{at} + {e}" for at, e in zip(starts, x.shape)))
+        if len(x.shape) == 2 and self.random.random() < 0.4:
+            taps = f"reshape(cast(arange(6), {self.dtype}), [1, 1, 3, 2])"
+            image = f"conv({x.name}[None, None], {taps}, padding=[[2, 2], [0, 1]], dilation=[2, 1])"
+            self.emit(f"{image}[0, 0]", x.shape, x, 16)
+        else:
+            name = f"p{len(self.lines)}"
+            self.lines.append(f"{name} = pad({x.name}, {padding}, 1)")
+            self.emit(" - ".join(f"{name}[{tap}]" for tap in taps), x.shape, x, 4)
+
     STEPS = (
+        "stencil",
         "convert",
         "unary",
         "binary",

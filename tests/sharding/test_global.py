@@ -1,6 +1,5 @@
 """Global tensors: inference, and runs under mpirun against the single process's result."""
 
-import ctypes
 import itertools
 import math
 import os
@@ -9,94 +8,25 @@ import shutil
 import signal
 import subprocess
 import time
-from ast import literal_eval
-from collections import defaultdict, namedtuple
 from pathlib import Path
 
 import numpy as np
 import pytest
 from harness import DTYPES, ROOT
-from harness.compiler import load_npy
-from programs import HEADER, Program
-
-MPI_ENVIRONMENT = {
-    **os.environ,
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-    "OMPI_MCA_mpi_yield_when_idle": "1",
-    "OMPI_MCA_pml": "ob1",  # probing for networks takes longer than the tests do
-    "OMPI_MCA_btl": "self,vader",
-    "OMPI_MCA_odls_base_sigkill_timeout": "0",
-    "ASAN_OPTIONS": "detect_leaks=0",  # MPI keeps what it allocates
-}
-OG_ERROR_SIZE, OG_ERROR_INDEX, OG_ERROR_RANKS = 1, 2, 9
-
-needs_mpi = pytest.mark.skipif(not shutil.which("mpicc"), reason="MPI is not installed")
-
-
-def mpirun(folder, *words, fails=False):
-    process = subprocess.run(
-        ["mpirun", *map(str, words)],
-        cwd=folder,
-        env=MPI_ENVIRONMENT,
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert (process.returncode != 0) == fails, process.stderr
-    return process
-
-
-def run(opgraph, ranks, *words, fails=False):
-    return mpirun(opgraph.folder, "-n", ranks, opgraph.binary, "run", *words, fails=fails)
-
-
-def save(opgraph, inputs, stem=""):
-    for name, value in inputs.items():
-        np.save(opgraph.folder / f"{stem}{name}.npy", value)
-    return [f"{name}={stem}{name}.npy" for name in inputs]
-
-
-def outputs(folder):
-    return {path.stem: load_npy(path) for path in folder.iterdir()}
-
-
-def assert_same(got, want, context=""):
-    assert got.keys() == want.keys()
-    for name, value in want.items():
-        np.testing.assert_array_equal(got[name], value, f"{name} of\n{context}", strict=True)
-
-
-Report = namedtuple("Report", "status sent extents offsets message")
-
-
-@pytest.fixture(scope="session")
-def caller(tmp_path_factory):
-    program = tmp_path_factory.mktemp("caller") / "caller"
-    source = Path(__file__).with_name("caller.c")
-    subprocess.run(["mpicc", f"-I{ROOT}", source, "-o", program, "-rdynamic", "-ldl"], check=True)
-
-    def call(opgraph, source, ranks, group=None, sizes=()):
-        """For each graph, each rank's report."""
-        library = opgraph.build(source).path
-        text = mpirun(opgraph.folder, "-n", ranks, program, library, group or ranks, *sizes).stdout
-        reports = defaultdict(list)
-        for line in text.splitlines():
-            name, _, status, sent, extents, offsets, message = line.split(" ", 6)
-            geometry = literal_eval(extents), literal_eval(offsets)
-            reports[name].append(Report(int(status), int(sent), *geometry, message))
-        return reports
-
-    return call
-
-
-def spell(text):
-    """Writes out "p(S0, B)"."""
-    text = re.sub(r"\bS(\d)", r"split(\1)", text)
-    return re.sub(r"\bB\b", "broadcast", re.sub(r"\bP\b", "partial_sum", text))
-
+from ranks import (
+    MPI_ENVIRONMENT,
+    OG_ERROR_RANKS,
+    OG_ERROR_SIZE,
+    assert_same,
+    check_programs,
+    mpirun,
+    needs_mpi,
+    outputs,
+    random_programs,
+    run,
+    save,
+    spell,
+)
 
 PLACEMENTS = "placement p = cpu([2])\nplacement q = cpu([4])\nplacement m = cpu([2, 2])\n"
 
@@ -114,7 +44,8 @@ EXAMPLES = [
     (["[5, 6] on p(S0)"], "reduce_sum(a, axis=[0])", None, "p(P)", [[6]] * 2),
     (["[4, 6] on p(S0)"], "reduce_max(a, axis=[0])", ("all_to_all", 48), "p(S0)", [[3]] * 2),
     (["[5, 4] on p(S0)"], "reshape(a, [20])", ("all_gather", 80), "p(B)", [[20]] * 2),
-    (["[] on q(P)"], "exp(a)", ("all_reduce", 24), "q(B)", [[]] * 4),
+    (["[] on p(P)"], "exp(a)", ("all_reduce", 8), "p(B)", [[]] * 2),
+    (["[2000] on q(P)"], "to_global(a, q(B))", ("all_reduce", 48000), "q(B)", [[2000]] * 4),
     (["[4, 6] on m(S0, B)", "[6, 8] on m(B, S1)"], "a @ b", None, "m(S0, S1)", [[2, 4]] * 4),
     (["[4, 6] on m(S0, P)"], "exp(a)", ("reduce_scatter", 96), "m(S0, S0)", [[1, 6]] * 4),
 ]
@@ -238,11 +169,11 @@ def test_bytes_sent_match_the_cost_table(opgraph, caller):
     layouts = list(itertools.product(["S0", "S1", "B", "P"], repeat=2))
     pairs = list(itertools.product(layouts, repeat=2))[::5]
     source = "placement g = cpu([2, 3])\n" + "".join(
-        graph(f"g{i}", [f"[12, 18] on g({', '.join(a)})"], f"to_global(a, g({', '.join(b)}))")
+        graph(f"g{i}", [f"[48, 72] on g({', '.join(a)})"], f"to_global(a, g({', '.join(b)}))")
         for i, (a, b) in enumerate(pairs)
     )
     reports = caller(opgraph, source, 6)
-    expected = [table_bytes(a, b, 12 * 18 * 4) for a, b in pairs]
+    expected = [table_bytes(a, b, 48 * 72 * 4) for a, b in pairs]
     assert [sum(r.sent for r in reports[f"g{i}"]) for i in range(len(pairs))] == expected
     assert [sum(n for _, n in moved) for _, moved in inferred(opgraph, source)] == expected
 
@@ -250,21 +181,7 @@ def test_bytes_sent_match_the_cost_table(opgraph, caller):
 @needs_mpi
 @pytest.mark.parametrize("flags", [(), ("-O0",)])
 def test_random_programs(opgraph, flags):
-    """OPGRAPH_GLOBAL_SEEDS=FIRST:END runs others."""
-    first, end = map(int, os.environ.get("OPGRAPH_GLOBAL_SEEDS", "0:10").split(":"))
-    programs = [Program(seed + 10**6 * len(flags)) for seed in range(first, end)]
-    source = opgraph.file(HEADER + "".join(program.source() for program in programs))
-    for folder in ("whole", "split"):
-        lines = [
-            ["--graph", p.name, "-o", f"{folder}/{p.name}", *save(opgraph, p.inputs, p.name)]
-            for p in programs
-        ]
-        (opgraph.folder / f"{folder}.txt").write_text("".join("\t".join(w) + "\n" for w in lines))
-    opgraph("run", source, "--evaluate", "--batch", "whole.txt")
-    run(opgraph, 4, source, "--batch", "split.txt", *flags)
-    for program in programs:
-        got, want = (outputs(opgraph.folder / side / program.name) for side in ("split", "whole"))
-        assert_same(got, want, program.source())
+    check_programs(opgraph, random_programs(10**6 * len(flags), 10 if flags else 20), *flags)
 
 
 @needs_mpi
@@ -321,26 +238,6 @@ def test_dtypes_sizes_from_data_and_large_outputs(opgraph, rng):
     assert got["one"].tolist() == [1, 1]
     assert got["steps"].tolist() == list(range(10))
     assert got["same"].all()
-
-
-@needs_mpi
-@pytest.mark.portable
-def test_cuda_placements(opgraph, rng):
-    if not opgraph.target.startswith("cuda"):
-        pytest.skip("the target is not cuda")
-    try:
-        ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        pytest.skip("there is no CUDA driver")
-    source = spell("""placement p = cuda([2])
-        graph g(x: f32[N, 5] on p(S0)) -> (y: f32[N, 5] on p(S1), total: f32[] on p(B)) {
-          y = x * 2
-          total = sum(x)
-        }""")
-    x = rng.integers(-9, 9, (7, 5)).astype(np.float32)
-    words = [*save(opgraph, {"x": x}), "--target", opgraph.target, "-o", "out"]
-    run(opgraph, 2, opgraph.file(source), *words)
-    assert_same(outputs(opgraph.folder / "out"), {"y": x * 2, "total": x.sum()})
 
 
 LOOKUP = spell("""placement p = cpu([2])

@@ -1,36 +1,18 @@
 /* Chooses the tiles and the tasks of an attention kernel. */
 #include "passes/schedule/cpu/cpu.h"
+#include "passes/schedule/softmax.h"
 #include "target/microkernels.h"
-
-#include <math.h>
 
 enum {
     KEYS_PER_BLOCK = 48,      /* their scores and the queries stay in L1 together */
     ROWS_OF_ONE_REGISTER = 8, /* enough sums to keep the multipliers busy */
     SOFTMAX_COST = 24,
     /* With few queries: */
-    FEW = 8,
     MOST_GROUPED = 8, /* heads that one task does together */
     KEYS_PER_CHUNK = 256,
     KEYS_PER_TILE = 32,
     WIDEST_TILE = 64,
 };
-
-/* A division would take as long as the dot product. The sum has no fixed rounding to lose. */
-static const og_value *scale_by_multiplying(void *state, const og_value *value)
-{
-    og_values *values = state;
-    const og_value *divisor = value->operands[1];
-    if (value->kind != OG_VALUE_APPLY || value->op != OG_DIV || value->stage != 1 ||
-        divisor->kind != OG_VALUE_CONSTANT)
-        return value;
-    og_scalar inverse =
-        og_scalar_from_float(OG_F32, 1 / og_scalar_to_float((og_scalar){OG_F32, divisor->bits}));
-    if (!isnormal((float)og_scalar_to_float(inverse)))
-        return value;
-    return og_value_apply(values, OG_MUL, value->operands[0], og_value_constant(values, inverse),
-                          NULL);
-}
 
 /* Exporters scale both factors. The queries are read once, and can take the keys' scale too. */
 static void scale_queries(og_values *values, og_attention *parts)
@@ -40,24 +22,6 @@ static void scale_queries(og_values *values, og_attention *parts)
         return;
     parts->query = og_value_apply(values, OG_MUL, parts->query, key->operands[1], NULL);
     parts->key = key->operands[0];
-}
-
-static void choose_values(og_values *values, og_cpu_attention *a)
-{
-    const og_value *zero = og_value_constant(values, (og_scalar){OG_F32, 0});
-    scale_queries(values, &a->parts);
-    og_rewriter scaling = {.values = values, .value = scale_by_multiplying, .state = values};
-    a->score = og_rewrite_value(&scaling, a->parts.score);
-    og_rewriter without_dots = {.values = values};
-    og_rewrite_as(&without_dots, a->parts.dot, zero);
-    a->mask = og_rewrite_value(&without_dots, a->score);
-    a->mask = a->mask->loops & a->parts.keys->loops ? a->mask : NULL;
-    a->exponent = og_intern_value(values, (og_value){.kind = OG_VALUE_REDUCED,
-                                                     .op = OG_MAXIMUM,
-                                                     .dtype = OG_F32,
-                                                     .operands = {zero}});
-    a->exponential = og_expand_value(
-        values, og_value_apply(values, OG_EXP_NONPOSITIVE, a->exponent, NULL, NULL));
 }
 
 static int64_t in_whole_registers(const og_expr *loop, int lanes)
@@ -109,7 +73,7 @@ static void choose_sharers(og_arena *arena, og_cpu_attention *a)
     }
     if (parts->queries)
         OG_PUSH(arena, a->sharers, parts->queries);
-    a->width = (int)heads * FEW;
+    a->width = (int)heads * OG_FEW_QUERIES;
 }
 
 /* `applies` says whether the call has so few. */
@@ -123,12 +87,12 @@ static void schedule_few(og_values *values, og_cpu_schedule *schedule, og_cpu_at
     a->tiles[0] =
         (struct og_attention_tile){KEYS_PER_TILE, width < WIDEST_TILE ? width : WIDEST_TILE};
     a->block = KEYS_PER_CHUNK;
-    a->mask = NULL;
+    a->softmax.mask = NULL;
     a->stored_dot = og_value_load(values, OG_F32, schedule->kernel->slots.count + OG_LOCAL_SCORES,
                                   a->parts.keys);
     og_rewriter reloading = {.values = values};
     og_rewrite_as(&reloading, a->parts.dot, a->stored_dot);
-    a->score = og_rewrite_value(&reloading, a->score);
+    a->softmax.score = og_rewrite_value(&reloading, a->softmax.score);
 
     const og_expr *keys = og_loop_extent(a->parts.keys), *tile = og_int(pool, KEYS_PER_TILE);
     schedule->chunks =
@@ -163,7 +127,8 @@ void og_schedule_attention(const og_cpu_scheduler *scheduler, og_cpu_schedule *s
         {{microkernel->mr, microkernel->nr}, {ROWS_OF_ONE_REGISTER, schedule->lanes}},
         microkernel->nr,
         .block = KEYS_PER_BLOCK};
-    choose_values(values, a);
+    scale_queries(values, &a->parts);
+    a->softmax = og_make_online_softmax(values, &a->parts);
     a->key_load = load_along(pool, a->parts.key, a->parts.depth);
     a->value_load = load_along(pool, a->parts.value, a->parts.columns);
 
@@ -171,13 +136,13 @@ void og_schedule_attention(const og_cpu_scheduler *scheduler, og_cpu_schedule *s
     const og_expr *queries = a->parts.queries ? og_loop_extent(a->parts.queries) : og_int(pool, 1);
     const og_expr *are_few =
         a->key_load && a->value_load && queries != og_loop_extent(a->parts.keys)
-            ? og_expr_at_most(pool, queries, og_int(pool, FEW))
+            ? og_expr_at_most(pool, queries, og_int(pool, OG_FEW_QUERIES))
             : og_int(pool, 0);
     if (scheduler->is_rare || og_expr_is(are_few, 1)) {
         schedule_few(values, schedule, a, are_few);
     } else {
         if (!og_expr_is(are_few, 0))
-            schedule->condition = og_expr_less(pool, og_int(pool, FEW), queries);
+            schedule->condition = og_expr_less(pool, og_int(pool, OG_FEW_QUERIES), queries);
         a->query_blocks = og_expr_ceil_div(pool, queries, og_int(pool, a->width));
         schedule->tasks =
             og_expr_mul(pool, og_iteration_count(pool, a->parts.batch), a->query_blocks);

@@ -30,8 +30,7 @@ static const og_expr *known_factor(og_exprs *pool, const og_expr *factor)
     return og_expr_mul(pool, known_factor(pool, factor->lhs), known_factor(pool, factor->rhs));
 }
 
-/* A condition on sizes under which `expr` is a multiple of `lanes` in every iteration. */
-static const og_expr *when_multiple(og_exprs *pool, const og_expr *expr, int lanes)
+const og_expr *og_gpu_when_multiple(og_exprs *pool, const og_expr *expr, int lanes)
 {
     if (expr->kind != OG_EXPR_SUM || is_size(expr))
         return og_expr_less(pool, og_expr_mod(pool, known_factor(pool, expr), og_int(pool, lanes)),
@@ -44,13 +43,13 @@ static const og_expr *when_multiple(og_exprs *pool, const og_expr *expr, int lan
         if (is_size(term.factor))
             offset = og_expr_add(pool, offset, step);
         else
-            condition = og_expr_min(pool, condition, when_multiple(pool, step, lanes));
+            condition = og_expr_min(pool, condition, og_gpu_when_multiple(pool, step, lanes));
     }
-    return og_expr_min(pool, condition, when_multiple(pool, offset, lanes));
+    return og_expr_min(pool, condition, og_gpu_when_multiple(pool, offset, lanes));
 }
 
 /* A GPU has no gathers and no masks, so lanes pay only where every access takes them all. */
-static int count_lanes(og_graph *graph, const og_kernel *kernel, og_access_list accesses,
+static int count_lanes(og_graph *graph, og_value_list values, og_access_list accesses,
                        const og_expr *loop)
 {
     int widest = 1;
@@ -62,7 +61,6 @@ static int count_lanes(og_graph *graph, const og_kernel *kernel, og_access_list 
         if (og_dtype_bytes(access->dtype) > widest)
             widest = og_dtype_bytes(access->dtype);
     }
-    og_value_list values = og_kernel_values(graph->arena, kernel);
     og_each (item, values) {
         const og_value *value = *item;
         if (value->kind == OG_VALUE_GUARDED && value->touches_memory &&
@@ -98,34 +96,94 @@ og_gpu_variant og_gpu_general_variant(og_graph *graph, const og_kernel *kernel)
                             .narrow = is_always_narrow(graph, kernel)};
 }
 
+static og_gpu_variant narrow_variant(og_graph *graph, const og_kernel *kernel)
+{
+    og_gpu_variant variant = og_gpu_general_variant(graph, kernel);
+    variant.narrow |= kernel->symbols.count > 0;
+    return variant;
+}
+
+bool og_gpu_demand(og_graph *graph, og_gpu_variant *variant, og_gpu_demands demands,
+                   const og_expr *condition)
+{
+    if ((demands == OG_GPU_DEMANDS_SIZES ? condition->max : condition->min) == 0)
+        return false;
+    variant->condition = og_expr_min(graph->exprs, variant->condition, condition);
+    return true;
+}
+
+/* As many as the variant can demand, up to `most`. */
+static int demand_lanes(const og_gpu_stager *s, og_access_list accesses, const og_expr *loop,
+                        int most, bool leaves_rest)
+{
+    og_exprs *pool = s->graph->exprs;
+    for (int lanes = most; lanes > 1; lanes /= 2) {
+        const og_expr *condition =
+            leaves_rest ? og_int(pool, 1) : og_gpu_when_multiple(pool, og_loop_extent(loop), lanes);
+        og_each (access, accesses)
+            if (access->index->loops & loop->loops)
+                condition = og_expr_min(
+                    pool, condition,
+                    og_gpu_when_multiple(pool, og_expr_sub(pool, access->index, loop), lanes));
+        if (!og_gpu_demand(s->graph, s->variant, s->demands, condition))
+            continue;
+        og_each (access, accesses)
+            if (access->index->loops & loop->loops)
+                OG_PUSH(s->graph->arena, s->variant->alignments,
+                        (og_gpu_alignment){access->slot, lanes * og_dtype_bytes(access->dtype)});
+        return lanes;
+    }
+    return 1;
+}
+
 og_gpu_variant og_gpu_fast_variant(og_graph *graph, const og_kernel *kernel, const og_expr *loop,
                                    bool leaves_rest)
 {
-    og_exprs *pool = graph->exprs;
-    og_gpu_variant variant = og_gpu_general_variant(graph, kernel);
-    variant.narrow |= kernel->symbols.count > 0;
+    og_gpu_variant variant = narrow_variant(graph, kernel);
     og_access_list accesses = og_accesses(graph->arena, kernel);
-    for (int lanes = loop ? count_lanes(graph, kernel, accesses, loop) : 1; lanes > 1; lanes /= 2) {
-        const og_expr *whole = when_multiple(pool, og_loop_extent(loop), lanes);
-        const og_expr *condition = leaves_rest ? og_int(pool, 1) : whole;
-        og_each (access, accesses)
-            if (access->index->loops & loop->loops)
-                condition =
-                    og_expr_min(pool, condition,
-                                when_multiple(pool, og_expr_sub(pool, access->index, loop), lanes));
-        if (condition->max > 0) {
-            variant.condition = condition;
-            variant.vector = loop;
-            variant.lanes = lanes;
-            variant.leaves_rest = leaves_rest && whole->min == 0;
-            break;
-        }
+    int most =
+        loop ? count_lanes(graph, og_kernel_values(graph->arena, kernel), accesses, loop) : 1;
+    variant.lanes = demand_lanes(&(og_gpu_stager){graph, &variant, OG_GPU_DEMANDS_SIZES}, accesses,
+                                 loop, most, leaves_rest);
+    if (loop && variant.lanes > 1) {
+        variant.vector = loop;
+        variant.leaves_rest =
+            leaves_rest &&
+            og_gpu_when_multiple(graph->exprs, og_loop_extent(loop), variant.lanes)->min == 0;
     }
     return variant;
 }
 
+og_gpu_stager og_gpu_begin_staging(og_graph *graph, const og_kernel *kernel, og_gpu_demands demands,
+                                   og_gpu_strategy strategy, og_gpu_schedule *out)
+{
+    og_gpu_variant base = (demands ? narrow_variant : og_gpu_general_variant)(graph, kernel);
+    return (og_gpu_stager){graph, og_gpu_add_variant(graph, out, base, strategy), demands};
+}
+
+og_gpu_lanes og_gpu_take_lanes(const og_gpu_stager *s, og_value_list values, const og_stage *stage,
+                               const og_expr *loop, int most)
+{
+    if (!loop || s->demands == OG_GPU_DEMANDS_NOTHING)
+        return (og_gpu_lanes){NULL, 1};
+    og_arena *arena = s->graph->arena;
+    og_access_list accesses = {0};
+    og_each (value, values)
+        if ((*value)->kind == OG_VALUE_LOAD)
+            OG_PUSH(arena, accesses,
+                    (og_access){(*value)->slot, (*value)->dtype, (*value)->index, *value});
+    for (int i = 0; stage && i < stage->stores.count; i++) {
+        const og_store *store = &stage->stores.items[i];
+        OG_PUSH(arena, accesses, (og_access){store->slot, store->value->dtype, store->index, NULL});
+    }
+    int allowed = count_lanes(s->graph, values, accesses, loop);
+    int lanes = demand_lanes(s, accesses, loop, allowed < most ? allowed : most, false);
+    return (og_gpu_lanes){lanes > 1 ? loop : NULL, lanes};
+}
+
 bool og_gpu_always_applies(og_graph *graph, const og_gpu_variant *variant)
 {
-    return variant->lanes == 1 && variant->condition->min > 0 &&
+    return variant->lanes == 1 && !variant->alignments.count && !variant->sm &&
+           variant->condition->min > 0 &&
            (!variant->narrow || is_always_narrow(graph, variant->kernel));
 }

@@ -85,7 +85,10 @@ static void place_result(og_program *program, const og_kernel *kernel, const run
         position =
             og_expr_add(pool, og_expr_mul(pool, position, axes[axis].extent), axes[axis].position);
     const og_store *store = kernel->last.stores.items;
-    if (kernel->last.stores.count == 1 && store->value == sum && store->index == position) {
+    if (kernel->last.stores.count == 1 && store->index == position &&
+        (store->value == sum ||
+         store->value == og_value_cast(&program->values, sum, product->dtype))) {
+        product->narrows = store->value != sum;
         product->c_slot = store->slot;
         product->scratch_bytes = og_int(pool, 0);
         return;
@@ -105,7 +108,8 @@ static void place_result(og_program *program, const og_kernel *kernel, const run
     product->epilogue = map;
 }
 
-const og_blas_product *og_find_blas_product(og_program *program, const og_kernel *kernel)
+const og_blas_product *og_find_blas_product(og_program *program, const og_target *target,
+                                            const og_kernel *kernel)
 {
     og_graph *graph = program->graph;
     og_contraction contraction;
@@ -134,5 +138,7 @@ const og_blas_product *og_find_blas_product(og_program *program, const og_kernel
         product->b.strides[axis] = axes[axis].strides[1];
     }
     place_result(program, kernel, axes, product);
-    return product;
+    /* Our tensor-core kernels do an epilogue with no second trip through memory. */
+    return product->epilogue && og_gpu_has_tensor_cores(program, target, &contraction) ? NULL
+                                                                                       : product;
 }

@@ -54,3 +54,13 @@ og_gpu_range og_gpu_range_of(og_graph *graph, og_gpu_variant *variant, og_expr_l
     range.items = og_gpu_name(graph, variant, range.items);
     return range;
 }
+
+const og_expr *og_gpu_count_merges(og_exprs *pool, const og_expr *length)
+{
+    enum { MOST_MERGES = 48 };
+    const og_expr *merges = og_int(pool, 1);
+    for (int merge = 1; merge < MOST_MERGES; merge++)
+        merges = og_expr_add(pool, merges,
+                             og_expr_less(pool, og_int(pool, INT64_C(1) << merge), length));
+    return merges;
+}

@@ -1,10 +1,13 @@
-// Compiles only if runtime/cuda/driver.h agrees with NVIDIA's headers: each constant has their
+// Compiles only if what the runtime declares agrees with NVIDIA's headers: each constant has their
 // value, and each function has their parameters, up to our stand-ins for handles and enumerations.
-#include "runtime/cuda/driver.h"
+#include "runtime/nccl/declarations.h"
 
 #include <cublas_v2.h>
 #include <cuda.h>
 #include <type_traits>
+#if __has_include(<nccl.h>)
+#include <nccl.h>
+#endif
 
 template <class T> struct plain {
     using type = std::conditional_t<std::is_enum_v<T>, int, T>;
@@ -12,6 +15,12 @@ template <class T> struct plain {
 template <class T> struct plain<T *> {
     using type = std::conditional_t<std::is_class_v<T>, void, typename plain<T>::type> *;
 };
+#ifdef NCCL_MAJOR
+static_assert(sizeof(ncclUniqueId) == sizeof(og_nccl_id) && alignof(ncclUniqueId) == 1);
+template <> struct plain<ncclUniqueId> {
+    using type = og_nccl_id;
+};
+#endif
 template <class Result, class... Parameters>
 auto in_our_types(Result (*)(Parameters...)) ->
     typename plain<Result>::type (*)(typename plain<Parameters>::type...);
@@ -35,5 +44,9 @@ OG_CUDA_DRIVER(SAME_FUNCTION)
 OG_CUDA_DRIVER_OPTIONAL(SAME_FUNCTION)
 OG_CUBLAS(SAME_FUNCTION)
 OG_CUDA_CONSTANTS(SAME_CONSTANT)
+#ifdef NCCL_MAJOR
+OG_NCCL(SAME_FUNCTION)
+OG_NCCL_CONSTANTS(SAME_CONSTANT)
+#endif
 
 } // namespace check

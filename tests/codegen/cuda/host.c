@@ -86,7 +86,7 @@ static void capture(tensors *t)
     void *stream = use_new_stream();
     record(t, stream, OG_ERROR_DEVICE);
     CHECK(strstr(og_last_error(ctx), "call it once before the capture"));
-    CHECK(call(t, ROWS) == OG_OK);
+    CHECK(call(t, 0) == OG_OK); /* which needs no workspace, and multiplies nothing */
     void *replay = record(t, stream, OG_OK);
     float seen[6];
     for (int i = 0; i < 6; i++) {
@@ -128,6 +128,22 @@ static void contexts(tensors *t)
     CHECK(DRIVER(cuCtxPopCurrent_v2, &current, 0, 0) == 0 && current == second);
     og_context_set_seed(ctx, 0);
     CHECK(call(t, ROWS) == OG_OK && first_output(t) == expected);
+    CHECK(DRIVER(cuCtxDestroy_v2, second, 0, 0) == 0);
+}
+
+/* A context and a library come to their ends during a capture that they have no part in. */
+static void bystander(tensors *t)
+{
+    void *copy = dlopen("./libcopy.so", RTLD_NOW | RTLD_DEEPBIND), *stream, *graph;
+    CHECK(copy && fill(t, 0) == OG_OK && call(t, ROWS) == OG_OK);
+    CHECK(((__typeof__(layer) *)dlsym(copy, "layer"))(NULL, ROWS, t->x, t->i, t->y) == OG_OK);
+    CHECK(DRIVER(cuStreamCreate, &stream, 1, 0) == 0 &&
+          DRIVER(cuStreamBeginCapture_v2, stream, 0, 0) == 0);
+    og_context_destroy(ctx);
+    ctx = og_context_create();
+    dlclose(copy);
+    CHECK(DRIVER(cuStreamEndCapture, stream, &graph, 0) == 0);
+    CHECK(call(t, ROWS) == OG_OK && first_output(t) > 0);
 }
 
 static void *call_with_default_context(void *rows)
@@ -169,6 +185,11 @@ static void counts(tensors *t)
     CHECK(twice(ctx, 0, NULL, NULL) == OG_OK && count("launches") == launches);
     CHECK(call(t, ROWS) == OG_OK && count("launches") > launches && count("gemms") == gemms + 1);
     CHECK(count_all_but_launches() == others);
+
+    int64_t allocations = count("allocations");
+    for (int64_t rows = MOST_ROWS / 4; rows <= MOST_ROWS; rows++)
+        CHECK(call(t, rows) == OG_OK);
+    CHECK(count("allocations") <= allocations + 5);
 
     /* A second context shares the kernels and the weights, and can do with the caller's memory. */
     size_t bytes;
@@ -216,9 +237,9 @@ int main(int count, char **arguments)
     static const struct {
         const char *name;
         void (*play)(tensors *t);
-    } scenes[] = {{"capture", capture}, {"fault", fault},   {"contexts", contexts},
-                  {"threads", threads}, {"counts", counts}, {"memory", memory},
-                  {"refusal", refusal}};
+    } scenes[] = {{"capture", capture}, {"fault", fault},        {"contexts", contexts},
+                  {"threads", threads}, {"counts", counts},      {"memory", memory},
+                  {"refusal", refusal}, {"bystander", bystander}};
     tensors t = {0};
     ctx = og_context_create();
     device = layer_descriptor.device;

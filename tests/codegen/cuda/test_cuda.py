@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import DTYPES, ROOT, Case, Close, Compiler, check, run_cases
+from harness import DTYPES, ROOT, Case, Close, check, run_cases
+from harness.gpu import TOOLKIT, assemble, needs_emulator, needs_toolkit
 from harness.isolation import in_child
 from harness.library import require_gpu
 
@@ -23,29 +24,11 @@ ELEMENTWISE = (
     "add4 bias_gelu swiglu mish_of adam black_scholes black_scholes64 normalize_u8".split()
 )
 REDUCING = ["row_softmax", "add_layer_norm", "column_sum"]
-NVCC = shutil.which("nvcc")
-TOOLKIT = NVCC and Path(NVCC).resolve().parents[1]
-
-needs_toolkit = pytest.mark.skipif(not NVCC, reason="the CUDA Toolkit is not installed")
-needs_emulator = pytest.mark.skipif("GPU_EMULATOR" not in os.environ, reason="needs a GPU emulator")
-
-
-@pytest.fixture
-def cuda(opgraph):
-    if not opgraph.target.startswith("cuda"):
-        pytest.skip("runs with --target cuda")
-    return Compiler(opgraph.binary, opgraph.folder, "cuda")
 
 
 def ptx_kernels(cuda, source):
     ptx = cuda.dump(source, "--target", "cuda", "--emit", "ptx")
     return {found[1]: found[0] for found in re.finditer(r"(?ms)\.entry (\w+)\(.*?^}", ptx)}
-
-
-def assemble(cuda, source, sm):
-    (cuda.folder / "k.ptx").write_text(cuda.dump(source, "--target", "cuda", "--emit", "ptx"))
-    command = ["ptxas", "-v", f"-arch=sm_{sm}", "k.ptx", "-o", "k.cubin"]
-    return subprocess.run(command, cwd=cuda.folder, capture_output=True, text=True, check=True)
 
 
 # Whole numbers, so that sums are exact in any order and a lost or repeated term shows.
@@ -115,6 +98,29 @@ def test_scans_scatters_and_top_k(cuda, rng):
     run(cuda, cases)
 
 
+def test_scatters_of_many_updates(cuda, rng):
+    """Floats that round, so that only the right order gives the right bits."""
+    cases, i = [], rng.integers(-37, 37, 3001)
+    for shape in [(), (3,)]:
+        x, updates = (rng.normal(size=(n, *shape)).astype("f") for n in (37, len(i)))
+        added, replaced = x.copy(), x.copy()
+        np.add.at(added, i, updates)
+        replaced[i] = updates
+        inputs = {"x": x, "i": i, "u": updates}
+        cases += [('y = scatter(x, i, u, "add")', inputs, added)]
+        cases += [("y = scatter(x, i, u)", inputs, replaced)]
+    for bins, how, combine in [
+        (37, "add", np.add),
+        (40, "maximum", np.maximum),
+        (5000, "add", np.add),
+    ]:
+        x, updates = whole(rng, bins, dtype="i64"), whole(rng, 21007, dtype="i64") * 9
+        inputs = {"x": x.copy(), "i": np.tile(i, 7), "u": updates}
+        combine.at(x, inputs["i"], updates)
+        cases.append((f'y = scatter(x, i, u, "{how}")', inputs, x))
+    run(cuda, cases)
+
+
 def product_cases(rng):
     a, b, bias = whole(rng, 2, 3, 9, 18), whole(rng, 18, 70), whole(rng, 70)
     heads = whole(rng, 2, 9, 3, 10, dtype="f64")
@@ -174,7 +180,7 @@ def test_benchmark_kernels_suit_the_hardware(cuda):
 @needs_toolkit
 @pytest.mark.parametrize("sm", [75, 80, 90, 100])
 def test_benchmark_kernels_assemble_without_spills(cuda, sm):
-    spills = re.findall(r"(\d+) bytes (?:spill|stack)", assemble(cuda, WORKLOADS, sm).stderr)
+    spills = re.findall(r"(\d+) bytes (?:spill|stack)", assemble(cuda, WORKLOADS, sm)[1])
     assert spills and set(spills) == {"0"}
 
 
@@ -210,30 +216,6 @@ def test_example(cuda):
     ]
 
 
-@pytest.mark.skipif(not shutil.which("mpirun"), reason="MPI is not installed")
-def test_collectives_are_staged_through_the_host(cuda, rng):
-    source = cuda.file("""
-    placement pair = cuda([2])
-    graph g(x: f32[N, 7] on pair(split(0))) -> (y, s) {
-      y = to_global(x * 2, pair(split(1)))
-      s = to_global(sum(x, axis=0), pair(broadcast))
-    }""")
-    assert "add --target cuda" in cuda("build", source, "-o", "libg.so", status=1).stderr
-    x = whole(rng, 5, 7)
-    np.save(cuda.folder / "x.npy", x)
-    in_child(require_gpu)
-    allowed = ("ALLOW_RUN_AS_ROOT", "ALLOW_RUN_AS_ROOT_CONFIRM", "MCA_rmaps_base_oversubscribe")
-    subprocess.run(
-        ["mpirun", "-n", "2", cuda.binary, "run", source, "x=x.npy", "--target=cuda", "-o", "out"],
-        cwd=cuda.folder,
-        env=os.environ | {f"OMPI_{name}": "1" for name in allowed},
-        check=True,
-        timeout=120,
-    )
-    assert np.array_equal(np.load(cuda.folder / "out/y.npy"), x * 2)
-    assert np.array_equal(np.load(cuda.folder / "out/s.npy"), x.sum(0))
-
-
 HOSTED = """
 graph layer(x: f32[N, 16], i: i64[N]) -> (y) {
   h = relu(gather(x, i, axis=0)) + rand([N, 16])
@@ -250,6 +232,7 @@ def host(cuda):
     np.save(cuda.folder / "w.npy", np.eye(16, dtype=np.float32))
     (cuda.folder / "hosted.og").write_text(HOSTED)
     cuda("build", "hosted.og", "--target", "cuda", "-o", "libhosted.so")
+    shutil.copy(cuda.folder / "libhosted.so", cuda.folder / "libcopy.so")
     command = ["cc", "-I.", ROOT / "tests/codegen/cuda/host.c", "./libhosted.so", "-o", "host"]
     subprocess.run(command, cwd=cuda.folder, check=True)
 
@@ -273,6 +256,7 @@ def test_capture_and_bad_indices(host):
     host("capture")
     assert re.search(r"hosted.og:3: index 77 is out of range .* extent 4", host("fault"))
     host("contexts")
+    host("bystander")
     host("threads")
 
 
@@ -283,12 +267,14 @@ def test_warm_calls_only_launch(host):
 
 @needs_emulator
 def test_running_out_of_memory_leaks_nothing(host):
+    refusals = 0
     for doomed in range(1, 20):
         printed = host("memory", GPU_EMULATOR_FAIL_ALLOC=str(doomed), GPU_EMULATOR_STATS="1")
         assert "leaks: allocations=0 bytes=0 modules=0" in printed
-        if "out of memory" not in printed:
+        refusals += "out of memory" in printed
+        if doomed > int(re.search(r"allocations=(\d+)", printed)[1]) + 2:
             break
-    assert 7 < doomed < 19
+    assert refusals > 8 and doomed < 19
 
 
 def fake_driver(cuda, name, source):
@@ -335,3 +321,32 @@ def test_products_do_without_cublas(cuda, rng, monkeypatch):
         printed = cuda("run", source, "in.npz", "--target", "cuda", "-o", "out").stderr
         assert f"gemms={gemms} " in printed
         assert np.array_equal(np.load(cuda.folder / "out/y.npy"), np.maximum(a @ b, 0))
+
+
+@needs_emulator
+def test_the_cublas_of_a_virtual_environment_is_found(cuda, monkeypatch):
+    emulator = Path(os.environ["LD_LIBRARY_PATH"].split(":")[0])
+    packages = cuda.folder / "a [venv]/lib/python3.11/site-packages/nvidia/cu13/lib"
+    packages.mkdir(parents=True)
+    shutil.copy(emulator / "libcublas.so.13", packages)
+    for name in ("libcublas.so.13", "libcublas.so.12"):  # which hide any other that is installed
+        (cuda.folder / name).write_text("not a library")
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{cuda.folder}:{emulator}")
+    monkeypatch.setenv("VIRTUAL_ENV", str(cuda.folder / "a [venv]"))
+    monkeypatch.setenv("GPU_EMULATOR_STATS", "1")
+    source = cuda.file("graph g() -> (y) { y = rand([8, 8]) @ rand([8, 8]) }")
+    assert "gemms=1 " in cuda("run", source, "--target", "cuda").stderr
+
+
+@needs_emulator
+def test_heads_are_multiplied_in_one_launch(cuda, rng, monkeypatch):
+    source = cuda.file("""graph g(x: f32[B, S, 8, 16]) -> (y) {
+      q = transpose(x, [0, 2, 1, 3])
+      y = q @ swapaxes(q, 2, 3)
+    }""")
+    monkeypatch.setenv("GPU_EMULATOR_STATS", "1")
+    for batch, counts in [(1, "launches=0 gemms=1 "), (64, "launches=1 gemms=0 ")]:
+        q = whole(rng, batch, 8, 3, 16)
+        np.save(cuda.folder / "x.npy", q.swapaxes(1, 2))
+        assert counts in cuda("run", source, "x=x.npy", "--target", "cuda", "-o", "out").stderr
+        assert np.array_equal(np.load(cuda.folder / "out/y.npy"), q @ q.swapaxes(2, 3))
