@@ -34,6 +34,7 @@ SUITES = (
     "programs",
     "cuda",
     "ranks",
+    "systems",
     "crowding",
     "growth",
 )

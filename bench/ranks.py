@@ -1,9 +1,11 @@
-"""Global tensors under Open MPI: scaling, memory, TCP, and a piece of more than 2 GiB."""
+"""Global tensors under Open MPI: scaling, traffic, memory, TCP, and a piece of more than 2 GiB."""
 
 from __future__ import annotations
 
 import contextlib
+import math
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -15,7 +17,7 @@ import numpy as np
 from .model import Options, Table
 
 HERE = Path(__file__).resolve().parent
-ROWS = 4096
+ROWS, TRAFFIC_ROWS = 4096, 2048
 ENVIRONMENT = {**os.environ, "OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 ADDRESSES = ("10.77.0.1", "10.77.0.2")  # these exist only inside the two namespaces
 PEAK = (
@@ -69,11 +71,22 @@ def two_namespaces(scratch: Path) -> Iterator[list[str]]:
         ]
 
 
+def timed(job: Sequence[object], graph: str, *more: str) -> list[float]:
+    return [float(word) for word in output(*job, graph, ROWS, 21, *more).split()]
+
+
 def time_graphs(options: Options) -> Table:
     one, two = build_timer(options, 1), build_timer(options, 2)
     table = Table(
         f"Ranks of one thread, on f32[{ROWS}, 1024]",
-        ["Ranks", "compute (ms)", "Speed-up", "all_reduce (ms)", "all_to_all (ms)"],
+        [
+            "Ranks",
+            "compute (ms)",
+            "Speed-up",
+            "all_reduce (ms)",
+            "Over a bare `MPI_Allreduce`",
+            "all_to_all (ms)",
+        ],
         [],
     )
     with contextlib.ExitStack() as stack:
@@ -91,13 +104,64 @@ def time_graphs(options: Options) -> Table:
         turns: dict[str, list[float]] = {name: [] for name in jobs}
         for _ in range(options.rounds):
             for name, job in jobs.items():
-                turns[name].append(float(output(*job, "compute", ROWS, 9)))
+                turns[name].append(timed(job, "compute")[0])
         for name, job in jobs.items():
             seconds = statistics.median(turns[name])
             ratios = [a / b for a, b in zip(turns["1"], turns[name], strict=True)]
-            moves = [float(output(*job, graph, ROWS, 9)) for graph in ("all_reduce", "all_to_all")]
-            figures = [seconds * 1e3, statistics.median(ratios), *(move * 1e3 for move in moves)]
+            ours, bare = timed(job, "all_reduce", "bare")
+            figures = [seconds * 1e3, statistics.median(ratios), ours * 1e3, ours / bare]
+            figures.append(timed(job, "all_to_all")[0] * 1e3)
             table.cells.append([name, *(f"{figure:.2f}" for figure in figures)])
+    return table
+
+
+def count_sent(scratch: Path, ranks: int, *command: object) -> np.ndarray:
+    """Each rank's messages and bytes, by Open MPI's own count, which sees inside its collectives."""
+    settings = {"pml_monitoring_enable": 1, "pml_monitoring_enable_output": 3}
+    settings |= {"mpi_yield_when_idle": 1}
+    flags = [word for item in settings.items() for word in ("--mca", *item)]
+    output(*local(ranks), *flags, "--mca", "pml_monitoring_filename", scratch / "sent", *command)
+    reports = [(scratch / f"sent.{rank}.prof").read_text() for rank in range(ranks)]
+    found = [re.findall(r"(?m)^E\t.*\t(\d+) bytes\t(\d+) msgs", report) for report in reports]
+    return np.array([np.array(pairs, int).reshape(-1, 2).sum(0)[::-1] for pairs in found])
+
+
+def model_sent(n: int) -> dict[str, tuple[float, float]]:
+    """MPI's own collectives are taken to double their distance at each step, as a vote does."""
+    whole, row, steps = TRAFFIC_ROWS * 4096, 4096, math.log2(n)
+    rest = whole * (n - 1) / n
+    sent = {
+        "all_reduce": (n - 1 + steps, 2 * rest),
+        "all_gather": (steps, rest),
+        "all_to_all": (n - 1, rest / n),
+        "stencil": (2, 2 * row),
+        "maximum": (steps, 4 * steps),
+    }
+    return {name: (count + steps, size + 40 * steps) for name, (count, size) in sent.items()}
+
+
+def count_traffic(options: Options) -> Table:
+    graphs, calls = list(model_sent(2)), 4
+    table = Table(
+        f"Messages and KB that the busiest rank sends in a warm call, on f32[{TRAFFIC_ROWS}, 1024]",
+        ["Ranks", *graphs],
+        [],
+    )
+
+    def add_row(name: str, sent: Sequence[Sequence[float]]) -> None:
+        table.cells.append([name, *(f"{count:,.0f}; {size / 1e3:,.1f}" for count, size in sent)])
+
+    for ranks in (2, 4, 8, 16):
+        timer, sent = build_timer(options, ranks), []
+        for graph in graphs:
+            few, more = (
+                count_sent(options.scratch, ranks, timer, graph, TRAFFIC_ROWS, count)
+                for count in (1, 1 + calls)
+            )
+            sent.append((more - few).max(0) / calls)
+        add_row(str(ranks), sent)
+    for ranks in (16, 1024):
+        add_row(f"{ranks:,}, modelled", list(model_sent(ranks).values()))
     return table
 
 
@@ -132,5 +196,10 @@ def move_large_piece(options: Options) -> Table:
 
 
 def run(options: Options) -> list[Table]:
-    parts = {"scaling": time_graphs, "memory": measure_memory, "large": move_large_piece}
+    parts = {
+        "scaling": time_graphs,
+        "traffic": count_traffic,
+        "memory": measure_memory,
+        "large": move_large_piece,
+    }
     return [part(options) for name, part in parts.items() if options.wants(name)]

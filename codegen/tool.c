@@ -152,3 +152,43 @@ bool og_run_tool(og_tool *tool)
     return og_error(diags, OG_NOWHERE, "%s failed%s%.*s", program, printed.length ? ": " : "",
                     MOST_QUOTED_BYTES, printed.length ? printed.chars : "");
 }
+
+static bool read_result(const char *path, og_text *contents, og_diags *diags)
+{
+    og_output file = {.path = path, .descriptor = open(path, O_RDONLY | O_CLOEXEC), .diags = diags};
+    *contents = (og_text){.arena = diags->arena};
+    bool ok = og_read_memory_file(&file, contents);
+    og_close_memory_file(&file);
+    return ok;
+}
+
+static bool run_in_folder(og_tool *tool, const char *folder, og_tool_result *results, int count)
+{
+    og_arena *arena = tool->diags->arena;
+    for (int i = 0; i < count; i++)
+        og_tool_argument(tool,
+                         og_format(arena, "%s%s/%s", results[i].flag, folder, results[i].name));
+    bool ok = og_run_tool(tool);
+    for (int i = 0; i < count; i++) {
+        const char *path = og_format(arena, "%s/%s", folder, results[i].name);
+        ok = ok && read_result(path, &results[i].contents, tool->diags);
+        unlink(path);
+    }
+    rmdir(folder);
+    return ok;
+}
+
+bool og_run_tool_for(og_tool *tool, og_tool_result *results, int count)
+{
+    const char *parent = getenv("TMPDIR");
+    parent = parent && *parent ? parent : "/tmp";
+    char *folder = og_format(tool->diags->arena, "%s/opgraph-XXXXXX", parent);
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    bool ok = mkdtemp(folder) ? run_in_folder(tool, folder, results, count)
+                              : og_error(tool->diags, OG_NOWHERE, "cannot make a folder in %s: %s",
+                                         parent, strerror(errno));
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return ok;
+}

@@ -22,6 +22,16 @@ void og_tool_file(og_tool *tool, const og_output *file);
 /* Waits for it to end. If it fails, reports that with what it printed. */
 bool og_run_tool(og_tool *tool);
 
+/* A file that a program writes only by name. Its path is passed straight after `flag`. */
+typedef struct og_tool_result {
+    const char *flag, *name;
+    og_text contents;
+} og_tool_result;
+
+/* Runs it, and reads those files. They are in a temporary folder, and this thread's signals wait
+ * until that is gone. */
+bool og_run_tool_for(og_tool *tool, og_tool_result *results, int count);
+
 /* A file in memory that lasts as long as the diagnostics' arena, or until og_close_memory_file.
  * NULL after an error. */
 og_output *og_memory_file(const void *bytes, size_t size, og_diags *diags);

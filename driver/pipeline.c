@@ -183,7 +183,8 @@ bool og_compile_and_load(og_compilation *compilation, og_arena *owner, og_loaded
     library->descriptor = -1;
     og_arena_defer(owner, unload, library);
 
-    if (compilation->codegen.target.architecture != OG_HOST_ARCHITECTURE)
+    if (compilation->codegen.target.architecture != OG_HOST_ARCHITECTURE ||
+        compilation->codegen.target.system != OG_LINUX)
         return og_error(compilation->module.diags, OG_NOWHERE,
                         "this machine cannot run code for %s; build a library instead",
                         compilation->codegen.target.triple);

@@ -69,6 +69,8 @@ foreach(architecture x86_64 aarch64)
   list(APPEND carried ${objects} ${folder}/libc.so.6)
 endforeach()
 
+include(OtherSystems.cmake)
+
 configure_file(opgraph_runtime.h ${carried_dir}/opgraph_runtime.h COPYONLY)
 list(APPEND carried ${carried_dir}/opgraph_runtime.h)
 if(MPI_C_FOUND)

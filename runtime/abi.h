@@ -19,6 +19,7 @@ typedef enum og_cpu_feature {
     OG_CPU_NEON = 1 << 5,
     OG_CPU_DOTPROD = 1 << 6,
     OG_CPU_I8MM = 1 << 7,
+    OG_CPU_SIMD128 = 1 << 8, /* WebAssembly's */
 } og_cpu_feature;
 
 /* Those that this processor has. */

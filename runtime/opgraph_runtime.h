@@ -11,7 +11,7 @@
 extern "C" {
 #endif
 
-#ifdef __GNUC__
+#if defined(__GNUC__) && !defined(_WIN32)
 #define OG_PUBLIC __attribute__((visibility("default")))
 #else
 #define OG_PUBLIC

@@ -33,6 +33,10 @@ static const og_microkernel microkernels[] = {
     {"neon_f32",         OG_F32,  OG_F32,  OG_F32, OG_CPU_NEON,        6,  16, 1,  OG_DOT_FMA,        0},
     {"neon_f64",         OG_F64,  OG_F64,  OG_F64, OG_CPU_NEON,        6,  8,  1,  OG_DOT_FMA,        0},
     {"neon_i32",         OG_I32,  OG_I32,  OG_I32, OG_CPU_NEON,        6,  16, 1,  OG_DOT_FMA,        0},
+    {"simd128_i16",      OG_I16,  OG_I16,  OG_I32, OG_CPU_SIMD128,     4,  4,  4,  OG_DOT_VPMADDWD,   0},
+    {"simd128_f32",      OG_F32,  OG_F32,  OG_F32, OG_CPU_SIMD128,     4,  8,  1,  OG_DOT_FMA,        0},
+    {"simd128_f64",      OG_F64,  OG_F64,  OG_F64, OG_CPU_SIMD128,     4,  4,  1,  OG_DOT_FMA,        0},
+    {"simd128_i32",      OG_I32,  OG_I32,  OG_I32, OG_CPU_SIMD128,     4,  8,  1,  OG_DOT_FMA,        0},
 };
 
 /* A warp's instructions. Tensor cores take f32 only as TF32. */

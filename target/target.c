@@ -14,11 +14,14 @@ static const og_cpu cpus[] = {
      32, 16, 512 << 10, false},
     {"aarch64", OG_AARCH64, "generic", "+neon", "generic", OG_CPU_NEON, OG_CPU_NEON,
      OG_CPU_DOTPROD | OG_CPU_I8MM, 16, 32, 512 << 10, false},
+    {"wasm32", OG_WASM32, "mvp", OG_WASM_FEATURES, "", OG_CPU_SIMD128, OG_CPU_SIMD128, 0, 16, 16,
+     512 << 10, false},
 };
 
-static const char *const triples[] = {
-    [OG_X86_64] = "x86_64-unknown-linux-gnu",
-    [OG_AARCH64] = "aarch64-unknown-linux-gnu",
+static const char *const triples[][OG_NO_SYSTEM + 1] = {
+    [OG_X86_64] = {"x86_64-unknown-linux-gnu", "x86_64-w64-windows-gnu"},
+    [OG_AARCH64] = {"aarch64-unknown-linux-gnu", "aarch64-w64-windows-gnu"},
+    [OG_WASM32] = {[OG_NO_SYSTEM] = "wasm32-unknown-unknown"},
 };
 
 enum { OLDEST_SM = 75 };
@@ -73,17 +76,31 @@ static bool refuse(const char *text, og_diags *diags)
 {
     return og_error(diags, OG_NOWHERE,
                     "unknown target '%s'; the targets are native, x86-64-v3, x86-64-v4, "
-                    "x86-64-v3,x86-64-v4 (chosen at run time), aarch64, cuda and cuda:sm_NN",
+                    "x86-64-v3,x86-64-v4 (chosen at run time), aarch64, cuda, cuda:sm_NN and "
+                    "wasm32; a CPU's name may end in -windows",
                     text);
+}
+
+/* Takes any "-windows" off the end of a word. */
+static bool names_windows(const char *word, size_t *length)
+{
+    static const char suffix[] = "-windows";
+    size_t stem = *length - strlen(suffix);
+    if (*length <= strlen(suffix) || !is_word(word + stem, strlen(suffix), suffix))
+        return false;
+    *length = stem;
+    return true;
 }
 
 static bool parse_cpus(const char *text, og_target *target, og_diags *diags)
 {
     bool listed[OG_COUNT(cpus)] = {false};
     for (const char *item = text;; item++) {
-        size_t length = strcspn(item, ",");
+        size_t length = strcspn(item, ","), name_length = length;
+        if (names_windows(item, &name_length))
+            target->system = OG_WINDOWS;
         int row = 0;
-        while (row < OG_COUNT(cpus) && !is_word(item, length, cpus[row].name))
+        while (row < OG_COUNT(cpus) && !is_word(item, name_length, cpus[row].name))
             row++;
         if (row == OG_COUNT(cpus))
             return refuse(text, diags);
@@ -101,8 +118,10 @@ static bool parse_cpus(const char *text, og_target *target, og_diags *diags)
         target->architecture = cpus[row].architecture;
         target->variants[target->variant_count++] = cpus[row];
     }
-    target->triple = triples[target->architecture];
-    return true;
+    if (target->architecture == OG_WASM32 && target->system == OG_LINUX)
+        target->system = OG_NO_SYSTEM;
+    target->triple = triples[target->architecture][target->system];
+    return target->triple || refuse(text, diags);
 }
 
 /* cuda[:sm_NN][:tf32] */

@@ -5,7 +5,8 @@
 #include "ir/expr/expr.h"
 #include "support/diag.h"
 
-typedef enum og_architecture { OG_X86_64, OG_AARCH64 } og_architecture;
+typedef enum og_architecture { OG_X86_64, OG_AARCH64, OG_WASM32 } og_architecture;
+typedef enum og_system { OG_LINUX, OG_WINDOWS, OG_NO_SYSTEM } og_system;
 
 /* One instruction set of a CPU. */
 typedef struct og_cpu {
@@ -20,10 +21,14 @@ typedef struct og_cpu {
     bool has_mask_registers;
 } og_cpu;
 
+/* What every engine with SIMD has. */
+#define OG_WASM_FEATURES "+simd128,+bulk-memory,+sign-ext,+nontrapping-fptoint,+mutable-globals"
+
 enum { OG_MAX_VARIANTS = 2 };
 
 typedef struct og_target {
     og_architecture architecture; /* of the host code */
+    og_system system;
     const char *triple;
     og_cpu variants[OG_MAX_VARIANTS]; /* best first; the library picks at run time */
     int variant_count;

@@ -17,8 +17,12 @@ def pytest_addoption(parser):
     parser.addoption(
         "--target",
         default=os.environ.get("OPGRAPH_TARGET", "native"),
-        help="native, x86-64-v3, x86-64-v4, aarch64 or cuda, for the tests marked portable "
-        "(or set OPGRAPH_TARGET)",
+        help="any of the compiler's, for the tests marked portable (or set OPGRAPH_TARGET)",
+    )
+    parser.addoption(
+        "--must-run",
+        action="store_true",
+        help="fail a test that would be skipped because the target's code cannot run here",
     )
 
 
@@ -46,4 +50,6 @@ def pytest_runtest_call(item):
         with np.errstate(all="ignore"):
             return (yield)
     except Unavailable as reason:
+        if item.config.getoption("--must-run"):
+            pytest.fail(f"not run: {reason}", pytrace=False)
         pytest.skip(f"compiled but not run: {reason}")

@@ -58,7 +58,7 @@ static LLVMValueRef load_lanes(const attender *a, int local, LLVMValueRef row)
 
 static LLVMValueRef fma_of(const attender *a, LLVMValueRef x, LLVMValueRef y, LLVMValueRef z)
 {
-    return og_emit_op(a->unit, OG_FMA, OG_F32, (LLVMValueRef[]){x, y, z});
+    return og_add_product(a->unit, x, y, z);
 }
 
 static LLVMValueRef compare(const attender *a, LLVMValueRef x, LLVMRealPredicate predicate,

@@ -69,8 +69,7 @@ static void find_records(attender *a, LLVMValueRef chunk)
 
 static void add_product(const attender *a, LLVMValueRef sum, LLVMValueRef x, LLVMValueRef y)
 {
-    LLVMValueRef operands[] = {x, y, og_get(a->unit, sum)};
-    og_set(a->unit, sum, og_emit_op(a->unit, OG_FMA, OG_F32, operands));
+    og_set(a->unit, sum, og_add_product(a->unit, x, y, og_get(a->unit, sum)));
 }
 
 /* A part of a head, with zeros past its end. */

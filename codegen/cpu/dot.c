@@ -61,8 +61,10 @@ static bool is_512(const dotter *d)
 
 static LLVMValueRef vpmaddwd(const dotter *d, LLVMValueRef a, LLVMValueRef b)
 {
-    return by_registers(d, is_512(d) ? "llvm.x86.avx512.pmaddw.d.512" : "llvm.x86.avx2.pmadd.wd",
-                        NULL, (LLVMValueRef[]){a, b}, 2);
+    const char *name = og_is_wasm(d->unit) ? "llvm.wasm.dot"
+                       : is_512(d)         ? "llvm.x86.avx512.pmaddw.d.512"
+                                           : "llvm.x86.avx2.pmadd.wd";
+    return by_registers(d, name, NULL, (LLVMValueRef[]){a, b}, 2);
 }
 
 /* Two steps' products are added in 16 bits, and then widened together. */
@@ -142,7 +144,7 @@ LLVMValueRef og_emit_dot(og_unit *unit, const og_microkernel *microkernel, int r
     case OG_DOT_FMA:
         if (microkernel->sum == OG_I32)
             return LLVMBuildAdd(unit->builder, sums, LLVMBuildMul(unit->builder, a, b, ""), "");
-        return og_emit_op(unit, OG_FMA, microkernel->sum, (LLVMValueRef[]){a, b, sums});
+        return og_add_product(unit, a, b, sums);
     case OG_DOT_VPDPBF16PS:
         return by_registers(d, "llvm.x86.avx512bf16.dpbf16ps.512", NULL,
                             (LLVMValueRef[]){sums, b, a}, 3);

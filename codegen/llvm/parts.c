@@ -50,16 +50,30 @@ static int64_t count_instructions(LLVMValueRef function)
     return count;
 }
 
+/* Types belong to one unit. A kernel's parameters are pointers and integers, and it has no result.
+ */
+static LLVMTypeRef type_in(og_unit *unit, LLVMValueRef function)
+{
+    unsigned count = LLVMCountParams(function);
+    LLVMTypeRef *types = OG_ARRAY(unit->arena, LLVMTypeRef, count);
+    for (unsigned i = 0; i < count; i++) {
+        LLVMTypeRef type = LLVMTypeOf(LLVMGetParam(function, i));
+        types[i] = LLVMGetTypeKind(type) == LLVMPointerTypeKind
+                       ? unit->pointer
+                       : LLVMIntTypeInContext(unit->context, LLVMGetIntTypeWidth(type));
+    }
+    return LLVMFunctionType(unit->void_type, types, count, false);
+}
+
 LLVMValueRef og_import_function(og_unit *unit, og_unit *part, LLVMValueRef function)
 {
     og_parts *parts = unit->parts;
     if (part == unit)
         return function;
     parts->instructions[lightest(parts)] += count_instructions(function);
-    /* Only its address is taken, so any type will do. */
     size_t length;
     LLVMValueRef declaration = LLVMAddFunction(unit->module, LLVMGetValueName2(function, &length),
-                                               LLVMFunctionType(unit->void_type, NULL, 0, false));
+                                               type_in(unit, function));
     LLVMSetLinkage(function, LLVMExternalLinkage);
     LLVMSetVisibility(function, LLVMHiddenVisibility);
     LLVMSetVisibility(declaration, LLVMHiddenVisibility);

@@ -26,6 +26,7 @@ static void set_up_llvm(void)
 {
     REGISTER_TARGET(X86);
     REGISTER_TARGET(AArch64);
+    REGISTER_TARGET(WebAssembly);
     REGISTER_TARGET(NVPTX);
     /* To save registers, the machine scheduler puts the chains that we interleave one after another
      * again, which costs up to a third of the speed. Only this global option turns it off. */
@@ -72,17 +73,20 @@ static bool create_machine(og_unit *unit)
 {
     const og_target *target = &unit->options->target;
     const char *triple = unit->sm ? "nvptx64-nvidia-cuda" : target->triple;
-    const char *cpu = unit->sm ? og_format(unit->arena, "sm_%d", unit->sm)
-                      : target->architecture == OG_X86_64 ? "x86-64"
-                                                          : "generic";
+    static const char *const plainest[] = {
+        [OG_X86_64] = "x86-64", [OG_AARCH64] = "generic", [OG_WASM32] = "mvp"};
+    const char *cpu =
+        unit->sm ? og_format(unit->arena, "sm_%d", unit->sm) : plainest[target->architecture];
+    const char *features = unit->sm ? "+ptx70" : og_is_wasm(unit) ? OG_WASM_FEATURES : "";
     LLVMCodeGenOptLevel level =
         unit->options->unoptimised && !unit->sm ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault;
     LLVMTargetRef found;
     char *message;
     if (LLVMGetTargetFromTriple(triple, &found, &message))
         return report(unit, message);
-    unit->machine = LLVMCreateTargetMachine(found, triple, cpu, unit->sm ? "+ptx70" : "", level,
-                                            LLVMRelocPIC, LLVMCodeModelDefault);
+    unit->machine = LLVMCreateTargetMachine(found, triple, cpu, features, level,
+                                            og_is_wasm(unit) ? LLVMRelocStatic : LLVMRelocPIC,
+                                            LLVMCodeModelDefault);
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(unit->machine);
     LLVMSetModuleDataLayout(unit->module, layout);
     LLVMDisposeTargetData(layout);

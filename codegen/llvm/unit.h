@@ -23,6 +23,11 @@ typedef struct og_unit {
     LLVMTypeRef void_type, i1, i8, i16, i32, i64, f32, f64, pointer;
 } og_unit;
 
+static inline bool og_is_wasm(const og_unit *unit)
+{
+    return unit->options->target.architecture == OG_WASM32;
+}
+
 /* NULL after an error. Any error that LLVM reports later becomes one of the module's. */
 og_unit *og_unit_new(og_module *module, const og_codegen_options *options, int sm);
 

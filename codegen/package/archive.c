@@ -29,7 +29,7 @@ static Elf64_Shdr read_section(const char *object, unsigned number)
     return section;
 }
 
-static void add_defined_symbols(symbol_index *index, const char *object, int member)
+static void add_elf_symbols(symbol_index *index, const char *object, int member)
 {
     Elf64_Shdr table;
     unsigned number = 1;
@@ -43,6 +43,29 @@ static void add_defined_symbols(symbol_index *index, const char *object, int mem
         if (symbol.st_shndx != SHN_UNDEF)
             add_symbol(index, strings + symbol.st_name, member);
     }
+}
+
+static uint32_t little_endian(const char *bytes, size_t count)
+{
+    uint32_t value = 0;
+    memcpy(&value, bytes, count);
+    return value;
+}
+
+/* A symbol is its name or where that is, a value, a section, a type, a class, and the number of
+ * further records that belong to it. */
+static void add_coff_symbols(symbol_index *index, const char *object, int member)
+{
+    enum { RECORD = 18, SHORT_NAME = 8, SECTION = 12, CLASS = 16, FURTHER = 17, EXTERNAL = 2 };
+    const char *symbol = object + little_endian(object + 8, 4);
+    const char *strings = symbol + (size_t)RECORD * little_endian(object + 12, 4);
+    for (; symbol < strings; symbol += RECORD * (1 + little_endian(symbol + FURTHER, 1)))
+        if (symbol[CLASS] == EXTERNAL && little_endian(symbol + SECTION, 2))
+            add_symbol(index,
+                       little_endian(symbol, 4)
+                           ? og_format(index->names.arena, "%.*s", SHORT_NAME, symbol)
+                           : strings + little_endian(symbol + 4, 4),
+                       member);
 }
 
 static void append_big_endian(og_text *out, int64_t value)
@@ -74,10 +97,12 @@ bool og_write_archive(og_output *output, const og_member *members, int count)
     og_arena *arena = output->diags->arena;
     symbol_index index = {.names.arena = arena};
     for (int i = 0; i < count; i++)
-        if (members[i].bytes)
-            add_defined_symbols(&index, members[i].bytes, i);
-        else
+        if (!members[i].bytes)
             add_symbol(&index, members[i].symbol, i);
+        else if (memcmp(members[i].bytes, ELFMAG, SELFMAG) == 0)
+            add_elf_symbols(&index, members[i].bytes, i);
+        else
+            add_coff_symbols(&index, members[i].bytes, i);
 
     int64_t *offsets = OG_ARRAY(arena, int64_t, count);
     offsets[0] = (int64_t)strlen(magic) +

@@ -94,6 +94,7 @@ static void print_graph(og_text *out, const og_graph *graph, const og_codegen_op
         if (signature->mode == OG_MODE_RUN)
             print_labels(out, signature);
     }
+    og_append(out, "#ifdef _MSC_VER\n__declspec(dllimport)\n#endif\n");
     og_append(out, "extern const og_graph_descriptor %s_descriptor;\n\n", signatures.items->name);
     og_print_state(out, graph, options);
 }

@@ -10,6 +10,8 @@
 #include "codegen/values/emitter.h"
 #include "ir/sharding/layout.h"
 
+#include <llvm-c/Comdat.h>
+
 _Static_assert((int)OG_TYPE_F64 == (int)OG_F64 && (int)OG_TYPE_F16 == (int)OG_F16,
                "descriptors number the dtypes as the IR does");
 
@@ -296,8 +298,13 @@ static interface begin_interface(og_unit *unit, const og_graph *graph)
     og_each (signature, signatures)
         emit_public_function(&face, signature);
     /* The descriptor is the first member of the code. */
+    const char *name = og_format(unit->arena, "%s_descriptor", face.name);
     LLVMAddAlias2(unit->module, LLVMArrayType2(unit->i8, sizeof(og_graph_descriptor)), 0, face.code,
-                  og_format(unit->arena, "%s_descriptor", face.name));
+                  name);
+    /* Microsoft's compilers reach a DLL's data through this, and the header serves archives too. */
+    if (unit->options->target.system == OG_WINDOWS)
+        og_define_constant(unit, og_format(unit->arena, "__imp_%s", name), face.code,
+                           LLVMExternalLinkage);
     return face;
 }
 
@@ -320,8 +327,10 @@ bool og_emit_interface(og_unit *unit, og_module *module)
             return false;
     /* Weak, so that two archives can be linked into one program. */
     LLVMValueRef graphs = define_array(unit, codes, count);
-    og_define_constant(unit, "og_library",
-                       RECORD(unit, i32(unit, OG_ABI_VERSION), i32(unit, count), graphs),
-                       LLVMWeakAnyLinkage);
+    LLVMValueRef library = og_define_constant(
+        unit, "og_library", RECORD(unit, i32(unit, OG_ABI_VERSION), i32(unit, count), graphs),
+        LLVMWeakAnyLinkage);
+    if (unit->options->target.system == OG_WINDOWS)
+        LLVMSetComdat(library, LLVMGetOrInsertComdat(unit->module, "og_library"));
     return unit->diags->error_count == 0;
 }

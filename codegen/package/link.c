@@ -2,66 +2,52 @@
 #include "codegen/package/link.h"
 
 #include "codegen/names.h"
-#include "codegen/package/archive.h"
-#include "codegen/package/carried.h"
 #include "codegen/package/code.h"
 #include "codegen/package/header.h"
+#include "codegen/package/library.h"
 #include "codegen/package/weights.h"
 #include "codegen/tool.h"
 #include "ir/graph/placements.h"
 #include "ir/sharding/exchange.h"
 
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define MOST_EMBEDDED_BYTES ((int64_t)1 << 30)
 
-static const struct {
-    const char *name, *debian_name;
-} architectures[] = {[OG_X86_64] = {"x86_64", "x86-64"}, [OG_AARCH64] = {"aarch64", "aarch64"}};
-
-typedef struct library {
-    og_module *module;
-    const og_codegen_options *options;
-    og_arena *arena;
-    og_diags *diags;
-    bool uses_mpi;
-    og_weights_header weights;   /* `bytes` is 0 if there are none */
-    OG_LIST(og_member) objects;  /* the graphs' code first */
-    OG_LIST(og_output *) inputs; /* files made for the linker */
-} library;
-
-static const og_embedded_file *runtime_file(const library *lib, const char *name)
+static bool add_part(og_library *lib, const char *name)
 {
-    const char *architecture = architectures[lib->options->target.architecture].name;
-    return og_carried_file(og_format(lib->arena, "%s/%s", architecture, name));
-}
-
-static bool add_part(library *lib, const char *name)
-{
-    const og_embedded_file *file = runtime_file(lib, name);
+    const og_embedded_file *file = og_runtime_file(lib, name);
     if (file)
         OG_PUSH(lib->arena, lib->objects,
                 (og_member){name, (int64_t)file->size, file->bytes, NULL});
     return file != NULL;
 }
 
-static bool add_runtime(library *lib)
+static bool add_runtime(og_library *lib)
 {
     og_architecture architecture = lib->options->target.architecture;
+    og_system system = lib->options->target.system;
+    if (system != OG_LINUX && lib->uses_mpi)
+        return og_error(lib->diags, OG_NOWHERE, "a graph with a placement runs only on Linux");
+    if (system != OG_LINUX)
+        return add_part(lib, "core.o") ||
+               og_error(lib->diags, OG_NOWHERE,
+                        "this opgraph has no runtime for %s; install clang-19%s and rebuild it",
+                        system == OG_WINDOWS ? "Windows" : "wasm32",
+                        system == OG_WINDOWS ? " and mingw-w64-common" : "");
     if (!add_part(lib, "core.o") || (lib->options->target.cuda && !add_part(lib, "cuda.o")))
         return og_error(lib->diags, OG_NOWHERE,
                         "this opgraph has no runtime for %s; install gcc-%s-linux-gnu and rebuild "
                         "it, or write a .o and compile the runtime's source with your program",
-                        architectures[architecture].name, architectures[architecture].debian_name);
+                        og_architecture_names[architecture].own,
+                        og_architecture_names[architecture].debian);
     if (lib->uses_mpi &&
         (!add_part(lib, "mpi.o") || (lib->options->target.cuda && !add_part(lib, "nccl.o"))))
         return og_error(lib->diags, OG_NOWHERE,
                         "a graph with a placement needs MPI, and this opgraph was built without it "
                         "for %s; install libopenmpi-dev and rebuild it, or write a .o and compile "
                         "the runtime's source with your program",
-                        architectures[architecture].name);
+                        og_architecture_names[architecture].own);
     return true;
 }
 
@@ -87,7 +73,7 @@ static bool uses_placement(const og_module *module, const og_placement *placemen
     return used;
 }
 
-static bool check_placements(const library *lib)
+static bool check_placements(const og_library *lib)
 {
     int count;
     const og_placement *const *placements = og_module_placements(lib->module, &count);
@@ -101,16 +87,29 @@ static bool check_placements(const library *lib)
     return true;
 }
 
-static bool begin_library(library *lib, og_module *module, const og_codegen_options *options,
-                          bool with_runtime, bool is_shared)
+static bool begin_library(og_library *lib, og_module *module, const og_codegen_options *options,
+                          bool with_runtime)
 {
-    *lib = (library){module, options, module->arena, module->diags, .uses_mpi = false};
+    *lib = (og_library){module, options, module->arena, module->diags, .uses_mpi = false};
     og_each (graph, module->graphs)
         lib->uses_mpi |= (*graph)->rank != NULL;
-    og_object_list code = {0};
     OG_PUSH(lib->arena, lib->objects, (og_member){0});
-    if (!og_check_names(module, options) || !check_placements(lib) ||
-        (with_runtime && !add_runtime(lib)) || !og_emit_objects(module, options, is_shared, &code))
+    return og_check_names(module, options) && check_placements(lib) &&
+           (!with_runtime || add_runtime(lib));
+}
+
+/* Elsewhere than on Linux they are in the graphs' object. */
+static bool has_weight_object(const og_library *lib)
+{
+    return lib->weights.bytes && lib->options->target.system == OG_LINUX;
+}
+
+static bool add_code(og_library *lib, bool is_linked)
+{
+    og_object_list code = {0};
+    bool holds_weights = lib->weights.bytes && !has_weight_object(lib);
+    if (!og_emit_objects(lib->module, lib->options, is_linked, holds_weights ? &lib->weights : NULL,
+                         &code))
         return false;
     og_each (object, code) {
         og_member member = {"graphs.o", (int64_t)object->length, object->chars, NULL};
@@ -122,218 +121,116 @@ static bool begin_library(library *lib, og_module *module, const og_codegen_opti
     return true;
 }
 
-/* GNU ld, called directly, needs a few milliseconds. Going through cc, or starting a linker that
- * loads LLVM, needs ten times that. */
-static bool begin_link(const library *lib, og_tool *linker)
+static bool write_static(og_library *lib, og_output *output)
 {
-    og_architecture architecture = lib->options->target.architecture;
-    bool cross = architecture != OG_HOST_ARCHITECTURE;
-    const char *prefix =
-        cross ? og_format(lib->arena, "%s-linux-gnu-", architectures[architecture].name) : "";
-    const char *path = getenv("OPGRAPH_LD");
-    const char *found = path && *path && !strchr(path, '/') ? og_find_tool(lib->arena, path) : NULL;
-    path = found ? found : path;
-    if (!path || !*path)
-        path = og_find_tool(lib->arena, og_format(lib->arena, "%sld.bfd", prefix));
-    if (!path)
-        path = og_find_tool(lib->arena, og_format(lib->arena, "%sld", prefix));
-    if (!path)
-        return og_error(
-            lib->diags, OG_NOWHERE, "cannot find the linker %sld; install binutils%s", prefix,
-            cross ? og_format(lib->arena, "-%s-linux-gnu", architectures[architecture].debian_name)
-                  : "");
-    *linker = (og_tool){.diags = lib->diags};
-    og_tool_argument(linker, path);
-    return true;
-}
-
-static bool add_input(library *lib, og_tool *linker, og_output *file)
-{
-    if (file) {
-        OG_PUSH(lib->arena, lib->inputs, file);
-        og_tool_file(linker, file);
-    }
-    return file != NULL;
-}
-
-static bool add_objects(library *lib, og_tool *linker, const og_output *output)
-{
-    og_each (object, lib->objects)
-        if (!add_input(lib, linker,
-                       og_memory_file(object->bytes, (size_t)object->size, lib->diags)))
-            return false;
-    if (lib->weights.bytes == 0)
-        return true;
-    /* Where the output is on a disk, so is this: a file beside it that never gets a name. */
-    og_output *file = output->folder && !output->direct
-                          ? og_begin_output(output->path, 0600, lib->diags)
-                          : og_memory_file(NULL, 0, lib->diags);
-    return add_input(lib, linker, file) &&
-           og_write_weight_object(file, lib->module, lib->options, &lib->weights, true);
-}
-
-static bool finish_link(library *lib, og_tool *linker, const og_output *output)
-{
-    og_tool_argument(linker, "-o");
-    og_tool_file(linker, output);
-    bool linked = og_run_tool(linker);
-    og_each (input, lib->inputs)
-        og_close_memory_file(*input);
-    struct stat status;
-    if (linked && !output->direct &&
-        (fstat(output->descriptor, &status) != 0 || status.st_size == 0))
-        return og_error(lib->diags, OG_NOWHERE, "%s wrote nothing", linker->arguments.items[0]);
-    return linked;
-}
-
-static void add_mpi_libraries(const library *lib, og_tool *linker)
-{
-    for (const char *path = og_carried_file("mpi_libraries")->bytes; *path;) {
-        int length = (int)strcspn(path, "\n");
-        if (length)
-            og_tool_argument(linker, og_format(lib->arena, "%.*s", length, path));
-        path += length + 1;
-    }
-}
-
-static bool write_shared(library *lib, og_output *output)
-{
-    /* There is no soname, so that the bytes do not depend on the file's name. */
-    static const char *const flags[] = {
-        "-shared",       "--no-undefined", "--eh-frame-hdr", "--hash-style=gnu",
-        "-znoexecstack", "-zrelro",        "-znow",          "--discard-locals"};
-    og_tool linker;
-    if (!begin_link(lib, &linker))
-        return false;
-    for (int i = 0; i < OG_COUNT(flags); i++)
-        og_tool_argument(&linker, flags[i]);
-    /* With embedded weights, one would drop their slices and the other double the time. */
-    if (!lib->weights.bytes || lib->weights.file[0]) {
-        og_tool_argument(&linker, "--gc-sections");
-        og_tool_argument(&linker, "--build-id");
-    }
-    const og_embedded_file *libc = runtime_file(lib, "libc.so.6");
-    if (!add_objects(lib, &linker, output) ||
-        !add_input(lib, &linker, og_memory_file(libc->bytes, libc->size, lib->diags)))
-        return false;
-    if (lib->uses_mpi)
-        add_mpi_libraries(lib, &linker);
-    return finish_link(lib, &linker, output);
-}
-
-static bool write_static(library *lib, og_output *output)
-{
-    if (lib->weights.bytes)
+    if (has_weight_object(lib))
         OG_PUSH(lib->arena, lib->objects,
                 (og_member){"weights.o",
                             og_weight_object_bytes(lib->module, lib->options, &lib->weights), NULL,
                             og_weights_symbol(lib->module, lib->options)});
     return og_write_archive(output, lib->objects.items, lib->objects.count) &&
-           (!lib->weights.bytes ||
+           (!has_weight_object(lib) ||
             og_write_weight_object(output, lib->module, lib->options, &lib->weights, false));
 }
 
-static bool write_object(library *lib, og_output *output)
+static bool write_object(og_library *lib, og_output *output)
 {
     const og_member *code = lib->objects.items;
-    if (lib->weights.bytes == 0)
-        return og_write_output(output, code->bytes, (size_t)code->size);
-    og_tool linker;
-    if (!begin_link(lib, &linker))
-        return false;
-    og_tool_argument(&linker, "-r");
-    return add_objects(lib, &linker, output) && finish_link(lib, &linker, output);
+    return has_weight_object(lib) ? og_join_with_weights(lib, output)
+                                  : og_write_output(output, code->bytes, (size_t)code->size);
 }
 
 static const struct format {
     const char *extension;
-    int mode;
-    bool has_runtime;
-    bool (*write)(library *lib, og_output *output);
+    og_system system;
+    bool has_runtime, is_linked;
+    bool (*write)(og_library *lib, og_output *output);
 } formats[] = {
-    {".so", 0777, true, write_shared},
-    {".a", 0666, true, write_static},
-    {".o", 0666, false, write_object},
+    {".so", OG_LINUX, true, true, og_write_shared_object},
+    {".a", OG_LINUX, true, false, write_static},
+    {".o", OG_LINUX, false, false, write_object},
+    {".dll", OG_WINDOWS, true, true, og_write_dll},
+    {".a", OG_WINDOWS, true, false, write_static},
+    {".o", OG_WINDOWS, false, false, write_object},
+    {".wasm", OG_NO_SYSTEM, true, true, og_write_wasm_module},
 };
 
-static const struct format *find_format(const char *path)
+static const struct format *find_format(const char *path, og_system system)
 {
     const char *extension = strrchr(path, '.');
     for (int i = 0; extension && i < OG_COUNT(formats); i++)
-        if (strcmp(extension, formats[i].extension) == 0)
+        if (formats[i].system == system && strcmp(extension, formats[i].extension) == 0)
             return &formats[i];
     return NULL;
 }
 
 bool og_is_library_name(const char *path)
 {
-    return find_format(path) != NULL;
-}
-
-static const char *file_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
+    return find_format(path, OG_LINUX) || find_format(path, OG_WINDOWS) ||
+           find_format(path, OG_NO_SYSTEM);
 }
 
 /* "out/libk.so" gives "out/k.h". */
 static const char *header_path(og_arena *arena, const char *path)
 {
-    const char *name = file_name(path), *extension = strrchr(name, '.');
+    const char *name = og_file_name(path), *extension = strrchr(name, '.');
     const char *stem = strncmp(name, "lib", 3) == 0 && name + 3 < extension ? name + 3 : name;
     return og_format(arena, "%.*s%.*s.h", (int)(name - path), path, (int)(extension - stem), stem);
 }
 
-/* Sets `file` to the weight file, written but not published, if there is to be one. */
-static bool place_weights(library *lib, const char *path, og_output **file)
+static bool place_weights(og_library *lib, const char *path)
 {
     int64_t bytes = og_module_weight_bytes(lib->module);
     if (bytes == 0 || (bytes <= MOST_EMBEDDED_BYTES && !lib->options->separate_weights)) {
         lib->weights = og_describe_weights(lib->module, NULL);
         return true;
     }
-    path = og_format(lib->arena, "%.*s.weights", (int)(strrchr(path, '.') - path), path);
-    lib->weights = og_describe_weights(lib->module, file_name(path));
-    *file = og_begin_output(path, 0666, lib->diags);
-    return *file && og_write_weight_file(*file, lib->module, &lib->weights);
+    path = og_with_extension(lib->arena, path, ".weights");
+    lib->weights = og_describe_weights(lib->module, og_file_name(path));
+    og_output *file = og_begin_output(path, 0666, lib->diags);
+    OG_PUSH(lib->arena, lib->files, file);
+    return file && og_write_weight_file(file, lib->module, &lib->weights);
 }
 
-static og_output *write_header(const library *lib, const char *path)
+static bool add_header(og_library *lib, const char *path)
 {
+    if (lib->options->anonymous || lib->options->target.system == OG_NO_SYSTEM)
+        return true;
     og_text text = {.arena = lib->arena};
     og_print_header(&text, lib->module, lib->options);
-    og_output *file = og_begin_output(header_path(lib->arena, path), 0666, lib->diags);
-    return file && og_write_output(file, text.chars, text.length) ? file : NULL;
+    return og_add_file(lib, header_path(lib->arena, path), &text);
 }
 
 bool og_link_to_file(og_module *module, const og_codegen_options *options, const char *path,
                      og_output *companion)
 {
-    const struct format *format = find_format(path);
+    static const char *const choices[] = {
+        [OG_LINUX] = ".so, .a or .o", [OG_WINDOWS] = ".dll, .a or .o", [OG_NO_SYSTEM] = ".wasm"};
+    const struct format *format = find_format(path, options->target.system);
     if (!format)
         return og_error(module->diags, OG_NOWHERE,
-                        "cannot tell what '%s' should be: its name must end in .so, .a or .o",
-                        path);
-    library lib;
-    og_output *output = og_begin_output(path, format->mode, module->diags);
-    og_output *weights = NULL, *header = NULL;
-    if (!output ||
-        !begin_library(&lib, module, options, format->has_runtime, format->write == write_shared) ||
-        !place_weights(&lib, path, &weights) || !format->write(&lib, output) ||
-        (!options->anonymous && !(header = write_header(&lib, path))))
+                        "cannot tell what '%s' should be: its name must end in %s for this target",
+                        path, choices[options->target.system]);
+    og_library lib;
+    bool is_executable = format->is_linked && format->system != OG_NO_SYSTEM;
+    og_output *output = og_begin_output(path, is_executable ? 0777 : 0666, module->diags);
+    if (!output || !begin_library(&lib, module, options, format->has_runtime) ||
+        !place_weights(&lib, path) || !add_code(&lib, format->is_linked) ||
+        !format->write(&lib, output) || !add_header(&lib, path))
         return false;
-    og_output *files[] = {weights, header, companion, output};
-    return og_publish_outputs(files, OG_COUNT(files));
+    OG_PUSH(lib.arena, lib.files, companion);
+    OG_PUSH(lib.arena, lib.files, output);
+    return og_publish_outputs(lib.files.items, lib.files.count);
 }
 
 int og_link_in_memory(og_module *module, const og_codegen_options *options)
 {
-    library lib;
-    if (!begin_library(&lib, module, options, true, true))
+    og_library lib;
+    if (!begin_library(&lib, module, options, true))
         return -1;
     lib.weights = og_describe_weights(module, NULL);
     og_output *output = og_memory_file(NULL, 0, module->diags);
-    if (!output || !write_shared(&lib, output))
+    if (!output || !add_code(&lib, true) || !og_write_shared_object(&lib, output))
         return -1;
     int descriptor = output->descriptor;
     output->descriptor = -1;

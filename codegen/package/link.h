@@ -12,11 +12,11 @@
 #define OG_HOST_ARCHITECTURE OG_AARCH64
 #endif
 
-/* Whether `path` ends in .so, .a or .o. */
+/* Whether `path` ends as a library does, for some target. */
 bool og_is_library_name(const char *path);
 
-/* Writes `path`, its header unless it is anonymous, and any weight file. They appear together with
- * `companion`, which may be NULL, or not at all. */
+/* Writes `path`, its header unless it is anonymous, and any weight file, import library or loader.
+ * They appear together with `companion`, which may be NULL, or not at all. */
 bool og_link_to_file(og_module *module, const og_codegen_options *options, const char *path,
                      og_output *companion);
 

@@ -117,6 +117,17 @@ bool og_write_weight_file(og_output *output, const og_module *module,
     return og_write_output(output, &nameless, sizeof nameless) && write_data(output, module);
 }
 
+og_text og_weight_block(const og_module *module, const og_weights_header *header)
+{
+    size_t bytes = sizeof *header + (header->file[0] ? 0 : header->bytes);
+    char *block = OG_ARRAY(module->arena, char, bytes);
+    memcpy(block, header, sizeof *header);
+    piece_list pieces = header->file[0] ? (piece_list){0} : list_pieces(module);
+    og_each (next, pieces)
+        memcpy(block + sizeof *header + next->offset, next->data, (size_t)next->bytes);
+    return (og_text){.chars = block, .length = bytes};
+}
+
 enum { SYMBOL_SECTION = 1, STRING_SECTION, STACK_SECTION, BLOCK_SECTION };
 
 /* GNU ld reads a section whole. */

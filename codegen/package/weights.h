@@ -1,4 +1,4 @@
-/* A module's weights, which go straight from their tensors to a file and never through LLVM.
+/* A module's weights, which on Linux go straight from their tensors to a file, not through LLVM.
  * They are one block: an og_weights_header (runtime/abi.h), then each graph's in turn. */
 #ifndef OG_CODEGEN_PACKAGE_WEIGHTS_H
 #define OG_CODEGEN_PACKAGE_WEIGHTS_H
@@ -19,6 +19,9 @@ og_weights_header og_describe_weights(const og_module *module, const char *file)
 
 bool og_write_weight_file(og_output *output, const og_module *module,
                           const og_weights_header *header);
+
+/* The header, and the data if that is embedded: for formats whose objects only LLVM writes. */
+og_text og_weight_block(const og_module *module, const og_weights_header *header);
 
 /* An ELF object that defines og_weights_symbol: the header, and the data if that is embedded.
  * A `sliced` one has many small sections, which spares a linker memory. It is for our own links

@@ -1,5 +1,6 @@
 /* The arithmetic primitives, lane by lane. None may trap or give poison, whatever its operands. */
 #include "codegen/values/emitter.h"
+#include "codegen/values/wasm.h"
 
 #include <assert.h>
 #include <math.h>
@@ -124,6 +125,8 @@ LLVMValueRef og_emit_cast(og_unit *unit, LLVMValueRef x, og_dtype from, og_dtype
     bool from_float = og_dtype_is(from, OG_FLOATING), is_signed = og_dtype_is(from, OG_SIGNED);
     if (from == to)
         return x;
+    if (og_is_wasm(unit) && (from == OG_F16 || to == OG_F16))
+        return from == OG_F16 ? og_widen_half(unit, x) : og_round_to_half(unit, x);
     if (from == OG_F16)
         return LLVMBuildFPExt(b, reinterpret(unit, x, half), type, "");
     if (to == OG_F16)
@@ -298,6 +301,8 @@ LLVMValueRef og_emit_op(og_unit *unit, og_op op, og_dtype dtype, const LLVMValue
     LLVMOpcode opcode = floating ? direct[op].floating : direct[op].integer;
     if (opcode)
         return LLVMBuildBinOp(b, opcode, x[0], x[1], "");
+    if (op == OG_FMA && og_is_wasm(unit))
+        return og_wasm_multiply_add(unit, "og_fma", x);
     if (direct[op].intrinsic)
         return intrinsic(unit, direct[op].intrinsic, x, og_ops[op].operand_count);
     if (og_ops[op].op_class == OG_PREDICATE)
@@ -313,8 +318,17 @@ LLVMValueRef og_emit_op(og_unit *unit, og_op op, og_dtype dtype, const LLVMValue
     case OG_MAXIMUM: return extreme(unit, op, dtype, x[0], x[1]);
     case OG_SHIFT_LEFT:
     case OG_SHIFT_RIGHT: return shift(unit, op, x[0], x[1], is_signed);
-    default: assert(op == OG_WHERE); return og_choose(unit, x[0], x[1], x[2]);
+    default:
+        assert(op == OG_WHERE);
+        return (og_is_wasm(unit) && floating ? og_choose_bits : og_choose)(unit, x[0], x[1], x[2]);
     }
+}
+
+LLVMValueRef og_add_product(og_unit *unit, LLVMValueRef a, LLVMValueRef b, LLVMValueRef sum)
+{
+    LLVMValueRef x[] = {a, b, sum};
+    return og_is_wasm(unit) ? og_wasm_multiply_add(unit, "og_madd", x)
+                            : intrinsic(unit, "llvm.fma", x, OG_COUNT(x));
 }
 
 LLVMValueRef og_combine(og_unit *unit, const og_value *reduced, LLVMValueRef a, LLVMValueRef b)

@@ -104,6 +104,8 @@ void og_emit_stores(og_emitter *emitter, const og_stage *stage);
 
 /* One arithmetic op or predicate on operands of one width. `dtype` is that of the last operand. */
 LLVMValueRef og_emit_op(og_unit *unit, og_op op, og_dtype dtype, const LLVMValueRef *operands);
+/* A step of a sum of floating products: an fma, wherever that is as fast as anything else. */
+LLVMValueRef og_add_product(og_unit *unit, LLVMValueRef a, LLVMValueRef b, LLVMValueRef sum);
 LLVMValueRef og_emit_cast(og_unit *unit, LLVMValueRef x, og_dtype from, og_dtype to);
 /* A cast of `rint(x) + zero point` to a byte, if there is a quick way to do it whole; else NULL. */
 LLVMValueRef og_emit_quantized(og_emitter *emitter, const og_value *cast);

@@ -41,7 +41,10 @@ bool og_build_command(og_invocation *invocation)
     if (!library)
         return og_misuse(invocation, "'build' needs -o and a file to write, such as libmodel.so");
     if (!og_is_library_name(library))
-        return og_misuse(invocation, "the output must end in .so, .a or .o, unlike '%s'", library);
+        return og_misuse(invocation,
+                         "the output must end in .so, .a or .o (or .dll or .wasm, for those "
+                         "targets), unlike '%s'",
+                         library);
 
     og_compilation *compilation = og_begin_compilation(invocation);
     if (!compilation || !og_compile_through(compilation, OG_PASS_INFER))

@@ -12,7 +12,7 @@
     X(OUTPUT,   "-o",         "PATH",       NULL, "Where to write; --output is the same.") \
     X(AFTER,    "--after",    "PASS",       "infer fold shard batchnorm lower quantize precompute fuse schedule plan all", "Stop after this pass; all shows each in turn.") \
     X(EMIT,     "--emit",     "FORM",       "og kernels schedule dot llvm asm ptx", "What to print.") \
-    X(TARGET,   "--target",   "TARGET",     "native x86-64-v3 x86-64-v4 x86-64-v3,x86-64-v4 aarch64 cuda cuda:sm_90 cuda:tf32", "The machine to compile for.") \
+    X(TARGET,   "--target",   "TARGET",     "native x86-64-v3 x86-64-v4 x86-64-v3,x86-64-v4 aarch64 cuda cuda:sm_90 cuda:tf32 wasm32 x86-64-v3-windows x86-64-v4-windows aarch64-windows", "The machine to compile for.") \
     X(SET,      "--set",      "NAME=VALUE", NULL, "Fix a size, an input or a mesh extent at compile time. VALUE is a literal or a tensor file.") \
     X(OFFER,    "--offer",    "NAME=VALUE", NULL, "As --set, but only if a model needs that input at compile time.") \
     X(STATE,    "--state",    "IN=OUT",     NULL, "Make an input and an output one tensor, updated in place. One * on each side pairs many.") \

@@ -1,51 +1,33 @@
 #include "runtime/core/answers.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
-
 enum { MOST_ANSWERS = 256 };
 
-static atomic_uint thread_key; /* a pthread_key_t plus 1 */
+static og_thread_key thread_key;
 
 void og_forget_answers(void *list)
 {
     for (og_answer *answer = list, *next; answer; answer = next) {
         next = answer->next;
-        free(answer);
+        og_free(answer);
     }
 }
 
 void og_forget_default_answers(void)
 {
-    unsigned key = atomic_exchange(&thread_key, 0);
-    if (key) {
-        og_forget_answers(pthread_getspecific(key - 1));
-        pthread_key_delete(key - 1);
-    }
+    og_delete_thread_key(&thread_key, og_forget_answers);
 }
 
 static og_answer *answers_of(const og_context *context)
 {
-    unsigned key = atomic_load(&thread_key);
-    return !context->shared ? context->answers : key ? pthread_getspecific(key - 1) : NULL;
+    return context->shared ? og_thread_value(&thread_key) : context->answers;
 }
 
 static bool keep_answers(og_context *context, og_answer *list)
 {
-    if (!context->shared) {
-        context->answers = list;
-        return true;
-    }
-    pthread_key_t made;
-    unsigned key = atomic_load(&thread_key);
-    if (!key && pthread_key_create(&made, og_forget_answers) == 0) {
-        if (atomic_compare_exchange_strong(&thread_key, &key, made + 1))
-            key = made + 1;
-        else
-            pthread_key_delete(made);
-    }
-    return key && pthread_setspecific(key - 1, list) == 0;
+    if (context->shared)
+        return og_set_thread_value(&thread_key, list, og_forget_answers);
+    context->answers = list;
+    return true;
 }
 
 static og_answer *find_answer(const og_call *call)
@@ -62,7 +44,7 @@ static og_answer *add_answer(const og_call *call)
 {
     const og_graph_descriptor *graph = &call->code->descriptor;
     int words = graph->size_count + graph->output_count;
-    og_answer *answer = calloc(1, sizeof *answer + words * sizeof(int64_t));
+    og_answer *answer = og_allocate(sizeof *answer + words * sizeof(int64_t));
     if (!answer)
         return NULL;
     answer->next = answers_of(call->context);
@@ -70,7 +52,7 @@ static og_answer *add_answer(const og_call *call)
     for (int i = 0; i < words; i++)
         answer->words[i] = i < graph->size_count ? call->sizes[i] : -1;
     if (!keep_answers(call->context, answer)) {
-        free(answer);
+        og_free(answer);
         return NULL;
     }
     og_answer *last = answer;

@@ -2,8 +2,6 @@
 #include "runtime/core/answers.h"
 #include "runtime/os/machine.h"
 
-#include <inttypes.h>
-
 /* Of the first in a set. */
 static const char *feature_name(uint32_t features)
 {
@@ -14,7 +12,8 @@ static const char *feature_name(uint32_t features)
                                      "AVX-512 BF16",
                                      "Neon",
                                      "Arm's dot products",
-                                     "Arm's 8-bit matrix products"};
+                                     "Arm's 8-bit matrix products",
+                                     "SIMD"};
     return names[__builtin_ctz(features)];
 }
 

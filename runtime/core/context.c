@@ -4,17 +4,11 @@
 #include "runtime/core/answers.h"
 #include "runtime/os/machine.h"
 
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-
 og_context *og_context_create(void)
 {
-    og_context *ctx = aligned_alloc(_Alignof(og_context), sizeof *ctx);
-    if (ctx) {
-        memset(ctx, 0, sizeof *ctx);
+    og_context *ctx = og_allocate(sizeof *ctx);
+    if (ctx)
         ctx->version = OG_ABI_VERSION;
-    }
     return ctx;
 }
 
@@ -22,14 +16,14 @@ void og_context_destroy(og_context *ctx)
 {
     if (!ctx || ctx->version != OG_ABI_VERSION)
         return;
-    if (ctx->pool_slot) {
+    if (OG_HAS_THREADS && ctx->pool_slot) {
         og_stop_pool(ctx->pool_slot);
-        munmap(ctx->pool_slot, OG_POOL_SLOT_BYTES);
+        og_free_page(ctx->pool_slot);
     }
     og_scratch_clear(&ctx->scratch);
     og_lease_drop(ctx->exchange);
     og_forget_answers(ctx->answers);
-    free(ctx);
+    og_free(ctx);
 }
 
 og_status og_context_set_seed(og_context *ctx, uint64_t seed)

@@ -9,9 +9,7 @@
 #include "runtime/abi.h"
 #include "runtime/core/lease.h"
 
-#include <pthread.h>
-
-enum { OG_CACHE_LINE = 64, OG_ERROR_BYTES = 512, OG_POOL_SLOT_BYTES = 4096 };
+enum { OG_CACHE_LINE = 64, OG_ERROR_BYTES = 512 };
 
 /* What one call at a time keeps its temporaries in. */
 typedef struct og_scratch {
@@ -56,7 +54,7 @@ enum { OG_DEFAULT_SCRATCHES = 512 };
 /* What NULL stands for. */
 typedef struct og_defaults {
     og_context context;
-    atomic_uint error_key; /* a pthread_key_t plus 1, for each thread's last error */
+    og_thread_key error_key; /* for each thread's last error */
     atomic_bool error_lost;
     atomic_int scratch_count; /* those that have ever been used */
     og_scratch scratches[OG_DEFAULT_SCRATCHES];
@@ -119,6 +117,8 @@ size_t og_call_workspace_bytes(const og_call *call, size_t bytes);
 /* Sets call->weights. Each success is paired with an og_call_close_weights. */
 og_status og_call_open_weights(og_call *call);
 void og_call_close_weights(og_call *call);
+
+void og_unmap_weight_files(void);
 
 /* Stops the pool's threads, if there are any. */
 void og_stop_pool(og_pool_slot *pool_slot);

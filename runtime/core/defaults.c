@@ -1,18 +1,15 @@
 /* The default context, and what happens when this copy of the runtime is unloaded. */
 #include "runtime/core/answers.h"
 
-#include <stdlib.h>
-
-static _Alignas(OG_POOL_SLOT_BYTES) union {
+static _Alignas(OG_PAGE_BYTES) union {
     og_pool_slot pool_slot;
-    char page[OG_POOL_SLOT_BYTES];
+    char page[OG_PAGE_BYTES];
 } default_pool_slot;
 
 /* All zero at first, so that it takes no room in the file. */
 static og_defaults defaults;
 
-/* Before the program's own constructors, which may call graphs. */
-__attribute__((constructor(101))) static void load(void)
+void og_load_runtime(void)
 {
     /* Volatile, or Clang would do this at compile time and put all of `defaults` in the file. */
     volatile og_context *context = &defaults.context;
@@ -27,7 +24,7 @@ og_defaults *og_defaults_v1(void)
 }
 
 /* At exit, unlike at dlclose, other threads may still be in calls. What they hold is left alone. */
-__attribute__((destructor(101))) static void unload(void)
+void og_unload_runtime(void)
 {
     for (int i = 0; i < atomic_load(&defaults.scratch_count); i++)
         if (!atomic_exchange(&defaults.scratches[i].busy, true))
@@ -42,10 +39,6 @@ __attribute__((destructor(101))) static void unload(void)
     defaults.context.exchange = NULL;
     og_end_leases();
     og_forget_default_answers();
-
-    unsigned key = atomic_exchange(&defaults.error_key, 0);
-    if (key) {
-        free(pthread_getspecific(key - 1));
-        pthread_key_delete(key - 1);
-    }
+    og_delete_thread_key(&defaults.error_key, og_free);
+    og_unmap_weight_files();
 }

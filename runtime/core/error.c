@@ -1,11 +1,5 @@
-/* The text of errors. The default context's is per thread, by a key, since _Thread_local would
- * make a library need the dynamic linker as well as the C library. */
+/* The text of errors. The default context has one for each thread. */
 #include "runtime/core/context.h"
-
-#include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 const char *og_status_text(og_status status)
 {
@@ -27,19 +21,10 @@ const char *og_status_text(og_status status)
 
 static char *make_thread_text(og_defaults *defaults)
 {
-    unsigned key = atomic_load(&defaults->error_key);
-    if (!key) {
-        pthread_key_t made;
-        if (pthread_key_create(&made, free) != 0)
-            return NULL;
-        if (atomic_compare_exchange_strong(&defaults->error_key, &key, made + 1))
-            key = made + 1;
-        else
-            pthread_key_delete(made);
-    }
-    char *text = pthread_getspecific(key - 1);
-    if (!text && (text = malloc(OG_ERROR_BYTES)) && pthread_setspecific(key - 1, text) != 0) {
-        free(text);
+    char *text = og_thread_value(&defaults->error_key);
+    if (!text && (text = og_allocate(OG_ERROR_BYTES)) &&
+        !og_set_thread_value(&defaults->error_key, text, og_free)) {
+        og_free(text);
         return NULL;
     }
     return text;
@@ -55,7 +40,7 @@ og_status og_record_error(og_context *context, og_status status, const char *for
     }
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, OG_ERROR_BYTES, format, arguments);
+    og_format_text(text, OG_ERROR_BYTES, format, arguments);
     va_end(arguments);
     return status;
 }
@@ -65,11 +50,19 @@ const char *og_last_error(const og_context *ctx)
     if (ctx)
         return ctx->version == OG_ABI_VERSION ? ctx->error : og_status_text(OG_ERROR_VERSION);
     og_defaults *defaults = og_defaults_v1();
-    unsigned key = atomic_load(&defaults->error_key);
-    const char *text = key ? pthread_getspecific(key - 1) : NULL;
+    const char *text = og_thread_value(&defaults->error_key);
     if (text)
         return text;
     return atomic_load(&defaults->error_lost) ? og_status_text(OG_ERROR_MEMORY) : "";
+}
+
+static size_t print(char *text, size_t capacity, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    size_t length = og_format_text(text, capacity, format, arguments);
+    va_end(arguments);
+    return length;
 }
 
 og_status og_record_error_with_values(og_context *context, og_status status, const char *message,
@@ -80,7 +73,7 @@ og_status og_record_error_with_values(og_context *context, og_status status, con
     char *end = text;
     while (*message && end < text + sizeof text - LONGEST_NUMBER - 1) {
         if (values && message[0] == '{' && message[1] == '}') {
-            end += snprintf(end, LONGEST_NUMBER + 1, "%" PRId64, *values++);
+            end += print(end, LONGEST_NUMBER + 1, "%" PRId64, *values++);
             message += 2;
         } else {
             *end++ = *message++;

@@ -1,9 +1,5 @@
 #include "runtime/core/lease.h"
 
-#include <sched.h>
-#include <stdlib.h>
-#include <unistd.h>
-
 /* The leases that this library has made. There is no lock for a fork to catch held. */
 static _Atomic(og_lease *) granted;
 
@@ -17,13 +13,13 @@ static void record(og_lease *lease)
 static void let_go(og_lease *lease)
 {
     if (atomic_fetch_sub(&lease->holders, 1) == 1)
-        free(lease);
+        og_free(lease);
 }
 
 /* When this returns, no thread is in `lease->end` any more, so its library may go. */
 static void end(og_lease *lease)
 {
-    if (lease->process != getpid())
+    if (lease->process != og_process_number())
         return;
     int live = OG_LEASE_LIVE;
     if (atomic_compare_exchange_strong(&lease->state, &live, OG_LEASE_ENDING)) {
@@ -31,7 +27,7 @@ static void end(og_lease *lease)
         atomic_store(&lease->state, OG_LEASE_ENDED);
     }
     while (atomic_load(&lease->state) != OG_LEASE_ENDED)
-        sched_yield();
+        og_yield();
 }
 
 void og_lease_begin(og_lease *lease, void (*on_end)(og_lease *lease))
@@ -47,7 +43,7 @@ void og_lease_begin(og_lease *lease, void (*on_end)(og_lease *lease))
     atomic_init(&lease->state, OG_LEASE_LIVE);
     atomic_init(&lease->holders, 2);
     lease->end = on_end;
-    lease->process = getpid();
+    lease->process = og_process_number();
     record(lease);
 }
 

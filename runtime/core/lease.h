@@ -4,17 +4,16 @@
 #ifndef OG_RUNTIME_CORE_LEASE_H
 #define OG_RUNTIME_CORE_LEASE_H
 
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <sys/types.h>
+#include "runtime/os/system.h"
 
 typedef enum og_lease_state { OG_LEASE_LIVE, OG_LEASE_ENDING, OG_LEASE_ENDED } og_lease_state;
 
-/* The first member of a block from malloc, which is freed when both holders are done with it. */
+/* The first member of a block from og_allocate, which is freed when both holders are done with it.
+ */
 typedef struct og_lease {
     atomic_int state, holders;
     void (*end)(struct og_lease *lease);
-    pid_t process; /* `end` is not called in the child of a fork */
+    int process; /* `end` is not called in the child of a fork */
     struct og_lease *next;
 } og_lease;
 

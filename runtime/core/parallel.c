@@ -2,9 +2,6 @@
 #include "runtime/core/pool.h"
 #include "runtime/os/machine.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 enum {
     /* The least work that pays for involving one more thread that is spinning. */
     NANOSECONDS_PER_THREAD = 1500,
@@ -49,11 +46,8 @@ static bool run_on_callers_threads(og_context *context, og_task_fn *task, void *
 
 static og_pool_slot *find_pool_slot(og_context *context)
 {
-    if (!context->pool_slot) {
-        void *page = mmap(NULL, OG_POOL_SLOT_BYTES, PROT_READ | PROT_WRITE,
-                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        context->pool_slot = page == MAP_FAILED ? NULL : page;
-    }
+    if (!context->pool_slot)
+        context->pool_slot = og_allocate_page();
     return context->pool_slot;
 }
 
@@ -76,10 +70,8 @@ static og_pool *find_pool(og_context *context, og_pool_slot *pool_slot)
     if (og_lease_is_live((og_lease *)pool_slot->pool))
         return pool_slot->pool;
     og_stop_pool(pool_slot);
-    /* Where this fails, the child of a fork does its absent workers' shares itself. The default
-     * pool_slot is static, so with larger pages it would take its neighbours along. */
-    if (!context->shared || sysconf(_SC_PAGESIZE) == OG_POOL_SLOT_BYTES)
-        madvise(pool_slot, OG_POOL_SLOT_BYTES, MADV_WIPEONFORK);
+    /* Where this fails, the child of a fork does its absent workers' shares itself. */
+    og_wipe_on_fork(pool_slot, context->shared);
     pool_slot->pool = og_pool_start(pool_size(context));
     return pool_slot->pool;
 }
@@ -110,8 +102,9 @@ void og_call_parallel(og_call *call, og_task_fn *task, void *closure, int64_t co
         cost = INT64_MAX;
     if (count > 1 && cost >= 2 * NANOSECONDS_PER_THREAD && !call->is_alone &&
         og_context_threads(context) > 1 &&
-        (context->parallel_for ? run_on_callers_threads(context, task, closure, count, cost)
-                               : run_on_pool(context, task, closure, count, cost)))
+        (context->parallel_for
+             ? run_on_callers_threads(context, task, closure, count, cost)
+             : OG_HAS_THREADS && run_on_pool(context, task, closure, count, cost)))
         return;
     task(closure, 0, count);
 }

@@ -9,15 +9,7 @@
 
 #include "runtime/os/machine.h"
 
-#include <limits.h>
-#include <linux/futex.h>
-#include <sched.h>
-#include <signal.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
+#ifndef OG_BARE
 
 enum {
     /* Taking a unit from another core's cache costs a few hundred nanoseconds. */
@@ -27,7 +19,6 @@ enum {
     /* A waiting thread spins, then offers its core to others between looks, then sleeps. */
     SPIN_NANOSECONDS = 30 * 1000,
     AWAKE_NANOSECONDS = 500 * 1000,
-    STACK_BYTES = 8 << 20,
 };
 
 typedef struct job {
@@ -43,7 +34,7 @@ typedef struct share {
     _Alignas(2 * OG_CACHE_LINE) _Atomic uint64_t range; /* begin, and end << 32; 0 when empty */
     job job;
     og_pool *pool;
-    pthread_t thread;
+    og_thread thread;
 } share;
 
 struct og_pool {
@@ -51,30 +42,13 @@ struct og_pool {
     int threads;
     atomic_bool stopping;
     /* Bit i % 32: thread i is asleep, or about to be. */
-    _Alignas(2 * OG_CACHE_LINE) atomic_uint sleepers;
+    _Alignas(2 * OG_CACHE_LINE) og_futex sleepers;
     /* The units that are not reported done, and CALLER_ASLEEP. */
-    _Alignas(2 * OG_CACHE_LINE) atomic_uint pending;
+    _Alignas(2 * OG_CACHE_LINE) og_futex pending;
     share shares[];
 };
 
 #define CALLER_ASLEEP (1u << 31)
-
-static void futex_wait(atomic_uint *word, unsigned expected, unsigned bits)
-{
-    syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, expected, NULL, NULL, bits);
-}
-
-static void futex_wake(atomic_uint *word, unsigned bits)
-{
-    syscall(SYS_futex, word, FUTEX_WAKE_BITSET_PRIVATE, INT_MAX, NULL, NULL, bits);
-}
-
-static int64_t nanoseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
 
 /* Zero-initialise to use. */
 typedef struct patience {
@@ -90,13 +64,13 @@ static bool linger(patience *state)
         og_pause();
         return true;
     }
-    int64_t now = nanoseconds();
+    int64_t now = og_nanoseconds();
     if (state->since == 0)
         state->since = now;
     if (now - state->since < SPIN_NANOSECONDS)
         state->looks = 0;
     else
-        sched_yield();
+        og_yield();
     return now - state->since < AWAKE_NANOSECONDS;
 }
 
@@ -133,9 +107,9 @@ static unsigned drain(share *from, bool own)
 
 static void report(og_pool *pool, unsigned done)
 {
-    if (done && atomic_fetch_sub_explicit(&pool->pending, done, memory_order_release) ==
+    if (done && atomic_fetch_sub_explicit(&pool->pending.word, done, memory_order_release) ==
                     (done | CALLER_ASLEEP))
-        futex_wake(&pool->pending, FUTEX_BITSET_MATCH_ANY);
+        og_futex_wake(&pool->pending, ~0u);
 }
 
 /* False if the pool stops instead. */
@@ -149,11 +123,11 @@ static bool await_work(og_pool *pool, int self)
         if (linger(&state))
             continue;
         unsigned bit = 1u << self % 32;
-        unsigned sleepers = atomic_fetch_or(&pool->sleepers, bit) | bit;
+        unsigned sleepers = atomic_fetch_or(&pool->sleepers.word, bit) | bit;
         if (!atomic_load(&own->range) && !atomic_load(&pool->stopping))
-            futex_wait(&pool->sleepers, sleepers, bit);
+            og_futex_wait(&pool->sleepers, sleepers, bit);
         /* Woken too late for one job, a thread is still in time for the next. */
-        if (!(atomic_load_explicit(&pool->sleepers, memory_order_relaxed) & bit))
+        if (!(atomic_load_explicit(&pool->sleepers.word, memory_order_relaxed) & bit))
             state = (patience){0};
     }
     return true;
@@ -162,9 +136,9 @@ static bool await_work(og_pool *pool, int self)
 /* Writing `sleepers`, where reading would seem enough, orders this against await_work's looks. */
 static void wake(og_pool *pool, unsigned bits)
 {
-    unsigned asleep = atomic_fetch_and(&pool->sleepers, ~bits) & bits;
+    unsigned asleep = atomic_fetch_and(&pool->sleepers.word, ~bits) & bits;
     if (asleep)
-        futex_wake(&pool->sleepers, asleep);
+        og_futex_wake(&pool->sleepers, asleep);
 }
 
 static void *work(void *argument)
@@ -196,13 +170,13 @@ static void await_workers(og_pool *pool, unsigned done)
 {
     patience state = {0};
     /* Reading alone leaves the line with the workers, who are about to write it. */
-    while (atomic_load_explicit(&pool->pending, memory_order_acquire) != done) {
+    while (atomic_load_explicit(&pool->pending.word, memory_order_acquire) != done) {
         if (linger(&state))
             continue;
-        unsigned pending = atomic_fetch_add(&pool->pending, CALLER_ASLEEP - done);
+        unsigned pending = atomic_fetch_add(&pool->pending.word, CALLER_ASLEEP - done);
         for (pending += CALLER_ASLEEP - done; pending != CALLER_ASLEEP;
-             pending = atomic_load(&pool->pending))
-            futex_wait(&pool->pending, pending, FUTEX_BITSET_MATCH_ANY);
+             pending = atomic_load(&pool->pending.word))
+            og_futex_wait(&pool->pending, pending, ~0u);
         return;
     }
 }
@@ -220,7 +194,7 @@ void og_pool_run(og_pool *pool, int threads, og_task_fn *task, void *closure, in
     uint32_t units = (uint32_t)clamp(per_share * threads, 1, count);
     job work = {task, closure, count / units, (uint32_t)(count % units), threads};
 
-    atomic_store_explicit(&pool->pending, units, memory_order_relaxed);
+    atomic_store_explicit(&pool->pending.word, units, memory_order_relaxed);
     /* Backwards, so that where shares are uneven the caller, who starts first, has a longer one. */
     for (uint32_t i = (uint32_t)threads, end = units; i-- > 0;) {
         uint32_t begin = end - end / (i + 1);
@@ -242,42 +216,22 @@ static void stop(og_lease *lease)
     atomic_store(&pool->stopping, true);
     wake(pool, ~0u);
     for (int i = 1; i < pool->threads; i++)
-        pthread_join(pool->shares[i].thread, NULL);
-}
-
-/* Workers block the program's signals, which its own threads expect, but not their own faults. */
-static void block_signals(sigset_t *found)
-{
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
-    sigset_t blocked;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
-        sigdelset(&blocked, faults[i]);
-    pthread_sigmask(SIG_SETMASK, &blocked, found);
+        og_join_thread(pool->shares[i].thread);
 }
 
 og_pool *og_pool_start(int threads)
 {
-    size_t bytes = sizeof(og_pool) + (size_t)threads * sizeof(share);
-    og_pool *pool = aligned_alloc(_Alignof(og_pool), bytes);
+    og_pool *pool = og_allocate(sizeof(og_pool) + (size_t)threads * sizeof(share));
     if (!pool)
         return NULL;
-    memset(pool, 0, bytes);
-
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    sigset_t found;
-    block_signals(&found);
     for (pool->threads = 1; pool->threads < threads; pool->threads++) {
         share *own = &pool->shares[pool->threads];
         own->pool = pool;
-        if (pthread_create(&own->thread, &attributes, work, own) != 0)
+        if (!og_start_thread(&own->thread, work, own))
             break;
     }
-    pthread_sigmask(SIG_SETMASK, &found, NULL);
-    pthread_attr_destroy(&attributes);
-
     og_lease_begin(&pool->lease, stop);
     return pool;
 }
+
+#endif

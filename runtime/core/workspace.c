@@ -1,44 +1,9 @@
 /* The memory that a call keeps its temporaries in. It only grows, so a warm call allocates none. */
 #include "runtime/core/context.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-
-/* From half of this on, memory comes in huge pages, which spare kernels most TLB misses. */
-#define HUGE_PAGE ((size_t)2 << 20)
-
-static size_t round_up(size_t bytes, size_t unit)
-{
-    return (bytes + unit - 1) / unit * unit;
-}
-
-/* Rounds `*bytes` up to what it gives. */
-static void *allocate(size_t *bytes)
-{
-    *bytes = round_up(*bytes, OG_CACHE_LINE);
-    if (*bytes < HUGE_PAGE / 2)
-        return aligned_alloc(OG_CACHE_LINE, *bytes);
-    *bytes = round_up(*bytes, HUGE_PAGE);
-    char *mapped =
-        mmap(NULL, *bytes + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapped == MAP_FAILED)
-        return NULL;
-    size_t before = -(uintptr_t)mapped % HUGE_PAGE;
-    if (before)
-        munmap(mapped, before);
-    munmap(mapped + before + *bytes, HUGE_PAGE - before);
-    madvise(mapped + before, *bytes, MADV_HUGEPAGE);
-    return mapped + before;
-}
-
 static void release_memory(og_scratch *scratch)
 {
-    if (scratch->bytes < HUGE_PAGE)
-        free(scratch->memory);
-    else
-        munmap(scratch->memory, scratch->bytes);
+    og_free_large(scratch->memory, scratch->bytes);
     scratch->memory = NULL;
     scratch->bytes = 0;
 }
@@ -125,12 +90,11 @@ static og_status use_supplied(og_call *call, int64_t bytes, void **workspace)
     /* A question about sizes is answered in our own memory: it comes before the caller has any. */
     if (!context->supplied || call->mode != OG_MODE_RUN)
         return OG_OK;
-    uint64_t needed = with_task_scratch(call, (size_t)bytes, 1);
+    size_t needed = with_task_scratch(call, (size_t)bytes, 1);
     needed += needed ? OG_WORKSPACE_SLACK : 0;
     if (needed > context->supplied_bytes)
         return og_record_error(context, OG_ERROR_WORKSPACE,
-                               "%s needs a workspace of at least %" PRIu64
-                               " bytes, but was given %zu",
+                               "%s needs a workspace of at least %zu bytes, but was given %zu",
                                call->code->descriptor.name, needed, context->supplied_bytes);
     *workspace = context->supplied + -(uintptr_t)context->supplied % OG_WORKSPACE_SLACK;
     place_task_scratch(call, *workspace, (size_t)bytes,
@@ -142,7 +106,7 @@ static bool grow(og_scratch *scratch, size_t bytes, size_t kept)
 {
     if (kept == 0)
         release_memory(scratch);
-    void *memory = allocate(&bytes);
+    void *memory = og_allocate_large(&bytes);
     if (!memory)
         return false;
     if (scratch->memory)
@@ -156,7 +120,7 @@ static bool grow(og_scratch *scratch, size_t bytes, size_t kept)
 int32_t og_call_reserve(og_call *call, int64_t bytes, int64_t kept, void **workspace)
 {
     const char *name = call->code->descriptor.name;
-    if (bytes < 0)
+    if (bytes < 0 || (uint64_t)bytes + (uint64_t)call->task_scratch_bytes > SIZE_MAX - OG_ALIGNMENT)
         return og_record_error(call->context, OG_ERROR_SIZE, "the workspace of %s is too large",
                                name);
     og_status status = use_supplied(call, bytes, workspace);

@@ -7,6 +7,8 @@
 #include "runtime/cuda/abi.h"
 #include "runtime/cuda/driver.h"
 
+#include <pthread.h>
+
 /* Filled by the first successful og_cuda_attach. */
 extern og_cuda_driver og_cuda;
 

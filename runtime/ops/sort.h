@@ -5,8 +5,6 @@
 #include "runtime/abi.h"
 #include "runtime/os/machine.h"
 
-#include <string.h>
-
 enum {
     LANES = 64 / sizeof(sort_key),
     KEY_BITS = 8 * sizeof(sort_key),

@@ -1,7 +1,6 @@
 /* The k greatest keys of each row, greatest first, with equal keys in their order. */
 #include "runtime/abi.h"
-
-#include <string.h>
+#include "runtime/os/system.h"
 
 /* Counting beats the heap on short rows of which much is kept: 90 ns against 170 for 5 of 9. */
 enum { LONGEST_COUNTED = 25, MOST_COUNTED_PER_CHOSEN = 3 };

@@ -39,6 +39,25 @@ static inline uint32_t og_detect_cpu_features(void)
     return features | OG_CPU_AVX512 | og_feature_if(c7, bit_AVX512VNNI, OG_CPU_AVX512_VNNI) |
            og_feature_if(a7, bit_AVX512BF16, OG_CPU_AVX512_BF16);
 }
+#elif defined(__wasm__)
+/* An engine without it refuses the whole module. */
+static inline uint32_t og_detect_cpu_features(void)
+{
+    return OG_CPU_SIMD128;
+}
+#elif defined(OG_BARE)
+static inline uint32_t og_detect_cpu_features(void)
+{
+    return OG_CPU_NEON;
+}
+#elif defined(_WIN32)
+#include <windows.h>
+
+static inline uint32_t og_detect_cpu_features(void)
+{
+    enum { HAS_DOT_PRODUCTS = 43 }; /* PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE, which MinGW may lack */
+    return OG_CPU_NEON | (IsProcessorFeaturePresent(HAS_DOT_PRODUCTS) ? OG_CPU_DOTPROD : 0);
+}
 #else
 #include <sys/auxv.h>
 

@@ -3,15 +3,11 @@
 #define OG_RUNTIME_OS_MACHINE_H
 
 #include "runtime/abi.h"
+#include "runtime/os/system.h"
 
-/* The cores that this thread, and any that it starts, may run on. 0 if the kernel will not say. */
-int og_machine_affinity(void);
-
-/* The cores that this thread's affinity and its cgroups' quotas allow: at least 1. */
-int og_machine_cores(void);
-
-/* The tightest CPU quota, in cores and rounded up, of the cgroups that the file `membership` lists
- * (as /proc/self/cgroup does) and of their ancestors below `root`. INT_MAX if there is none. */
+/* On Linux, the tightest CPU quota, in cores and rounded up, of the cgroups that the file
+ * `membership` lists (as /proc/self/cgroup does) and of their ancestors below `root`. INT_MAX if
+ * there is none. */
 int og_machine_quota(const char *membership, const char *root);
 
 /* A thread's floating-point modes and exception flags. */
@@ -69,8 +65,25 @@ static inline void og_pause(void)
     __asm__ volatile("isb"); /* `yield` does nothing on most cores */
 }
 
+#elif defined(__wasm__)
+
+/* It has no other mode. */
+static inline og_float_state og_enter_ieee_mode(void)
+{
+    return (og_float_state){0, 0};
+}
+
+static inline void og_leave_ieee_mode(og_float_state found)
+{
+    (void)found;
+}
+
+static inline void og_pause(void)
+{
+}
+
 #else
-#error "The opgraph runtime needs x86-64 or AArch64"
+#error "The opgraph runtime needs x86-64, AArch64 or WebAssembly"
 #endif
 
 #endif

@@ -11,6 +11,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from harness.foreign import is_foreign
 from harness import ALL, DTYPES, Library
 from harness.compiler import fake_linker
 from safetensors.numpy import load_file, save_file
@@ -430,8 +431,8 @@ def test_completion(opgraph):
 
 @pytest.mark.portable
 def test_run_on_the_target(opgraph, here):
-    if opgraph.target == "aarch64":
-        errors = opgraph("run", "scale.og", "x.npy", "gain=2", "--target", "aarch64", status=1)
+    if is_foreign(opgraph.target):
+        errors = opgraph("run", "scale.og", "x.npy", "gain=2", "--target", opgraph.target, status=1)
         assert "cannot run" in errors.stderr
         return
     source = opgraph.file(

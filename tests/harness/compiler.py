@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from . import qemu
+from . import foreign
 from .isolation import HANG_SECONDS, Failure, Unavailable, bisect, in_child
 from .library import Library
 from .values import DTYPES
@@ -71,11 +71,11 @@ class Built:
         return bisect(self._attempt, list(calls))
 
     def _attempt(self, calls):
-        if self.target == "aarch64":
-            return qemu.run(self.path, calls)
-        if self.target in CPU_FLAGS:
-            if not CPU_FLAGS[self.target] <= set(Path("/proc/cpuinfo").read_text().split()):
-                raise Unavailable(f"this CPU is not {self.target}")
+        cpu = self.target.removesuffix("-windows")
+        if not CPU_FLAGS.get(cpu, set()) <= set(Path("/proc/cpuinfo").read_text().split()):
+            raise Unavailable(f"this CPU is not {cpu}")
+        if foreign.is_foreign(self.target):
+            return foreign.run(self.target, self.path, calls)
         return in_child(lambda: self.open().run(calls))
 
 
@@ -111,7 +111,8 @@ class Compiler:
         return path
 
     def build(self, source, *flags, target=None):
-        target, path = target or self.target, self.fresh("libgraphs{}.so")
+        target = target or self.target
+        path = self.fresh("libgraphs{}" + foreign.extension(target))
         self("build", self.file(source), "--prefix", "t_", "--target", target, "-o", path, *flags)
         if target.startswith("cuda") and gpu_architectures():
             self._assemble(self.dump(source, "--target", target, "--emit", "ptx", *flags))

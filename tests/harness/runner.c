@@ -1,4 +1,4 @@
-/* Calls the graphs of a library on behalf of a process that cannot load it: see qemu.py.
+/* Calls the graphs of a library on behalf of a process that cannot load it: see foreign.py.
  *
  * Numbers are 64-bit, and a blob is a length and that many bytes. A request is the graph's name,
  * the seed, the thread count, which side to guard, and each input's extents and blob. A reply is a
@@ -10,12 +10,17 @@
 
 #include "runtime/opgraph_runtime.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
+#ifdef _WIN32
+#include <fcntl.h>
+#include <windows.h>
+#else
+#include <dlfcn.h>
+#include <sys/mman.h>
+#endif
 
 enum { MAX_PORTS = 256, MAX_RANK = 16, UNWRITTEN = 0xa5 };
 
@@ -62,15 +67,59 @@ static void put_text(const char *text)
     put(text, strlen(text));
 }
 
-/* Memory that touches an unmapped page. It lasts as long as the process. */
-static void *guarded(size_t bytes, bool guard_after)
+#ifdef _WIN32
+static size_t page_bytes(void)
 {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), room = (bytes + page - 1) / page * page;
+    return 4096;
+}
+
+static char *between_unmapped_pages(size_t room, size_t page)
+{
+    char *pages = VirtualAlloc(NULL, room + 2 * page, MEM_RESERVE, PAGE_NOACCESS);
+    require(pages && (room == 0 || VirtualAlloc(pages + page, room, MEM_COMMIT, PAGE_READWRITE)),
+            "out of memory");
+    return pages + page;
+}
+
+static void *open_library(const char *path)
+{
+    _setmode(STDIN_FILENO, _O_BINARY);
+    _setmode(STDOUT_FILENO, _O_BINARY);
+    void *handle = LoadLibraryA(path);
+    require(handle != NULL, "cannot load the library");
+    return handle;
+}
+
+#define dlsym(handle, name) ((void *)GetProcAddress(handle, name))
+#else
+static size_t page_bytes(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static char *between_unmapped_pages(size_t room, size_t page)
+{
     char *pages = mmap(NULL, room + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     require(pages != MAP_FAILED, "out of memory");
     require(room == 0 || mprotect(pages + page, room, PROT_READ | PROT_WRITE) == 0,
             "out of memory");
-    return memset(pages + page + (guard_after ? room - bytes : 0), UNWRITTEN, bytes);
+    return pages + page;
+}
+
+static void *open_library(const char *path)
+{
+    void *handle = dlopen(path, RTLD_NOW);
+    require(handle != NULL, dlerror());
+    return handle;
+}
+#endif
+
+/* Memory that touches an unmapped page. It lasts as long as the process. */
+static void *guarded(size_t bytes, bool guard_after)
+{
+    size_t page = page_bytes(), room = (bytes + page - 1) / page * page;
+    char *memory = between_unmapped_pages(room, page);
+    return memset(memory + (guard_after ? room - bytes : 0), UNWRITTEN, bytes);
 }
 
 static size_t byte_count(const og_tensor_descriptor *tensor, const int64_t *shape)
@@ -154,8 +203,7 @@ static void *symbol(void *handle, const char *name)
 int main(int argc, char **argv)
 {
     require(argc == 2, "usage: runner LIBRARY < REQUESTS > REPLIES");
-    void *handle = dlopen(argv[1], RTLD_NOW);
-    require(handle != NULL, dlerror());
+    void *handle = open_library(argv[1]);
     runtime api;
     *(void **)&api.create = symbol(handle, "og_context_create");
     *(void **)&api.set_seed = symbol(handle, "og_context_set_seed");

@@ -70,6 +70,7 @@ def test_an_empty_tensor_takes_no_time(opgraph, flags):
         f"graph g{i}(x: f32[N, M]) -> (y) {{ y = {body} }}\n" for i, body in enumerate(bodies)
     )
     rows = 10**7 if flags else 10**14  # at -O0 there is room for a value for each
+    rows = min(rows, 2**32 - 1) if opgraph.target == "wasm32" else rows
     x = np.empty((rows, 0), np.float32)
     results = opgraph.build(source, *flags).run(Call(f"g{i}", {"x": x}) for i in range(4))
     assert [result["y"].shape for result in results] == [x.shape] * 3 + [()]

@@ -8,6 +8,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from harness.foreign import is_foreign
 from harness import DTYPES, Unavailable
 from harness.compiler import fake_linker
 from harness.isolation import in_child
@@ -249,8 +250,8 @@ def test_the_gil_is_released(og):
 
 @pytest.mark.portable
 def test_on_the_target(og, opgraph):
-    if opgraph.target == "aarch64":
-        pytest.skip("this interpreter cannot load code for aarch64")
+    if is_foreign(opgraph.target):
+        pytest.skip(f"this interpreter cannot load code for {opgraph.target}")
     source = "graph f(x: f32[N, 3], k: f32[]) -> (x, y) { y = x * k; x = x + 1 }"
     f = og.compile_text(source, target=opgraph.target)
 

@@ -78,7 +78,8 @@ def test_a_program_of_its_own(opgraph, scene):
 def test_bits_are_those_of_cpus(opgraph, rng):
     in_child(require_gpu)
     text = spell("""placement q = cuda([4])
-        graph g(x: f32[4, N] on q(S0), h: f16[4, N] on q(S0)) -> (y: f32[N] on q(B), z: f16[N] on q(B)) {
+        graph g(x: f32[4, N] on q(S0), h: f16[4, N] on q(S0))
+            -> (y: f32[N] on q(B), z: f16[N] on q(B)) {
           y, z = sum(x, axis=0), sum(h, axis=0)
         }""")
     x = rng.normal(size=(4, 3001)).astype(np.float32)

@@ -50,8 +50,8 @@ CASES = [
 
 def source():
     graphs = [
-        f"graph g{i}({', '.join(f'{n}: f32{t}' for n, t in zip('ab', inputs))}) -> (y: f32{declared})"
-        f" {{\n  y = {expression}\n}}\n"
+        f"graph g{i}({', '.join(f'{n}: f32{t}' for n, t in zip('ab', inputs))})"
+        f" -> (y: f32{declared}) {{\n  y = {expression}\n}}\n"
         for i, (inputs, declared, expression, _) in enumerate(CASES)
     ]
     return spell(HEADER + "".join(graphs))

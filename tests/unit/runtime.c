@@ -11,6 +11,7 @@
 #include <fenv.h>
 #include <float.h>
 #include <limits.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>

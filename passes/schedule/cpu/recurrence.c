@@ -62,9 +62,9 @@ void og_schedule_recurrence(const og_cpu_scheduler *scheduler, og_cpu_schedule *
         schedule->trips_per_look =
             can_settle && most_trips > (int64_t)2 * LOOKUPS_PER_LOOK ? LOOKUPS_PER_LOOK : 0;
     }
-    int registers = cpu->architecture == OG_X86_64 && !cpu->has_mask_registers ? 16 : 32;
     while (schedule->interleave > 2 &&
-           schedule->interleave * (trips->reductions.count + SPARE_REGISTERS) > registers)
+           schedule->interleave * (trips->reductions.count + SPARE_REGISTERS) >
+               cpu->vector_registers)
         schedule->interleave /= 2;
     schedule->block = schedule->lanes * schedule->interleave;
     schedule->sweep =

@@ -1,0 +1,96 @@
+#include "codegen/values/wasm.h"
+
+#include "codegen/values/emitter.h"
+
+/* Where an f16's exponent and fraction lie in an f32, and what is then missing from the exponent.
+ */
+enum { DROPPED_BITS = 13, BIAS = (127 - 15) << 23, INFINITE = 0x7f800000 };
+
+static LLVMValueRef like(LLVMValueRef x, int64_t value)
+{
+    return og_integer(LLVMTypeOf(x), value);
+}
+
+static LLVMValueRef as(og_unit *unit, LLVMTypeRef lane, LLVMValueRef x)
+{
+    return LLVMBuildBitCast(unit->builder, x, og_shaped_like(lane, x), "");
+}
+
+static LLVMValueRef is_below(og_unit *unit, LLVMValueRef x, int64_t limit)
+{
+    return og_compare(unit, x, LLVMIntSLT, like(x, limit));
+}
+
+LLVMValueRef og_widen_half(og_unit *unit, LLVMValueRef half)
+{
+    LLVMBuilderRef b = unit->builder;
+    LLVMValueRef x = LLVMBuildZExt(b, half, og_shaped_like(unit->i32, half), "");
+    LLVMValueRef size = og_and(unit, x, like(x, 0x7fff));
+    LLVMValueRef moved = LLVMBuildShl(b, size, like(x, DROPPED_BITS), "");
+    LLVMTypeRef real = og_shaped_like(unit->f32, x);
+    LLVMValueRef tiny =
+        LLVMBuildFMul(b, LLVMBuildSIToFP(b, size, real, ""), og_real(real, 0x1p-24), "");
+    LLVMValueRef bias =
+        og_choose(unit, is_below(unit, size, 0x7c00), like(x, BIAS), like(x, 2L * BIAS));
+    LLVMValueRef bits = og_choose(unit, is_below(unit, size, 0x400), as(unit, unit->i32, tiny),
+                                  og_add(unit, moved, bias));
+    LLVMValueRef sign = LLVMBuildShl(b, LLVMBuildXor(b, x, size, ""), like(x, 16), "");
+    return as(unit, unit->f32, LLVMBuildOr(b, bits, sign, ""));
+}
+
+LLVMValueRef og_round_to_half(og_unit *unit, LLVMValueRef x)
+{
+    enum { LEAST_NORMAL = 0x38800000, TOO_LARGE = 0x47800000, A_HALF = 0x3f000000 };
+    LLVMBuilderRef b = unit->builder;
+    LLVMValueRef bits = as(unit, unit->i32, x), size = og_and(unit, bits, like(bits, INT32_MAX));
+    /* The last place of a half is that of the subnormal results, so adding one rounds them. */
+    LLVMValueRef sum = LLVMBuildFAdd(b, as(unit, unit->f32, size), og_real(LLVMTypeOf(x), 0.5), "");
+    LLVMValueRef tiny = og_sub(unit, as(unit, unit->i32, sum), like(bits, A_HALF));
+    LLVMValueRef dropped = like(bits, DROPPED_BITS);
+    LLVMValueRef odd = og_and(unit, og_shift_right(unit, size, dropped), like(bits, 1));
+    LLVMValueRef normal = og_shift_right(
+        unit, og_add(unit, og_add(unit, size, like(bits, 0xfff - BIAS)), odd), dropped);
+    LLVMValueRef beyond =
+        og_choose(unit, is_below(unit, size, INFINITE + 1), like(bits, 0x7c00), like(bits, 0x7e00));
+    LLVMValueRef half = og_choose(unit, is_below(unit, size, LEAST_NORMAL), tiny,
+                                  og_choose(unit, is_below(unit, size, TOO_LARGE), normal, beyond));
+    LLVMValueRef sign = og_shift_right(unit, LLVMBuildXor(b, bits, size, ""), like(bits, 16));
+    return LLVMBuildTrunc(b, LLVMBuildOr(b, half, sign, ""), og_shaped_like(unit->i16, x), "");
+}
+
+LLVMValueRef og_choose_bits(og_unit *unit, LLVMValueRef condition, LLVMValueRef a, LLVMValueRef b)
+{
+    LLVMTypeRef type = LLVMTypeOf(a), lane = og_lane_bytes(type) == 4 ? unit->i32 : unit->i64;
+    return as(unit, og_lane_type(type),
+              og_choose(unit, condition, as(unit, lane, a), as(unit, lane, b)));
+}
+
+/* Says that it touches no memory, so that LLVM moves it as it would an instruction. */
+static LLVMValueRef call_pure(og_unit *unit, const char *name, LLVMValueRef *arguments, int count)
+{
+    LLVMValueRef call = og_call_runtime(unit, name, LLVMTypeOf(*arguments), arguments, count);
+    static const char *const attributes[] = {"memory", "nounwind", "willreturn", "speculatable"};
+    for (int i = 0; i < OG_COUNT(attributes); i++)
+        og_add_attribute(unit, LLVMGetCalledValue(call), (unsigned)LLVMAttributeFunctionIndex,
+                         attributes[i]);
+    return call;
+}
+
+LLVMValueRef og_wasm_multiply_add(og_unit *unit, const char *function, const LLVMValueRef *x)
+{
+    int lanes = og_lane_count(LLVMTypeOf(x[0])), bytes = og_lane_bytes(LLVMTypeOf(x[0]));
+    int width = 16 / bytes, registers = (lanes + width - 1) / width;
+    const char *name = og_format(unit->arena, "%s_f%d", function, 8 * bytes);
+    LLVMValueRef results[OG_MAX_LANES];
+    for (int i = 0; i < registers; i++) {
+        int picks[4];
+        for (int lane = 0; lane < width; lane++)
+            picks[lane] = (i * width + lane) % lanes;
+        LLVMValueRef parts[3];
+        for (int j = 0; j < OG_COUNT(parts); j++)
+            parts[j] = lanes == 1 ? og_splat(unit, x[j], width)
+                                  : og_shuffle(unit, x[j], NULL, picks, width);
+        results[i] = call_pure(unit, name, parts, OG_COUNT(parts));
+    }
+    return og_take_lanes(unit, og_join_lanes(unit, results, registers), 0, 1, lanes);
+}
