@@ -116,7 +116,7 @@ def time_graphs(options: Options) -> Table:
 
 
 def count_sent(scratch: Path, ranks: int, *command: object) -> np.ndarray:
-    """Each rank's messages and bytes, by Open MPI's own count, which sees inside its collectives."""
+    """Each rank's messages and bytes, by Open MPI's count, which sees into collectives."""
     settings = {"pml_monitoring_enable": 1, "pml_monitoring_enable_output": 3}
     settings |= {"mpi_yield_when_idle": 1}
     flags = [word for item in settings.items() for word in ("--mca", *item)]

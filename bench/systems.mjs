@@ -10,13 +10,18 @@ const graph = (await load({ fuse: !process.env.OPGRAPH_UNFUSED }))[name];
 const shapes = JSON.parse(readFileSync("shapes.json", "utf8"));
 const inputs = {};
 graph.inputs.forEach(({ name, type }, i) => {
-  const { data } = (inputs[name] = graph.tensor(type, shapes[i]));
+  inputs[name] = graph.tensor(type, shapes[i]);
+  const { data } = inputs[name];
   new Uint8Array(data.buffer, data.byteOffset).set(readFileSync(`input${i}`));
 });
-const options = { sizes: Object.fromEntries(graph.sizes.map((n, i) => [n, Number(sizes[i])])), out: {} };
+const options = {
+  sizes: Object.fromEntries(graph.sizes.map((n, i) => [n, Number(sizes[i])])),
+  out: {},
+};
 const first = graph(inputs, options);
 writeFileSync("output", first[graph.outputs[0].name].data);
-for (const { name, type } of graph.outputs) options.out[name] = graph.tensor(type, first[name].shape);
+for (const { name, type } of graph.outputs)
+  options.out[name] = graph.tensor(type, first[name].shape);
 
 for await (const line of createInterface({ input: process.stdin })) {
   const times = [];

@@ -17,6 +17,12 @@ test_packages=(
     libcmocka-dev llvm-19-tools libmpfr-dev python3-dev python3-venv qemu-user pkg-config
     git file dpkg-dev chromium locales
 )
+# To build for WebAssembly and Windows, and to run what is built.
+system_packages=(clang-19 lld-19 mingw-w64-common nodejs)
+if [[ $(uname -m) == x86_64 ]]; then
+    system_packages+=(g++-mingw-w64-x86-64-win32 wine wine64)
+fi
+test_packages+=("${system_packages[@]}" clang-tools-19 node-typescript)
 
 say() {
     printf '\n== %s\n' "$*"

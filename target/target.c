@@ -9,13 +9,14 @@
 /* Best first within an architecture. */
 static const og_cpu cpus[] = {
     {"x86-64-v4", OG_X86_64, "x86-64-v4", "-prefer-256-bit", "icelake-server", OG_CPU_AVX512,
-     OG_CPU_AVX512 | OG_CPU_AVX2, OG_CPU_AVX512_VNNI | OG_CPU_AVX512_BF16, 64, 32, 1 << 20, true},
+     OG_CPU_AVX512 | OG_CPU_AVX2, OG_CPU_AVX512_VNNI | OG_CPU_AVX512_BF16, 64, 32, 1 << 20, true,
+     true},
     {"x86-64-v3", OG_X86_64, "x86-64-v3", "", "skylake", OG_CPU_AVX2, OG_CPU_AVX2, OG_CPU_AVX_VNNI,
-     32, 16, 512 << 10, false},
+     32, 16, 512 << 10, false, true},
     {"aarch64", OG_AARCH64, "generic", "+neon", "generic", OG_CPU_NEON, OG_CPU_NEON,
-     OG_CPU_DOTPROD | OG_CPU_I8MM, 16, 32, 512 << 10, false},
+     OG_CPU_DOTPROD | OG_CPU_I8MM, 16, 32, 512 << 10, false, true},
     {"wasm32", OG_WASM32, "mvp", OG_WASM_FEATURES, "", OG_CPU_SIMD128, OG_CPU_SIMD128, 0, 16, 16,
-     512 << 10, false},
+     512 << 10, false, false},
 };
 
 static const char *const triples[][OG_NO_SYSTEM + 1] = {

@@ -18,7 +18,7 @@ typedef struct og_cpu {
     uint32_t baseline, features, optional;
     int vector_bytes, vector_registers;
     int l2_bytes; /* the least that such a CPU is likely to have for each core */
-    bool has_mask_registers;
+    bool has_mask_registers, has_prefetch;
 } og_cpu;
 
 /* What every engine with SIMD has. */

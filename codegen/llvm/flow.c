@@ -195,8 +195,52 @@ LLVMValueRef og_choose(og_unit *unit, LLVMValueRef condition, LLVMValueRef a, LL
     return LLVMBuildSelect(unit->builder, condition, a, b, "");
 }
 
+/* Returns `index` less a constant, which it adds to `constant`. */
+static LLVMValueRef without_constant(og_unit *unit, LLVMValueRef index, uint64_t *constant,
+                                     int depth)
+{
+    if (LLVMIsAConstantInt(index)) {
+        *constant += (uint64_t)LLVMConstIntGetSExtValue(index);
+        return LLVMConstNull(LLVMTypeOf(index));
+    }
+    if (!depth || !LLVMIsABinaryOperator(index))
+        return index;
+    LLVMOpcode opcode = LLVMGetInstructionOpcode(index);
+    LLVMValueRef a = LLVMGetOperand(index, 0), b = LLVMGetOperand(index, 1);
+    if (opcode != LLVMAdd && (opcode != LLVMMul || !LLVMIsAConstantInt(b)))
+        return index;
+    uint64_t found = 0;
+    a = without_constant(unit, a, &found, depth - 1);
+    if (opcode == LLVMAdd)
+        b = without_constant(unit, b, &found, depth - 1);
+    else
+        found *= (uint64_t)LLVMConstIntGetSExtValue(b);
+    *constant += found;
+    return LLVMBuildBinOp(unit->builder, opcode, a, b, "");
+}
+
+/* WebAssembly's accesses have an offset, which LLVM uses only for a sum that it knows cannot wrap.
+ * This one cannot, as no address is that low; and the freeze stops LLVM from forgetting so. */
+static LLVMValueRef element_with_offset(og_unit *unit, LLVMTypeRef type, LLVMValueRef base,
+                                        LLVMValueRef index)
+{
+    enum { DEPTH = 6, MOST_OFFSET = 1 << 13 };
+    uint64_t constant = 0;
+    LLVMValueRef rest = without_constant(unit, index, &constant, DEPTH);
+    if (constant > MOST_OFFSET) {
+        rest = index;
+        constant = 0;
+    }
+    LLVMValueRef start =
+        LLVMBuildFreeze(unit->builder, LLVMBuildGEP2(unit->builder, type, base, &rest, 1, ""), "");
+    LLVMValueRef offset = og_i64(unit, (int64_t)constant);
+    return LLVMBuildInBoundsGEP2(unit->builder, type, start, &offset, 1, "");
+}
+
 LLVMValueRef og_element(og_unit *unit, LLVMTypeRef type, LLVMValueRef base, LLVMValueRef index)
 {
+    if (og_is_wasm(unit) && !LLVMIsConstant(index) && LLVMTypeOf(index) == unit->i64)
+        return element_with_offset(unit, type, base, index);
     return LLVMBuildGEP2(unit->builder, type, base, &index, 1, "");
 }
 

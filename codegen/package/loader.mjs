@@ -42,11 +42,13 @@ const countOf = (shape) => shape.reduce((a, b) => a * b, 1);
 /** @param {unknown} size */
 const isSize = (size) => Number.isInteger(size) && Number(size) >= 0 && Number(size) <= MOST;
 
-/** Node's own modules, by names that a bundler does not follow. @param {string} name */
+// Node's own modules, by names that a bundler does not follow.
+/** @param {string} name */
 const fromNode = (name) => import(/* webpackIgnore: true */ /* @vite-ignore */ `node:${name}`);
 const isNode = Boolean(/** @type {any} */ (globalThis).process?.versions?.node);
 
-/** A copy that may be written. @param {Source} source @returns {Promise<Uint8Array>} */
+// A copy that may be written.
+/** @param {Source} source @returns {Promise<Uint8Array>} */
 async function read(source) {
   if (ArrayBuffer.isView(source))
     return new Uint8Array(source.buffer, source.byteOffset, source.byteLength).slice();
@@ -60,10 +62,12 @@ async function read(source) {
   return new Uint8Array(await response.arrayBuffer());
 }
 
-/** Relaxed SIMD's instruction. @param {number} laneBytes */
+// Relaxed SIMD's instruction.
+/** @param {number} laneBytes */
 const madd = (laneBytes) => [0xfd, laneBytes === 4 ? 0x85 : 0x87, 2];
 
-/** Whether it finds 1 - x * x as -(2e + e * e), for x = 1 + e. @param {number} laneBytes */
+// Whether it finds 1 - x * x as -(2e + e * e), for x = 1 + e.
+/** @param {number} laneBytes */
 async function isFused(laneBytes) {
   const [e, Lanes, type, firstLane] =
     laneBytes === 4 ? [2 ** -13, Float32Array, 0x7d, 0x1f] : [2 ** -28, Float64Array, 0x7c, 0x21];
@@ -86,7 +90,8 @@ async function isFused(laneBytes) {
   return f() === -(2 * e + e * e);
 }
 
-/** Writes the instruction in each place that the module's end lists. @param {Uint8Array} bytes */
+// Writes the instruction in each place that the module's end lists.
+/** @param {Uint8Array} bytes */
 function fuseMultiplyAdds(bytes) {
   const NOP = 1;
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
@@ -163,7 +168,8 @@ class Machine {
     return Object.freeze(Object.defineProperty(tensor, "data", { get, enumerable: true }));
   }
 
-  /** An og_tensor_descriptor. @param {number} at @returns {Port} */
+  // An og_tensor_descriptor.
+  /** @param {number} at @returns {Port} */
   port(at) {
     const extents = list(this.word(at + 12), (axis) => {
       const extent = this.word(at + 8) + 24 * axis;
@@ -174,10 +180,12 @@ class Machine {
     return { name, type, extents, partner: this.word(at + 20) | 0 };
   }
 
-  /** An og_graph_descriptor. @param {number} at */
+  // An og_graph_descriptor.
+  /** @param {number} at */
   graph(at) {
-    const [, sizeCount, inputCount, outputCount, name, sizes, inputs, outputs, entry] = list(9, (i) =>
-      this.word(at + 4 * i),
+    const [, sizeCount, inputCount, outputCount, name, sizes, inputs, outputs, entry] = list(
+      9,
+      (i) => this.word(at + 4 * i),
     );
     return {
       name: this.text(name),
@@ -228,7 +236,8 @@ class Call {
       /** @type {any} */
       const data = new Data(1);
       data[0] = typeof data[0] === "bigint" ? BigInt(value) : Number(value);
-      if (isFloat || (data[0] == value && (type !== "bool" || data[0] < 2))) return { data, shape: [] };
+      if (isFloat || (BigInt(data[0]) === BigInt(value) && (type !== "bool" || data[0] < 2)))
+        return { data, shape: [] };
     }
     return this.refuse(STATUS.argument, `'${name}' is ${type}, and cannot be given as ${value}`);
   }
@@ -237,7 +246,11 @@ class Call {
   check(port, given) {
     const { name, type, extents } = port;
     if (given === undefined) this.refuse(STATUS.argument, `the input '${name}' is missing`);
-    if (!extents.length && port.partner < 0 && ["number", "bigint", "boolean"].includes(typeof given))
+    if (
+      !extents.length &&
+      port.partner < 0 &&
+      ["number", "bigint", "boolean"].includes(typeof given)
+    )
       return this.scalar(port, given);
     const array = ARRAYS[type].name;
     const { data, shape } = given ?? {};
@@ -249,11 +262,17 @@ class Call {
     if (shape.length !== extents.length)
       this.refuse(STATUS.size, `'${name}' must have ${extents.length} axes, not ${shape.length}`);
     if (data.length !== countOf(shape))
-      this.refuse(STATUS.size, `'${name}' has ${data.length} elements, but is [${shape.join(", ")}]`);
+      this.refuse(
+        STATUS.size,
+        `'${name}' has ${data.length} elements, but is [${shape.join(", ")}]`,
+      );
     // Any allocation may move the memory from under such a view.
     const isView = data.buffer === this.machine.memory && !this.machine.residents.has(given);
     if (isView && port.partner >= 0)
-      this.refuse(STATUS.argument, `'${name}' is written, so it may not be part of a resident tensor`);
+      this.refuse(
+        STATUS.argument,
+        `'${name}' is written, so it may not be part of a resident tensor`,
+      );
     return isView ? { data: data.slice(), shape } : given;
   }
 
@@ -270,18 +289,21 @@ class Call {
   /** @param {Tensor[]} inputs @param {Record<string, number>} given */
   findSizes(inputs, given) {
     this.checkNames(given, this.graph.sizes, "size");
-    const sizes = this.graph.sizes.map((name) => (Object.hasOwn(given, name) ? given[name] : undefined));
-    this.graph.inputs.forEach((port, i) =>
-      port.extents.forEach(({ size }, axis) => {
-        if (size >= 0) sizes[size] ??= inputs[i].shape[axis];
-      }),
+    const sizes = this.graph.sizes.map((name) =>
+      Object.hasOwn(given, name) ? given[name] : undefined,
     );
+    for (const [i, port] of this.graph.inputs.entries())
+      for (const [axis, { size }] of port.extents.entries())
+        if (size >= 0) sizes[size] ??= inputs[i].shape[axis];
     const values = this.graph.sizes.map((name, i) => {
       const size = sizes[i];
       if (size === undefined)
         this.refuse(STATUS.size, `no input shows the size ${name}, so it must be in \`sizes\``);
       if (!isSize(size))
-        this.refuse(STATUS.size, `the size ${name} is ${size}, but must be a whole number that fits 32 bits`);
+        this.refuse(
+          STATUS.size,
+          `the size ${name} is ${size}, but must be a whole number that fits 32 bits`,
+        );
       return BigInt(size);
     });
     this.sizes = this.borrow(8 * values.length, "sizes");
@@ -295,17 +317,22 @@ class Call {
     if (status) throw new GraphError(status, machine.text(machine.exports.og_last_error(0) >>> 0));
   }
 
-  /** Asks for the ports' shapes, which stay in `table`. @param {number} mode @param {Port[]} ports */
+  // Asks for the ports' shapes, which stay in `table`.
+  /** @param {number} mode @param {Port[]} ports */
   shapes(mode, ports) {
     const row = 8 * Math.max(0, ...ports.map((port) => port.extents.length));
     const table = this.borrow((8 + row) * ports.length, "shapes");
     const rows = ports.map((_, i) => table + 8 * ports.length + row * i);
     this.machine.view("u32", table, rows.length).set(rows);
     this.enter(mode, table);
-    return { table, shapes: ports.map((port, i) => this.machine.longs(rows[i], port.extents.length)) };
+    return {
+      table,
+      shapes: ports.map((port, i) => this.machine.longs(rows[i], port.extents.length)),
+    };
   }
 
-  /** Where the graph finds a tensor. @param {Port} port @param {Tensor | undefined} tensor @param {number} count */
+  // Where the graph finds a tensor.
+  /** @param {Port} port @param {Tensor | undefined} tensor @param {number} count */
   place({ name, type }, tensor, count) {
     const resident = tensor && this.machine.residents.get(tensor);
     return resident?.address ?? this.borrow(count * ARRAYS[type].BYTES_PER_ELEMENT, name);
@@ -315,8 +342,16 @@ class Call {
   run(given, { sizes = {}, out = {}, seed }) {
     const { machine, graph } = this;
     const fresh = graph.outputs.filter((port) => port.partner < 0);
-    this.checkNames(given, graph.inputs.map((port) => port.name), "input");
-    this.checkNames(out, fresh.map((port) => port.name), "output");
+    this.checkNames(
+      given,
+      graph.inputs.map((port) => port.name),
+      "input",
+    );
+    this.checkNames(
+      out,
+      fresh.map((port) => port.name),
+      "output",
+    );
     const inputs = graph.inputs.map((port) => this.check(port, given[port.name]));
     const outputs = graph.outputs.map((port) => {
       if (port.partner >= 0) return inputs[port.partner];
@@ -325,13 +360,19 @@ class Call {
     });
     const read = inputs.filter((_, i) => graph.inputs[i].partner < 0);
     outputs.forEach((tensor, i) => {
-      if (tensor && machine.residents.has(tensor) && [...read, ...outputs.slice(0, i)].includes(tensor))
-        this.refuse(STATUS.argument, `'${graph.outputs[i].name}' is written, so it may not be given twice`);
+      if (
+        tensor &&
+        machine.residents.has(tensor) &&
+        [...read, ...outputs.slice(0, i)].includes(tensor)
+      )
+        this.refuse(
+          STATUS.argument,
+          `'${graph.outputs[i].name}' is written, so it may not be given twice`,
+        );
     });
     this.findSizes(inputs, sizes);
-    this.shapes(MODE.inputShapes, graph.inputs).shapes.forEach((shape, i) =>
-      this.checkShape(graph.inputs[i], inputs[i], shape),
-    );
+    for (const [i, shape] of this.shapes(MODE.inputShapes, graph.inputs).shapes.entries())
+      this.checkShape(graph.inputs[i], inputs[i], shape);
 
     const pointers = inputs.map((tensor, i) => {
       const address = this.place(graph.inputs[i], tensor, tensor.data.length);
@@ -374,9 +415,21 @@ function bind(machine, descriptor) {
     }
   };
   /** @param {Port} port */
-  const describe = ({ name, type, extents }) => ({ name, type, extents: extents.map((e) => e.text) });
+  const describe = ({ name, type, extents }) => ({
+    name,
+    type,
+    extents: extents.map((e) => e.text),
+  });
   const [inputs, outputs] = [graph.inputs.map(describe), graph.outputs.map(describe)];
-  return [graph.name, Object.assign(run, { inputs, outputs, sizes: [...graph.sizes], tensor: machine.tensor.bind(machine) })];
+  return [
+    graph.name,
+    Object.assign(run, {
+      inputs,
+      outputs,
+      sizes: [...graph.sizes],
+      tensor: machine.tensor.bind(machine),
+    }),
+  ];
 }
 
 /** @param {Source} wasm @param {Source | undefined} weights @param {boolean} fuse */

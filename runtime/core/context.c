@@ -16,7 +16,7 @@ void og_context_destroy(og_context *ctx)
 {
     if (!ctx || ctx->version != OG_ABI_VERSION)
         return;
-    if (OG_HAS_THREADS && ctx->pool_slot) {
+    if (ctx->pool_slot) {
         og_stop_pool(ctx->pool_slot);
         og_free_page(ctx->pool_slot);
     }

@@ -99,7 +99,7 @@ static inline og_context *og_context_or_default(og_context *ctx)
 
 /* Records the message for og_last_error, and returns `status`. */
 og_status og_record_error(og_context *context, og_status status, const char *format, ...)
-    __attribute__((format(printf, 3, 4), cold));
+    __attribute__((format(OG_FORMAT, 3, 4), cold));
 
 /* The same, with the next value in place of each "{}". */
 og_status og_record_error_with_values(og_context *context, og_status status, const char *message,

@@ -44,17 +44,20 @@ static bool run_on_callers_threads(og_context *context, og_task_fn *task, void *
     return true;
 }
 
+void og_stop_pool(og_pool_slot *pool_slot)
+{
+    og_lease_drop((og_lease *)pool_slot->pool);
+    pool_slot->pool = NULL;
+}
+
+#ifdef OG_BARE
+#define run_on_pool(...) false
+#else
 static og_pool_slot *find_pool_slot(og_context *context)
 {
     if (!context->pool_slot)
         context->pool_slot = og_allocate_page();
     return context->pool_slot;
-}
-
-void og_stop_pool(og_pool_slot *pool_slot)
-{
-    og_lease_drop((og_lease *)pool_slot->pool);
-    pool_slot->pool = NULL;
 }
 
 /* Threads beyond the cores would only take turns, and pay for a switch in every kernel: 64 on two
@@ -92,6 +95,7 @@ static bool run_on_pool(og_context *context, og_task_fn *task, void *closure, in
     atomic_store_explicit(&pool_slot->busy, false, memory_order_release);
     return pool != NULL;
 }
+#endif
 
 void og_call_parallel(og_call *call, og_task_fn *task, void *closure, int64_t count, int64_t cost)
 {
@@ -102,9 +106,8 @@ void og_call_parallel(og_call *call, og_task_fn *task, void *closure, int64_t co
         cost = INT64_MAX;
     if (count > 1 && cost >= 2 * NANOSECONDS_PER_THREAD && !call->is_alone &&
         og_context_threads(context) > 1 &&
-        (context->parallel_for
-             ? run_on_callers_threads(context, task, closure, count, cost)
-             : OG_HAS_THREADS && run_on_pool(context, task, closure, count, cost)))
+        (context->parallel_for ? run_on_callers_threads(context, task, closure, count, cost)
+                               : run_on_pool(context, task, closure, count, cost)))
         return;
     task(closure, 0, count);
 }

@@ -26,6 +26,11 @@ void og_free_large(void *memory, size_t bytes)
     og_free(memory);
 }
 
+void og_free_page(void *page)
+{
+    og_free(page);
+}
+
 int og_machine_cores(void)
 {
     return 1;

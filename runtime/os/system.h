@@ -17,8 +17,6 @@
 #endif
 
 #ifdef OG_BARE
-enum { OG_HAS_THREADS = false };
-
 /* The program provides these: the four that any C compiler may call, and its memory. That is
  * aligned to OG_ALIGNMENT, or NULL. */
 void *memcpy(void *to, const void *from, size_t bytes);
@@ -38,8 +36,6 @@ void og_supply_weights(const void *file, size_t bytes);
 #endif
 #endif
 #else
-enum { OG_HAS_THREADS = true };
-
 #include <inttypes.h>
 #include <string.h>
 #endif
@@ -48,6 +44,13 @@ enum { OG_HAS_THREADS = true };
  * calls the first before anything else. */
 void og_load_runtime(void);
 void og_unload_runtime(void);
+
+/* MinGW's GCC takes plain `printf` to mean Microsoft's old one. */
+#ifdef __clang__
+#define OG_FORMAT printf
+#else
+#define OG_FORMAT gnu_printf
+#endif
 
 /* As vsnprintf, for %s, %d, %zu and PRId64. Returns the length of what it has written. */
 size_t og_format_text(char *text, size_t capacity, const char *format, va_list arguments);

@@ -11,9 +11,9 @@ import zipfile
 
 import numpy as np
 import pytest
-from harness.foreign import is_foreign
 from harness import ALL, DTYPES, Library
 from harness.compiler import fake_linker
+from harness.foreign import is_foreign
 from safetensors.numpy import load_file, save_file
 
 SCALE = "graph scale(x: f32[N, M], gain: f32[]) -> (y) { y = x * gain }\n"

@@ -1,4 +1,4 @@
-"""Headless Chromium, driven over its DevTools pipe: real clicks on a real page, and no socket."""
+"""Headless Chromium, driven over its DevTools pipe: real clicks on a real page."""
 
 import json
 import os
@@ -17,7 +17,7 @@ FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-dev-shm-usage",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     # Chromium will not start as root without this.
     *(["--no-sandbox"] if os.geteuid() == 0 else []),
 ]
@@ -38,7 +38,7 @@ class Browser:
             bufsize=0,
         )
         self.problems, self._unread, self._count, self._session = [], b"", 0, {}
-        self._address, self._loaded = None, False
+        self._address, self._loaded = "", False
         target = self.send("Target.createTarget", url="about:blank")
         self._session = self.send("Target.attachToTarget", flatten=True, **target)
         for domain in ("Page", "Runtime", "Log", "Network"):
@@ -62,9 +62,14 @@ class Browser:
         self._loaded |= event == "Page.loadEventFired"
         if event in ("Runtime.exceptionThrown", "Log.entryAdded", "Page.javascriptDialogOpening"):
             self.problems.append(details)
-        if event == "Network.requestWillBeSent" and details["request"]["url"] != self._address:
+        if event == "Network.requestWillBeSent" and not self._is_own(details["request"]["url"]):
             self.problems.append(details["request"]["url"])
         return message
+
+    def _is_own(self, url):
+        return url == self._address or (
+            self._address.endswith("/") and url.startswith(self._address)
+        )
 
     def send(self, method, **parameters):
         self._count += 1
@@ -83,14 +88,17 @@ class Browser:
             self._receive()
 
     def open(self, path):
-        self.problems, self._address = [], path.as_uri()
+        """A file, or the address of a folder that is being served."""
+        self.problems, self._address = [], path if isinstance(path, str) else path.as_uri()
         self._load("Page.navigate", url=self._address)
 
     def reload(self):
         self._load("Page.reload")
 
     def evaluate(self, expression):
-        answer = self.send("Runtime.evaluate", expression=expression, returnByValue=True)
+        answer = self.send(
+            "Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True
+        )
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
 
@@ -111,6 +119,21 @@ class Browser:
         )
         for kind in ("mousePressed", "mouseReleased"):
             self.send("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+
+    def drag(self, selector, points):
+        """Through points that are given as shares of the element's width and height."""
+        [box] = self.each(selector, "e.getBoundingClientRect().toJSON()")
+        kinds = ["mousePressed"] + ["mouseMoved"] * (len(points) - 1) + ["mouseReleased"]
+        for kind, (x, y) in zip(kinds, [*points, points[-1]]):
+            place = {"x": box["x"] + x * box["width"], "y": box["y"] + y * box["height"]}
+            self.send(
+                "Input.dispatchMouseEvent",
+                type=kind,
+                button="left",
+                buttons=1,
+                clickCount=1,
+                **place,
+            )
 
     def press(self, key):
         for kind in ("keyDown", "keyUp"):

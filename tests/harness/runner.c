@@ -68,6 +68,9 @@ static void put_text(const char *text)
 }
 
 #ifdef _WIN32
+static void *reserved[MAX_PORTS];
+static int reserved_count;
+
 static size_t page_bytes(void)
 {
     return 4096;
@@ -78,7 +81,15 @@ static char *between_unmapped_pages(size_t room, size_t page)
     char *pages = VirtualAlloc(NULL, room + 2 * page, MEM_RESERVE, PAGE_NOACCESS);
     require(pages && (room == 0 || VirtualAlloc(pages + page, room, MEM_COMMIT, PAGE_READWRITE)),
             "out of memory");
+    reserved[reserved_count++] = pages;
     return pages + page;
+}
+
+/* Wine soon runs out of mappings. */
+static void release_pages(void)
+{
+    while (reserved_count)
+        VirtualFree(reserved[--reserved_count], 0, MEM_RELEASE);
 }
 
 static void *open_library(const char *path)
@@ -114,7 +125,7 @@ static void *open_library(const char *path)
 }
 #endif
 
-/* Memory that touches an unmapped page. It lasts as long as the process. */
+/* Memory that touches an unmapped page. */
 static void *guarded(size_t bytes, bool guard_after)
 {
     size_t page = page_bytes(), room = (bytes + page - 1) / page * page;
@@ -215,6 +226,9 @@ int main(int argc, char **argv)
     for (int next = getchar(); next != EOF; next = getchar()) {
         require(ungetc(next, stdin) != EOF, "cannot read the request");
         serve(&api, ctx, get_graph(library));
+#ifdef _WIN32
+        release_pages();
+#endif
     }
     return 0;
 }

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import ROOT
+from harness.foreign import MINGW, run_to_end, wine
 
 PROJECT = """
 cmake_minimum_required(VERSION 3.20)
@@ -104,6 +105,32 @@ def test_cmake_package(build, prefix, tmp_path, generator):
     assert rebuild_and_run() == "42 402"
     (source / "my model.og").write_text(MODEL.replace("x * ", "x + "))
     assert rebuild_and_run() == "16 106"
+
+
+OTHER_SYSTEMS = """
+cmake_minimum_required(VERSION 3.20)
+project(user C)
+find_package(opgraph REQUIRED)
+opgraph_add_library(page model.og TARGET wasm32)
+opgraph_add_library(model model.og TARGET x86-64-v3-windows)
+opgraph_add_library(fixed model.og SHARED TARGET x86-64-v3-windows PREFIX fixed_ SET x=100)
+add_executable(app main.c)
+target_link_libraries(app PRIVATE model fixed)
+add_custom_command(TARGET app POST_BUILD COMMAND cmake -E copy ${fixed_FOLDER}/fixed.dll .)
+"""
+
+
+@pytest.mark.skipif(not shutil.which(MINGW), reason="MinGW is not installed")
+def test_cmake_for_other_systems(prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(OTHER_SYSTEMS)
+    (tmp_path / "model.og").write_text("graph model(x: f32[]) -> (y) { y = x + 1 }")
+    (tmp_path / "main.c").write_text(MAIN)
+    cross = ["-DCMAKE_SYSTEM_NAME=Windows", f"-DCMAKE_C_COMPILER={MINGW}"]
+    run("cmake", "-B", "out", *cross, f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path)
+    run("cmake", "--build", tmp_path / "out")
+    assert run_to_end([*wine(), tmp_path / "out/app.exe"]).stdout == b"11 101"
+    script = "import('./page.mjs').then((m) => m.load()).then((g) => console.log(g.model({x: 2})))"
+    assert "[ 3 ]" in run("node", "-e", script, cwd=tmp_path / "out/page.opgraph")
 
 
 def test_pkg_config_and_the_runtime(prefix, tmp_path):

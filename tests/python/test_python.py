@@ -8,9 +8,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from harness.foreign import is_foreign
 from harness import DTYPES, Unavailable
 from harness.compiler import fake_linker
+from harness.foreign import is_foreign
 from harness.isolation import in_child
 
 SCALE = "graph scale(x: f32[N, 3], gain: f32[]) -> (y) { y = x * gain }"

@@ -188,6 +188,8 @@ void og_schedule_product(const og_cpu_scheduler *scheduler, og_cpu_schedule *sch
     schedule->kernel = og_expand_math(values, schedule->kernel);
     og_find_contraction(graph->arena, schedule->kernel, &p->contraction);
     og_choose_operands(values, schedule, p);
+    if (!scheduler->cpu->has_prefetch)
+        p->prefetched = NULL;
     choose_runs(graph->exprs, p);
     og_tiling *tilings[] = {p->is_staged->min < 1 ? &p->direct : NULL,
                             p->is_staged->max > 0 ? &p->staged : NULL};
