@@ -134,7 +134,7 @@ def model_sent(n: int) -> dict[str, tuple[float, float]]:
         "all_reduce": (n - 1 + steps, 2 * rest),
         "all_gather": (steps, rest),
         "all_to_all": (n - 1, rest / n),
-        "stencil": (2, 2 * row),
+        "stencil": (2, 3 * row),  # its borders, and a row that padding moves to the next rank
         "maximum": (steps, 4 * steps),
     }
     return {name: (count + steps, size + 40 * steps) for name, (count, size) in sent.items()}

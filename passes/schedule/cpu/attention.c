@@ -1,6 +1,6 @@
 /* Chooses the tiles and the tasks of an attention kernel. */
 #include "passes/schedule/cpu/cpu.h"
-#include "passes/schedule/softmax.h"
+#include "passes/schedule/shared/softmax.h"
 #include "target/microkernels.h"
 
 enum {

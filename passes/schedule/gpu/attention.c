@@ -1,6 +1,6 @@
 /* Attention: many queries go through tensor cores, and a few have a block each. */
 #include "passes/schedule/gpu/gpu.h"
-#include "passes/schedule/softmax.h"
+#include "passes/schedule/shared/softmax.h"
 #include "target/microkernels.h"
 
 enum { MOST_KEYS = 64, FEWEST_KEYS = 16, STAGES = 2 };

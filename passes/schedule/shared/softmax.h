@@ -1,6 +1,6 @@
 /* A softmax that is formed a block of keys at a time, on any target. */
-#ifndef OG_PASSES_SCHEDULE_SOFTMAX_H
-#define OG_PASSES_SCHEDULE_SOFTMAX_H
+#ifndef OG_PASSES_SCHEDULE_SHARED_SOFTMAX_H
+#define OG_PASSES_SCHEDULE_SHARED_SOFTMAX_H
 
 #include "ir/kernel/attention.h"
 

@@ -1,4 +1,4 @@
-#include "passes/schedule/softmax.h"
+#include "passes/schedule/shared/softmax.h"
 
 #include <math.h>
 
