@@ -28,7 +28,7 @@ endif()
 
 # These take none of the build's own flags: a sanitized compiler still makes plain libraries.
 set(flags -std=c11 -D_GNU_SOURCE -O2 -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections
-          -fno-stack-protector -fno-ident -I${PROJECT_SOURCE_DIR})
+          -fno-stack-protector -fno-ident -fno-plt -I${PROJECT_SOURCE_DIR})
 set(flags_aarch64 -mno-outline-atomics) # which would need libgcc
 set(carried_dir ${CMAKE_CURRENT_BINARY_DIR}/carried)
 set(carried "")

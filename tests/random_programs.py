@@ -13,6 +13,7 @@ import os
 import re
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from harness import ROOT, Call, CommandFailed, Compiler, Failure, Unavailable, d
 from harness.builder import Program
 from harness.generator import generate
 from harness.isolation import bisect
+from harness.long_programs import generate_long
 from harness.reference import roughly
 
 BATCH = 50
@@ -150,9 +152,9 @@ def reproducer(opgraph, program, verdict):
     return f"{heading}\n{inputs}{program.source('g')}"
 
 
-def faults(opgraph, seeds, most_shrunk=3, most_steps=None):
+def faults(opgraph, seeds, most_shrunk=3, make=generate):
     """A report for each seed that fails."""
-    programs = [generate(seed, most_steps) for seed in seeds]
+    programs = [make(seed) for seed in seeds]
     failing = [(p, v) for p, v in zip(programs, verdicts(opgraph, programs)) if v]
     return {
         program.seed: reproducer(opgraph, program, verdict)
@@ -172,10 +174,12 @@ def main():
     add("--first", type=int, default=0, help="the first seed")
     add("--count", type=int, default=1000, help="how many seeds in all")
     add("--most-steps", type=int, help="make short programs, which compile several times faster")
+    add("--long", action="store_true", help="10 to 60 steps, with loops, gradients and layers")
     add("--shrink", type=int, default=3, help=f"how many failures in {BATCH} seeds to shrink")
     add("--progress", type=Path, help="a JSON file that counts what has run, to resume from")
     arguments = parser.parse_args()
 
+    make = generate_long if arguments.long else partial(generate, most_steps=arguments.most_steps)
     state = {"first": arguments.first, "ran": 0, "failed": []}
     if arguments.progress and arguments.progress.exists():
         state = json.loads(arguments.progress.read_text())
@@ -184,7 +188,7 @@ def main():
         seeds = range(start, start + min(BATCH, arguments.count - state["ran"]))
         with tempfile.TemporaryDirectory(prefix="opgraph-random-") as folder:
             opgraph = Compiler(arguments.opgraph.resolve(), folder, arguments.target)
-            reports = faults(opgraph, seeds, arguments.shrink, arguments.most_steps)
+            reports = faults(opgraph, seeds, arguments.shrink, make)
         print("".join(f"{report}\n" for report in reports.values()), end="", flush=True)
         state["ran"] += len(seeds)
         state["failed"] += reports

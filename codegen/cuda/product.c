@@ -83,7 +83,7 @@ static void add_scaled(const tiler *t, int step, int down, const og_operand *lef
 {
     og_unit *unit = t->unit;
     const og_gpu_product *p = t->p;
-    LLVMValueRef ones = og_i32(unit, 0x01010101), left_sums[OG_CELLS], products[OG_CELLS];
+    LLVMValueRef ones = og_i32(unit, 0x01010101), left_sums[OG_CELLS] = {0}, products[OG_CELLS];
     if (p->right_zero)
         multiply_apart(t, left, (LLVMValueRef[]){ones, ones}, left_sums);
     for (int across = 0; across < FRAGMENTS_ACROSS; across++) {

@@ -88,8 +88,8 @@ bool og_write_shared_object(og_library *lib, og_output *output)
 {
     /* There is no soname, so that the bytes do not depend on the file's name. */
     static const char *const flags[] = {
-        "-shared",       "--no-undefined", "--eh-frame-hdr", "--hash-style=gnu",
-        "-znoexecstack", "-zrelro",        "-znow",          "--discard-locals"};
+        "-shared", "--no-undefined", "--eh-frame-hdr",   "--hash-style=gnu", "-znoexecstack",
+        "-zrelro", "-znow",          "--discard-locals", "-znoseparate-code"};
     og_tool linker;
     if (!begin_link(lib, &linker))
         return false;

@@ -2,6 +2,7 @@
  * file, its length, and the bytes of a lane), then how many places there are, then a version. */
 #include "codegen/package/wasm.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -89,6 +90,7 @@ static void find_sections(finisher *f, span file)
             f->sections[id] = section;
     }
     span exports = f->sections[EXPORT_SECTION];
+    assert(exports.at && f->relocations.at);
     for (uint32_t left = read_number(&exports); left; left--) {
         span name = read_span(&exports);
         exports.at++;

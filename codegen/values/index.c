@@ -62,15 +62,26 @@ static LLVMValueRef emit_sum(const form *f, const og_expr *sum)
                          : total;
 }
 
+/* For a negative x that is ~(~x / y). The divisor's range may rest on a guard, so it is checked. */
+static LLVMValueRef floor_by_positive(og_unit *unit, LLVMValueRef x, LLVMValueRef y)
+{
+    LLVMBuilderRef b = unit->builder;
+    LLVMTypeRef type = LLVMTypeOf(x);
+    LLVMValueRef sign = LLVMBuildAShr(b, x, og_integer(type, 8 * og_lane_bytes(type) - 1), "");
+    y = og_choose(unit, LLVMBuildIsNull(b, y, ""), og_integer(type, 1), y);
+    return LLVMBuildXor(b, LLVMBuildUDiv(b, LLVMBuildXor(b, x, sign, ""), y, ""), sign, "");
+}
+
 static LLVMValueRef emit_division(const form *f, const og_expr *expr, const LLVMValueRef *x)
 {
     og_emitter *e = f->emitter;
     og_unit *unit = e->unit;
     /* Ranges say nothing of lanes past the end, so only a divisor without lanes can be trusted;
      * and while the host is checking, they may rest on the very thing that it checks. */
-    bool natural = !e->overflowed && expr->lhs->min >= 0 && expr->rhs->min >= 0 &&
-                   !og_varies(e, expr->rhs->loops);
-    if (!natural) {
+    bool is_trusted = !e->overflowed && !og_varies(e, expr->rhs->loops);
+    if (!is_trusted || expr->lhs->min < 0 || expr->rhs->min < 0) {
+        if (is_trusted && expr->rhs->min > 0 && !f->every_lane && expr->kind == OG_EXPR_DIV)
+            return floor_by_positive(unit, x[0], x[1]);
         og_dtype dtype = og_lane_bytes(f->type) == 4 ? OG_I32 : OG_I64;
         return og_emit_op(unit, expr->kind == OG_EXPR_DIV ? OG_FLOOR_DIV : OG_MOD, dtype, x);
     }

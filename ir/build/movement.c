@@ -146,6 +146,18 @@ static run run_backward(og_exprs *pool, const og_expr *n, const og_expr *start, 
     return (run){start, og_expr_sub(pool, start, end)};
 }
 
+/* How far a step goes. Only the last part depends on the extent, so slices can share the rest. */
+static const og_expr *stride_of(og_exprs *pool, const og_expr *step, const og_expr *n)
+{
+    if (step->min >= 0)
+        return og_expr_max(pool, tame(pool, step, n), og_int(pool, 1));
+    step = og_expr_max(pool, step, og_int(pool, -INT64_MAX / 2));
+    step = og_expr_min(pool, step, og_int(pool, INT64_MAX / 2));
+    const og_expr *size = og_expr_max(pool, step, og_expr_scale(pool, step, -1));
+    size = og_expr_max(pool, size, og_int(pool, 1));
+    return size->max > modest ? og_expr_min(pool, size, og_expr_offset(pool, n, 1)) : size;
+}
+
 og_node *og_build_range(og_builder *builder, og_node *x, int axis, const og_expr *start,
                         const og_expr *end, const og_expr *step)
 {
@@ -160,10 +172,9 @@ og_node *og_build_range(og_builder *builder, og_node *x, int axis, const og_expr
     const og_expr *n = x->shape.extents[axis], *backward = og_expr_less(pool, step, zero);
     run up = og_expr_is(backward, 1) ? (run){0} : run_forward(pool, n, start, end);
     run down = og_expr_is(backward, 0) ? (run){0} : run_backward(pool, n, start, end);
-    step = tame(pool, step, n);
     const og_expr *distance = og_expr_select(pool, backward, down.distance, up.distance);
-    const og_expr *stride =
-        og_expr_max(pool, og_expr_max(pool, step, og_expr_scale(pool, step, -1)), one);
+    const og_expr *stride = stride_of(pool, step, n);
+    step = og_expr_mul(pool, og_expr_offset(pool, og_expr_scale(pool, backward, -2), 1), stride);
 
     exprs starts = repeated(builder, 0), steps = repeated(builder, 1), extents = extents_of(x);
     extents.at[axis] = og_expr_max(pool, og_expr_ceil_div(pool, distance, stride), zero);

@@ -187,8 +187,10 @@ const og_value *og_value_apply(og_values *values, og_op op, const og_value *x, c
         return og_intern_value(values, value);
     }
     og_dtype result = og_ops[op].op_class == OG_PREDICATE ? OG_BOOL : x->dtype;
-    for (int i = 0; i < og_ops[op].operand_count; i++)
+    for (int i = 0; i < og_ops[op].operand_count; i++) {
+        assert(value.operands[i]);
         value.operands[i] = og_value_cast(values, value.operands[i], og_compute_dtype(x->dtype));
+    }
     value.dtype = og_compute_dtype(result);
     return og_value_cast(values, og_intern_value(values, value), result);
 }

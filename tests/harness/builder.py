@@ -64,7 +64,9 @@ class Program:
             if value.text is None:
                 parameters.append(f"{value.name}: {value.dtype}[{join(_declared(value))}]")
             else:
-                text = value.text.format(*(operand.name for operand in value.operands))
+                text = value.text.format(
+                    *(operand.name for operand in value.operands), me=value.name
+                )
                 lines.append(f"  {value.name} = {text}\n")
         lines += [f"  {output} = {value.name}\n" for output, value in self.outputs.items()]
         outputs = [*self.outputs, *(v.name for v in self.values if trace and v.traced)]

@@ -53,6 +53,14 @@ def _adds_exactly(value, limit):
 
 
 class Generator(Builder):
+    def step_count(self):
+        steps = self.choice([1, 2, 3, 3, 4, 4, 5, 6, 8, 12])
+        steps = 40 if self.chance(0.01) else steps
+        return self.random.randint(1, self.most_steps) if self.most_steps else steps
+
+    def kinds(self):
+        return STEPS
+
     def generate(self):
         dtype = self.choice(ALL + ("f32",) * 8 + ("f64", "i32"))
         widths = self.random.choices(RECORD_WIDTHS, k=self.choice([1, 1, 2]))
@@ -61,15 +69,12 @@ class Generator(Builder):
         else:
             shape, widths = self.big_shape() if self.big else self.shape(), []
         latest = self.input(dtype, [*shape, *widths], [*map(self.extent, shape), *widths])
-        results, steps = [], self.choice([1, 2, 3, 3, 4, 4, 5, 6, 8, 12])
-        steps = 40 if self.chance(0.01) else steps
-        if self.most_steps:
-            steps = self.random.randint(1, self.most_steps)
+        results, steps, every = [], self.step_count(), self.kinds()
         # A program that keeps to a few kinds of step is likelier to combine them deeply.
-        favourites = self.random.choices(STEPS, k=self.choice([2, 3, 5, 100]))
+        favourites = self.random.choices(every, k=self.choice([2, 3, 5, 100]))
         while len(results) < steps:
             x = latest if self.chance(0.7) else self.choice(self.values)
-            kept, kinds = len(self.values), favourites if self.chance(0.8) else STEPS
+            kept, kinds = len(self.values), favourites if self.chance(0.8) else every
             try:
                 latest = self.choice(VIEWS if x.loose else kinds)(self, x)
                 results.append(latest)

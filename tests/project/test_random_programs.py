@@ -7,6 +7,7 @@ import pytest
 import random_programs
 from harness import difference
 from harness.generator import generate
+from harness.long_programs import generate_long
 from random_programs import BATCH, faults
 
 
@@ -14,6 +15,13 @@ from random_programs import BATCH, faults
 @pytest.mark.parametrize("first", range(0, 4 * BATCH, BATCH))
 def test_random_programs(opgraph, first):
     reports = faults(opgraph, range(first, first + BATCH))
+    assert not reports, "\n".join(reports.values())
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize("first", [0, 12])
+def test_long_programs(opgraph, first):
+    reports = faults(opgraph, range(first, first + 12), make=generate_long)
     assert not reports, "\n".join(reports.values())
 
 
