@@ -20,6 +20,7 @@ from pathlib import Path
 
 from .kernels import KERNELS, PEERS
 from .model import Options, Table
+from .publish import publish
 
 ROOT = Path(__file__).resolve().parents[1]
 SUITES = (
@@ -80,6 +81,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--opgraph", type=Path, default=ROOT / "build/opgraph", help="the compiler to measure")
     add("--libraries", type=Path, metavar="DIR", help="libraries built on another machine")
     add("--json", type=Path, metavar="FILE", help="also write every measurement there")
+    add("--publish", action="store_true", help="also rewrite the results and the chart in docs/")
     add("--venv", metavar="DIR", help="use this environment as it is, and install nothing")
     arguments = parser.parse_args()
     if arguments.suite is None:
@@ -87,6 +89,10 @@ def parse_arguments() -> argparse.Namespace:
     for given, known in ((arguments.suite, SUITES), (arguments.peers, PEER_NAMES)):
         for name in set(given) - set(known):
             parser.error(f"'{name}' is not one of {', '.join(known)}")
+    if arguments.publish and (
+        arguments.kernels or arguments.sizes or arguments.peers != PEER_NAMES
+    ):
+        parser.error("--publish takes whole suites, against every peer")
     if not all(size.isdecimal() and int(size) > 0 for size in arguments.sizes):
         parser.error("sizes are positive integers")
     if min(arguments.threads, arguments.rounds, arguments.turn) <= 0:
@@ -124,6 +130,7 @@ def main() -> int:
     arguments = parse_arguments()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "opgraph/bench"
     tables: list[Table] = []
+    reports: dict[str, str] = {}
     with tempfile.TemporaryDirectory(prefix="opgraph-bench-") as scratch:
         options = Options(
             opgraph=arguments.opgraph.resolve(),
@@ -141,9 +148,13 @@ def main() -> int:
         machine = describe_machine(options)
         print(machine, METHOD.format(rounds=options.rounds, turn=arguments.turn), sep="\n\n")
         for suite in arguments.suite:
+            reports[suite] = f"{machine}\n"
             for table in importlib.import_module(f"bench.{suite}").run(options):
                 print(f"\n{table.markdown()}", end="", flush=True)
                 tables.append(table)
+                reports[suite] += f"\n{table.markdown()}"
+    if arguments.publish and not any(table.errors for table in tables):
+        publish(reports)
     if arguments.json:
         report = {"version": 1, "machine": machine, "tables": list(map(dataclasses.asdict, tables))}
         arguments.json.write_text(json.dumps(report, indent=1) + "\n")

@@ -131,7 +131,7 @@ class LongGenerator(Generator):
         def meaning(x, w):
             x = np.pad(x, [(0, 0)] * 2 + [(padding, padding)] * len(spatial))
             windows = sliding_window_view(x, w.shape[2:], spatial)
-            windows = windows[:, :, *[slice(None, None, stride)] * len(spatial)]
+            windows = windows[(slice(None),) * 2 + (slice(None, None, stride),) * len(spatial)]
             at, taps = "hw"[: len(spatial)], "ij"[: len(spatial)]
             if groups > 1:
                 return np.einsum(f"nc{at}{taps},c{taps}->nc{at}", windows, w[:, 0])

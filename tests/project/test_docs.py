@@ -1,5 +1,6 @@
 """Runs the snippets of README.md and docs/. docs/testing.md says what is done with each kind."""
 
+import importlib.util
 import os
 import re
 import shutil
@@ -43,7 +44,7 @@ def matches(expected, actual):
 
 def is_present(need):
     if need != "cuda":
-        return shutil.which(need) is not None
+        return bool(shutil.which(need) or importlib.util.find_spec(need))
     try:
         return in_child(require_gpu) is None
     except Unavailable:
