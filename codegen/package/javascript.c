@@ -54,7 +54,8 @@ static void print_key(og_text *out, const char *name)
 static void print_ports(og_text *out, const og_port *ports, int count, bool are_inputs)
 {
     og_append(out, "    {\n");
-    for (const og_port *port = ports; port < ports + count; port++) {
+    for (int i = 0; i < count; i++) {
+        const og_port *port = &ports[i];
         og_append(out, "      ");
         print_key(out, port->name);
         og_append(out, ": %s<\"%s\">;\n", are_inputs && og_is_by_value(port) ? "Scalar" : "Tensor",

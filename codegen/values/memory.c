@@ -12,44 +12,49 @@ static og_lane_access describe(og_emitter *e, og_dtype dtype, int slot, const og
     return (og_lane_access){e, lane, og_lanes_of(lane, e->lanes), slot, index, og_slope(e, index)};
 }
 
-/* The terms of an index that change with `loops`. */
-static const og_expr *terms_in(og_exprs *pool, const og_expr *index, og_loop_set loops)
+/* The terms of an index that change with some loops, and the others. Neither is the index less the
+ * other, since a term that can have only one value is folded when it is added again. */
+typedef struct {
+    const og_expr *moving, *still;
+} split_index;
+
+static split_index split_by(og_exprs *pool, const og_expr *index, og_loop_set loops)
 {
+    const og_expr *zero = og_int(pool, 0);
     if (index->kind != OG_EXPR_SUM)
-        return index->loops & loops ? index : og_int(pool, 0);
-    const og_expr *sum = og_int(pool, 0);
+        return index->loops & loops ? (split_index){index, zero} : (split_index){zero, index};
+    split_index split = {zero, og_int(pool, index->constant)};
     for (int i = 0; i < index->term_count; i++) {
         og_term term = index->terms[i];
-        if (term.factor->loops & loops)
-            sum = og_expr_add(pool, sum, og_expr_scale(pool, term.factor, term.coefficient));
+        const og_expr **sum = term.factor->loops & loops ? &split.moving : &split.still;
+        *sum = og_expr_add(pool, *sum, og_expr_scale(pool, term.factor, term.coefficient));
     }
-    return sum;
+    return split;
 }
 
-/* The address of the index less `part`. */
-static LLVMValueRef base_for(const og_lane_access *a, const og_expr *part)
+static LLVMValueRef address_at(const og_lane_access *a, const og_expr *index)
 {
     og_emitter *e = a->emitter;
-    return og_element(e->unit, a->lane, e->slots[a->slot],
-                      og_emit_index(e, og_expr_sub(e->exprs, a->index, part)));
+    return og_element(e->unit, a->lane, e->slots[a->slot], og_emit_index(e, index));
 }
 
 /* In two steps, so that accesses can share the offset that moves and each keep its base. */
 LLVMValueRef og_first_address(const og_lane_access *a, int64_t offset)
 {
     og_emitter *e = a->emitter;
-    const og_expr *moving =
-        terms_in(e->exprs, a->index, OG_INNER_LOOPS | (e->vector ? e->vector->loops : 0));
-    LLVMValueRef base = base_for(a, moving);
-    LLVMValueRef first = og_element(e->unit, a->lane, base, og_emit_index(e, moving));
+    split_index split =
+        split_by(e->exprs, a->index, OG_INNER_LOOPS | (e->vector ? e->vector->loops : 0));
+    LLVMValueRef base = address_at(a, split.still);
+    LLVMValueRef first = og_element(e->unit, a->lane, base, og_emit_index(e, split.moving));
     return offset ? og_element(e->unit, a->lane, first, og_i64(e->unit, offset)) : first;
 }
 
 LLVMValueRef og_lane_offsets(const og_lane_access *a, LLVMValueRef *base)
 {
     og_emitter *e = a->emitter;
-    const og_expr *offsets = terms_in(e->exprs, a->index, e->vector->loops);
-    *base = base_for(a, offsets);
+    split_index split = split_by(e->exprs, a->index, e->vector->loops);
+    const og_expr *offsets = split.moving;
+    *base = address_at(a, split.still);
     return og_emit_index_lanes(e, offsets, og_fits_32_bits(offsets) ? e->unit->i32 : e->index_type);
 }
 

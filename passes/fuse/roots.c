@@ -458,7 +458,7 @@ static bool should_be_root(const og_fuser *fuser, const usage *use, const og_nod
 {
     og_op_class op_class = og_ops[node->op].op_class;
     if (op_class == OG_CONTROL)
-        return node->op != OG_RUN && !fuser->facts[node->id].symbol;
+        return node->op != OG_RUN;
     if (op_class == OG_SOURCE || fuser->facts[node->id].never_stored)
         return false;
     if (node->attributes.shares_work)
@@ -517,4 +517,7 @@ void og_choose_roots(og_fuser *fuser)
         measure(fuser, uses, node);
         facts->is_root |= should_be_root(fuser, &uses[node->id], node);
     }
+    /* What the host keeps in a symbol has no memory, whoever would like it to. */
+    for (int i = 0; i < fuser->graph->nodes.count; i++)
+        fuser->facts[i].is_root &= !fuser->facts[i].symbol;
 }

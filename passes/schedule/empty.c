@@ -89,13 +89,13 @@ void og_skip_unneeded_steps(og_program *program)
         /* While sizes are being found, a later step's may have no value yet. */
         size_set idle = i < program->sizing_steps ? (size_set){0} : idle_sizes(step, unread);
         size_set own = {0};
-        add_loops(&own, step->kernel->outer);
+        bool has_only_stages = !step->kernel->outer.count && !step->kernel->last.stores.count;
+        add_loops(&own, has_only_stages ? step->kernel->inner : step->kernel->outer);
         if (!step->kernel->last.stores.count)
             add_loops(&idle, step->kernel->inner);
         for (int j = 0; j < idle.count; j++) {
             const og_expr *is_inhabited = og_expr_less(pool, og_int(pool, 0), idle.sizes[j]);
-            if (!has(&own, idle.sizes[j]) &&
-                (step->kernel->outer.count || step->kernel->last.stores.count))
+            if (!has(&own, idle.sizes[j]))
                 step->needed =
                     step->needed ? og_expr_min(pool, step->needed, is_inhabited) : is_inhabited;
         }

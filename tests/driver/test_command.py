@@ -82,7 +82,7 @@ def test_help(opgraph, command):
         ("check scale.og N=3", "did you mean '--set N=3'"),
         ("check scale.og --set N", "--set needs NAME=VALUE"),
         ("build scale.og", "needs -o"),
-        ("build scale.og -o scale.dll", "must end in .so, .a or .o"),
+        ("build scale.og -o scale.exe", "must end in .so, .a or .o"),
         (
             "dump scale.og --after parse",
             "infer fold shard batchnorm lower quantize precompute fuse schedule plan all",

@@ -196,3 +196,35 @@ def test_outputs_far_larger_than_the_cache(opgraph, rng):
             library[f"g{number}"].enter(context, RUN, [rows], [v.ctypes.data for v in (x, b, y)])
             assert np.array_equal(y, want), body
             assert np.isnan(memory[:start]).all() and np.isnan(memory[start + y.size :]).all(), body
+
+
+def test_an_integer_that_the_host_keeps_is_also_an_output(opgraph):
+    source = """graph g(flag: bool[], a: i64[], b: i64[]) -> (n, y) {
+      n = a
+      if flag { n = maximum(n, b) } else { n = n >> b }
+      y = b
+      if cast(n, bool) { y = y * 10 } else { y = y + 1 }
+    }"""
+    feeds = [{"flag": np.bool_(flag), "a": np.int64(3), "b": np.int64(2)} for flag in (1, 0)]
+    results = opgraph.build(source).run(Call("g", feed) for feed in feeds)
+    assert [(result["n"], result["y"]) for result in results] == [(3, 20), (0, 3)]
+
+
+def test_a_gather_from_an_axis_of_at_most_one(opgraph):
+    source = """graph g(x: u16[N, 2, 3], k: i64[]) -> (y) {
+      y = pad(x[0, k::-2], [[1, 9], [0, 0]], mode="edge")
+    }"""
+    x = np.arange(6, dtype=np.uint16).reshape(1, 2, 3)
+    [result] = opgraph.build(source, "-O0").run([Call("g", {"x": x, "k": np.int64(1)})])
+    assert result["y"].tolist() == [[3, 4, 5]] * 11
+
+
+def test_a_scatter_is_skipped_with_its_indices(opgraph):
+    source = """graph g(x: i64[N], end: i64[]) -> (y) {
+      at = 9 % (N - arange(N))
+      y = concat([scatter(x, at, x, "add"), at])[1:end:-2]
+    }
+    graph soil(x: i64[N]) -> (y) { y = cumsum(cumsum(x) * 99) }"""
+    x = np.int64([5, 7])
+    calls = [Call("soil", {"x": x}), *(Call("g", {"x": x, "end": np.int64(n)}) for n in (-1, 0))]
+    assert [result["y"].tolist() for result in opgraph.build(source).run(calls)[1:]] == [[], [12]]

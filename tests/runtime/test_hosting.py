@@ -84,7 +84,7 @@ def build_either(request, opgraph):
 def test_eight_threads_are_clean_under_tsan(opgraph, build_either):
     """The runtime is compiled from source, with a .o, so that TSan sees inside it."""
     build_either("k.o")
-    sources = [p for p in ROOT.glob("runtime/*/*.c") if p.parent.name not in ("mpi", "cuda")]
+    sources = [p for p in ROOT.glob("runtime/*/*.c") if p.parent.name in ("core", "ops", "os")]
     program = """
     static void *work(void *number) {
         float *y = malloc(sizeof x);
