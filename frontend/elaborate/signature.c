@@ -81,6 +81,28 @@ static void declare_sizes(og_elaborator *elaborator, const og_ast *input, unsign
     }
 }
 
+typedef struct {
+    const og_graph *graph;
+    bool found;
+} binding_search;
+
+static void note_bound(void *state, const og_expr *part)
+{
+    binding_search *search = state;
+    if (part->kind == OG_EXPR_SYMBOL)
+        og_each (binding, search->graph->bindings)
+            search->found |= binding->symbol == part;
+}
+
+/* A caller learns the inputs' extents from the sizes, before any op has run. */
+static bool needs_an_op(const og_graph *graph, og_shape shape)
+{
+    binding_search search = {graph, false};
+    for (int axis = 0; axis < shape.rank && graph->bindings.count; axis++)
+        og_expr_walk(shape.extents[axis], note_bound, &search);
+    return search.found;
+}
+
 static og_datum declare_input(og_elaborator *elaborator, const og_ast *input,
                               const og_tensor *fixed)
 {
@@ -95,6 +117,13 @@ static og_datum declare_input(og_elaborator *elaborator, const og_ast *input,
     if (!og_evaluate_type(elaborator, input->left, &type))
         return OG_FAILED;
     og_locate(elaborator, input->span);
+    if (needs_an_op(builder->graph, type.shape)) {
+        og_fail(elaborator,
+                "an extent of '%s' is too involved: an input's must be a short formula of sizes, "
+                "with + - * // %% minimum and maximum",
+                input->text);
+        return OG_FAILED;
+    }
     return og_tensor_datum(
         og_build_global_input(builder, input->text, type.dtype, type.shape, type.layout));
 }

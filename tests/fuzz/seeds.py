@@ -16,8 +16,11 @@ import onnx
 from corpus import npy, npz, safetensors
 
 ROOT = Path(__file__).resolve().parents[2]
-sys.path.append(str(ROOT / "tests"))
+sys.path += [str(ROOT / "tests"), str(ROOT / "tests/frontend/onnx")]
+import random_models  # noqa: E402
 from harness.generator import generate  # noqa: E402
+from harness.long_programs import generate_long  # noqa: E402
+from node_suite import as_array, generated_tests  # noqa: E402
 
 LARGEST_SEED = 3000
 DTYPES = [*"?bhiqBHIQefd", ml_dtypes.bfloat16]
@@ -38,6 +41,7 @@ def og():
     sources += re.findall(r"^```og\n(.*?)^```", pages, re.M | re.S)
     sources += re.findall(r"^graph [^\n]*\{\n.*?^\}\n", "".join(sources), re.M | re.S)
     sources += [generate(seed, most_steps=3).source("g") for seed in range(500)]
+    sources += [generate_long(seed).source("g") for seed in range(200)]
     seeds = [re.sub(r"^#.*\n", "", source, flags=re.M).encode() for source in sources]
     seeds += [sources[-1].encode("utf-16"), sources[-1].encode("utf-32-be")]
 
@@ -92,17 +96,16 @@ def rename_values(graph, names):
         port.ClearField("type")
 
 
-def node_test(folder, variant):
+def node_test(test, variant):
     """Small inputs after the first become constants, and the first may get run-time extents."""
-    model = onnx.load(folder / "model.onnx")
+    model, given = test.model, test.data_sets[0][0]
     for index, port in reversed(list(enumerate(model.graph.input))):
-        stored = folder / f"test_data_set_0/input_{index}.pb"
         shape = port.type.tensor_type.shape
         if not port.type.HasField("tensor_type"):
             return b""
-        if (index or variant == 2) and stored.stat().st_size < 100:
-            model.graph.initializer.append(onnx.load_tensor(stored))
-            model.graph.initializer[-1].name = port.name
+        value = np.asarray(as_array(given[index]))
+        if (index or variant == 2) and value.nbytes < 80:
+            model.graph.initializer.append(onnx.numpy_helper.from_array(value, port.name))
             del model.graph.input[index]
         elif variant == 1:
             for extent in shape.dim:
@@ -113,9 +116,9 @@ def node_test(folder, variant):
 
 
 def onnx_files():
-    tests = sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
-    plain = [folder for folder in tests if "expanded" not in folder.name]
-    seeds = [node_test(folder, index % 3) for index, folder in enumerate(plain)]
+    plain = [test for test in generated_tests() if "expanded" not in test.name]
+    seeds = [node_test(test, index % 3) for index, test in enumerate(plain)]
+    seeds += [random_models.generate(seed)[0].SerializeToString() for seed in range(100)]
     schemas = [schema for schema in onnx.defs.get_all_schemas() if not schema.domain]
     words = [word for schema in schemas for word in (schema.name, *schema.attributes)]
     return seeds, words + re.findall(r'"(\w+)"', "".join(read("frontend/prelude/onnx/*.og")))
