@@ -60,7 +60,8 @@ LLVMValueRef og_round_to_half(og_unit *unit, LLVMValueRef x)
 
 LLVMValueRef og_choose_bits(og_unit *unit, LLVMValueRef condition, LLVMValueRef a, LLVMValueRef b)
 {
-    LLVMTypeRef type = LLVMTypeOf(a), lane = og_lane_bytes(type) == 4 ? unit->i32 : unit->i64;
+    LLVMTypeRef type = LLVMTypeOf(a),
+                lane = LLVMIntTypeInContext(unit->context, 8 * (unsigned)og_lane_bytes(type));
     return as(unit, og_lane_type(type),
               og_choose(unit, condition, as(unit, lane, a), as(unit, lane, b)));
 }
