@@ -78,8 +78,10 @@ static bool create_machine(og_unit *unit)
     const char *cpu =
         unit->sm ? og_format(unit->arena, "sm_%d", unit->sm) : plainest[target->architecture];
     const char *features = unit->sm ? "+ptx70" : og_is_wasm(unit) ? OG_WASM_FEATURES : "";
-    LLVMCodeGenOptLevel level =
-        unit->options->unoptimised && !unit->sm ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault;
+    /* WebAssembly's values share locals only when optimised, and engines limit how many there are.
+     */
+    bool is_hasty = unit->options->unoptimised && !unit->sm && !og_is_wasm(unit);
+    LLVMCodeGenOptLevel level = is_hasty ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault;
     LLVMTargetRef found;
     char *message;
     if (LLVMGetTargetFromTriple(triple, &found, &message))

@@ -18,6 +18,7 @@ enum {
     DATA_SECTION = 11
 };
 enum { LOCAL_GET = 0x20, LOCAL_SET = 0x21, V128 = 0x7b, SIMD = 0xfd };
+enum { MOST_LOCALS = 50000, MOST_FUNCTION_BYTES = 7654321 }; /* in any JavaScript engine */
 enum { PADDED_BYTES = 5, CALL_BYTES = 1 + PADDED_BYTES };
 
 /* The module is our linker's, so it is sound. */
@@ -36,6 +37,7 @@ typedef struct finisher {
     uint32_t functions[OG_COUNT(og_multiply_adds)];
     OG_LIST(call) calls;
     int next_call;
+    bool passes_a_limit;
     og_text code;
     OG_LIST(uint32_t) places;
 } finisher;
@@ -187,6 +189,7 @@ static void copy_function(finisher *f, span body, uint32_t type)
         OG_PUSH(f->arena, f->places, is_f64 ? 8 : 4);
     }
     append_span(&out, body.at, body.end);
+    f->passes_a_limit |= spare >= MOST_LOCALS || out.length > MOST_FUNCTION_BYTES;
     append_number(&f->code, out.length);
     for (int i = first_place; i < f->places.count; i += 3)
         f->places.items[i] += (uint32_t)f->code.length;
@@ -254,6 +257,11 @@ bool og_finish_wasm(const og_text *linked, og_output *output)
     find_sections(&f, file);
     find_calls(&f);
     copy_code(&f);
+    if (f.passes_a_limit)
+        return og_error(output->diags, OG_NOWHERE,
+                        "a graph is too large for WebAssembly, whose functions have at most %d "
+                        "locals and %d bytes; divide it",
+                        MOST_LOCALS, MOST_FUNCTION_BYTES);
 
     size_t offset = PREAMBLE_BYTES, code_offset = 0;
     bool ok = og_write_output(output, start, PREAMBLE_BYTES);

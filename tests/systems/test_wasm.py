@@ -159,6 +159,13 @@ def test_an_engine_that_does_not_fuse_keeps_the_bits(opgraph, rng, monkeypatch, 
     assert np.allclose(unfused[1]["y"], native[1]["y"], atol=200 * np.finfo(a.dtype).eps)
 
 
+def test_a_long_graph_stays_within_the_limit_on_locals(opgraph):
+    source = "graph k(x: f32[N]) -> (y) {\n y = x\n" + " y = y[1:] + 1\n" * 1500 + "}"
+    call = Call("k", {"x": np.zeros(1501, np.float32)})
+    [result] = opgraph.build(source, "-O0", target="wasm32").run([call])
+    assert result["y"].tolist() == [1500]
+
+
 def test_a_kernel_is_small_and_imports_nothing(opgraph):
     build(opgraph, "graph k(x: f32[N, 1024], b: f32[1024]) -> (y) { y = gelu(x + b) }")
     assert sum((opgraph.folder / name).stat().st_size for name in ("k.wasm", "k.mjs")) < 32e3
