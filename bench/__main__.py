@@ -18,11 +18,11 @@ import time
 from importlib import metadata
 from pathlib import Path
 
-from .kernels import KERNELS, PEERS
-from .model import Options, Table
-from .publish import publish
+from . import ROOT
+from .harness.publish import publish
+from .harness.records import Options, Table
+from .suites.kernels import KERNELS, PEERS
 
-ROOT = Path(__file__).resolve().parents[1]
 SUITES = (
     "kernels",
     "compiling",
@@ -149,7 +149,7 @@ def main() -> int:
         print(machine, METHOD.format(rounds=options.rounds, turn=arguments.turn), sep="\n\n")
         for suite in arguments.suite:
             reports[suite] = f"{machine}\n"
-            for table in importlib.import_module(f"bench.{suite}").run(options):
+            for table in importlib.import_module(f"bench.suites.{suite}").run(options):
                 print(f"\n{table.markdown()}", end="", flush=True)
                 tables.append(table)
                 reports[suite] += f"\n{table.markdown()}"

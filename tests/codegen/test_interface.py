@@ -10,7 +10,7 @@ import pytest
 from harness import ROOT, StatusError, difference, f32, i64, samples
 from harness.library import RUN, Guarded, libc
 
-WORKLOADS = (ROOT / "bench/workloads.og").read_text()
+WORKLOADS = (ROOT / "bench/graphs/workloads.og").read_text()
 BIAS_GELU = re.search(r"(?ms)^graph bias_gelu\(.*?^}", WORKLOADS)[0]
 
 PROLOGUE = """

@@ -37,7 +37,7 @@ def read(*patterns):
 
 def og():
     pages = "".join(read("README.md", "docs/*.md"))
-    sources = read("examples/*/*.og", "tests/lit/**/*.og", "bench/*.og")
+    sources = read("examples/*/*.og", "tests/lit/**/*.og", "bench/graphs/*.og")
     sources += re.findall(r"^```og\n(.*?)^```", pages, re.M | re.S)
     sources += re.findall(r"^graph [^\n]*\{\n.*?^\}\n", "".join(sources), re.M | re.S)
     sources += [generate(seed, most_steps=3).source("g") for seed in range(500)]

@@ -127,7 +127,7 @@ def test_dumps_compile_to_the_same_results(opgraph, stage):
 
 @pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4"])
 def test_the_benchmark_kernels_use_whole_vectors_and_call_no_libm(opgraph, target):
-    workloads = (ROOT / "bench/workloads.og").read_text()
+    workloads = (ROOT / "bench/graphs/workloads.og").read_text()
     for name in ("bias_gelu", "black_scholes64", "row_softmax", "image_to_planes", "gaussian"):
         source = re.search(rf"(?ms)^graph {name}\(.*?^}}", workloads)[0]
         assembly = opgraph.dump(source, "--emit", "asm", "--target", target)

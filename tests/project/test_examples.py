@@ -6,7 +6,7 @@ import numpy as np
 from harness import ROOT
 from harness.examples import run_example
 
-from bench.models_fetch import take_from_wheel
+from bench.models.fetch import take_from_wheel
 
 
 def test_option_pricing(opgraph):

@@ -14,7 +14,7 @@ import pytest
 from harness import ROOT
 from harness.browser import CHROMIUM, Browser
 
-from bench.models_fetch import take_from_wheel
+from bench.models.fetch import take_from_wheel
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not installed")
 

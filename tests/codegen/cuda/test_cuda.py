@@ -19,7 +19,7 @@ from harness.library import require_gpu
 
 pytestmark = pytest.mark.portable
 
-WORKLOADS = ROOT / "bench/workloads.og"
+WORKLOADS = ROOT / "bench/graphs/workloads.og"
 ELEMENTWISE = (
     "add4 bias_gelu swiglu mish_of adam black_scholes black_scholes64 normalize_u8".split()
 )

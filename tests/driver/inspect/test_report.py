@@ -7,7 +7,7 @@ import pytest
 from harness.browser import CHROMIUM, Browser
 from onnx import TensorProto, helper, save
 
-from bench.models_fetch import model_path
+from bench.models.fetch import model_path
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 

@@ -13,8 +13,8 @@ from harness import ROOT, Call
 from harness.examples import run_example
 from small_models import agree
 
-from bench.models_fetch import model_path
-from bench.shipped import MODELS
+from bench.models.fetch import model_path
+from bench.suites.shipped import MODELS
 
 exported = pytest.mark.skipif(
     not os.environ.get("OPGRAPH_EXPORTED_MODELS"), reason="OPGRAPH_EXPORTED_MODELS is not set"

@@ -1,0 +1,1 @@
+"""What the suites share: races between processes, their records, and the published report."""

@@ -1,0 +1,1 @@
+"""Fetches, exports, fits and quantises the real models of the races and the tests."""
