@@ -33,8 +33,8 @@ og_ask_llvm(OG_LLVM_VERSION --version)
 og_ask_llvm(OG_LLVM_BINDIR --bindir)
 og_ask_llvm(llvm_include --includedir)
 og_ask_llvm(llvm_shared --link-shared --libfiles)
-og_ask_llvm(llvm_static --link-static --libfiles x86codegen x86asmparser aarch64codegen
-            aarch64asmparser webassemblycodegen nvptxcodegen passes irreader)
+og_ask_llvm(llvm_static --link-static --libfiles x86codegen aarch64codegen
+            webassemblycodegen nvptxcodegen passes)
 message(STATUS "Using LLVM ${OG_LLVM_VERSION}")
 
 add_library(og_llvm INTERFACE IMPORTED GLOBAL)

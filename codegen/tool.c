@@ -112,10 +112,18 @@ static int spawn(og_tool *tool, int log, pid_t *child)
     og_tool_argument(tool, NULL);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
+    /* Our signals may be blocked, but Ctrl-C is still to stop the tool. */
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
     int error = place_files(&actions, tool, log);
     if (!error)
-        error = posix_spawn(child, tool->arguments.items[0], &actions, NULL,
+        error = posix_spawn(child, tool->arguments.items[0], &actions, &attributes,
                             (char *const *)tool->arguments.items, environment);
+    posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return error;
 }
@@ -149,13 +157,21 @@ bool og_run_tool(og_tool *tool)
     if (WIFSIGNALED(status))
         return og_error(diags, OG_NOWHERE, "%s was stopped: %s", program,
                         strsignal(WTERMSIG(status)));
-    return og_error(diags, OG_NOWHERE, "%s failed%s%.*s", program, printed.length ? ": " : "",
-                    MOST_QUOTED_BYTES, printed.length ? printed.chars : "");
+    char *rest =
+        og_format(diags->arena, "%.*s", MOST_QUOTED_BYTES, printed.length ? printed.chars : "");
+    const char *first = strsep(&rest, "\n");
+    og_error(diags, OG_NOWHERE, "%s failed%s%s", program, *first ? ": " : "", first);
+    while (rest)
+        og_note(diags, OG_NOWHERE, "%s", strsep(&rest, "\n"));
+    return false;
 }
 
-static bool read_result(const char *path, og_text *contents, og_diags *diags)
+static bool read_result(const char *path, og_text *contents, const og_tool *tool)
 {
+    og_diags *diags = tool->diags;
     og_output file = {.path = path, .descriptor = open(path, O_RDONLY | O_CLOEXEC), .diags = diags};
+    if (file.descriptor < 0)
+        return og_error(diags, OG_NOWHERE, "%s wrote nothing", tool->arguments.items[0]);
     *contents = (og_text){.arena = diags->arena};
     bool ok = og_read_memory_file(&file, contents);
     og_close_memory_file(&file);
@@ -171,7 +187,7 @@ static bool run_in_folder(og_tool *tool, const char *folder, og_tool_result *res
     bool ok = og_run_tool(tool);
     for (int i = 0; i < count; i++) {
         const char *path = og_format(arena, "%s/%s", folder, results[i].name);
-        ok = ok && read_result(path, &results[i].contents, tool->diags);
+        ok = ok && read_result(path, &results[i].contents, tool);
         unlink(path);
     }
     rmdir(folder);

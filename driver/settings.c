@@ -31,7 +31,8 @@ static bool is_plain_literal(const char *text)
 /* So that a mistyped path is reported as a missing file, not as a bad literal. */
 static bool looks_like_path(const char *text)
 {
-    return strstr(text, ".np") || strstr(text, ".safetensors") || strchr(text, '/');
+    return text[0] != '[' &&
+           (strstr(text, ".np") || strstr(text, ".safetensors") || strchr(text, '/'));
 }
 
 /* Names from ONNX and paths may both contain '=', so this is the first one that a file follows,
@@ -46,7 +47,7 @@ static const char *find_separator(const char *word)
 }
 
 /* Links are kept, so that a build which depends on the path notices when one changes. */
-static const char *absolute_path(og_arena *arena, const char *path)
+static const char *from_current_folder(og_arena *arena, const char *path)
 {
     char folder[PATH_MAX];
     return path[0] != '/' && getcwd(folder, sizeof folder) ? og_format(arena, "%s/%s", folder, path)
@@ -74,7 +75,7 @@ static bool read_from_file(og_setting *setting, const char *path, og_diags *diag
     setting->tensor = tensor;
     if (!og_read_tensor(file, key, tensor, diags, OG_NOWHERE))
         return false;
-    tensor->path = absolute_path(diags->arena, path); /* a dump shows a `load` of it */
+    tensor->path = from_current_folder(diags->arena, path); /* a dump shows a `load` of it */
     tensor->key = key ? key : file->entries.items[0].name;
     return true;
 }

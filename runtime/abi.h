@@ -122,4 +122,12 @@ void og_call_sort_u64(og_call *call, const uint64_t *keys, int64_t rows, int64_t
 int32_t og_call_top_indices(og_call *call, const uint64_t *keys, int64_t rows, int64_t length,
                             int64_t k, int64_t *indices);
 
+/* The words of a fault. The first to be reported stays. */
+typedef enum og_fault {
+    OG_FAULT_SLOT_PLUS_1,
+    OG_FAULT_INDEX,
+    OG_FAULT_EXTENT,
+    OG_FAULT_WORDS
+} og_fault;
+
 #endif

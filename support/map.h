@@ -17,6 +17,17 @@ typedef struct og_map {
 void **og_map_slot(og_map *map, const void *key, size_t length);
 void *og_map_find(const og_map *map, const void *key, size_t length);
 
+/* The same, with an address as the key. */
+static inline void **og_map_slot_at(og_map *map, const void *address)
+{
+    return og_map_slot(map, (const void *)&address, sizeof address);
+}
+
+static inline void *og_map_find_at(const og_map *map, const void *address)
+{
+    return og_map_find(map, (const void *)&address, sizeof address);
+}
+
 uint64_t og_hash(const void *bytes, size_t length, uint64_t seed);
 
 #endif

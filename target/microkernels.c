@@ -76,11 +76,15 @@ static bool holds(og_dtype operand, const og_value *element)
     return operand == element->dtype || (operand == OG_I8 && largest(element) <= INT8_MAX);
 }
 
-/* The last word of a loop may overlap the one before, but not in a block, whose left factor is
- * summed as well. */
+/* The last word of a loop may overlap the one before, with zeros for the terms met twice. That
+ * will not do in a block, whose left factor is summed as well, nor for floats, as 0 * inf is NaN.
+ */
 static bool has_words(const og_microkernel *row, const og_contraction *c)
 {
     int64_t word = og_terms_per_word(row), terms = og_loop_extent(og_last_loop(c->k))->max;
+    if (og_dtype_is(row->sum, OG_FLOATING))
+        return og_expr_is_constant(og_loop_extent(og_last_loop(c->k))) && terms &&
+               terms % word == 0;
     if (!c->block.count)
         return terms >= word;
     if (terms == word && c->block.count > 1)

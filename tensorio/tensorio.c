@@ -57,6 +57,7 @@ static const char *list_tensors(og_arena *arena, og_bytes contents, og_tensor_fi
 og_tensor_file *og_parse_tensors(const char *path, og_bytes contents, og_diags *diags, og_span span)
 {
     og_tensor_file *file = OG_NEW(diags->arena, og_tensor_file);
+    file->arena = diags->arena;
     file->path = path;
     file->by_name.arena = diags->arena;
     const char *fault = list_tensors(diags->arena, contents, file);
@@ -115,7 +116,7 @@ void og_normalise_booleans(og_arena *arena, og_tensor *tensor)
 bool og_read_tensor(og_tensor_file *file, const char *name, og_tensor *tensor, og_diags *diags,
                     og_span span)
 {
-    og_arena *arena = diags->arena;
+    og_arena *arena = file->arena;
     if (!name && file->entries.count != 1)
         return og_error(diags, span, "'%s' holds %s, so the name of one is needed", file->path,
                         describe_contents(arena, file));

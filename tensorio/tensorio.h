@@ -29,6 +29,7 @@ typedef struct og_named_tensor {
 
 /* Open one for each file, and ask it for any number of tensors. It lives in the arena. */
 typedef struct og_tensor_file {
+    og_arena *arena; /* which also keeps what has been unpacked */
     const char *path;
     OG_LIST(og_named_tensor) entries; /* in the file's order */
     og_map by_name;

@@ -91,7 +91,7 @@ static void load_queries(const attender *a)
     og_unit *unit = a->unit;
     og_for rows = og_begin_for(unit, constant(a, 0), a->rows, 1);
     int scope = og_open_scope(a->emitter);
-    og_enter_point(a->task, a->schedule->sharers, rows.counter);
+    og_enter_point(a->task, a->schedule->query_loops, rows.counter);
     og_for terms =
         og_begin_for(unit, constant(a, 0), og_extent(a->task, a->parts->depth), a->lanes);
     og_put(unit, query_at(a, rows.counter, terms.counter),
@@ -214,7 +214,7 @@ static void weigh(const attender *a, LLVMValueRef row)
     LLVMTypeRef type = floats(a, a->lanes);
     LLVMValueRef peaks = og_variable_of(unit, og_real(type, -INFINITY));
     int scope = og_open_scope(a->emitter);
-    og_enter_point(a->task, a->schedule->sharers, row);
+    og_enter_point(a->task, a->schedule->query_loops, row);
     og_for keys = og_begin_for(unit, constant(a, 0), a->key_count, a->lanes);
     LLVMValueRef place = score_at(a, row, keys.counter);
     LLVMValueRef mask = og_first_lanes(unit, og_sub(unit, keys.end, keys.counter), a->lanes);
@@ -343,7 +343,7 @@ static void merge_chunks(attender *a, LLVMValueRef first, LLVMValueRef end)
     og_end_for(unit, &chunks);
 
     int scope = og_open_scope(a->emitter);
-    og_enter_point(a->task, a->schedule->sharers, rows.counter);
+    og_enter_point(a->task, a->schedule->query_loops, rows.counter);
     og_emit_sweep(a->task, a->task->schedule->sweep, constant(a, 0),
                   og_extent(a->task, a->parts->columns), merge_lanes,
                   &(merging){a, rows.counter, first, end});
@@ -365,7 +365,7 @@ void og_emit_few_queries(og_task *task)
                   &schedule->parts,
                   e->slots + e->first_padded_slot,
                   task->schedule->lanes,
-                  .rows = og_emit_index(e, og_iteration_count(e->exprs, schedule->sharers))};
+                  .rows = og_emit_index(e, og_iteration_count(e->exprs, schedule->query_loops))};
     LLVMValueRef phase = og_closure_word(task, unit->i64, OG_WORD_PHASE);
     LLVMValueRef chunks = og_emit_index(e, task->schedule->chunks), one = constant(&a, 1);
     LLVMValueRef only_attends = og_is_zero(unit, phase);

@@ -73,8 +73,7 @@ static void take_steps(og_task *task, void *state)
             sums_apart(s, kept)
                 ? LLVMConstNull(og_lanes_of(og_register_type(unit, kept->dtype), e->lanes))
                 : load_total(task, kept, run->totals[i]);
-        totals[i] = og_variable(unit, LLVMTypeOf(total));
-        og_set(unit, totals[i], total);
+        totals[i] = og_variable_of(unit, total);
     }
     LLVMValueRef base = run->base ? load_total(task, run->running, run->base) : NULL;
 

@@ -75,7 +75,7 @@ static uint32_t features_of(const og_cpu_schedule *schedule)
 static void run_schedule(og_host *host, const og_cpu_schedule *schedule)
 {
     launcher *l = host->state;
-    LLVMValueRef function = og_map_find(&l->functions, (const void *)&schedule, sizeof(void *));
+    LLVMValueRef function = og_map_find_at(&l->functions, schedule);
     int scope = og_open_scope(&host->emitter);
     LLVMValueRef tasks = og_host_size(host, schedule->tasks);
     LLVMValueRef time = og_host_size(host, schedule->nanoseconds);
@@ -92,7 +92,7 @@ static LLVMValueRef applies(og_host *host, const og_cpu_schedule *schedule)
     if (schedule->condition)
         return LLVMBuildIsNotNull(unit->builder, og_host_size(host, schedule->condition), "");
     LLVMValueRef features = og_call_runtime(unit, "og_machine_features", unit->i32, NULL, 0);
-    LLVMValueRef needs = og_integer(unit->i32, features_of(schedule));
+    LLVMValueRef needs = og_i32(unit, features_of(schedule));
     return og_compare(unit, og_and(unit, features, needs), LLVMIntEQ, needs);
 }
 
@@ -146,10 +146,10 @@ static void call(og_host *host, const og_step *step)
 static void run_tiles(og_host *host, const og_step *step)
 {
     const launcher *l = host->state;
-    const og_tile_function *tiles = og_map_find(&l->tiles, (const void *)&step, sizeof(void *));
-    set_word(host, 0, host->arguments);
-    set_word(host, 1, host->workspace);
-    set_word(host, 2, host->weights);
+    const og_tile_function *tiles = og_map_find_at(&l->tiles, step);
+    set_word(host, OG_TILE_ARGUMENTS, host->arguments);
+    set_word(host, OG_TILE_WORKSPACE, host->workspace);
+    set_word(host, OG_TILE_WEIGHTS, host->weights);
     for (int i = 0; i < tiles->symbols.count; i++)
         set_word(host, OG_FIRST_TILE_SYMBOL + i, og_host_size(host, tiles->symbols.items[i]));
     LLVMValueRef arguments[] = {host->call, tiles->function, l->closure,
@@ -196,7 +196,7 @@ LLVMValueRef og_emit_cpu_body(og_unit *unit, og_program *program, int variant, u
             continue;
         for (const og_cpu_schedule *schedule = step->schedule->cpus.items[variant]; schedule;
              schedule = schedule->fallback) {
-            void **function = og_map_slot(&l.functions, (const void *)&schedule, sizeof(void *));
+            void **function = og_map_slot_at(&l.functions, schedule);
             if (!*function)
                 *function = emit_kernel(unit, program->graph, schedule, cpu);
             *needs |= schedule->fallback ? 0 : features_of(schedule);
@@ -207,8 +207,7 @@ LLVMValueRef og_emit_cpu_body(og_unit *unit, og_program *program, int variant, u
         if (step->kind != OG_STEP_TILES)
             continue;
         og_tile_function tiles = og_emit_tiles(unit, program, cpu, &backend, &l, step);
-        *og_map_slot(&l.tiles, (const void *)&step, sizeof(void *)) =
-            og_copy(unit->arena, &tiles, 1, sizeof tiles);
+        *og_map_slot_at(&l.tiles, step) = og_copy(unit->arena, &tiles, 1, sizeof tiles);
         make_room(&l, OG_FIRST_TILE_SYMBOL + tiles.symbols.count);
     }
     return og_emit_host(unit, program, cpu, &backend, &l);

@@ -94,9 +94,8 @@ static LLVMValueRef smmla(const dotter *d, LLVMValueRef sums, const og_terms *le
     LLVMValueRef rows[] = {left[0].steps[0], left[0].steps[1], left[1].steps[0], left[1].steps[1]};
     LLVMValueRef square = LLVMGetPoison(og_lanes_of(unit->i32, 4));
     for (int i = 0; i < OG_COUNT(rows); i++)
-        square =
-            LLVMBuildInsertElement(unit->builder, square, as_lanes_of(unit, unit->i32, rows[i]),
-                                   og_integer(unit->i32, i), "");
+        square = LLVMBuildInsertElement(unit->builder, square,
+                                        as_lanes_of(unit, unit->i32, rows[i]), og_i32(unit, i), "");
     int lanes = og_lane_count(LLVMTypeOf(sums)), picks[OG_MAX_LANES] = {0};
     for (int i = 0; i < lanes; i++)
         picks[i] = i % 4;

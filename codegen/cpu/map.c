@@ -9,7 +9,7 @@ enum {
 
 static void emit_stores(og_task *task, void *stage)
 {
-    og_each (sum, task->schedule->in_step)
+    og_each (sum, task->schedule->interleaved_sums)
         og_emit_value(&task->emitter, *sum);
     og_emit_stores(&task->emitter, stage);
 }

@@ -191,8 +191,7 @@ static void begin_rows(product_task *t, LLVMValueRef first_row)
     int scope = og_open_scope(&task->emitter);
     og_enter_point(task, loops, first_row);
     for (int i = 0; i < loops.count; i++) {
-        t->next_point[i] = og_variable(task->unit, task->unit->i64);
-        og_set(task->unit, t->next_point[i], og_lookup(&task->emitter, loops.items[i]));
+        t->next_point[i] = og_variable_of(task->unit, og_lookup(&task->emitter, loops.items[i]));
     }
     og_close_scope(&task->emitter, scope);
 }
@@ -278,8 +277,7 @@ static void aim_prefetch(og_multiplier *m, LLVMValueRef earliest, LLVMValueRef r
         og_mul(unit, og_emit_index(e, p->column_bytes), og_sub(unit, task->end, task->begin));
     LLVMValueRef done = og_mul(unit, divide(unit, block_bytes, row_tiles),
                                divide(unit, og_sub(unit, first_row, earliest), mr));
-    m->ahead = og_variable(unit, unit->pointer);
-    og_set(unit, m->ahead, og_element(unit, unit->i8, next_panels(m), done));
+    m->ahead = og_variable_of(unit, og_element(unit, unit->i8, next_panels(m), done));
 }
 
 static void emit_tiles(product_task *t, LLVMValueRef first_row, LLVMValueRef end,
@@ -343,13 +341,6 @@ static void emit_task(product_task *t, LLVMValueRef number)
     og_end_if(unit, &has_rows);
 }
 
-static LLVMValueRef nothing_staged(og_unit *unit)
-{
-    LLVMValueRef variable = og_variable(unit, unit->i64);
-    og_set(unit, variable, og_i64(unit, -1));
-    return variable;
-}
-
 void og_emit_product(og_task *task)
 {
     og_unit *unit = task->unit;
@@ -363,8 +354,8 @@ void og_emit_product(og_task *task)
                            og_emit_index(&task->emitter,
                                          og_iteration_count(task->graph->exprs, p->contraction.m))},
         .totals = p->long_loop ? og_stack_array(unit, unit->f64, cells) : NULL,
-        .staged_rows = nothing_staged(unit),
-        .staged_block = nothing_staged(unit),
+        .staged_rows = og_variable_of(unit, og_i64(unit, -1)),
+        .staged_block = og_variable_of(unit, og_i64(unit, -1)),
     };
     t.multiplier.points =
         og_stack_array(unit, unit->i64, (int64_t)p->microkernel->mr * (p->contraction.m.count + 1));

@@ -24,7 +24,7 @@ static void emit_until_settled(og_task *task, const og_state *state, LLVMValueRe
 {
     og_unit *unit = task->unit;
     og_emitter *e = &task->emitter;
-    int run = task->schedule->trips_per_look;
+    int run = task->schedule->trips_per_test;
     LLVMValueRef odd = og_and(unit, trips, og_i64(unit, run - 1)), none = og_i64(unit, 0);
     og_for runs = og_begin_for(unit, og_sub(unit, odd, og_i64(unit, run)), trips, run);
     LLVMValueRef *before = OG_ARRAY(unit->arena, LLVMValueRef, state->count);
@@ -50,7 +50,7 @@ static void emit_vector(og_task *task, void *unused)
     const og_kernel *kernel = task->schedule->kernel;
     og_state state = og_begin_state(&task->emitter, kernel);
     LLVMValueRef trips = og_extent(task, kernel->inner.items[0]);
-    if (task->schedule->trips_per_look)
+    if (task->schedule->trips_per_test)
         emit_until_settled(task, &state, trips);
     else
         emit_trips(task, &state, og_i64(task->unit, 0), trips);

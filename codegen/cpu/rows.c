@@ -1,7 +1,7 @@
 /* A stage whose lanes run along the row that it reduces or scans. */
 #include "codegen/cpu/stage.h"
 
-/* One variable for each of a sweep's sweep. */
+/* One variable for each of a sweep's two widths. */
 typedef struct {
     LLVMValueRef wide, narrow;
 } by_width;
@@ -26,13 +26,6 @@ static LLVMValueRef identity(og_unit *unit, const og_value *reduced, int lanes)
     return og_splat(unit, og_emit_scalar(unit, og_identity(reduced->op, reduced->dtype)), lanes);
 }
 
-static LLVMValueRef variable_with(og_unit *unit, LLVMValueRef value)
-{
-    LLVMValueRef variable = og_variable(unit, LLVMTypeOf(value));
-    og_set(unit, variable, value);
-    return variable;
-}
-
 static bool notes_nans(const og_value *reduced)
 {
     return (reduced->op == OG_MAXIMUM || reduced->op == OG_MINIMUM) &&
@@ -55,13 +48,13 @@ static accumulator start(row *r, const og_value *reduced)
     LLVMValueRef *unordered[] = {&a.unordered.wide, &a.unordered.narrow};
     for (int i = 0; i < 2; i++) {
         if (lanes[i])
-            *partial[i] = variable_with(unit, identity(unit, reduced, lanes[i]));
+            *partial[i] = og_variable_of(unit, identity(unit, reduced, lanes[i]));
         if (lanes[i] && notes_nans(reduced))
-            *unordered[i] = variable_with(unit, no_flags(unit, reduced, lanes[i]));
+            *unordered[i] = og_variable_of(unit, no_flags(unit, reduced, lanes[i]));
     }
     if (task->schedule->run_length && og_is_float_sum(reduced)) {
         int least = r->sweep.narrow ? r->sweep.narrow : task->schedule->lanes;
-        a.runs = variable_with(unit, LLVMConstNull(og_lanes_of(unit->f64, least)));
+        a.runs = og_variable_of(unit, LLVMConstNull(og_lanes_of(unit->f64, least)));
         r->in_runs = true;
     }
     return a;

@@ -174,8 +174,7 @@ void og_emit_sweep(og_task *task, og_sweep sweep, LLVMValueRef begin, LLVMValueR
 
 void og_emit_prefetch(og_unit *unit, LLVMValueRef address, og_cache_level level)
 {
-    LLVMValueRef arguments[] = {address, og_integer(unit->i32, 0), og_integer(unit->i32, level),
-                                og_integer(unit->i32, 1)};
+    LLVMValueRef arguments[] = {address, og_i32(unit, 0), og_i32(unit, level), og_i32(unit, 1)};
     og_call_intrinsic(unit, "llvm.prefetch", &unit->pointer, 1, arguments, 4);
 }
 

@@ -96,7 +96,7 @@ static void multiply_keys(attender *t)
         for (int pair = 0; pair < pairs; pair++) {
             og_operand keys =
                 og_load_operand(&t->warp, &t->loop, t->a->keys,
-                                t->word == 1 ? OG_RIGHT_FACTOR_DEALT : OG_RIGHT_FACTOR,
+                                t->word == 1 ? OG_RIGHT_FACTOR_INTERLEAVED : OG_RIGHT_FACTOR,
                                 og_i32(t->unit, pair * PAIR), step);
             for (int i = 0; i < 2; i++)
                 og_mma(t->gpu, t->a->microkernel, &t->queries[step], &keys.words[i ? 2 : 0],

@@ -46,10 +46,8 @@ static LLVMValueRef shuffle_word(og_gpu *gpu, const char *how, LLVMValueRef valu
                                  LLVMValueRef lane)
 {
     og_unit *unit = gpu->unit;
-    LLVMValueRef word = og_resize(unit, value, unit->i32),
-                 farthest = og_integer(unit->i32, OG_WARP - 1);
-    LLVMValueRef arguments[] = {og_integer(unit->i32, -1), word, og_resize(unit, lane, unit->i32),
-                                farthest};
+    LLVMValueRef word = og_resize(unit, value, unit->i32), farthest = og_i32(unit, OG_WARP - 1);
+    LLVMValueRef arguments[] = {og_i32(unit, -1), word, og_resize(unit, lane, unit->i32), farthest};
     const char *name = og_format(unit->arena, "llvm.nvvm.shfl.sync.%s.i32", how);
     return og_resize(unit, og_call_intrinsic(unit, name, NULL, 0, arguments, 4), LLVMTypeOf(value));
 }
@@ -127,8 +125,7 @@ LLVMValueRef og_gpu_combine(og_gpu *gpu, const og_value *reduced, LLVMValueRef v
                             LLVMValueRef members)
 {
     og_unit *unit = gpu->unit;
-    LLVMValueRef total = og_variable(unit, LLVMTypeOf(value));
-    og_set(unit, total, value);
+    LLVMValueRef total = og_variable_of(unit, value);
     for (int bit = 1; bit < OG_WARP; bit *= 2) {
         og_branch spanned = if_members_span(gpu, members, bit);
         LLVMValueRef own = og_get(unit, total);

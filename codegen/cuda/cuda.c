@@ -84,7 +84,7 @@ static og_gpu_entries emit_variants(cuda_graph *graph, og_gpu_variants variants)
 /* Emits the step's kernels the first time. */
 static const emitted_step *entries_of(cuda_graph *graph, const og_step *step)
 {
-    void **known = og_map_slot(&graph->emitted, (const void *)&step->schedule, sizeof(void *));
+    void **known = og_map_slot_at(&graph->emitted, step->schedule);
     if (!*known) {
         emitted_step *emitted = *known = OG_NEW(graph->source->arena, emitted_step);
         emitted->variants = emit_variants(graph, step->schedule->gpu->variants);

@@ -124,9 +124,8 @@ static LLVMValueRef special_register(og_gpu *gpu, const char *name)
 static LLVMValueRef call_number(og_gpu *gpu)
 {
     og_unit *unit = gpu->unit;
-    LLVMValueRef number = og_variable(unit, unit->i64),
-                 counter = word(gpu, OG_CUDA_REPLAYS, unit->pointer);
-    og_set(unit, number, word(gpu, OG_CUDA_CALL, unit->i64));
+    LLVMValueRef number = og_variable_of(unit, word(gpu, OG_CUDA_CALL, unit->i64));
+    LLVMValueRef counter = word(gpu, OG_CUDA_REPLAYS, unit->pointer);
     og_branch replayed = og_if(unit, LLVMBuildIsNotNull(unit->builder, counter, ""));
     LLVMValueRef replays =
         LLVMBuildShl(unit->builder, og_load(unit, unit->i64, counter), og_i64(unit, 32), "");

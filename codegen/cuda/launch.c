@@ -119,7 +119,7 @@ static LLVMValueRef parameter_value(launcher *l, const og_gpu_variant *variant,
     case OG_GPU_SHIFT: return og_call_runtime(unit, "og_cuda_shift", unit->i64, &size, 1);
     case OG_GPU_MULTIPLIER:
         return og_call_runtime(unit, "og_cuda_multiplier", unit->i64,
-                               (LLVMValueRef[]){size, og_integer(unit->i32, parameter.number)}, 2);
+                               (LLVMValueRef[]){size, og_i32(unit, parameter.number)}, 2);
     case OG_GPU_WORD: {
         LLVMValueRef words =
             og_call_runtime(unit, "og_cuda_words", unit->pointer, &l->host->call, 1);
@@ -165,7 +165,7 @@ static void launch(launcher *l, const og_gpu_entry *entry, LLVMValueRef first)
     LLVMValueRef arguments[] = {l->host->call,
                                 og_i32(unit, entry->module->first_number + entry->number),
                                 og_host_size(l->host, variant->blocks), l->parameters,
-                                og_integer(unit->i32, entry->parameters.count)};
+                                og_i32(unit, entry->parameters.count)};
     og_host_try(l->host,
                 og_call_runtime(unit, "og_cuda_launch", unit->i32, arguments, OG_COUNT(arguments)));
     if (variant->phase)

@@ -16,8 +16,8 @@ void og_gpu_emit_compression(og_gpu *gpu)
     LLVMTypeRef type = og_storage_type(unit, store->value->dtype);
     LLVMValueRef first =
         og_element(unit, type, e->slots[store->slot], og_emit_index(e, store->index));
-    LLVMValueRef room = og_emit_value(e, parts[OG_KEPT_ROOM]), count = og_variable(unit, unit->i64);
-    og_set(unit, count, og_i64(unit, 0));
+    LLVMValueRef room = og_emit_value(e, parts[OG_KEPT_ROOM]),
+                 count = og_variable_of(unit, og_i64(unit, 0));
     og_for elements =
         og_begin_for(unit, og_gpu_int(gpu, 0), og_gpu_size(gpu, variant->inner.items), 1);
     int scope = og_open_scope(e);

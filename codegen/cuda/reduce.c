@@ -117,8 +117,7 @@ static LLVMValueRef *new_wide_totals(reducer *r, const og_stage *stage)
     for (int i = 0; r->rows->sums_in_f64 && i < stage->reductions.count; i++) {
         if (stage->reductions.items[i]->op == OG_ADD &&
             stage->reductions.items[i]->dtype == OG_F32) {
-            wide[i] = og_variable(unit, type);
-            og_set(unit, wide[i], LLVMConstNull(type));
+            wide[i] = og_variable_of(unit, LLVMConstNull(type));
         }
     }
     return wide;
@@ -191,8 +190,7 @@ static LLVMValueRef *new_totals(reducer *r, const og_stage *stage, int lanes)
     LLVMValueRef *totals = OG_ARRAY(unit->arena, LLVMValueRef, stage->reductions.count);
     for (int i = 0; i < stage->reductions.count; i++) {
         LLVMValueRef identity = og_gpu_identity(r->gpu, stage->reductions.items[i], lanes);
-        totals[i] = og_variable(unit, LLVMTypeOf(identity));
-        og_set(unit, totals[i], identity);
+        totals[i] = og_variable_of(unit, identity);
     }
     return totals;
 }

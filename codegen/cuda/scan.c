@@ -137,8 +137,7 @@ static void scan_parts(scanner *s, const og_gpu_range *inner, const og_expr *par
     LLVMValueRef storing = og_is_zero(
         unit, og_gpu_size(gpu, og_expr_sub(pool, og_expr_offset(pool, variant->phases, -1),
                                            variant->phase)));
-    s->base = og_variable(unit, s->type);
-    og_set(unit, s->base, nothing(s));
+    s->base = og_variable_of(unit, nothing(s));
     og_branch branch = og_if(unit, storing);
     carry_earlier_parts(s, part);
     og_end_if(unit, &branch);
@@ -176,8 +175,7 @@ void og_gpu_emit_scan(og_gpu *gpu)
     og_gpu_enter(gpu, &place);
     s.group_size = og_gpu_size(gpu, group.value);
     s.member = og_and(unit, gpu->thread, og_sub(unit, s.group_size, og_gpu_int(gpu, 1)));
-    s.carry = og_variable(unit, s.type);
-    og_set(unit, s.carry, nothing(&s));
+    s.carry = og_variable_of(unit, nothing(&s));
     if (variant->phase)
         scan_parts(&s, inner, parts, part, place.live);
     else

@@ -53,7 +53,7 @@ og_operand og_load_operand(const og_warp *warp, const og_ring_loop *loop, const 
     og_gpu *gpu = warp->gpu;
     og_unit *unit = gpu->unit;
     LLVMValueRef eight = og_i32(unit, OG_HALF_FRAGMENT), line = bits_of(unit, warp->lane, 0, 3);
-    if (role == OG_RIGHT_FACTOR_DEALT)
+    if (role == OG_RIGHT_FACTOR_INTERLEAVED)
         line = og_add(unit, bits_of(unit, line, 1, 2),
                       og_mul(unit, bits_of(unit, line, 0, 1), og_i32(unit, LANES_IN_A_ROW)));
     bool is_left = role == OG_LEFT_FACTOR;

@@ -36,7 +36,7 @@ typedef struct og_operand {
 
 /* In the order that a sum's cells would make a left factor of TF32, a fragment's column 2i is its
  * item i, and its column 2i + 1 item i + 4. */
-typedef enum og_role { OG_LEFT_FACTOR, OG_RIGHT_FACTOR, OG_RIGHT_FACTOR_DEALT } og_role;
+typedef enum og_role { OG_LEFT_FACTOR, OG_RIGHT_FACTOR, OG_RIGHT_FACTOR_INTERLEAVED } og_role;
 
 /* From the tile's item `first` on, an i32 that is a multiple of 16. */
 og_operand og_load_operand(const og_warp *warp, const og_ring_loop *loop, const og_gpu_tile *tile,

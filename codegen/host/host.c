@@ -111,7 +111,7 @@ void og_host_try(og_host *host, LLVMValueRef status)
 static void fail(og_host *host, og_failure failure, const char *message, LLVMValueRef values)
 {
     og_unit *unit = host->unit;
-    LLVMValueRef arguments[] = {host->call, og_integer(unit->i32, failure),
+    LLVMValueRef arguments[] = {host->call, og_i32(unit, failure),
                                 og_string_constant(unit, message), values};
     LLVMBuildRet(unit->builder, og_call_runtime(unit, "og_call_fail", unit->i32, arguments, 4));
 }
@@ -245,7 +245,7 @@ static void emit_reserve(og_host *host, const og_expr *bytes, const og_expr *kep
 static void mark_step(og_host *host, int number)
 {
     og_unit *unit = host->unit;
-    LLVMValueRef arguments[] = {host->call, og_integer(unit->i32, number)};
+    LLVMValueRef arguments[] = {host->call, og_i32(unit, number)};
     if (unit->options->profile)
         og_call_runtime(unit, "og_call_mark", unit->void_type, arguments, 2);
 }
@@ -323,23 +323,18 @@ static bool reads_data(og_arena *arena, const og_value *value)
 }
 
 /* A GPU's kernel goes on after a bad index. */
-static bool can_fail(const og_host *host, int number)
+static bool can_fail(const og_host *host, const og_step *step)
 {
-    const og_step *step = &host->program->steps.items[number];
-    bool fails = step->kind == OG_STEP_CHECK ||
-                 (step->kind == OG_STEP_CALL && step->node->op != OG_COLLECTIVE) ||
-                 (step->kernel && step->kernel->faults && !host->unit->options->target.cuda);
-    for (int i = number + 1; step->kind == OG_STEP_TILES && i < end_of_tiles(host->program, number);
-         i++)
-        fails |= can_fail(host, i);
-    return fails;
+    return step->kind == OG_STEP_CHECK ||
+           (step->kind == OG_STEP_CALL && step->node->op != OG_COLLECTIVE) ||
+           (step->kernel && step->kernel->faults && !host->unit->options->target.cuda);
 }
 
 static void announce_step(og_host *host, int number)
 {
     const og_step *step = &host->program->steps.items[number];
     bool reads = step->kind == OG_STEP_BIND && reads_data(host->unit->arena, step->value);
-    if (reads || can_fail(host, number))
+    if (reads || can_fail(host, step))
         og_announce_risk(host, reads);
 }
 
@@ -407,7 +402,7 @@ static void answer_query(og_host *host, og_mode mode, LLVMValueRef result)
     og_unit *unit = host->unit;
     const og_graph *graph = host->program->graph;
     og_branch asked =
-        og_if_rarely(unit, og_compare(unit, host->mode, LLVMIntEQ, og_integer(unit->i32, mode)));
+        og_if_rarely(unit, og_compare(unit, host->mode, LLVMIntEQ, og_i32(unit, mode)));
     int scope = og_open_scope(&host->emitter), position = 0;
     if (mode == OG_MODE_WORKSPACE) {
         og_put(
@@ -419,7 +414,7 @@ static void answer_query(og_host *host, og_mode mode, LLVMValueRef result)
         og_each (port, graph->outputs)
             describe_port(host, port, result, position++, mode);
     }
-    LLVMBuildRet(unit->builder, og_integer(unit->i32, OG_OK));
+    LLVMBuildRet(unit->builder, og_i32(unit, OG_OK));
     og_close_scope(&host->emitter, scope);
     og_end_if(unit, &asked);
 }
@@ -461,18 +456,16 @@ static void save_addresses(og_host *host)
     og_unit *unit = host->unit;
     LLVMValueRef saved[] = {host->call, host->arguments, host->workspace, host->weights};
     for (int i = 0; i < OG_COUNT(saved); i++)
-        og_set(unit, host->saved[i] = og_variable(unit, unit->pointer), saved[i]);
+        host->saved[i] = og_variable_of(unit, saved[i]);
 }
 
-static og_host *new_host(og_unit *unit, og_program *program, const og_cpu *cpu,
-                         const og_backend *backend, void *state)
+static og_host *new_host(og_unit *unit, og_program *program, const og_backend *backend, void *state)
 {
     const og_graph *graph = program->graph;
     og_host *host = OG_NEW(unit->arena, og_host);
     *host = (og_host){
         .unit = unit,
         .program = program,
-        .cpu = cpu,
         .state = state,
         .variables.arena = unit->arena,
         .emitter = og_emitter_new(unit, graph->exprs),
@@ -494,16 +487,16 @@ og_tile_function og_emit_tiles(og_unit *unit, og_program *program, const og_cpu 
     LLVMTypeRef parameters[] = {unit->pointer, unit->i64, unit->i64, unit->pointer, unit->pointer};
     og_tile_function tiles = {
         .function = og_begin_function(
-            unit, og_format(unit->arena, "%s.tiles", program->graph->name),
+            unit, og_format(unit->arena, "tiles.%s", program->graph->name),
             LLVMFunctionType(unit->void_type, parameters, OG_COUNT(parameters), false), cpu)};
     og_skip_optimising(unit, tiles.function);
-    og_host *host = new_host(unit, program, cpu, backend, state);
+    og_host *host = new_host(unit, program, backend, state);
     host->tiles = &tiles;
     host->is_reserved = true;
     host->call = LLVMGetParam(tiles.function, 4);
-    host->arguments = captured(host, unit->pointer, 0);
-    host->workspace = captured(host, unit->pointer, 1);
-    host->weights = captured(host, unit->pointer, 2);
+    host->arguments = captured(host, unit->pointer, OG_TILE_ARGUMENTS);
+    host->workspace = captured(host, unit->pointer, OG_TILE_WORKSPACE);
+    host->weights = captured(host, unit->pointer, OG_TILE_WEIGHTS);
     save_addresses(host);
     if (backend->begin)
         backend->begin(host);
@@ -534,7 +527,7 @@ static void begin_body(og_host *host, LLVMValueRef sizes)
         host->weights = og_call_runtime(unit, "og_call_weights", unit->pointer, &host->call, 1);
     save_addresses(host);
     if (graph->region_count)
-        og_set(unit, host->peak = og_variable(unit, unit->i64), og_i64(unit, 0));
+        host->peak = og_variable_of(unit, og_i64(unit, 0));
     host->reported = og_stack_array(unit, unit->i64, OG_MAX_CHECK_VALUES);
     e->fault = og_stack_array(unit, unit->i64, OG_FAULT_WORDS);
     og_put(unit, e->fault, og_i64(unit, 0));
@@ -546,10 +539,10 @@ LLVMValueRef og_emit_host(og_unit *unit, og_program *program, const og_cpu *cpu,
     LLVMTypeRef parameters[] = {unit->pointer, unit->i32, unit->pointer, unit->pointer,
                                 unit->pointer};
     LLVMValueRef body = og_begin_function(
-        unit, og_format(unit->arena, "%s.body", program->graph->name),
+        unit, og_format(unit->arena, "body.%s", program->graph->name),
         LLVMFunctionType(unit->i32, parameters, OG_COUNT(parameters), false), cpu);
     og_skip_optimising(unit, body);
-    og_host *host = new_host(unit, program, cpu, backend, state);
+    og_host *host = new_host(unit, program, backend, state);
     host->call = LLVMGetParam(body, 0);
     host->mode = LLVMGetParam(body, 1);
     host->arguments = LLVMGetParam(body, 3);
@@ -572,8 +565,6 @@ LLVMValueRef og_emit_host(og_unit *unit, og_program *program, const og_cpu *cpu,
     emit_steps(host, backend, program->sizing_steps, program->steps.count);
     mark_step(host, -1);
 
-    if (backend->end)
-        backend->end(host);
-    LLVMBuildRet(unit->builder, og_integer(unit->i32, OG_OK));
+    LLVMBuildRet(unit->builder, og_i32(unit, OG_OK));
     return body;
 }

@@ -16,8 +16,6 @@ typedef struct og_backend {
     void (*tiles)(og_host *host, const og_step *step);
     /* Optional: runs before the first step, in every mode. */
     void (*begin)(og_host *host);
-    /* Optional: runs after the last step of a successful OG_MODE_RUN. */
-    void (*end)(og_host *host);
     /* Optional: fetches one element that the host cannot load. The emitter's state is the host. */
     LLVMValueRef (*read)(og_emitter *emitter, LLVMTypeRef type, LLVMValueRef address);
 } og_backend;
@@ -27,7 +25,6 @@ typedef struct og_backend {
 struct og_host {
     og_unit *unit;
     og_program *program;
-    const og_cpu *cpu;
     void *state;        /* the back end's */
     og_emitter emitter; /* knows every symbol that has a value so far; its `fault` is the host's */
     og_map variables;   /* each symbol's variable */
@@ -52,7 +49,7 @@ typedef struct og_tile_function {
     LLVMValueRef function;
     og_expr_list symbols;
 } og_tile_function;
-enum { OG_FIRST_TILE_SYMBOL = 3 };
+enum { OG_TILE_ARGUMENTS, OG_TILE_WORKSPACE, OG_TILE_WEIGHTS, OG_FIRST_TILE_SYMBOL };
 
 /* Emits the steps inside the OG_STEP_TILES `step`. */
 og_tile_function og_emit_tiles(og_unit *unit, og_program *program, const og_cpu *cpu,

@@ -66,7 +66,7 @@ static LLVMValueRef store_halo(og_host *host, const og_node *node)
 {
     enum { FIXED = offsetof(og_halo, piece) / sizeof(int64_t) };
     og_exprs *pool = host->emitter.exprs;
-    const og_reach *reach = node->attributes.exchange->halo;
+    const og_halo_reach *reach = node->attributes.exchange->halo;
     if (!reach)
         return LLVMConstNull(host->unit->pointer);
     const og_expr *words[FIXED + OG_MAX_RANK] = {og_int(pool, reach->axis), reach->extent,

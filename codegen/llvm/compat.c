@@ -18,7 +18,7 @@ static LLVMValueRef call_masked(og_unit *unit, const char *name, LLVMTypeRef dat
     LLVMTypeRef types[] = {data, LLVMTypeOf(arguments[address])};
     int bytes = og_lane_bytes(data);
     if (ALIGNMENT_IS_AN_OPERAND) {
-        arguments[address + 1] = og_integer(unit->i32, bytes);
+        arguments[address + 1] = og_i32(unit, bytes);
         return og_call_intrinsic(unit, name, types, 2, arguments, 4);
     }
     for (int i = address + 1; i < 3; i++)
@@ -49,7 +49,7 @@ void og_masked_store(og_unit *unit, LLVMValueRef address, LLVMValueRef value, LL
 #if LLVM_VERSION_MAJOR >= 21
 void og_block_barrier(og_unit *unit)
 {
-    LLVMValueRef barrier = og_integer(unit->i32, 0);
+    LLVMValueRef barrier = og_i32(unit, 0);
     og_call_intrinsic(unit, "llvm.nvvm.barrier.cta.sync.aligned.all", NULL, 0, &barrier, 1);
 }
 #else

@@ -44,7 +44,7 @@ static LLVMValueRef as_vector(og_unit *unit, LLVMValueRef value)
     if (is_vector(type))
         return value;
     return LLVMBuildInsertElement(unit->builder, LLVMGetPoison(LLVMVectorType(type, 1)), value,
-                                  og_integer(unit->i32, 0), "");
+                                  og_i32(unit, 0), "");
 }
 
 LLVMValueRef og_splat(og_unit *unit, LLVMValueRef value, int lanes)
@@ -53,8 +53,7 @@ LLVMValueRef og_splat(og_unit *unit, LLVMValueRef value, int lanes)
     if (lanes == 1 || is_vector(type))
         return value;
     LLVMValueRef poison = LLVMGetPoison(LLVMVectorType(type, lanes));
-    LLVMValueRef first =
-        LLVMBuildInsertElement(unit->builder, poison, value, og_integer(unit->i32, 0), "");
+    LLVMValueRef first = LLVMBuildInsertElement(unit->builder, poison, value, og_i32(unit, 0), "");
     return LLVMBuildShuffleVector(unit->builder, first, poison,
                                   LLVMConstNull(LLVMVectorType(unit->i32, lanes)), "");
 }
@@ -85,13 +84,12 @@ LLVMValueRef og_shuffle(og_unit *unit, LLVMValueRef a, LLVMValueRef b, const int
     assert(count <= OG_MAX_LANES);
     LLVMValueRef mask[OG_MAX_LANES];
     for (int i = 0; i < count; i++)
-        mask[i] = og_integer(unit->i32, picks[i]);
+        mask[i] = og_i32(unit, picks[i]);
     a = as_vector(unit, a);
     b = b ? as_vector(unit, b) : LLVMGetPoison(LLVMTypeOf(a));
     LLVMValueRef picked =
         LLVMBuildShuffleVector(unit->builder, a, b, LLVMConstVector(mask, count), "");
-    return count > 1 ? picked
-                     : LLVMBuildExtractElement(unit->builder, picked, og_integer(unit->i32, 0), "");
+    return count > 1 ? picked : LLVMBuildExtractElement(unit->builder, picked, og_i32(unit, 0), "");
 }
 
 LLVMValueRef og_take_lanes(og_unit *unit, LLVMValueRef vector, int first, int step, int count)
@@ -99,7 +97,7 @@ LLVMValueRef og_take_lanes(og_unit *unit, LLVMValueRef vector, int first, int st
     if (count == 1 && !is_vector(LLVMTypeOf(vector)))
         return vector;
     if (count == 1)
-        return LLVMBuildExtractElement(unit->builder, vector, og_integer(unit->i32, first), "");
+        return LLVMBuildExtractElement(unit->builder, vector, og_i32(unit, first), "");
     int picks[OG_MAX_LANES] = {0};
     for (int i = 0; i < count; i++)
         picks[i] = first + i * step;

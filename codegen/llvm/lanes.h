@@ -2,6 +2,7 @@
 #ifndef OG_CODEGEN_LLVM_LANES_H
 #define OG_CODEGEN_LLVM_LANES_H
 
+#include "codegen/llvm/flow.h"
 #include "codegen/llvm/unit.h"
 #include "ir/schedule/cpu.h"
 
@@ -33,5 +34,23 @@ LLVMValueRef og_interleave(og_unit *unit, const LLVMValueRef *vectors, int count
 void og_transpose_lanes(og_unit *unit, LLVMValueRef *rows, int count);
 
 LLVMValueRef og_any_lane(og_unit *unit, LLVMValueRef condition);
+
+/* Each gives as many lanes as x has. */
+
+static inline LLVMValueRef og_like(LLVMValueRef x, int64_t value)
+{
+    return og_integer(LLVMTypeOf(x), value);
+}
+
+static inline LLVMValueRef og_resize_lanes(og_unit *unit, LLVMValueRef x, LLVMTypeRef lane,
+                                           bool is_signed)
+{
+    return LLVMBuildIntCast2(unit->builder, x, og_shaped_like(lane, x), is_signed, "");
+}
+
+static inline LLVMValueRef og_reinterpret(og_unit *unit, LLVMValueRef x, LLVMTypeRef lane)
+{
+    return LLVMBuildBitCast(unit->builder, x, og_shaped_like(lane, x), "");
+}
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "tensorio/output.h"
 
-/* An ELF object. */
+/* An ELF or COFF object. */
 typedef struct og_member {
     const char *name; /* at most 15 characters */
     int64_t size;

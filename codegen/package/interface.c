@@ -24,11 +24,6 @@ typedef struct interface {
     og_expr_list combined; /* the inputs' extents that are neither constants nor named sizes */
 } interface;
 
-static LLVMValueRef i32(const og_unit *unit, int64_t value)
-{
-    return og_integer(unit->i32, value);
-}
-
 static LLVMValueRef or_null(const og_unit *unit, LLVMValueRef pointer)
 {
     return pointer ? pointer : LLVMConstNull(unit->pointer);
@@ -100,8 +95,7 @@ static void emit_public_function(const interface *face, const og_signature *sign
         case OG_PARAMETER_CONTEXT: break;
         case OG_PARAMETER_SIZE: put_item(unit, sizes, parameter->position, value); break;
         case OG_PARAMETER_VALUE: {
-            LLVMValueRef copy = og_variable(unit, types[i]);
-            og_set(unit, copy, value);
+            LLVMValueRef copy = og_variable_of(unit, value);
             put_item(unit, arguments, parameter->position, copy);
             break;
         }
@@ -112,7 +106,7 @@ static void emit_public_function(const interface *face, const og_signature *sign
         case OG_PARAMETER_BYTES: result = value; break;
         }
     }
-    return_call(face, LLVMGetParam(function, 0), i32(unit, signature->mode), sizes, arguments,
+    return_call(face, LLVMGetParam(function, 0), og_i32(unit, signature->mode), sizes, arguments,
                 result);
 }
 
@@ -121,7 +115,7 @@ static LLVMValueRef emit_entry_point(const interface *face)
 {
     og_unit *unit = face->unit;
     LLVMTypeRef types[] = {unit->pointer, unit->i32, unit->pointer, unit->pointer, unit->pointer};
-    LLVMValueRef function = begin_glue(unit, og_format(unit->arena, "%s.entry", face->name),
+    LLVMValueRef function = begin_glue(unit, og_format(unit->arena, "entry.%s", face->name),
                                        unit->i32, types, OG_COUNT(types));
     LLVMValueRef given[OG_COUNT(types)];
     LLVMGetParams(function, given);
@@ -135,7 +129,7 @@ static LLVMValueRef emit_combined_extents(const interface *face)
         return NULL;
     og_unit *unit = face->unit;
     LLVMTypeRef types[] = {unit->pointer, unit->i64};
-    LLVMValueRef function = begin_glue(unit, og_format(unit->arena, "%s.extent", face->name),
+    LLVMValueRef function = begin_glue(unit, og_format(unit->arena, "extent.%s", face->name),
                                        unit->i64, types, OG_COUNT(types));
     og_emitter emitter = og_emitter_new(unit, face->graph->exprs);
     for (int i = 0; i < face->graph->sizes.count; i++) {
@@ -183,8 +177,8 @@ static LLVMValueRef describe_port(interface *face, const og_port *port, bool inp
         port->layout ? og_string_constant(unit, og_layout_text(unit->arena, port->layout)) : NULL;
     LLVMValueRef name = og_string_constant(unit, port->name);
     LLVMValueRef extent_array = define_array(unit, extents, shape.rank);
-    return RECORD(unit, name, or_null(unit, layout), extent_array, i32(unit, shape.rank),
-                  i32(unit, port->dtype), i32(unit, port->partner),
+    return RECORD(unit, name, or_null(unit, layout), extent_array, og_i32(unit, shape.rank),
+                  og_i32(unit, port->dtype), og_i32(unit, port->partner),
                   og_integer(unit->i8, input && og_is_by_value(port)),
                   og_integer(unit->i8, sets_a_size));
 }
@@ -236,10 +230,10 @@ static LLVMValueRef describe_graph(interface *face)
     LLVMValueRef outputs = describe_outputs(face);
     LLVMValueRef device = unit->options->target.cuda ? import(unit, "og_cuda_device") : NULL;
     LLVMValueRef entry = emit_entry_point(face);
-    return RECORD(unit, i32(unit, OG_ABI_VERSION), i32(unit, graph->sizes.count),
-                  i32(unit, graph->inputs.count), i32(unit, graph->outputs.count),
+    return RECORD(unit, og_i32(unit, OG_ABI_VERSION), og_i32(unit, graph->sizes.count),
+                  og_i32(unit, graph->inputs.count), og_i32(unit, graph->outputs.count),
                   og_string_constant(unit, graph->name), size_names, inputs, outputs, entry,
-                  or_null(unit, device), i32(unit, graph->rank ? graph->rank_count : 0),
+                  or_null(unit, device), og_i32(unit, graph->rank ? graph->rank_count : 0),
                   og_integer(unit->i8, og_sizes_follow_data(graph->program)),
                   og_integer(unit->i8, og_sizes_are_drawn(graph->program)));
 }
@@ -272,14 +266,14 @@ static LLVMValueRef emit_code(interface *face, shared_parts *shared)
     LLVMValueRef ranks = face->graph->rank ? import(unit, "og_mpi_around") : NULL;
     LLVMValueRef device = target->cuda ? import(unit, "og_cuda_around") : NULL;
     LLVMValueRef value = RECORD(
-        unit, descriptor, bodies[0], or_null(unit, bodies[1]), i32(unit, needs[0]),
-        i32(unit, needs[1]), or_null(unit, combined),
+        unit, descriptor, bodies[0], or_null(unit, bodies[1]), og_i32(unit, needs[0]),
+        og_i32(unit, needs[1]), or_null(unit, combined),
         or_null(unit, weight_bytes ? shared->weights : NULL), or_null(unit, shared->weights_state),
         og_i64(unit, shared->weight_offset), og_i64(unit, weight_bytes), or_null(unit, ranks),
         or_null(unit, device), or_null(unit, device_code));
     shared->weight_offset += weight_bytes;
 
-    LLVMValueRef code = og_define_constant(unit, og_format(unit->arena, "%s.code", face->name),
+    LLVMValueRef code = og_define_constant(unit, og_format(unit->arena, "code.%s", face->name),
                                            value, LLVMInternalLinkage);
     LLVMReplaceAllUsesWith(face->code, code);
     LLVMDeleteGlobal(face->code);
@@ -328,7 +322,7 @@ bool og_emit_interface(og_unit *unit, og_module *module)
     /* Weak, so that two archives can be linked into one program. */
     LLVMValueRef graphs = define_array(unit, codes, count);
     LLVMValueRef library = og_define_constant(
-        unit, "og_library", RECORD(unit, i32(unit, OG_ABI_VERSION), i32(unit, count), graphs),
+        unit, "og_library", RECORD(unit, og_i32(unit, OG_ABI_VERSION), og_i32(unit, count), graphs),
         LLVMWeakAnyLinkage);
     if (unit->options->target.system == OG_WINDOWS)
         LLVMSetComdat(library, LLVMGetOrInsertComdat(unit->module, "og_library"));

@@ -11,6 +11,7 @@
 #include "ir/sharding/exchange.h"
 
 #include <string.h>
+#include <strings.h>
 
 #define MOST_EMBEDDED_BYTES ((int64_t)1 << 30)
 
@@ -45,9 +46,11 @@ static bool add_runtime(og_library *lib)
         (!add_part(lib, "mpi.o") || (lib->options->target.cuda && !add_part(lib, "nccl.o"))))
         return og_error(lib->diags, OG_NOWHERE,
                         "a graph with a placement needs MPI, and this opgraph was built without it "
-                        "for %s; install libopenmpi-dev and rebuild it, or write a .o and compile "
-                        "the runtime's source with your program",
-                        og_architecture_names[architecture].own);
+                        "for %s; %swrite a .o and compile the runtime's source with your program",
+                        og_architecture_names[architecture].own,
+                        architecture == OG_HOST_ARCHITECTURE
+                            ? "install libopenmpi-dev and rebuild it, or "
+                            : "");
     return true;
 }
 
@@ -170,11 +173,12 @@ bool og_is_library_name(const char *path)
            find_format(path, OG_NO_SYSTEM);
 }
 
-/* "out/libk.so" gives "out/k.h". */
+/* "out/libk.so" gives "out/k.h". Windows has no such prefix. */
 static const char *header_path(og_arena *arena, const char *path)
 {
     const char *name = og_file_name(path), *extension = strrchr(name, '.');
-    const char *stem = strncmp(name, "lib", 3) == 0 && name + 3 < extension ? name + 3 : name;
+    bool has_prefix = strncmp(name, "lib", 3) == 0 && strcasecmp(extension, ".dll") != 0;
+    const char *stem = has_prefix && name + 3 < extension ? name + 3 : name;
     return og_format(arena, "%.*s%.*s.h", (int)(name - path), path, (int)(extension - stem), stem);
 }
 

@@ -75,6 +75,8 @@ bool og_write_dll(og_library *lib, og_output *output)
             return false;
     }
     add_arguments(&linker, "", flags, OG_COUNT(flags));
+    if (lib->options->debug_info)
+        og_tool_argument(&linker, "-debug:dwarf");
     export_runtime(lib, &linker, "-export:");
     og_each (graph, lib->module->graphs)
         if (!lib->options->anonymous)

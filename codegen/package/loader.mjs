@@ -23,7 +23,8 @@ const ARRAYS = {
 const TYPES = /** @type {Type[]} */ (Object.keys(ARRAYS));
 const MODE = { shapes: 1, inputShapes: 4, runSized: 5 };
 const STATUS = { size: 1, memory: 3, argument: 5, version: 10 };
-const VERSION = 1;
+const ABI_VERSION = 1; // OG_ABI_VERSION in runtime/opgraph_runtime.h
+const PLACES_VERSION = 1; // as in wasm.c
 const MOST = 2 ** 32 - 1;
 
 export class GraphError extends Error {
@@ -97,7 +98,7 @@ function fuseMultiplyAdds(bytes) {
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   /** @param {number} i */
   const fromEnd = (i) => view.getUint32(bytes.length - 4 * i, true);
-  if (fromEnd(1) !== VERSION) return; // another tool has rewritten it
+  if (fromEnd(1) !== PLACES_VERSION) return; // another tool has rewritten it
   for (let i = 2 + 3 * fromEnd(2); i > 2; i -= 3) {
     const [offset, length, laneBytes] = [i, i - 1, i - 2].map(fromEnd);
     bytes.fill(NOP, offset, offset + length).set(madd(laneBytes), offset);
@@ -441,7 +442,7 @@ export async function loadFrom(wasm, weights, fuse) {
   const machine = new Machine((await WebAssembly.instantiate(bytes)).instance.exports);
   const library = machine.exports.og_library.value >>> 0;
   const [version, count, graphs] = list(3, (i) => machine.word(library + 4 * i));
-  if (version !== VERSION)
+  if (version !== ABI_VERSION)
     throw new GraphError(STATUS.version, "the module comes from another release of opgraph");
   if (file) {
     const address = machine.allocate(file.length, "the weight file");

@@ -29,6 +29,7 @@ typedef struct {
     og_map members; /* by size or input port, the run's parameter for it */
     og_c_words size_declarations, size_names;
     const char *state, *memory, *used; /* names that no parameter has */
+    const char *alias; /* for a parameter that would hide the function of the same name */
 } grouping;
 
 static const void *subject_of(const og_graph *graph, const og_parameter *parameter)
@@ -40,7 +41,7 @@ static const void *subject_of(const og_graph *graph, const og_parameter *paramet
 
 static const og_parameter *member_for(const grouping *g, const void *subject)
 {
-    return og_map_find(&g->members, (const void *)&subject, sizeof subject);
+    return og_map_find_at(&g->members, subject);
 }
 
 static bool is_in_place(const og_parameter *parameter)
@@ -60,14 +61,14 @@ static int find_members(grouping *g)
             const og_expr *extent = input->shape.extents[axis];
             if (extent->kind != OG_EXPR_SYMBOL && !og_expr_is_constant(extent))
                 return 0;
-            *og_map_slot(&extents, (const void *)&extent, sizeof(void *)) = g;
+            *og_map_slot_at(&extents, extent) = g;
         }
     }
     og_each (parameter, g->run->parameters) {
         const void *subject = subject_of(g->graph, parameter);
-        bool is_size = og_map_find(&extents, (const void *)&subject, sizeof subject);
+        bool is_size = og_map_find_at(&extents, subject);
         if (is_size || is_in_place(parameter))
-            *og_map_slot(&g->members, (const void *)&subject, sizeof subject) = parameter;
+            *og_map_slot_at(&g->members, subject) = parameter;
         if (is_size) {
             OG_PUSH(arena, g->size_declarations, og_c_declaration(arena, parameter));
             OG_PUSH(arena, g->size_names, parameter->name);
@@ -174,7 +175,10 @@ static void print_wrapper(const grouping *g, const og_signature *signature)
     og_arena *arena = out->arena;
     og_c_words declarations = {0}, arguments = {0};
     bool drops_shapes = false;
-    og_each (parameter, signature->parameters) {
+    og_each (given, signature->parameters) {
+        og_parameter renamed = *given, *parameter = &renamed;
+        if (strcmp(given->name, signature->name) == 0)
+            renamed.name = g->alias;
         const og_parameter *member = member_for(g, subject_of(g->graph, parameter));
         bool is_dropped = !member && is_in_place(parameter);
         drops_shapes |= is_dropped;
@@ -212,6 +216,7 @@ void og_print_state(og_text *out, const og_graph *graph, const og_codegen_option
     g.state = og_parameter_name(&taken, "state");
     g.memory = og_parameter_name(&taken, "memory");
     g.used = og_parameter_name(&taken, "used");
+    g.alias = og_parameter_name(&taken, "argument");
     og_append(out, "#include <stdlib.h>\n\n");
     print_struct(&g);
     print_place(&g);

@@ -17,14 +17,9 @@ LLVMTypeRef og_register_type(og_unit *unit, og_dtype dtype)
     return dtype == OG_BOOL ? unit->i1 : og_storage_type(unit, dtype);
 }
 
-static LLVMValueRef like(LLVMValueRef x, int64_t value)
-{
-    return og_integer(LLVMTypeOf(x), value);
-}
-
 LLVMValueRef og_from_storage(og_unit *unit, og_dtype dtype, LLVMValueRef stored)
 {
-    return dtype == OG_BOOL ? og_compare(unit, stored, LLVMIntNE, like(stored, 0)) : stored;
+    return dtype == OG_BOOL ? og_compare(unit, stored, LLVMIntNE, og_like(stored, 0)) : stored;
 }
 
 LLVMValueRef og_to_storage(og_unit *unit, og_dtype dtype, LLVMValueRef value)
@@ -59,16 +54,6 @@ static LLVMValueRef is_nan(og_unit *unit, LLVMValueRef x)
     return compare_floats(unit, x, LLVMRealUNO, x);
 }
 
-static LLVMValueRef resize(og_unit *unit, LLVMValueRef x, LLVMTypeRef lane, bool is_signed)
-{
-    return LLVMBuildIntCast2(unit->builder, x, og_shaped_like(lane, x), is_signed, "");
-}
-
-static LLVMValueRef reinterpret(og_unit *unit, LLVMValueRef x, LLVMTypeRef lane)
-{
-    return LLVMBuildBitCast(unit->builder, x, og_shaped_like(lane, x), "");
-}
-
 /* LLVM's saturating conversions would go lane by lane. */
 static LLVMValueRef float_to_integer(og_unit *unit, LLVMValueRef x, og_dtype to)
 {
@@ -92,18 +77,18 @@ static LLVMValueRef float_to_integer(og_unit *unit, LLVMValueRef x, og_dtype to)
                       LLVMBuildCast(b, is_signed ? LLVMFPToSI : LLVMFPToUI, raised, wide, ""));
     }
     if (is_signed)
-        whole = og_choose(unit, is_nan(unit, x), like(whole, 0), whole);
-    return resize(unit, whole, og_register_type(unit, to), is_signed);
+        whole = og_choose(unit, is_nan(unit, x), og_like(whole, 0), whole);
+    return og_resize_lanes(unit, whole, og_register_type(unit, to), is_signed);
 }
 
 static LLVMValueRef to_bf16(og_unit *unit, LLVMValueRef x)
 {
     LLVMBuilderRef b = unit->builder;
-    LLVMValueRef bits = reinterpret(unit, x, unit->i32), sixteen = like(bits, 16);
-    LLVMValueRef odd = LLVMBuildAnd(b, LLVMBuildLShr(b, bits, sixteen, ""), like(bits, 1), "");
-    LLVMValueRef rounded = og_add(unit, og_add(unit, bits, like(bits, 0x7fff)), odd);
-    rounded = og_choose(unit, is_nan(unit, x), like(bits, 0x7fc00000), rounded);
-    return resize(unit, LLVMBuildLShr(b, rounded, sixteen, ""), unit->i16, false);
+    LLVMValueRef bits = og_reinterpret(unit, x, unit->i32), sixteen = og_like(bits, 16);
+    LLVMValueRef odd = LLVMBuildAnd(b, LLVMBuildLShr(b, bits, sixteen, ""), og_like(bits, 1), "");
+    LLVMValueRef rounded = og_add(unit, og_add(unit, bits, og_like(bits, 0x7fff)), odd);
+    rounded = og_choose(unit, is_nan(unit, x), og_like(bits, 0x7fc00000), rounded);
+    return og_resize_lanes(unit, LLVMBuildLShr(b, rounded, sixteen, ""), unit->i16, false);
 }
 
 static LLVMValueRef cast_each_lane(og_unit *unit, LLVMValueRef x, og_dtype from, og_dtype to)
@@ -111,8 +96,7 @@ static LLVMValueRef cast_each_lane(og_unit *unit, LLVMValueRef x, og_dtype from,
     LLVMValueRef result = LLVMGetPoison(og_shaped_like(og_register_type(unit, to), x));
     for (int lane = 0; lane < og_lane_count(LLVMTypeOf(x)); lane++) {
         LLVMValueRef one = og_emit_cast(unit, og_take_lanes(unit, x, lane, 1, 1), from, to);
-        result =
-            LLVMBuildInsertElement(unit->builder, result, one, og_integer(unit->i32, lane), "");
+        result = LLVMBuildInsertElement(unit->builder, result, one, og_i32(unit, lane), "");
     }
     return result;
 }
@@ -128,18 +112,18 @@ LLVMValueRef og_emit_cast(og_unit *unit, LLVMValueRef x, og_dtype from, og_dtype
     if (og_is_wasm(unit) && (from == OG_F16 || to == OG_F16))
         return from == OG_F16 ? og_widen_half(unit, x) : og_round_to_half(unit, x);
     if (from == OG_F16)
-        return LLVMBuildFPExt(b, reinterpret(unit, x, half), type, "");
+        return LLVMBuildFPExt(b, og_reinterpret(unit, x, half), type, "");
     if (to == OG_F16)
-        return reinterpret(unit, LLVMBuildFPTrunc(b, x, og_shaped_like(half, x), ""), unit->i16);
+        return og_reinterpret(unit, LLVMBuildFPTrunc(b, x, og_shaped_like(half, x), ""), unit->i16);
     if (from == OG_BF16) {
-        LLVMValueRef bits = resize(unit, x, unit->i32, false);
-        return reinterpret(unit, LLVMBuildShl(b, bits, like(bits, 16), ""), unit->f32);
+        LLVMValueRef bits = og_resize_lanes(unit, x, unit->i32, false);
+        return og_reinterpret(unit, LLVMBuildShl(b, bits, og_like(bits, 16), ""), unit->f32);
     }
     if (to == OG_BF16)
         return to_bf16(unit, x);
     if (to == OG_BOOL)
         return from_float ? compare_floats(unit, x, LLVMRealUNE, og_real(LLVMTypeOf(x), 0))
-                          : og_compare(unit, x, LLVMIntNE, like(x, 0));
+                          : og_compare(unit, x, LLVMIntNE, og_like(x, 0));
     if (!og_dtype_is(to, OG_FLOATING))
         return from_float ? float_to_integer(unit, x, to)
                           : LLVMBuildIntCast2(b, x, type, is_signed, "");
@@ -152,7 +136,7 @@ LLVMValueRef og_emit_cast(og_unit *unit, LLVMValueRef x, og_dtype from, og_dtype
         unit->options->target.architecture == OG_AARCH64)
         return cast_each_lane(unit, x, from, to);
     if (og_dtype_bytes(from) < 4)
-        return LLVMBuildSIToFP(b, resize(unit, x, unit->i32, is_signed), type, "");
+        return LLVMBuildSIToFP(b, og_resize_lanes(unit, x, unit->i32, is_signed), type, "");
     return is_signed ? LLVMBuildSIToFP(b, x, type, "") : LLVMBuildUIToFP(b, x, type, "");
 }
 
@@ -175,11 +159,12 @@ static LLVMValueRef divide_integers(og_unit *unit, og_op op, LLVMValueRef x, LLV
                                     bool is_signed)
 {
     LLVMBuilderRef b = unit->builder;
-    LLVMValueRef zero = like(x, 0), by_zero = og_compare(unit, y, LLVMIntEQ, zero), traps = by_zero;
-    LLVMValueRef negates = og_compare(unit, y, LLVMIntEQ, like(y, -1));
+    LLVMValueRef zero = og_like(x, 0), by_zero = og_compare(unit, y, LLVMIntEQ, zero),
+                 traps = by_zero;
+    LLVMValueRef negates = og_compare(unit, y, LLVMIntEQ, og_like(y, -1));
     if (is_signed)
         traps = LLVMBuildOr(b, by_zero, negates, "");
-    LLVMValueRef divisor = og_choose(unit, traps, like(y, 1), y);
+    LLVMValueRef divisor = og_choose(unit, traps, og_like(y, 1), y);
     LLVMValueRef quotient = truncated_quotient(unit, x, divisor, is_signed);
     LLVMValueRef remainder = LLVMBuildSub(b, x, LLVMBuildMul(b, quotient, divisor, ""), "");
     if (is_signed) {
@@ -187,7 +172,7 @@ static LLVMValueRef divide_integers(og_unit *unit, og_op op, LLVMValueRef x, LLV
             og_compare(unit, LLVMBuildXor(b, remainder, divisor, ""), LLVMIntSLT, zero);
         LLVMValueRef too_high =
             LLVMBuildAnd(b, opposed, og_compare(unit, remainder, LLVMIntNE, zero), "");
-        quotient = og_choose(unit, too_high, og_add(unit, quotient, like(x, -1)), quotient);
+        quotient = og_choose(unit, too_high, og_add(unit, quotient, og_like(x, -1)), quotient);
         quotient = og_choose(unit, negates, LLVMBuildNeg(b, x, ""), quotient);
         remainder = og_choose(unit, too_high, og_add(unit, remainder, divisor), remainder);
     }
@@ -197,20 +182,21 @@ static LLVMValueRef divide_integers(og_unit *unit, og_op op, LLVMValueRef x, LLV
 static LLVMValueRef shift(og_unit *unit, og_op op, LLVMValueRef x, LLVMValueRef amount,
                           bool is_signed)
 {
-    LLVMValueRef most = like(x, 8 * og_lane_bytes(LLVMTypeOf(x)) - 1);
+    LLVMValueRef most = og_like(x, 8 * og_lane_bytes(LLVMTypeOf(x)) - 1);
     LLVMValueRef fits = og_compare(unit, amount, LLVMIntULE, most);
     if (op == OG_SHIFT_RIGHT && is_signed)
         return LLVMBuildAShr(unit->builder, x, og_choose(unit, fits, amount, most), "");
     LLVMOpcode opcode = op == OG_SHIFT_LEFT ? LLVMShl : LLVMLShr;
     LLVMValueRef shifted = LLVMBuildBinOp(unit->builder, opcode, x, amount, "");
-    return LLVMIsConstant(fits) && !LLVMIsNull(fits) ? shifted
-                                                     : og_choose(unit, fits, shifted, like(x, 0));
+    return fits == LLVMConstAllOnes(LLVMTypeOf(fits))
+               ? shifted
+               : og_choose(unit, fits, shifted, og_like(x, 0));
 }
 
 /* Vector units multiply only 32 bits by 32, so this is long multiplication with two digits. */
 static LLVMValueRef multiply_high_by_halves(og_unit *unit, LLVMValueRef x, LLVMValueRef y)
 {
-    LLVMValueRef half = like(x, 32), digit = like(x, UINT32_MAX);
+    LLVMValueRef half = og_like(x, 32), digit = og_like(x, UINT32_MAX);
     LLVMValueRef a[] = {og_and(unit, x, digit), og_shift_right(unit, x, half)};
     LLVMValueRef b[] = {og_and(unit, y, digit), og_shift_right(unit, y, half)};
     LLVMValueRef carry = og_shift_right(unit, og_mul(unit, b[0], a[0]), half);
@@ -228,9 +214,9 @@ static LLVMValueRef multiply_high(og_unit *unit, LLVMValueRef x, LLVMValueRef y)
     if (bits == 64 && og_lane_count(type) > 1 && !unit->sm)
         return multiply_high_by_halves(unit, x, y);
     LLVMTypeRef twice = LLVMIntTypeInContext(unit->context, 2 * bits);
-    LLVMValueRef product =
-        og_mul(unit, resize(unit, x, twice, false), resize(unit, y, twice, false));
-    LLVMValueRef high = LLVMBuildLShr(unit->builder, product, like(product, bits), "");
+    LLVMValueRef product = og_mul(unit, og_resize_lanes(unit, x, twice, false),
+                                  og_resize_lanes(unit, y, twice, false));
+    LLVMValueRef high = LLVMBuildLShr(unit->builder, product, og_like(product, bits), "");
     return LLVMBuildTrunc(unit->builder, high, type, "");
 }
 

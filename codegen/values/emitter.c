@@ -36,14 +36,14 @@ void og_close_scope(og_emitter *e, int scope)
 
 void og_provide(og_emitter *e, const void *what, LLVMValueRef value)
 {
-    void **slot = og_map_slot(&e->known, (const void *)&what, sizeof what);
+    void **slot = og_map_slot_at(&e->known, what);
     OG_PUSH(e->unit->arena, e->undo, (struct og_undo){slot, *slot});
     *slot = value;
 }
 
 LLVMValueRef og_lookup(const og_emitter *e, const void *what)
 {
-    return og_map_find(&e->known, (const void *)&what, sizeof what);
+    return og_map_find_at(&e->known, what);
 }
 
 bool og_varies(const og_emitter *e, og_loop_set loops)
@@ -72,9 +72,8 @@ static LLVMValueRef index_as(og_emitter *e, const og_expr *index, LLVMTypeRef ty
 /* Vector units are twice as fast at i32 as at i64, and AVX2 cannot convert i64 at all. */
 static LLVMValueRef emit_narrow(og_emitter *e, const og_value *user, const og_value *part)
 {
-    LLVMValueRef narrow = part->kind == OG_VALUE_INDEX
-                              ? index_as(e, part->index, e->unit->i32)
-                              : og_integer(e->unit->i32, (int64_t)part->bits);
+    LLVMValueRef narrow = part->kind == OG_VALUE_INDEX ? index_as(e, part->index, e->unit->i32)
+                                                       : og_i32(e->unit, (int64_t)part->bits);
     return og_splat(e->unit, narrow, lanes_of(e, user));
 }
 

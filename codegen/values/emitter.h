@@ -9,6 +9,7 @@
 #include "codegen/llvm/flow.h"
 #include "codegen/llvm/lanes.h"
 #include "ir/kernel/access.h"
+#include "runtime/abi.h"
 
 typedef struct og_emitter og_emitter;
 
@@ -17,7 +18,8 @@ struct og_emitter {
     og_exprs *exprs;
     LLVMTypeRef index_type; /* i64, unless the schedule knows that i32 will do */
 
-    /* Lane k has `vector` at its defined value, a multiple of `lanes`, plus k. */
+    /* Lane k has `vector` at its defined value plus k. That is a multiple of `lanes`, except in an
+     * overlapped tail, which a kernel that draws never has. */
     const og_expr *vector; /* NULL: there is one lane */
     int lanes;
     LLVMValueRef mask; /* the lanes that exist; NULL for all. See og_masks_cheaply for none. */
@@ -48,14 +50,6 @@ struct og_emitter {
     og_map known;
     OG_LIST(struct og_undo) undo;
 };
-
-/* The words of a fault. The first to be reported stays. */
-typedef enum og_fault {
-    OG_FAULT_SLOT_PLUS_1,
-    OG_FAULT_INDEX,
-    OG_FAULT_EXTENT,
-    OG_FAULT_WORDS
-} og_fault;
 
 og_emitter og_emitter_new(og_unit *unit, og_exprs *exprs);
 

@@ -161,14 +161,9 @@ static LLVMValueRef compare_by_lane_number(const form *f, const og_expr *less)
     margin = og_splat(unit, og_resize(unit, margin, unit->i32), e->lanes);
     LLVMValueRef spent[OG_MAX_LANES] = {0};
     for (int lane = 0; lane < e->lanes; lane++)
-        spent[lane] = og_integer(unit->i32, (falling - rising) * lane);
+        spent[lane] = og_i32(unit, (falling - rising) * lane);
     LLVMValueRef holds = og_compare(unit, LLVMConstVector(spent, e->lanes), LLVMIntSLT, margin);
     return LLVMBuildZExt(unit->builder, holds, f->type, "");
-}
-
-static LLVMValueRef resize(og_unit *unit, LLVMValueRef value, LLVMTypeRef lane)
-{
-    return LLVMBuildIntCast2(unit->builder, value, og_shaped_like(lane, value), true, "");
 }
 
 static LLVMValueRef compute(const form *f, const og_expr *expr)
@@ -180,11 +175,11 @@ static LLVMValueRef compute(const form *f, const og_expr *expr)
     if (expr->kind == OG_EXPR_SYMBOL)
         return e->fetch(e, expr);
     if (expr->kind == OG_EXPR_LOOP) {
-        LLVMValueRef first = resize(e->unit, og_emit_index(e, expr), lane);
+        LLVMValueRef first = og_resize_lanes(e->unit, og_emit_index(e, expr), lane, true);
         return og_add(e->unit, og_splat(e->unit, first, e->lanes), og_lane_numbers(lane, e->lanes));
     }
     if (expr->kind == OG_EXPR_OPAQUE)
-        return resize(e->unit, og_emit_value(e, expr->payload), lane);
+        return og_resize_lanes(e->unit, og_emit_value(e, expr->payload), lane, true);
     LLVMValueRef compared = expr->kind == OG_EXPR_LESS ? compare_by_lane_number(f, expr) : NULL;
     if (compared)
         return compared;
@@ -215,7 +210,7 @@ LLVMValueRef og_emit_index_lanes(og_emitter *e, const og_expr *index, LLVMTypeRe
 {
     og_unit *unit = e->unit;
     if (!og_varies(e, index->loops))
-        return og_splat(unit, resize(unit, og_emit_index(e, index), type), e->lanes);
+        return og_splat(unit, og_resize_lanes(unit, og_emit_index(e, index), type, true), e->lanes);
     const void *lanes_key = &index->loops; /* `index` itself stands for lane 0 */
     LLVMValueRef value = og_lookup(e, lanes_key);
     if (!value) {
@@ -223,5 +218,5 @@ LLVMValueRef og_emit_index_lanes(og_emitter *e, const og_expr *index, LLVMTypeRe
         value = compute(&(form){e, true, og_lanes_of(lane, e->lanes)}, index);
         og_provide(e, lanes_key, value);
     }
-    return resize(unit, value, type);
+    return og_resize_lanes(unit, value, type, true);
 }

@@ -234,7 +234,7 @@ static void store_end_to_end(const og_lane_access *a, LLVMValueRef address,
 {
     og_unit *unit = a->emitter->unit;
     const char *hint = "nontemporal";
-    LLVMMetadataRef one = LLVMValueAsMetadata(og_integer(unit->i32, 1));
+    LLVMMetadataRef one = LLVMValueAsMetadata(og_i32(unit, 1));
     for (int i = 0; i < count; i++) {
         LLVMValueRef place =
             i ? og_element(unit, LLVMTypeOf(vectors[i]), address, og_i64(unit, i)) : address;

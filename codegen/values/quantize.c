@@ -23,7 +23,7 @@ static LLVMValueRef rounded(og_unit *unit, LLVMValueRef x)
     if (og_lane_count(LLVMTypeOf(x)) == 8)
         return og_call_intrinsic(unit, "llvm.x86.avx.cvt.ps2dq.256", NULL, 0, &x, 1);
     LLVMValueRef arguments[] = {x, LLVMConstNull(og_shaped_like(unit->i32, x)),
-                                og_integer(unit->i16, -1), og_integer(unit->i32, CURRENT_ROUNDING)};
+                                og_integer(unit->i16, -1), og_i32(unit, CURRENT_ROUNDING)};
     return og_call_intrinsic(unit, "llvm.x86.avx512.mask.cvtps2dq.512", NULL, 0, arguments, 4);
 }
 

@@ -6,55 +6,47 @@
  */
 enum { DROPPED_BITS = 13, BIAS = (127 - 15) << 23, INFINITE = 0x7f800000 };
 
-static LLVMValueRef like(LLVMValueRef x, int64_t value)
-{
-    return og_integer(LLVMTypeOf(x), value);
-}
-
-static LLVMValueRef as(og_unit *unit, LLVMTypeRef lane, LLVMValueRef x)
-{
-    return LLVMBuildBitCast(unit->builder, x, og_shaped_like(lane, x), "");
-}
-
 static LLVMValueRef is_below(og_unit *unit, LLVMValueRef x, int64_t limit)
 {
-    return og_compare(unit, x, LLVMIntSLT, like(x, limit));
+    return og_compare(unit, x, LLVMIntSLT, og_like(x, limit));
 }
 
 LLVMValueRef og_widen_half(og_unit *unit, LLVMValueRef half)
 {
     LLVMBuilderRef b = unit->builder;
     LLVMValueRef x = LLVMBuildZExt(b, half, og_shaped_like(unit->i32, half), "");
-    LLVMValueRef size = og_and(unit, x, like(x, 0x7fff));
-    LLVMValueRef moved = LLVMBuildShl(b, size, like(x, DROPPED_BITS), "");
+    LLVMValueRef size = og_and(unit, x, og_like(x, 0x7fff));
+    LLVMValueRef moved = LLVMBuildShl(b, size, og_like(x, DROPPED_BITS), "");
     LLVMTypeRef real = og_shaped_like(unit->f32, x);
     LLVMValueRef tiny =
         LLVMBuildFMul(b, LLVMBuildSIToFP(b, size, real, ""), og_real(real, 0x1p-24), "");
     LLVMValueRef bias =
-        og_choose(unit, is_below(unit, size, 0x7c00), like(x, BIAS), like(x, 2L * BIAS));
-    LLVMValueRef bits = og_choose(unit, is_below(unit, size, 0x400), as(unit, unit->i32, tiny),
-                                  og_add(unit, moved, bias));
-    LLVMValueRef sign = LLVMBuildShl(b, LLVMBuildXor(b, x, size, ""), like(x, 16), "");
-    return as(unit, unit->f32, LLVMBuildOr(b, bits, sign, ""));
+        og_choose(unit, is_below(unit, size, 0x7c00), og_like(x, BIAS), og_like(x, 2L * BIAS));
+    LLVMValueRef bits = og_choose(unit, is_below(unit, size, 0x400),
+                                  og_reinterpret(unit, tiny, unit->i32), og_add(unit, moved, bias));
+    LLVMValueRef sign = LLVMBuildShl(b, LLVMBuildXor(b, x, size, ""), og_like(x, 16), "");
+    return og_reinterpret(unit, LLVMBuildOr(b, bits, sign, ""), unit->f32);
 }
 
 LLVMValueRef og_round_to_half(og_unit *unit, LLVMValueRef x)
 {
     enum { LEAST_NORMAL = 0x38800000, TOO_LARGE = 0x47800000, A_HALF = 0x3f000000 };
     LLVMBuilderRef b = unit->builder;
-    LLVMValueRef bits = as(unit, unit->i32, x), size = og_and(unit, bits, like(bits, INT32_MAX));
+    LLVMValueRef bits = og_reinterpret(unit, x, unit->i32),
+                 size = og_and(unit, bits, og_like(bits, INT32_MAX));
     /* The last place of a half is that of the subnormal results, so adding one rounds them. */
-    LLVMValueRef sum = LLVMBuildFAdd(b, as(unit, unit->f32, size), og_real(LLVMTypeOf(x), 0.5), "");
-    LLVMValueRef tiny = og_sub(unit, as(unit, unit->i32, sum), like(bits, A_HALF));
-    LLVMValueRef dropped = like(bits, DROPPED_BITS);
-    LLVMValueRef odd = og_and(unit, og_shift_right(unit, size, dropped), like(bits, 1));
+    LLVMValueRef sum =
+        LLVMBuildFAdd(b, og_reinterpret(unit, size, unit->f32), og_real(LLVMTypeOf(x), 0.5), "");
+    LLVMValueRef tiny = og_sub(unit, og_reinterpret(unit, sum, unit->i32), og_like(bits, A_HALF));
+    LLVMValueRef dropped = og_like(bits, DROPPED_BITS);
+    LLVMValueRef odd = og_and(unit, og_shift_right(unit, size, dropped), og_like(bits, 1));
     LLVMValueRef normal = og_shift_right(
-        unit, og_add(unit, og_add(unit, size, like(bits, 0xfff - BIAS)), odd), dropped);
-    LLVMValueRef beyond =
-        og_choose(unit, is_below(unit, size, INFINITE + 1), like(bits, 0x7c00), like(bits, 0x7e00));
+        unit, og_add(unit, og_add(unit, size, og_like(bits, 0xfff - BIAS)), odd), dropped);
+    LLVMValueRef beyond = og_choose(unit, is_below(unit, size, INFINITE + 1), og_like(bits, 0x7c00),
+                                    og_like(bits, 0x7e00));
     LLVMValueRef half = og_choose(unit, is_below(unit, size, LEAST_NORMAL), tiny,
                                   og_choose(unit, is_below(unit, size, TOO_LARGE), normal, beyond));
-    LLVMValueRef sign = og_shift_right(unit, LLVMBuildXor(b, bits, size, ""), like(bits, 16));
+    LLVMValueRef sign = og_shift_right(unit, LLVMBuildXor(b, bits, size, ""), og_like(bits, 16));
     return LLVMBuildTrunc(b, LLVMBuildOr(b, half, sign, ""), og_shaped_like(unit->i16, x), "");
 }
 
@@ -62,8 +54,10 @@ LLVMValueRef og_choose_bits(og_unit *unit, LLVMValueRef condition, LLVMValueRef 
 {
     LLVMTypeRef type = LLVMTypeOf(a),
                 lane = LLVMIntTypeInContext(unit->context, 8 * (unsigned)og_lane_bytes(type));
-    return as(unit, og_lane_type(type),
-              og_choose(unit, condition, as(unit, lane, a), as(unit, lane, b)));
+    return og_reinterpret(
+        unit,
+        og_choose(unit, condition, og_reinterpret(unit, a, lane), og_reinterpret(unit, b, lane)),
+        og_lane_type(type));
 }
 
 /* Says that it touches no memory, so that LLVM moves it as it would an instruction. */

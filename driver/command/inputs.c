@@ -71,7 +71,7 @@ static void offer_arguments(og_compilation *compilation, og_arguments *arguments
 
 bool og_infer_with_arguments(og_compilation *compilation, og_arguments *arguments)
 {
-    if (!og_has_extension(compilation->path, ".og"))
+    if (og_is_onnx_path(compilation->path))
         offer_arguments(compilation, arguments);
     return og_compile_through(compilation, OG_PASS_INFER);
 }
@@ -178,14 +178,6 @@ static bool bind_input(const binder *bind, const og_port *port, og_tensor *tenso
     return converted != NULL;
 }
 
-static int size_position(const og_graph *graph, const og_expr *extent)
-{
-    for (int i = 0; i < graph->sizes.count; i++)
-        if (graph->sizes.items[i] == extent)
-            return i;
-    return UNKNOWN;
-}
-
 static bool read_given_size(const binder *bind, const char *name, int64_t *size)
 {
     og_tensor tensor;
@@ -212,7 +204,7 @@ static bool bind_sizes(binder *bind)
     for (int input = 0; input < graph->inputs.count; input++) {
         const og_port *port = &graph->inputs.items[input];
         for (int axis = 0; axis < port->shape.rank; axis++) {
-            int i = size_position(graph, port->shape.extents[axis]);
+            int i = og_size_position(graph, port->shape.extents[axis]);
             if (i != UNKNOWN && run->sizes[i] == UNKNOWN && !(port->free_axes >> axis & 1)) {
                 run->sizes[i] = run->inputs[input].shape[axis];
                 bind->size_from[i] = port;
@@ -239,7 +231,7 @@ static int64_t size_value(void *state, const og_expr *leaf)
 {
     extent_reader *reader = state;
     const og_run *run = reader->bind->run;
-    int i = size_position(run->graph, leaf);
+    int i = og_size_position(run->graph, leaf);
     if (i == UNKNOWN) {
         reader->unknown = true;
         return 0;

@@ -22,7 +22,8 @@ const og_command og_commands[] = {
      .options = OG_TAKES_COMPILING | OG_TAKES(OUTPUT) | OG_TAKES(WEIGHTS) | OG_TAKES(ANONYMOUS) |
                 OG_TAKES(DEPFILE) | OG_TAKES(OFFER),
      .usage = "FILE -o OUT", .summary = "Write a library and its C header",
-     .description = "Compiles every graph in FILE into OUT, which ends in .so, .a or .o, and "
+     .description = "Compiles every graph in FILE into OUT, which ends in .so, .a or .o (or .dll "
+                    "or .wasm, for those targets), and "
                     "writes a header beside it: libk.so gives k.h. A .so or .a contains the "
                     "runtime, and needs only the C library."},
     {"run", og_run_command, .takes_file = true, .most_operands = -1,

@@ -110,6 +110,7 @@ static bool run_once(runner *self, og_invocation *invocation, const og_arguments
 typedef struct batch_line {
     runner *runner;
     const og_invocation *whole;
+    const og_arguments *shared; /* from the command line */
     char *text;
 } batch_line;
 
@@ -129,19 +130,22 @@ static bool run_line(og_diags *diags, void *state)
            sizeof invocation.options);
 
     og_words words = {0};
-    og_each (word, line->whole->operands)
-        OG_PUSH(diags->arena, words, *word);
     for (char *rest = line->text, *word; (word = strsep(&rest, "\t"));)
         if (!is_blank(word))
             OG_PUSH(diags->arena, words, word);
 
     og_arguments arguments = {0};
+    og_each (setting, line->shared->named)
+        OG_PUSH(diags->arena, arguments.named, *setting);
+    og_each (file, line->shared->files)
+        OG_PUSH(diags->arena, arguments.files, *file);
     return og_parse_words(&invocation, words.items, words.count) &&
            og_read_arguments(invocation.operands, &arguments, diags) &&
            run_once(line->runner, &invocation, &arguments) && og_flush(&invocation.out, diags);
 }
 
-static bool run_batch(runner *self, og_invocation *invocation, const char *path)
+static bool run_batch(runner *self, og_invocation *invocation, const og_arguments *shared,
+                      const char *path)
 {
     og_bytes list;
     if (!og_map_file(path, &list, invocation->diags, OG_NOWHERE) || !load_library(self))
@@ -155,7 +159,7 @@ static bool run_batch(runner *self, og_invocation *invocation, const char *path)
     bool ok = true;
     char *rest = text.chars;
     for (size_t number = 1; rest; number++) {
-        batch_line line = {self, invocation, strsep(&rest, "\n")};
+        batch_line line = {self, invocation, shared, strsep(&rest, "\n")};
         if (is_blank(line.text))
             continue;
 
@@ -200,7 +204,8 @@ bool og_run_command(og_invocation *invocation)
             return false;
     }
     keep_signatures(self);
-    if (!(batch ? run_batch(self, invocation, batch) : run_once(self, invocation, &arguments)))
+    if (!(batch ? run_batch(self, invocation, &arguments, batch)
+                : run_once(self, invocation, &arguments)))
         return false;
     og_leave_ranks(&self->library);
     return true;

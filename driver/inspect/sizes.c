@@ -151,7 +151,8 @@ bool og_find_sizes(og_sizes *sizes, const og_graph *graph, const og_arguments *a
         for (int axis = 0; inputs[i] && inputs[i]->rank == shape.rank && axis < shape.rank;
              axis++) {
             const og_expr *extent = shape.extents[axis];
-            if (extent->kind == OG_EXPR_SYMBOL && !sizes->known[extent->number])
+            if (extent->kind == OG_EXPR_SYMBOL && !sizes->known[extent->number] &&
+                !(port->free_axes >> axis & 1))
                 set_size(sizes, extent, inputs[i]->shape[axis]);
         }
     }

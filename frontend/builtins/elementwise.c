@@ -18,7 +18,7 @@ static og_datum join_lists(og_elaborator *elaborator, og_datum a, og_datum b)
 {
     enum { SHORT = 16 };
     og_map *rooms = &elaborator->list_rooms;
-    list_room *room = og_map_find(rooms, (const void *)&a.items, sizeof(void *));
+    list_room *room = og_map_find_at(rooms, a.items);
     bool extends = room && room->used == a.count && b.count <= room->capacity - room->used;
     if (!og_spend(elaborator, (int64_t)b.count + (extends ? 0 : a.count)))
         return OG_FAILED;
@@ -28,7 +28,7 @@ static og_datum join_lists(og_elaborator *elaborator, og_datum a, og_datum b)
         room = OG_NEW(elaborator->arena, list_room);
         *room = (list_room){OG_ARRAY(elaborator->arena, og_datum, capacity), 0, capacity};
         if (count > SHORT)
-            *og_map_slot(rooms, (const void *)&room->items, sizeof(void *)) = room;
+            *og_map_slot_at(rooms, room->items) = room;
     }
     for (; room->used < count; room->used++)
         room->items[room->used] =

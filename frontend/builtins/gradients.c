@@ -21,7 +21,7 @@ static bool note_targets(og_backward *pass, og_datum x)
     og_node *node = as_floats(pass->elaborator, x);
     if (!node)
         return false;
-    *og_slot_of(pass->targets, node) = *og_slot_of(pass->varying, node) = node;
+    *og_map_slot_at(pass->targets, node) = *og_map_slot_at(pass->varying, node) = node;
     pass->first = node->id < pass->first ? node->id : pass->first;
     return true;
 }
@@ -35,7 +35,7 @@ static void suspect_carried(og_backward *pass)
         og_node *node = graph->nodes.items[id];
         if (node->op == OG_CARRIED && og_encloses(node->region, graph->region) &&
             !og_encloses(node->region, home))
-            *og_slot_of(pass->varying, node) = node;
+            *og_map_slot_at(pass->varying, node) = node;
     }
 }
 
@@ -109,7 +109,8 @@ static og_datum with_derivative(og_elaborator *elaborator, og_datum y, og_deriva
                         .span = elaborator->builder.span};
         y.node = og_graph_add(elaborator->builder.graph, &same);
     }
-    *og_slot_of(&elaborator->derivatives, y.node) = og_copy(elaborator->arena, &own, 1, sizeof own);
+    *og_map_slot_at(&elaborator->derivatives, y.node) =
+        og_copy(elaborator->arena, &own, 1, sizeof own);
     return y;
 }
 

@@ -199,7 +199,7 @@ static og_datum scalar(og_elaborator *elaborator, const og_datum *arguments)
 
 static og_datum real(og_elaborator *elaborator, const og_datum *arguments)
 {
-    og_datum value = settle(elaborator, scalar(elaborator, arguments));
+    og_datum value = scalar(elaborator, arguments);
     return value.kind == OG_DATUM_LITERAL
                ? og_literal_datum(og_scalar_cast(value.scalar, OG_F64))
                : og_computed_datum(og_as_cast(elaborator, value, OG_F64));
@@ -309,6 +309,36 @@ static og_datum highest(og_elaborator *elaborator, const og_datum *arguments)
     return limit(elaborator, arguments[0], OG_MINIMUM);
 }
 
+static og_datum same_size(og_elaborator *elaborator, const og_datum *arguments)
+{
+    const og_expr *a = og_as_size(elaborator, arguments[0]);
+    const og_expr *b = og_as_size(elaborator, arguments[1]);
+    return a && b ? og_bool_datum(a == b) : OG_FAILED;
+}
+
+static og_datum plain_axis(og_elaborator *elaborator, const og_datum *arguments)
+{
+    og_node *x = og_as_tensor(elaborator, arguments[0]);
+    int axis = 0;
+    return x && og_as_axis(elaborator, arguments[1], x->shape.rank, &axis) ? og_int_datum(axis)
+                                                                           : OG_FAILED;
+}
+
+static og_datum choose(og_elaborator *elaborator, const og_datum *arguments)
+{
+    const char *key = og_as_string(elaborator, arguments[0]);
+    og_datum cases = arguments[1];
+    og_text keys = {.arena = elaborator->arena};
+    for (int i = 0; key && i + 1 < cases.count; i += 2) {
+        if (strcmp(key, cases.items[i].string) == 0)
+            return cases.items[i + 1];
+        og_append(&keys, "%s\"%s\"", i ? ", " : "one of ", cases.items[i].string);
+    }
+    if (key)
+        og_mismatch(elaborator, arguments[0], keys.chars);
+    return OG_FAILED;
+}
+
 const og_builtin og_utility_builtins[] = {
     {"as_size", "x", as_size,
      "A 0-D integer tensor as a size, which takes the dtype of the tensor beside it."},
@@ -323,8 +353,12 @@ const og_builtin og_utility_builtins[] = {
     {"_steps", "start, stop=None, step=1", steps, NULL},
     {"_range", "start, stop=None, step=1", range, NULL},
     {"_trips", "start, stop=None, step=1", range, NULL},
-    /* A call, with its arguments in a list. */
+    {"_same_size", "a, b", same_size, "Whether two sizes are one expression."},
+    {"_axis_of", "x, axis", plain_axis, "An axis of x, counted from the front."},
+    {"_choose", "key, *cases", choose, "Of pairs of a string and a value, the value for key."},
+    /* A list as it is, and anything else as a list of one. */
     {"_list", "item_or_items", as_list, NULL},
+    /* A call, with its arguments in a list. */
     {"_apply", "fn, values", apply, NULL},
     /* A shape in any accepted form, as a list of sizes; and how many elements it has. */
     {"_shape", "shape", as_shape, NULL},

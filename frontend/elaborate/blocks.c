@@ -13,7 +13,7 @@ enum {
 typedef struct {
     og_elaborator *elaborator;
     const og_ast *statement;
-    const og_sequel *sequel;
+    const og_continuation *continuation;
     og_map seen;
     OG_LIST(int) slots;
     OG_LIST(const char *) names;
@@ -55,9 +55,9 @@ static og_cell *cell_of(const block *b, int i)
 }
 
 static block begin_block(og_elaborator *elaborator, const og_ast *statement,
-                         const og_sequel *sequel)
+                         const og_continuation *continuation)
 {
-    block b = {elaborator, statement, sequel, .seen.arena = elaborator->arena};
+    block b = {elaborator, statement, continuation, .seen.arena = elaborator->arena};
     survey(&b, statement);
     b.before = OG_ARRAY(elaborator->arena, og_cell, b.slots.count);
     for (int i = 0; i < b.slots.count; i++)
@@ -125,16 +125,17 @@ og_datum og_evaluate_choice(og_elaborator *elaborator, const og_ast *choice)
 }
 
 static og_datum run_arm(og_elaborator *elaborator, const og_ast *branch, bool holds,
-                        const og_sequel *sequel)
+                        const og_continuation *continuation)
 {
-    return og_run_statements(elaborator, (holds ? branch : branch->right)->items.first, sequel);
+    return og_run_statements(elaborator, (holds ? branch : branch->right)->items.first,
+                             continuation);
 }
 
 static void assign_in_arm(void *state, bool holds, og_datum *values)
 {
     const block *b = state;
     restore(b);
-    run_arm(b->elaborator, b->statement, holds, b->sequel);
+    run_arm(b->elaborator, b->statement, holds, b->continuation);
     for (int i = 0; i < b->slots.count; i++)
         values[i] = read_name(b, i);
 }
@@ -148,12 +149,17 @@ static void return_from_arm(void *state, bool holds, og_datum *result)
     frame->slots =
         og_copy(b->elaborator->arena, slots, (size_t)frame->item->slot_count, sizeof *slots);
     og_spend(b->elaborator, frame->item->slot_count);
-    *result = run_arm(b->elaborator, b->statement, holds, b->sequel);
-    for (const og_sequel *rest = b->sequel; rest && result->kind == OG_DATUM_UNSET;
+    *result = run_arm(b->elaborator, b->statement, holds, b->continuation);
+    for (const og_continuation *rest = b->continuation; rest && result->kind == OG_DATUM_UNSET;
          rest = rest->outer)
         *result = og_run_statements(b->elaborator, rest->statement, rest->outer);
     *result = result->kind == OG_DATUM_UNSET ? OG_NONE : *result;
     frame->slots = slots;
+}
+
+static bool is_in_loop(const og_continuation *continuation)
+{
+    return continuation && (continuation->is_loop || is_in_loop(continuation->outer));
 }
 
 static og_datum refuse_return(const block *b)
@@ -164,19 +170,19 @@ static og_datum refuse_return(const block *b)
         "'return' cannot leave a loop at run time; end it with 'while', and return after it");
 }
 
-static og_datum run_if(og_elaborator *elaborator, const og_ast *branch, const og_sequel *sequel)
+static og_datum run_if(og_elaborator *elaborator, const og_ast *branch,
+                       const og_continuation *continuation)
 {
     const og_expr *holds = og_evaluate_condition(elaborator, branch->left);
     if (holds && og_expr_is_constant(holds))
-        return run_arm(elaborator, branch, holds->constant, sequel);
-    block b = begin_block(elaborator, branch, sequel);
+        return run_arm(elaborator, branch, holds->constant, continuation);
+    block b = begin_block(elaborator, branch, continuation);
     if (!holds)
         return fail_names(&b);
     og_datum *values = OG_ARRAY(elaborator->arena, og_datum, b.slots.count + 1);
     if (b.returns) {
-        for (; sequel; sequel = sequel->outer)
-            if (sequel->is_loop)
-                return refuse_return(&b);
+        if (is_in_loop(continuation))
+            return refuse_return(&b);
         og_join_arms(elaborator, holds, return_from_arm, &b, NULL, values, 1);
         return chosen(elaborator, branch->left->span, "what is returned", *values);
     }
@@ -192,15 +198,15 @@ typedef struct {
     og_datum whole, start, step;
     const og_expr *count; /* NULL after an error */
     bool may_run;
-} course;
+} iterable;
 
-static course evaluate_course(og_elaborator *elaborator, const og_ast *expression)
+static iterable evaluate_iterable(og_elaborator *elaborator, const og_ast *expression)
 {
-    course c = {OG_NONE, .may_run = true};
+    iterable c = {OG_NONE, .may_run = true};
     og_datum steps = og_evaluate_steps(elaborator, expression, &c.may_run);
     if (steps.kind == OG_DATUM_LIST)
-        return (course){OG_NONE, steps.items[0], steps.items[1],
-                        og_as_size(elaborator, steps.items[2]), c.may_run};
+        return (iterable){OG_NONE, steps.items[0], steps.items[1],
+                          og_as_size(elaborator, steps.items[2]), c.may_run};
     c.whole = og_failed(steps) ? steps : og_evaluate_expression(elaborator, expression);
     c.whole.parameter = "what 'for' goes over";
     c.may_run = c.whole.kind == OG_DATUM_TENSOR;
@@ -214,7 +220,7 @@ static course evaluate_course(og_elaborator *elaborator, const og_ast *expressio
     return c;
 }
 
-static void enter_trip(og_elaborator *elaborator, const og_ast *loop, const course *c,
+static void enter_trip(og_elaborator *elaborator, const og_ast *loop, const iterable *c,
                        og_datum trip)
 {
     og_locate(elaborator, loop->right->span);
@@ -249,7 +255,7 @@ static og_datum make_trip(og_elaborator *elaborator, const og_ast *loop, og_datu
     og_datum result =
         loop->kind == OG_AST_EACH
             ? og_evaluate_expression(elaborator, loop->items.first)
-            : og_run_statements(elaborator, loop->items.first, &(og_sequel){.is_loop = true});
+            : og_run_statements(elaborator, loop->items.first, &(og_continuation){.is_loop = true});
     elaborator->trip = trip.outer;
     elaborator->streams = most_streams > elaborator->streams ? most_streams : elaborator->streams;
     return result;
@@ -257,7 +263,7 @@ static og_datum make_trip(og_elaborator *elaborator, const og_ast *loop, og_datu
 
 og_datum og_evaluate_each(og_elaborator *elaborator, const og_ast *each)
 {
-    course c = evaluate_course(elaborator, each->right);
+    iterable c = evaluate_iterable(elaborator, each->right);
     if (!c.count || !can_write_out(elaborator, each->right, c.count))
         return OG_FAILED;
     block b =
@@ -272,7 +278,7 @@ og_datum og_evaluate_each(og_elaborator *elaborator, const og_ast *each)
     return og_list_datum(elaborator->arena, items.items, items.count);
 }
 
-static og_datum write_out(const block *b, const course *c)
+static og_datum write_out(const block *b, const iterable *c)
 {
     og_elaborator *elaborator = b->elaborator;
     int errors = elaborator->diags->error_count;
@@ -291,8 +297,8 @@ static og_datum write_out(const block *b, const course *c)
 
 typedef struct {
     const block *block;
-    const course *course; /* NULL for a `while` */
-    OG_LIST(int) carried; /* among the block's names */
+    const iterable *iterable; /* NULL for a `while` */
+    OG_LIST(int) carried;     /* among the block's names */
 } running;
 
 static const og_expr *run_trip(void *state, const og_expr *trip, og_datum *values)
@@ -302,12 +308,12 @@ static const og_expr *run_trip(void *state, const og_expr *trip, og_datum *value
     restore(b);
     for (int i = 0; i < r->carried.count; i++)
         write_name(b, r->carried.items[i], values[i]);
-    if (r->course)
-        enter_trip(b->elaborator, b->statement, r->course, og_size_datum(trip));
+    if (r->iterable)
+        enter_trip(b->elaborator, b->statement, r->iterable, og_size_datum(trip));
     make_trip(b->elaborator, b->statement, og_size_datum(trip), b->elaborator->streams);
     for (int i = 0; i < r->carried.count; i++)
         values[i] = read_name(b, r->carried.items[i]);
-    if (r->course)
+    if (r->iterable)
         return NULL;
     og_trip next = {og_size_datum(trip), b->elaborator->trip};
     b->elaborator->trip = &next;
@@ -331,16 +337,16 @@ static bool is_counter(const block *b, int i)
     return b->statement->kind == OG_AST_FOR && i < b->statement->left->items.count;
 }
 
-static bool run_loop(const block *b, const course *c, og_carrying loop)
+static bool run_loop(const block *b, const iterable *c, og_carrying loop)
 {
     og_elaborator *elaborator = b->elaborator;
-    running r = {b, .course = c};
+    running r = {b, .iterable = c};
     bool makes_a_trip = (c ? loop.count : loop.enters)->min > 0;
     const char **names = OG_ARRAY(elaborator->arena, const char *, b->slots.count);
     loop.values = OG_ARRAY(elaborator->arena, og_datum, b->slots.count);
     for (int i = 0; i < b->slots.count; i++) {
         bool is_set = read_name(b, i).kind != OG_DATUM_UNSET;
-        if (is_set ? is_counter(b, i) && !is_wanted_later(b, i)
+        if (is_set ? is_counter(b, i) && !is_wanted_later(b, i) && !is_in_loop(b->continuation)
                    : !makes_a_trip || !is_wanted_later(b, i))
             continue;
         names[loop.value_count] = b->names.items[i];
@@ -365,7 +371,7 @@ static bool run_loop(const block *b, const course *c, og_carrying loop)
 static og_datum run_for(const block *b)
 {
     og_elaborator *elaborator = b->elaborator;
-    course c = evaluate_course(elaborator, b->statement->right);
+    iterable c = evaluate_iterable(elaborator, b->statement->right);
     if (!c.count)
         return fail_names(b);
     bool is_known = og_expr_is_constant(c.count);
@@ -444,7 +450,7 @@ static og_datum run_while(block *b)
         return refuse_return(b);
     if (!og_in_user_code(elaborator)) {
         enters = write_out_while(b, enters);
-        *b = begin_block(elaborator, b->statement, b->sequel);
+        *b = begin_block(elaborator, b->statement, b->continuation);
     } else if (enters && og_expr_is(enters, 1) &&
                (try_while(b, enters, false) || try_while(b, enters, true))) {
         return OG_UNSET(NULL);
@@ -453,16 +459,16 @@ static og_datum run_while(block *b)
 }
 
 og_datum og_run_compound(og_elaborator *elaborator, const og_ast *statement,
-                         const og_sequel *sequel)
+                         const og_continuation *continuation)
 {
     if (!og_spend(elaborator, 1))
         return OG_FAILED;
     og_datum result;
     elaborator->depth += 2; /* it takes as much stack as two expressions */
     if (statement->kind == OG_AST_IF) {
-        result = run_if(elaborator, statement, sequel);
+        result = run_if(elaborator, statement, continuation);
     } else {
-        block b = begin_block(elaborator, statement, sequel);
+        block b = begin_block(elaborator, statement, continuation);
         result = statement->kind == OG_AST_FOR ? run_for(&b) : run_while(&b);
     }
     elaborator->depth -= 2;

@@ -4,7 +4,7 @@
 #include "ir/build/control.h"
 #include "ir/build/layouts.h"
 
-og_passage og_passage_of(og_datum value)
+og_value_form og_form_of(og_datum value)
 {
     og_dtype held = og_held_dtype(value);
     return !og_is_weak(value) ? OG_AS_TENSOR
@@ -13,17 +13,18 @@ og_passage og_passage_of(og_datum value)
                               : OG_AS_SIZE;
 }
 
-og_node *og_pass_in(og_elaborator *elaborator, og_datum value, og_passage passage)
+og_node *og_to_node(og_elaborator *elaborator, og_datum value, og_value_form form)
 {
-    return og_as_tensor_beside(elaborator, value, passage == OG_AS_FLOAT ? OG_F64 : OG_I64);
+    return og_as_tensor_beside(elaborator, value, form == OG_AS_FLOAT ? OG_F64 : OG_I64);
 }
 
-og_datum og_pass_out(og_elaborator *elaborator, og_node *node, og_passage passage, const char *name)
+og_datum og_from_node(og_elaborator *elaborator, og_node *node, og_value_form form,
+                      const char *name)
 {
     og_builder *builder = &elaborator->builder;
     node->name = name;
     name = name ? name : "size";
-    switch (passage) {
+    switch (form) {
     case OG_AS_CONDITION: return og_condition_datum(og_bind_symbol(builder, node, name, 0, 1));
     case OG_AS_SIZE:
         return og_size_datum(og_bind_symbol(builder, node, name, INT64_MIN, INT64_MAX));
@@ -54,17 +55,17 @@ bool og_may_nest(og_elaborator *elaborator)
 typedef struct {
     og_datum *joined;
     const char *name;
-    og_passage passage;
+    og_value_form form;
     og_node *nodes[2];
     /* For each axis, the extent if it is known ahead; or else the arms' as nodes. */
     const og_expr *extents[OG_MAX_RANK];
     og_node *sizes[OG_MAX_RANK][2];
-} crossing;
+} arm_result;
 
 typedef struct {
     og_elaborator *elaborator;
     const og_region *arms[2];
-    OG_LIST(crossing) crossings;
+    OG_LIST(arm_result) crossings;
 } joiner;
 
 static bool is_from_outside(const joiner *j, const og_expr *size)
@@ -73,7 +74,7 @@ static bool is_from_outside(const joiner *j, const og_expr *size)
 }
 
 /* Of two sizes or two conditions, if no arm has to run for it; else NULL. */
-static const og_expr *select_ahead(const joiner *j, const og_datum *values, og_passage passage)
+static const og_expr *select_ahead(const joiner *j, const og_datum *values, og_value_form form)
 {
     og_exprs *pool = j->elaborator->exprs;
     const og_expr *sizes[2];
@@ -86,7 +87,7 @@ static const og_expr *select_ahead(const joiner *j, const og_datum *values, og_p
         if (!is_from_outside(j, sizes[arm]))
             return NULL;
     }
-    if (passage == OG_AS_SIZE)
+    if (form == OG_AS_SIZE)
         return og_expr_select(pool, j->arms[0]->enters, sizes[0], sizes[1]);
     return og_expr_max(pool, og_expr_min(pool, j->arms[0]->enters, sizes[0]),
                        og_expr_min(pool, j->arms[1]->enters, sizes[1]));
@@ -98,7 +99,7 @@ static og_builder *in_arm(const joiner *j, int arm)
     return &j->elaborator->builder;
 }
 
-static void settle_extent(const joiner *j, crossing *c, int axis)
+static void settle_extent(const joiner *j, arm_result *c, int axis)
 {
     const og_expr *extents[] = {c->nodes[0]->shape.extents[axis], c->nodes[1]->shape.extents[axis]};
     for (int arm = 0; arm < 2; arm++) {
@@ -147,14 +148,14 @@ static bool suits(og_datum value, og_dtype dtype)
 static void join_numbers(joiner *j, const og_datum *values, const char *name, og_datum *joined)
 {
     og_elaborator *elaborator = j->elaborator;
-    og_passage passages[] = {og_passage_of(values[0]), og_passage_of(values[1])};
+    og_value_form passages[] = {og_form_of(values[0]), og_form_of(values[1])};
     int leader = passages[1] > passages[0];
-    crossing c = {joined, name, .passage = passages[leader]};
-    const og_expr *ahead = c.passage <= OG_AS_SIZE ? select_ahead(j, values, c.passage) : NULL;
-    *joined = c.passage == OG_AS_SIZE ? og_size_datum(ahead) : og_condition_datum(ahead);
+    arm_result c = {joined, name, .form = passages[leader]};
+    const og_expr *ahead = c.form <= OG_AS_SIZE ? select_ahead(j, values, c.form) : NULL;
+    *joined = c.form == OG_AS_SIZE ? og_size_datum(ahead) : og_condition_datum(ahead);
     if (ahead)
         return;
-    const og_node *model = c.passage == OG_AS_TENSOR ? values[leader].node : NULL;
+    const og_node *model = c.form == OG_AS_TENSOR ? values[leader].node : NULL;
     const og_node *other = values[!leader].kind == OG_DATUM_TENSOR ? values[!leader].node : NULL;
     if (model && (other ? other->dtype != model->dtype || other->shape.rank != model->shape.rank
                         : model->shape.rank > 0 || !suits(values[!leader], model->dtype))) {
@@ -167,7 +168,7 @@ static void join_numbers(joiner *j, const og_datum *values, const char *name, og
     for (int arm = 0; arm < 2; arm++) {
         og_builder *builder = in_arm(j, arm);
         og_node *node = model ? og_as_tensor_beside(elaborator, values[arm], model->dtype)
-                              : og_pass_in(elaborator, values[arm], c.passage);
+                              : og_to_node(elaborator, values[arm], c.form);
         if (!(c.nodes[arm] = og_build_to_global(builder, node, layout)))
             return;
     }
@@ -206,7 +207,7 @@ static void join(joiner *j, og_datum then, og_datum otherwise, const char *name,
     }
 }
 
-static void cross(og_elaborator *elaborator, og_node *run, crossing *c)
+static void build_result(og_elaborator *elaborator, og_node *run, arm_result *c)
 {
     og_builder *builder = &elaborator->builder;
     og_shape shape = {c->nodes[0]->shape.rank, c->extents};
@@ -218,8 +219,8 @@ static void cross(og_elaborator *elaborator, og_node *run, crossing *c)
                 c->name, axis);
     }
     *c->joined =
-        og_pass_out(elaborator, og_build_arm_result(builder, run, c->nodes[0], c->nodes[1], shape),
-                    c->passage, c->name);
+        og_from_node(elaborator, og_build_arm_result(builder, run, c->nodes[0], c->nodes[1], shape),
+                     c->form, c->name);
 }
 
 const og_region *og_join_arms(og_elaborator *elaborator, const og_expr *holds, og_arm_fn *arm,
@@ -248,6 +249,6 @@ const og_region *og_join_arms(og_elaborator *elaborator, const og_expr *holds, o
     }
     og_node *run = og_build_run(&elaborator->builder, then);
     og_each (c, j.crossings)
-        cross(elaborator, run, c);
+        build_result(elaborator, run, c);
     return then;
 }

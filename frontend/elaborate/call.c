@@ -193,6 +193,7 @@ static og_datum run(og_elaborator *elaborator, og_definition *definition, og_dat
 {
     const og_item *item = definition->item;
     og_frame *caller = elaborator->frame;
+    definition->is_used = true;
     if (!definition->slots)
         definition->slots = OG_ARRAY(elaborator->arena, og_cell, item->slot_count);
     og_frame frame = {item, definition->slots, definition->scope, NULL};

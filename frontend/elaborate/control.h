@@ -46,13 +46,13 @@ void og_end_trial(og_elaborator *elaborator, const og_trial *trial, bool takes_b
 /* For the two files that implement this. */
 
 /* How a value passes through a node: as a tensor, or as a weak value of some kind. */
-typedef enum og_passage { OG_AS_CONDITION, OG_AS_SIZE, OG_AS_FLOAT, OG_AS_TENSOR } og_passage;
+typedef enum og_value_form { OG_AS_CONDITION, OG_AS_SIZE, OG_AS_FLOAT, OG_AS_TENSOR } og_value_form;
 
-og_passage og_passage_of(og_datum value);
+og_value_form og_form_of(og_datum value);
 /* A weak value as the node that it passes through. */
-og_node *og_pass_in(og_elaborator *elaborator, og_datum value, og_passage passage);
-og_datum og_pass_out(og_elaborator *elaborator, og_node *node, og_passage passage,
-                     const char *name);
+og_node *og_to_node(og_elaborator *elaborator, og_datum value, og_value_form form);
+og_datum og_from_node(og_elaborator *elaborator, og_node *node, og_value_form form,
+                      const char *name);
 /* A new symbol for an extent that passes through `node`. */
 const og_expr *og_pass_extent(og_elaborator *elaborator, og_node *node, const char *name, int axis);
 bool og_may_nest(og_elaborator *elaborator);

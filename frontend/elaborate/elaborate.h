@@ -15,6 +15,7 @@ typedef struct og_elaborator {
     og_arena *arena;
     og_diags *diags;
     og_exprs *exprs;
+    uint32_t kept_streams;  /* up to the last that a const has taken, which outlives any trial */
     uint32_t streams;       /* how many unseeded random ops there have been */
     int depth;              /* of expressions and calls, together */
     int64_t steps;          /* expressions evaluated, which bounds inlining */

@@ -41,9 +41,12 @@ static og_definition *find(og_elaborator *elaborator, const char *name)
 /* Once for each graph, and outside its loops and branches. */
 static og_datum evaluate_const(og_elaborator *elaborator, og_definition *definition)
 {
-    void **known = og_map_slot(&elaborator->constants, (const void *)&definition, sizeof(void *));
+    void **known = og_map_slot_at(&elaborator->constants, definition);
     if (*known || definition->item->broken)
         return *known ? *(og_datum *)*known : OG_FAILED;
+    og_map *said = &elaborator->frontend->library->said;
+    if (og_map_find_at(said, definition))
+        return OG_FAILED;
     if (definition->active)
         return og_fail(elaborator, "the const '%s' is made from itself", definition->name);
     og_elaborator before = *elaborator;
@@ -54,6 +57,11 @@ static og_datum evaluate_const(og_elaborator *elaborator, og_definition *definit
     definition->active++;
     og_datum value = og_evaluate_expression(elaborator, definition->item->body.first);
     definition->active--;
+    definition->is_used = true;
+    if (elaborator->streams > before.streams)
+        elaborator->kept_streams = elaborator->streams;
+    if (og_failed(value))
+        *og_map_slot_at(said, definition) = definition;
     og_enter_region(before.builder.graph, region);
     elaborator->frame = before.frame;
     elaborator->trip = before.trip;
@@ -205,8 +213,8 @@ static void note_list_product(og_elaborator *elaborator, const og_ast *product, 
     *noted = elaborator;
 }
 
-static og_datum operate(og_elaborator *elaborator, const og_ast *expression, og_datum left,
-                        og_datum right)
+og_datum og_operate(og_elaborator *elaborator, const og_ast *expression, og_datum left,
+                    og_datum right)
 {
     og_argument arguments[] = {{.value = left}, {.value = right}};
     bool is_unary = expression->kind == OG_AST_UNARY;
@@ -230,7 +238,7 @@ static bool extends_left(og_elaborator *elaborator, const og_ast *expression)
 static og_datum extend(og_elaborator *elaborator, const og_ast *link, og_datum left)
 {
     if (link->kind == OG_AST_BINARY)
-        return operate(elaborator, link, left, og_evaluate_expression(elaborator, link->right));
+        return og_operate(elaborator, link, left, og_evaluate_expression(elaborator, link->right));
     if (link->kind == OG_AST_ATTRIBUTE) {
         og_locate(elaborator, link->span);
         return og_attribute(elaborator, left, link->text);
@@ -279,8 +287,8 @@ static og_datum evaluate(og_elaborator *elaborator, const og_ast *expression)
         return og_apply(elaborator, OG_NOT, &holds);
     }
     case OG_AST_UNARY:
-        return operate(elaborator, expression, OG_NONE,
-                       og_evaluate_expression(elaborator, expression->right));
+        return og_operate(elaborator, expression, OG_NONE,
+                          og_evaluate_expression(elaborator, expression->right));
     case OG_AST_BINARY:
     case OG_AST_INDEX:
     case OG_AST_ATTRIBUTE:

@@ -29,6 +29,9 @@ void og_locate(og_elaborator *elaborator, og_span span);
 
 /* expression.c */
 og_datum og_evaluate_expression(og_elaborator *elaborator, const og_ast *expression);
+/* Applies the operator of a unary or binary expression to values. */
+og_datum og_operate(og_elaborator *elaborator, const og_ast *expression, og_datum left,
+                    og_datum right);
 /* What a `for` asks of `range(...)`; None if the expression is not such a call. */
 og_datum og_evaluate_steps(og_elaborator *elaborator, const og_ast *expression, bool *may_run);
 /* The value of a bound name, or an error if a loop or a branch has left it without one. */
@@ -56,14 +59,15 @@ og_node *og_index_by_arrays(og_elaborator *elaborator, og_node *x, const og_datu
 /* statement.c */
 
 /* What follows the block at hand, up to the end of the fn or the nearest loop. */
-typedef struct og_sequel {
+typedef struct og_continuation {
     const og_ast *statement;
-    const struct og_sequel *outer;
+    const struct og_continuation *outer;
     bool is_loop;
-} og_sequel;
+} og_continuation;
 
 /* Runs statements to the end of their block. Gives the value of a `return`, or OG_UNSET. */
-og_datum og_run_statements(og_elaborator *elaborator, const og_ast *first, const og_sequel *sequel);
+og_datum og_run_statements(og_elaborator *elaborator, const og_ast *first,
+                           const og_continuation *continuation);
 void og_assign_all(og_elaborator *elaborator, og_ast_list targets, og_span span, og_datum value);
 /* The value of the `return` that ends it; None if there is none. */
 og_datum og_run_body(og_elaborator *elaborator, og_ast_list body);
@@ -84,7 +88,7 @@ og_datum og_ascribe(og_elaborator *elaborator, const og_ast *declaration, og_dat
 /* blocks.c: an `if`, a `for` or a `while`, as og_run_statements would; a choice; a comprehension.
  */
 og_datum og_run_compound(og_elaborator *elaborator, const og_ast *statement,
-                         const og_sequel *sequel);
+                         const og_continuation *continuation);
 og_datum og_evaluate_choice(og_elaborator *elaborator, const og_ast *choice);
 og_datum og_evaluate_each(og_elaborator *elaborator, const og_ast *each);
 const og_expr *og_evaluate_condition(og_elaborator *elaborator, const og_ast *condition);
@@ -105,7 +109,6 @@ void og_check_unused_fns(og_frontend *frontend);
 void og_prepare_frontend(og_frontend *frontend);
 /* `path` as written in `source`. */
 const char *og_path_beside(og_arena *arena, const og_source *source, const char *path);
-bool og_is_onnx_path(const char *path);
 
 /* settings.c */
 void og_report_unused_settings(og_frontend *frontend);

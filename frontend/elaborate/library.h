@@ -29,9 +29,10 @@ typedef struct og_definition {
     const og_builtin *builtin;
     og_span text;
     og_datum value;
-    const og_item *item;   /* see og_item_of_definition */
-    og_map parameters;     /* by name; filled when a keyword is first looked up */
-    int active;            /* how many calls of it are in progress */
+    const og_item *item; /* see og_item_of_definition */
+    og_map parameters;   /* by name; filled when a keyword is first looked up */
+    int active;          /* how many calls of it are in progress */
+    bool is_used;
     struct og_cell *slots; /* kept for the next call; NULL until the first */
 } og_definition;
 

@@ -26,20 +26,25 @@ void og_end_trial(og_elaborator *elaborator, const og_trial *trial, bool takes_b
     elaborator->frontend->library->repeats = trial->repeats;
     elaborator->diags->list.count = trial->messages;
     elaborator->diags->error_count = trial->errors;
-    elaborator->streams = trial->streams;
+    elaborator->streams =
+        trial->streams > elaborator->kept_streams ? trial->streams : elaborator->kept_streams;
 }
 
 /* A value that is carried, or a list of them. */
-typedef struct cargo {
+typedef struct carried_value {
     og_datum first;
-    struct cargo *items;
-    og_passage passage;
+    struct carried_value *items;
+    og_value_form form;
     og_axis_set resized;
     /* These belong to one try: for each axis that is resized, and last for the value itself. */
     og_node *carried[OG_MAX_RANK + 1], *next[OG_MAX_RANK + 1], *start[OG_MAX_RANK + 1];
-} cargo;
+} carried_value;
 
-enum { WHOLE = OG_MAX_RANK };
+enum {
+    WHOLE = OG_MAX_RANK,
+    /* Retries multiply in a nest of loops, and each costs far more than an expression does. */
+    STEPS_PER_RETRY = 1000,
+};
 
 typedef struct {
     og_elaborator *elaborator;
@@ -47,42 +52,42 @@ typedef struct {
     og_region *region;
     const char *name; /* of the value at hand */
     bool has_widened;
-} carrier;
+} loop_builder;
 
-static cargo load(og_elaborator *elaborator, og_datum first)
+static carried_value new_carried(og_elaborator *elaborator, og_datum first)
 {
-    cargo c = {first, .passage = og_is_numeric(first) ? og_passage_of(first) : OG_AS_TENSOR};
+    carried_value c = {first, .form = og_is_numeric(first) ? og_form_of(first) : OG_AS_TENSOR};
     if (first.kind != OG_DATUM_LIST || !og_spend(elaborator, (int64_t)first.count * OG_MAX_RANK))
         return c;
-    c.items = OG_ARRAY(elaborator->arena, cargo, first.count);
+    c.items = OG_ARRAY(elaborator->arena, carried_value, first.count);
     for (int i = 0; i < first.count; i++)
-        c.items[i] = load(elaborator, first.items[i]);
+        c.items[i] = new_carried(elaborator, first.items[i]);
     return c;
 }
 
 /* The value as a trip finds it, or with a `run` as the loop leaves it. */
-static og_datum unload(carrier *k, cargo *c, og_node *run)
+static og_datum read_carried(loop_builder *k, carried_value *c, og_node *run)
 {
     og_elaborator *elaborator = k->elaborator;
     og_builder *builder = &elaborator->builder;
     if (c->items) {
         og_datum *items = OG_ARRAY(elaborator->arena, og_datum, c->first.count);
         for (int i = 0; i < c->first.count; i++)
-            items[i] = unload(k, &c->items[i], run);
+            items[i] = read_carried(k, &c->items[i], run);
         return og_list_datum(elaborator->arena, items, c->first.count);
     }
     if (!og_is_numeric(c->first))
         return c->first;
-    const og_node *first = c->passage == OG_AS_TENSOR ? c->first.node : NULL;
+    const og_node *first = c->form == OG_AS_TENSOR ? c->first.node : NULL;
     og_shape shape = og_copy_shape(elaborator->arena, first ? first->shape : (og_shape){0});
     for (int part = 0;; part++) {
         if (part < WHOLE && !(c->resized >> part & 1))
             continue;
         og_shape own = part == WHOLE ? shape : (og_shape){0};
-        og_dtype dtype = part < WHOLE                ? OG_I64
-                         : first                     ? first->dtype
-                         : c->passage == OG_AS_FLOAT ? OG_F64
-                                                     : OG_I64;
+        og_dtype dtype = part < WHOLE             ? OG_I64
+                         : first                  ? first->dtype
+                         : c->form == OG_AS_FLOAT ? OG_F64
+                                                  : OG_I64;
         if (!run)
             c->carried[part] = og_build_carried(builder, dtype, own,
                                                 part == WHOLE && first ? first->layout : NULL);
@@ -90,25 +95,25 @@ static og_datum unload(carrier *k, cargo *c, og_node *run)
                                                    c->carried[part], own)
                             : c->carried[part];
         if (part == WHOLE)
-            return og_pass_out(elaborator, node, c->passage, k->name);
+            return og_from_node(elaborator, node, c->form, k->name);
         ((const og_expr **)shape.extents)[part] = og_pass_extent(elaborator, node, k->name, part);
     }
 }
 
-static og_builder *outside(const carrier *k)
+static og_builder *outside(const loop_builder *k)
 {
     og_enter_region(k->elaborator->builder.graph, k->region->parent);
     return &k->elaborator->builder;
 }
 
-static og_builder *inside(const carrier *k)
+static og_builder *inside(const loop_builder *k)
 {
     og_enter_region(k->elaborator->builder.graph, k->region);
     return &k->elaborator->builder;
 }
 
 /* A shape with 0 for each extent that means nothing before the loop. */
-static og_shape shape_before(const carrier *k, og_shape shape)
+static og_shape shape_before(const loop_builder *k, og_shape shape)
 {
     shape = og_copy_shape(k->elaborator->arena, shape);
     for (int axis = 0; axis < shape.rank; axis++)
@@ -117,7 +122,7 @@ static og_shape shape_before(const carrier *k, og_shape shape)
     return shape;
 }
 
-static og_datum placeholder(const carrier *k, og_datum next)
+static og_datum placeholder(const loop_builder *k, og_datum next)
 {
     og_arena *arena = k->elaborator->arena;
     if (next.kind == OG_DATUM_LIST) {
@@ -138,7 +143,7 @@ static const char *type_text(og_arena *arena, og_datum value)
                                          : og_describe_datum(arena, value);
 }
 
-static void refuse_change(const carrier *k, const cargo *c, og_datum next)
+static void refuse_change(const loop_builder *k, const carried_value *c, og_datum next)
 {
     og_arena *arena = k->elaborator->arena;
     og_fail(k->elaborator,
@@ -154,11 +159,11 @@ static void refuse_change(const carrier *k, const cargo *c, og_datum next)
 }
 
 /* A number that meets a tensor becomes one, as it would in the first trip. */
-static void widen(carrier *k, cargo *c, og_datum next)
+static void widen(loop_builder *k, carried_value *c, og_datum next)
 {
     k->has_widened = true;
-    c->passage = og_passage_of(next);
-    if (c->passage != OG_AS_TENSOR)
+    c->form = og_form_of(next);
+    if (c->form != OG_AS_TENSOR)
         return;
     og_builder *builder = outside(k);
     og_shape shape = shape_before(k, next.node->shape);
@@ -168,7 +173,7 @@ static void widen(carrier *k, cargo *c, og_datum next)
         builder, og_as_tensor_beside(k->elaborator, c->first, next.node->dtype), shape));
 }
 
-static void deliver_tensor(carrier *k, cargo *c, og_datum value)
+static void set_next_tensor(loop_builder *k, carried_value *c, og_datum value)
 {
     og_builder *builder = inside(k);
     og_node *carried = c->carried[WHOLE],
@@ -203,52 +208,52 @@ static void deliver_tensor(carrier *k, cargo *c, og_datum value)
 }
 
 /* Takes in what a trip leaves. */
-static void deliver(carrier *k, cargo *c, og_datum next)
+static void set_next(loop_builder *k, carried_value *c, og_datum next)
 {
     og_elaborator *elaborator = k->elaborator;
     if (og_failed(c->first) || og_failed(next)) {
-        *c = load(elaborator, OG_FAILED);
+        *c = new_carried(elaborator, OG_FAILED);
     } else if (c->first.kind == OG_DATUM_UNSET) {
-        *c = load(elaborator, placeholder(k, next));
+        *c = new_carried(elaborator, placeholder(k, next));
         k->has_widened |= next.kind != OG_DATUM_UNSET;
     } else if (next.kind == OG_DATUM_UNSET) {
         og_fail(elaborator, "'%s' %s", k->name, next.string);
     } else if (c->items && next.kind == OG_DATUM_LIST && next.count == c->first.count) {
         for (int i = 0; i < next.count; i++)
-            deliver(k, &c->items[i], next.items[i]);
+            set_next(k, &c->items[i], next.items[i]);
     } else if (c->first.kind == OG_DATUM_TENSOR &&
                (og_is_numeric(next) || next.kind == OG_DATUM_LIST)) {
-        deliver_tensor(k, c, next);
+        set_next_tensor(k, c, next);
     } else if (!og_is_numeric(c->first) || !og_is_numeric(next)) {
         if (!og_same_datum(c->first, next))
             refuse_change(k, c, next);
-    } else if (og_passage_of(next) > c->passage) {
+    } else if (og_form_of(next) > c->form) {
         widen(k, c, next);
     } else {
         outside(k);
-        c->start[WHOLE] = og_pass_in(elaborator, c->first, c->passage);
+        c->start[WHOLE] = og_to_node(elaborator, c->first, c->form);
         inside(k);
-        c->next[WHOLE] = og_pass_in(elaborator, next, c->passage);
+        c->next[WHOLE] = og_to_node(elaborator, next, c->form);
     }
 }
 
-static void unload_all(carrier *k, cargo *cargoes, og_node *run)
+static void read_all_carried(loop_builder *k, carried_value *values, og_node *run)
 {
     for (int i = 0; i < k->loop->value_count; i++) {
         k->name = k->loop->names[i];
-        k->loop->values[i] = unload(k, &cargoes[i], run);
+        k->loop->values[i] = read_carried(k, &values[i], run);
     }
 }
 
 /* False after an error, even one that was reported before. */
-static bool try_body(carrier *k, cargo *cargoes)
+static bool try_body(loop_builder *k, carried_value *values)
 {
     og_elaborator *elaborator = k->elaborator;
     og_carrying *loop = k->loop;
     og_builder before = elaborator->builder;
     int errors = elaborator->diags->error_count;
     k->region = og_open_loop(&elaborator->builder, loop->count, loop->enters, loop->trip_name);
-    unload_all(k, cargoes, NULL);
+    read_all_carried(k, values, NULL);
     const og_expr *repeats = loop->body(loop->state, k->region->trip, loop->values);
     elaborator->builder = before;
     k->region->repeats = loop->count ? k->region->repeats : repeats;
@@ -257,7 +262,7 @@ static bool try_body(carrier *k, cargo *cargoes)
     for (int i = 0; i < loop->value_count; i++) {
         k->name = loop->names[i];
         is_sound &= !og_failed(loop->values[i]);
-        deliver(k, &cargoes[i], loop->values[i]);
+        set_next(k, &values[i], loop->values[i]);
     }
     if (!k->has_widened && !loop->count && repeats && og_expr_is(repeats, 1))
         og_fail(elaborator, "this loop would never end");
@@ -266,20 +271,21 @@ static bool try_body(carrier *k, cargo *cargoes)
 
 bool og_carry(og_elaborator *elaborator, og_carrying *loop)
 {
-    carrier k = {elaborator, .loop = loop};
-    cargo *cargoes = OG_ARRAY(elaborator->arena, cargo, loop->value_count);
+    loop_builder k = {elaborator, .loop = loop};
+    carried_value *values = OG_ARRAY(elaborator->arena, carried_value, loop->value_count);
     for (int i = 0; i < loop->value_count; i++)
-        cargoes[i] = load(elaborator, loop->values[i]);
+        values[i] = new_carried(elaborator, loop->values[i]);
     for (bool is_sound = og_may_nest(elaborator); is_sound;) {
         og_trial trial = og_begin_trial(elaborator);
-        is_sound = try_body(&k, cargoes);
+        is_sound = try_body(&k, values);
         og_end_trial(elaborator, &trial, is_sound && k.has_widened);
         if (is_sound && !k.has_widened) {
-            unload_all(&k, cargoes, og_build_run(&elaborator->builder, k.region));
+            read_all_carried(&k, values, og_build_run(&elaborator->builder, k.region));
             return true;
         }
         og_abandon_region(elaborator->builder.graph, k.region, trial.nodes);
-        is_sound &= !(loop->resizes && loop->stays_steady);
+        is_sound = is_sound && !(loop->resizes && loop->stays_steady) &&
+                   og_spend(elaborator, STEPS_PER_RETRY);
     }
     for (int i = 0; i < loop->value_count; i++)
         loop->values[i] = OG_FAILED;

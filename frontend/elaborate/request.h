@@ -31,4 +31,6 @@ typedef struct og_frontend {
 /* Its folder is resolved but not its name, which says what kind of file it is. */
 const char *og_absolute_path(og_arena *arena, const char *path);
 
+bool og_is_onnx_path(const char *path);
+
 #endif

@@ -107,16 +107,43 @@ og_datum og_ascribe(og_elaborator *elaborator, const og_ast *declaration, og_dat
     return og_tensor_datum(og_build_to_global(&elaborator->builder, node, type.layout));
 }
 
-static void assign(og_elaborator *elaborator, const og_ast *target, og_datum value)
+/* One subscript of a target. Its indices are evaluated once, since they may be random. */
+typedef struct subscript {
+    og_span span;
+    og_datum whole, indices;
+    const struct subscript *outer; /* of which `whole` is the part */
+} subscript;
+
+static og_datum read_part(og_elaborator *elaborator, const subscript *s)
 {
-    for (; target->kind == OG_AST_INDEX; target = target->left) {
-        og_datum whole = og_evaluate_expression(elaborator, target->left);
-        og_datum indices =
-            og_evaluate_expression(elaborator, &(og_ast){OG_AST_LIST, .items = target->items});
-        og_locate(elaborator, target->span);
-        value = og_failed(indices)
-                    ? OG_FAILED
-                    : og_replace_part(elaborator, whole, indices.items, indices.count, value);
+    og_locate(elaborator, s->span);
+    return og_failed(s->whole) || og_failed(s->indices)
+               ? OG_FAILED
+               : og_index(elaborator, s->whole, s->indices.items, s->indices.count);
+}
+
+/* NULL for a plain name. */
+static const subscript *evaluate_target(og_elaborator *elaborator, const og_ast *target)
+{
+    if (target->kind != OG_AST_INDEX)
+        return NULL;
+    subscript *s = OG_NEW(elaborator->arena, subscript);
+    s->span = target->span;
+    s->outer = evaluate_target(elaborator, target->left);
+    s->whole = s->outer ? read_part(elaborator, s->outer)
+                        : og_evaluate_expression(elaborator, target->left);
+    s->indices = og_evaluate_expression(elaborator, &(og_ast){OG_AST_LIST, .items = target->items});
+    return s;
+}
+
+static void assign(og_elaborator *elaborator, const og_ast *target, const subscript *s,
+                   og_datum value)
+{
+    for (; s; s = s->outer, target = target->left) {
+        og_locate(elaborator, s->span);
+        value = og_failed(s->indices) ? OG_FAILED
+                                      : og_replace_part(elaborator, s->whole, s->indices.items,
+                                                        s->indices.count, value);
     }
     value = og_ascribe(elaborator, target, value, false);
     if (value.kind == OG_DATUM_TENSOR && !value.node->name && og_in_user_code(elaborator))
@@ -127,7 +154,7 @@ static void assign(og_elaborator *elaborator, const og_ast *target, og_datum val
 void og_assign_all(og_elaborator *elaborator, og_ast_list targets, og_span span, og_datum value)
 {
     if (targets.count == 1) {
-        assign(elaborator, targets.first, value);
+        assign(elaborator, targets.first, evaluate_target(elaborator, targets.first), value);
         return;
     }
     if (!og_failed(value) && (value.kind != OG_DATUM_LIST || value.count != targets.count)) {
@@ -137,7 +164,19 @@ void og_assign_all(og_elaborator *elaborator, og_ast_list targets, og_span span,
     }
     int position = 0;
     for (const og_ast *target = targets.first; target; target = target->next)
-        assign(elaborator, target, og_failed(value) ? value : og_item_of(value, position++));
+        assign(elaborator, target, evaluate_target(elaborator, target),
+               og_failed(value) ? value : og_item_of(value, position++));
+}
+
+static void update_part(og_elaborator *elaborator, const og_ast *target, const og_ast *operation)
+{
+    const subscript *s = evaluate_target(elaborator, target);
+    og_datum before = read_part(elaborator, s);
+    og_datum change = og_evaluate_expression(elaborator, operation->right);
+    const char *callee = elaborator->builder.callee;
+    og_datum after = og_operate(elaborator, operation, before, change);
+    elaborator->builder.callee = callee;
+    assign(elaborator, target, s, after);
 }
 
 static og_datum run_return(og_elaborator *elaborator, const og_ast *statement)
@@ -166,13 +205,18 @@ static void report_unused(og_elaborator *elaborator, const og_ast *statement)
 }
 
 static og_datum run_statement(og_elaborator *elaborator, const og_ast *statement,
-                              const og_sequel *sequel)
+                              const og_continuation *continuation)
 {
     og_locate(elaborator, statement->span);
     if (statement->kind == OG_AST_RETURN)
         return run_return(elaborator, statement);
     if (statement->kind > OG_AST_BLOCK)
-        return og_run_compound(elaborator, statement, &(og_sequel){statement->next, sequel, false});
+        return og_run_compound(elaborator, statement,
+                               &(og_continuation){statement->next, continuation, false});
+    if (statement->updates_part) {
+        update_part(elaborator, statement->items.first, statement->right);
+        return OG_UNSET(NULL);
+    }
     if (statement->kind == OG_AST_ASSIGNMENT) {
         og_assign_all(elaborator, statement->items, statement->span,
                       og_evaluate_expression(elaborator, statement->right));
@@ -184,7 +228,8 @@ static og_datum run_statement(og_elaborator *elaborator, const og_ast *statement
     return OG_UNSET(NULL);
 }
 
-og_datum og_run_statements(og_elaborator *elaborator, const og_ast *first, const og_sequel *sequel)
+og_datum og_run_statements(og_elaborator *elaborator, const og_ast *first,
+                           const og_continuation *continuation)
 {
     int errors = elaborator->diags->error_count;
     og_datum result = OG_UNSET(NULL);
@@ -193,7 +238,7 @@ og_datum og_run_statements(og_elaborator *elaborator, const og_ast *first, const
         if (elaborator->exhausted ||
             (!og_in_user_code(elaborator) && elaborator->diags->error_count > errors))
             return OG_FAILED;
-        result = run_statement(elaborator, first, sequel);
+        result = run_statement(elaborator, first, continuation);
     }
     return result;
 }

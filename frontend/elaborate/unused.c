@@ -71,7 +71,7 @@ void og_check_unused_fns(og_frontend *frontend)
     og_each (each, frontend->library->user_list) {
         const og_item *item = (*each)->item;
         if ((item->kind != OG_ITEM_FN && item->kind != OG_ITEM_CONST) || item->broken ||
-            (*each)->slots)
+            (*each)->is_used)
             continue;
         if (!elaborator)
             elaborator = og_elaborator_new(frontend, item->name, item->span);

@@ -9,18 +9,19 @@ og_backward og_begin_backward(const og_backward *outer, bool is_in_loop)
     pass.cotangents = (og_map){.arena = outer->elaborator->arena};
     pass.first = outer->builder->graph->nodes.count;
     pass.is_in_loop = is_in_loop;
+    pass.timeline = (og_timeline){0};
     return pass;
 }
 
 static bool reads_what_varies(const og_backward *pass, const og_node *node)
 {
-    const og_derivative *own = og_entry_of(&pass->elaborator->derivatives, node);
+    const og_derivative *own = og_map_find_at(&pass->elaborator->derivatives, node);
     bool varies = false;
     for (int i = 0; own && i < own->inputs.count; i++)
         varies |= own->inputs.items[i].kind == OG_DATUM_TENSOR &&
-                  og_entry_of(pass->varying, own->inputs.items[i].node);
+                  og_map_find_at(pass->varying, own->inputs.items[i].node);
     for (int i = 0; !own && i < node->operand_count; i++)
-        varies |= og_entry_of(pass->varying, node->operands[i]) != NULL;
+        varies |= og_map_find_at(pass->varying, node->operands[i]) != NULL;
     return varies;
 }
 
@@ -33,10 +34,10 @@ void og_spread_variation(const og_backward *pass)
             og_node *node = graph->nodes.items[id];
             if (!reads_what_varies(pass, node))
                 continue;
-            *og_slot_of(pass->varying, node) = node;
+            *og_map_slot_at(pass->varying, node) = node;
             if (node->op != OG_LOOP_RESULT)
                 continue;
-            void **carried = og_slot_of(pass->varying, node->operands[OG_ITS_CARRIED]);
+            void **carried = og_map_slot_at(pass->varying, node->operands[OG_ITS_CARRIED]);
             goes_round |= !*carried;
             *carried = node;
         }
@@ -45,7 +46,7 @@ void og_spread_variation(const og_backward *pass)
 
 bool og_wants_cotangent(const og_backward *pass, const og_node *node)
 {
-    return og_dtype_is(node->dtype, OG_FLOATING) && og_entry_of(pass->varying, node);
+    return og_dtype_is(node->dtype, OG_FLOATING) && og_map_find_at(pass->varying, node);
 }
 
 /* The reverse of broadcasting. */
@@ -73,7 +74,7 @@ void og_add_cotangent(og_backward *pass, const og_node *node, og_node *part)
     og_builder *builder = pass->builder;
     if (part && !og_wants_cotangent(pass, node))
         return;
-    void **sum = og_slot_of(&pass->cotangents, node);
+    void **sum = og_map_slot_at(&pass->cotangents, node);
     if (part)
         part = og_build_cast(builder, sum_to(builder, part, node->shape), node->dtype);
     *sum = *sum ? og_build_apply(builder, OG_ADD, (og_node *[]){*sum, part}) : part;
@@ -82,7 +83,7 @@ void og_add_cotangent(og_backward *pass, const og_node *node, og_node *part)
 
 og_node *og_cotangent_of(og_backward *pass, const og_node *node)
 {
-    og_node *sum = og_entry_of(&pass->cotangents, node);
+    og_node *sum = og_map_find_at(&pass->cotangents, node);
     return sum ? sum : og_build_fill(pass->builder, (og_scalar){node->dtype, 0}, node->shape);
 }
 
@@ -99,7 +100,8 @@ void og_run_backward(og_backward *pass)
     const og_graph *graph = pass->builder->graph;
     og_span call = pass->builder->span;
     for (int id = graph->nodes.count - 1; id >= pass->first && !pass->failed; id--) {
-        og_node *node = graph->nodes.items[id], *cotangent = og_entry_of(&pass->cotangents, node);
+        og_node *node = graph->nodes.items[id],
+                *cotangent = og_map_find_at(&pass->cotangents, node);
         if (!og_encloses(node->region, graph->region))
             continue;
         pass->builder->span = node->span;

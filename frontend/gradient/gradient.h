@@ -25,17 +25,8 @@ typedef struct og_backward {
     int first;         /* the id at which the pass ends */
     bool is_in_loop; /* so the cotangents of earlier nodes are carried, and are added to in place */
     bool failed;
+    og_timeline timeline; /* made at the first region, when all that the pass visits are whole */
 } og_backward;
-
-static inline void **og_slot_of(og_map *map, const void *address)
-{
-    return og_map_slot(map, (const void *)&address, sizeof address);
-}
-
-static inline void *og_entry_of(const og_map *map, const void *address)
-{
-    return og_map_find(map, (const void *)&address, sizeof address);
-}
 
 /* backward.c */
 
@@ -50,7 +41,7 @@ void og_add_cotangent(og_backward *pass, const og_node *node, og_node *part);
 /* Zeros if it has none. */
 og_node *og_cotangent_of(og_backward *pass, const og_node *node);
 void og_run_backward(og_backward *pass);
-/* Reports at the node, and at the call of `grad`. */
+/* Reports at the node, and fails the pass. */
 void og_cannot_differentiate(og_backward *pass, const og_node *node, const char *what,
                              const char *way_round);
 

@@ -10,36 +10,35 @@
 
 typedef struct {
     og_backward *pass;
-    const og_node *run;
     const og_region *region;
     og_timeline timeline;
     og_node_list results;
     og_node_list captured; /* what it reads from outside, and has to give a cotangent */
     og_map is_captured;
     bool is_global;
-} puller;
+} region_pass;
 
-static bool is_inside(const puller *p, const og_node *node)
+static bool is_inside(const region_pass *p, const og_node *node)
 {
     return og_encloses(p->region, node->region) ||
            (p->region->otherwise && og_encloses(p->region->otherwise, node->region));
 }
 
-static void capture(puller *p, const og_node *node)
+static void capture(region_pass *p, const og_node *node)
 {
     p->is_global |= node->layout != NULL;
     if (is_inside(p, node) || !og_wants_cotangent(p->pass, node) ||
-        og_entry_of(&p->is_captured, node))
+        og_map_find_at(&p->is_captured, node))
         return;
-    *og_slot_of(&p->is_captured, node) = p;
+    *og_map_slot_at(&p->is_captured, node) = p;
     OG_PUSH(p->pass->elaborator->arena, p->captured, node);
 }
 
-static void capture_in(puller *p, const og_region *region)
+static void capture_in(region_pass *p, const og_region *region)
 {
     og_each (item, p->timeline.blocks[region->id].nodes) {
         const og_node *node = *item;
-        const og_derivative *own = og_entry_of(&p->pass->elaborator->derivatives, node);
+        const og_derivative *own = og_map_find_at(&p->pass->elaborator->derivatives, node);
         for (int i = 0; own && i < own->inputs.count; i++)
             if (own->inputs.items[i].kind == OG_DATUM_TENSOR)
                 capture(p, own->inputs.items[i].node);
@@ -51,14 +50,14 @@ static void capture_in(puller *p, const og_region *region)
 }
 
 /* The cotangents of what is captured, in one arm. */
-static og_node **pull_through_arm(puller *p, const og_region *arm, int operand)
+static og_node **pull_through_arm(region_pass *p, const og_region *arm, int operand)
 {
     og_backward inner = og_begin_backward(p->pass, false);
     og_replay replay = og_begin_replay(&inner, &p->timeline);
     og_replay_block(&replay, arm, NULL);
     og_each (result, p->results) {
         og_node *value = og_replayed(&replay, (*result)->operands[operand]);
-        og_node *cotangent = og_entry_of(&p->pass->cotangents, *result);
+        og_node *cotangent = og_map_find_at(&p->pass->cotangents, *result);
         if (cotangent)
             og_add_cotangent(&inner, value,
                              og_build_as_shape(inner.builder, cotangent, value->shape));
@@ -71,7 +70,7 @@ static og_node **pull_through_arm(puller *p, const og_region *arm, int operand)
     return parts;
 }
 
-static void pull_through_branch(puller *p)
+static void pull_through_branch(region_pass *p)
 {
     og_builder *builder = p->pass->builder;
     const og_region *then = og_open_branch(builder, p->region->enters);
@@ -89,18 +88,18 @@ static void pull_through_branch(puller *p)
 /* One value that a new loop carries. */
 typedef struct {
     og_node *first, *carried, *next, *last;
-} passenger;
+} loop_value;
 
-static void board(og_builder *builder, passenger *passengers, int count)
+static void begin_carrying(og_builder *builder, loop_value *loop_values, int count)
 {
-    for (passenger *each = passengers; each < passengers + count; each++)
+    for (loop_value *each = loop_values; each < loop_values + count; each++)
         each->carried = og_build_carried(builder, each->first->dtype, each->first->shape, NULL);
 }
 
-static void alight(og_backward *pass, const og_region *loop, passenger *passengers, int count)
+static void close_loop(og_backward *pass, const og_region *loop, loop_value *loop_values, int count)
 {
     og_node *run = og_build_run(pass->builder, loop);
-    for (passenger *each = passengers; each < passengers + count && !pass->failed; each++) {
+    for (loop_value *each = loop_values; each < loop_values + count && !pass->failed; each++) {
         pass->failed |= !each->next;
         each->last = each->next ? og_build_loop_result(pass->builder, run, each->first, each->next,
                                                        each->carried, each->first->shape)
@@ -125,13 +124,13 @@ static row row_at(og_exprs *pool, const og_expr *trip, const og_expr *length, og
     return r;
 }
 
-/* For each result, a passenger with its record and then one with its value. */
-static passenger *record_trips(puller *p, const og_expr *count)
+/* For each result, a loop_value with its record and then one with its value. */
+static loop_value *record_trips(region_pass *p, const og_expr *count)
 {
     og_builder *builder = p->pass->builder;
     og_exprs *pool = builder->graph->exprs;
     int n = p->results.count;
-    passenger *records = OG_ARRAY(builder->graph->arena, passenger, 2 * n), *values = records + n;
+    loop_value *records = OG_ARRAY(builder->graph->arena, loop_value, 2 * n), *values = records + n;
     for (int i = 0; i < n; i++) {
         const og_node *result = p->results.items[i];
         row whole = row_at(pool, NULL, count, result->shape);
@@ -142,7 +141,7 @@ static passenger *record_trips(puller *p, const og_expr *count)
             return NULL;
     }
     const og_region *loop = og_open_loop(builder, count, NULL, p->region->trip->name);
-    board(builder, records, 2 * n);
+    begin_carrying(builder, records, 2 * n);
     og_replay replay = og_begin_replay(p->pass, &p->timeline);
     for (int i = 0; i < n; i++) {
         row r = row_at(pool, loop->trip, NULL, values[i].first->shape);
@@ -153,13 +152,13 @@ static passenger *record_trips(puller *p, const og_expr *count)
     og_replay_block(&replay, p->region, loop->trip);
     for (int i = 0; i < n; i++)
         values[i].next = og_replayed(&replay, p->results.items[i]->operands[OG_ITS_NEXT]);
-    alight(p->pass, loop, records, 2 * n);
+    close_loop(p->pass, loop, records, 2 * n);
     return p->pass->failed ? NULL : records;
 }
 
 /* One trip of the second loop. `sums` are for what is captured, and then for each of `varying`. */
-static void undo_trip(puller *p, const og_expr *trip, const passenger *records, passenger *sums,
-                      og_node_list varying)
+static void undo_trip(region_pass *p, const og_expr *trip, const loop_value *records,
+                      loop_value *sums, og_node_list varying)
 {
     og_builder *builder = p->pass->builder;
     og_node **starts = OG_ARRAY(builder->graph->arena, og_node *, p->results.count);
@@ -177,7 +176,7 @@ static void undo_trip(puller *p, const og_expr *trip, const passenger *records, 
         og_replay_as(&replay, p->results.items[i]->operands[OG_ITS_CARRIED], starts[i]);
     og_replay_block(&replay, p->region, trip);
 
-    passenger *states = sums + p->captured.count;
+    loop_value *states = sums + p->captured.count;
     for (int i = 0; i < p->captured.count; i++)
         og_add_cotangent(&inner, p->captured.items[i], sums[i].carried);
     for (int i = 0; i < varying.count; i++)
@@ -192,13 +191,13 @@ static void undo_trip(puller *p, const og_expr *trip, const passenger *records, 
     p->pass->failed |= inner.failed;
 }
 
-static void pull_through_loop(puller *p)
+static void pull_through_loop(region_pass *p)
 {
     og_backward *pass = p->pass;
     og_arena *arena = pass->elaborator->arena;
     og_exprs *pool = pass->elaborator->exprs;
     const og_expr *count = og_expr_max(pool, p->region->count, og_int(pool, 0));
-    const passenger *records = record_trips(p, count);
+    const loop_value *records = record_trips(p, count);
     pass->failed |= !records;
     if (!records)
         return;
@@ -207,18 +206,18 @@ static void pull_through_loop(puller *p)
         if (og_wants_cotangent(pass, *result))
             OG_PUSH(arena, varying, *result);
     int captured = p->captured.count, total = captured + varying.count;
-    passenger *sums = OG_ARRAY(arena, passenger, total);
+    loop_value *sums = OG_ARRAY(arena, loop_value, total);
     for (int i = 0; i < total; i++)
         sums[i].first = og_cotangent_of(pass, i < captured ? p->captured.items[i]
                                                            : varying.items[i - captured]);
 
     const og_region *loop = og_open_loop(pass->builder, count, NULL, "back");
-    board(pass->builder, sums, total);
+    begin_carrying(pass->builder, sums, total);
     undo_trip(p, og_expr_offset(pool, og_expr_sub(pool, count, loop->trip), -1), records, sums,
               varying);
-    alight(pass, loop, sums, total);
+    close_loop(pass, loop, sums, total);
     for (int i = 0; i < captured; i++)
-        *og_slot_of(&pass->cotangents, p->captured.items[i]) = sums[i].last;
+        *og_map_slot_at(&pass->cotangents, p->captured.items[i]) = sums[i].last;
     for (int i = 0; i < varying.count; i++)
         og_add_cotangent(pass, varying.items[i]->operands[OG_ITS_FIRST], sums[captured + i].last);
 }
@@ -230,8 +229,8 @@ static bool has_cotangents(const og_backward *pass, const og_node *run)
         const og_node *result = graph->nodes.items[id];
         if (result->op != OG_ARM_RESULT && result->op != OG_LOOP_RESULT)
             break;
-        if (og_entry_of(&pass->cotangents, result) &&
-            !og_entry_of(&pass->elaborator->derivatives, result))
+        if (og_map_find_at(&pass->cotangents, result) &&
+            !og_map_find_at(&pass->elaborator->derivatives, result))
             return true;
     }
     return false;
@@ -242,8 +241,9 @@ void og_pull_through_region(og_backward *pass, const og_node *run)
     if (!has_cotangents(pass, run))
         return;
     const og_region *region = run->attributes.region;
-    puller p = {pass, run, region, og_timeline_of(pass->builder->graph),
-                .is_captured.arena = pass->elaborator->arena};
+    if (!pass->timeline.blocks)
+        pass->timeline = og_timeline_of(pass->builder->graph);
+    region_pass p = {pass, region, pass->timeline, .is_captured.arena = pass->elaborator->arena};
     p.results = p.timeline.blocks[region->id].results;
     bool resizes = false;
     for (const og_region *arm = region; arm; arm = arm->otherwise)

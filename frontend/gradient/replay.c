@@ -10,13 +10,13 @@ og_replay og_begin_replay(const og_backward *pass, const og_timeline *timeline)
 
 og_node *og_replayed(const og_replay *replay, const og_node *old)
 {
-    og_node *made = og_entry_of(&replay->nodes, old);
+    og_node *made = og_map_find_at(&replay->nodes, old);
     return made ? made : (og_node *)old;
 }
 
 static const og_expr *replayed_leaf(void *state, const og_expr *leaf)
 {
-    const og_expr *made = og_entry_of(&((og_replay *)state)->symbols, leaf);
+    const og_expr *made = og_map_find_at(&((og_replay *)state)->symbols, leaf);
     return made ? made : leaf;
 }
 
@@ -37,19 +37,19 @@ static const og_expr *const *replayed_sizes(og_replay *replay, const og_expr *co
 void og_replay_as(og_replay *replay, const og_node *old, og_node *made)
 {
     const og_backward *pass = replay->pass;
-    *og_slot_of(&replay->nodes, old) = made;
-    if (og_entry_of(pass->varying, old))
-        *og_slot_of(pass->varying, made) = made;
+    *og_map_slot_at(&replay->nodes, old) = made;
+    if (og_map_find_at(pass->varying, old))
+        *og_map_slot_at(pass->varying, made) = made;
     og_each (symbol, replay->timeline->after[old->id].symbols)
         if (old->op != OG_TRIP)
-            *og_slot_of(&replay->symbols, *symbol) = (void *)og_bind_symbol(
+            *og_map_slot_at(&replay->symbols, *symbol) = (void *)og_bind_symbol(
                 pass->builder, made, (*symbol)->name, (*symbol)->min, (*symbol)->max);
 }
 
 static void replay_derivative(og_replay *replay, const og_node *old, const og_node *made)
 {
     og_elaborator *elaborator = replay->pass->elaborator;
-    const og_derivative *own = og_entry_of(&elaborator->derivatives, old);
+    const og_derivative *own = og_map_find_at(&elaborator->derivatives, old);
     if (!own)
         return;
     og_derivative copy = *own;
@@ -62,7 +62,8 @@ static void replay_derivative(og_replay *replay, const og_node *old, const og_no
             inputs[i].size = replayed_size(replay, inputs[i].size);
     }
     copy.inputs.items = inputs;
-    *og_slot_of(&elaborator->derivatives, made) = og_copy(elaborator->arena, &copy, 1, sizeof copy);
+    *og_map_slot_at(&elaborator->derivatives, made) =
+        og_copy(elaborator->arena, &copy, 1, sizeof copy);
 }
 
 static og_node *replay_node(og_replay *replay, const og_node *old)
@@ -126,11 +127,11 @@ void og_replay_block(og_replay *replay, const og_region *region, const og_expr *
 {
     const og_block *block = &replay->timeline->blocks[region->id];
     if (trip)
-        *og_slot_of(&replay->symbols, region->trip) = (void *)trip;
+        *og_map_slot_at(&replay->symbols, region->trip) = (void *)trip;
     replay_checks(replay, &block->start);
     og_each (item, block->nodes) {
         const og_node *old = *item;
-        if (!og_entry_of(&replay->nodes, old))
+        if (!og_map_find_at(&replay->nodes, old))
             og_replay_as(replay, old,
                          old->op == OG_TRIP  ? og_build_size(replay->pass->builder, trip)
                          : old->op == OG_RUN ? replay_region(replay, old->attributes.region)

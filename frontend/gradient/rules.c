@@ -109,8 +109,8 @@ static void call_rule(og_backward *pass, const char *name, og_node *node, og_nod
 static og_node *unstretched(const og_backward *pass, og_node *x)
 {
     bool is_plain = x->op == OG_BROADCAST && x->id >= pass->first &&
-                    !og_entry_of(pass->targets, x) &&
-                    !og_entry_of(&pass->elaborator->derivatives, x);
+                    !og_map_find_at(pass->targets, x) &&
+                    !og_map_find_at(&pass->elaborator->derivatives, x);
     return is_plain ? x->operands[0] : x;
 }
 
@@ -185,7 +185,7 @@ static void pull_through_expansion(og_backward *pass, const og_node *node, og_no
     og_run_backward(&inner);
     pass->failed |= inner.failed || !expansion;
     for (int i = first_operand; i < node->operand_count && !pass->failed; i++) {
-        void **part = og_slot_of(&inner.cotangents, node->operands[i]);
+        void **part = og_map_slot_at(&inner.cotangents, node->operands[i]);
         if (*part)
             og_add_cotangent(pass, node->operands[i], *part);
         *part = NULL;
@@ -227,7 +227,7 @@ static bool add_in_place(og_backward *pass, og_node *node, og_node *cotangent)
     bool is_row = node->op == OG_GATHER || (node->op == OG_SLICE && has_unit_steps(node));
     if (!pass->is_in_loop || !is_row || node->operands[0]->id >= pass->first)
         return false;
-    void **sum = og_slot_of(&pass->cotangents, node->operands[0]);
+    void **sum = og_map_slot_at(&pass->cotangents, node->operands[0]);
     if (!*sum)
         return false;
     if (node->op == OG_GATHER) {
@@ -272,10 +272,15 @@ static void pull_through_concat(og_backward *pass, const og_node *node, og_node 
 /* Whether it is a sum, give or take a scale, as under the root of a norm. */
 static bool is_total(const og_node *x)
 {
-    while (x->op == OG_RESHAPE || x->op == OG_CAST || x->op == OG_TO_GLOBAL ||
-           ((x->op == OG_DIV || x->op == OG_MUL) && x->operands[1]->shape.rank == 0))
-        x = x->operands[0];
-    return x->op == OG_CONTRACT || (x->op == OG_REDUCE && x->attributes.combine == OG_ADD);
+    for (;;) {
+        bool is_scaled = (x->op == OG_DIV || x->op == OG_MUL) && x->operands[1]->shape.rank == 0;
+        if (x->op == OG_MUL && x->operands[0]->is_constant && x->operands[0]->shape.rank == 0)
+            x = x->operands[1];
+        else if (is_scaled || x->op == OG_RESHAPE || x->op == OG_CAST || x->op == OG_TO_GLOBAL)
+            x = x->operands[0];
+        else
+            return x->op == OG_CONTRACT || (x->op == OG_REDUCE && x->attributes.combine == OG_ADD);
+    }
 }
 
 static og_node *through_view(og_builder *builder, const og_node *node, og_node *cotangent)
@@ -294,7 +299,7 @@ static og_node *through_view(og_builder *builder, const og_node *node, og_node *
 
 void og_apply_rule(og_backward *pass, og_node *node, og_node *cotangent)
 {
-    const og_derivative *own = og_entry_of(&pass->elaborator->derivatives, node);
+    const og_derivative *own = og_map_find_at(&pass->elaborator->derivatives, node);
     if (own) {
         if (own->inputs.count)
             apply_own_rule(pass, node, cotangent, own);
@@ -306,7 +311,7 @@ void og_apply_rule(og_backward *pass, og_node *node, og_node *cotangent)
                                 "put stop_gradient around what is carried, or call it afterwards");
     bool varies = false;
     for (int i = 0; !og_is_control(node->op) && i < node->operand_count; i++)
-        varies |= og_entry_of(pass->varying, node->operands[i]) != NULL;
+        varies |= og_map_find_at(pass->varying, node->operands[i]) != NULL;
     if (!varies || add_in_place(pass, node, cotangent))
         return;
     switch ((int)node->op) {

@@ -42,9 +42,9 @@ const char *og_advice_on_name(const char *name)
         {"size numel nelement", "write x.size for the count, or x.shape[0] for one extent"},
         {"ndim dim rank", "write x.ndim"},
         {"t", "write x.T"},
+        {"detach", "write stop_gradient(x)"},
         {"mT moveaxis movedim", "write swapaxes(x, a, b) or transpose(x, perm)"},
-        {"clone copy contiguous detach item numpy stop_gradient",
-         "no value ever changes, so use x itself"},
+        {"clone copy contiguous item numpy", "no value ever changes, so use x itself"},
         {"cpu cuda device", "the device is chosen by --target"},
         {"at set index_put", "write x[index] = values"},
         {"break continue", "a loop ends early if it is a 'while', and skips work with 'if'"},
@@ -80,7 +80,8 @@ const char *og_advice_on_keyword(const char *keyword)
     static const habit habits[] = {
         {"device", "the device is chosen by --target"},
         {"out inplace", "no op changes its argument, so assign the result to a name"},
-        {"requires_grad training", "there are no gradients and no modes"},
+        {"requires_grad", "any float has a gradient: write grad(y, x)"},
+        {"training", "there are no modes"},
         {"dtype", "a conversion is cast(x, dtype)"},
         {"endpoint", "to leave the end out, write linspace(start, stop, num + 1)[:-1]"},
     };

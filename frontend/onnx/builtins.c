@@ -22,13 +22,6 @@ static og_datum literal_or_nan(og_elaborator *elaborator, const og_datum *argume
     return og_float_datum(constant ? og_scalar_to_float(og_tensor_at(constant, 0)) : NAN);
 }
 
-static og_datum same_size(og_elaborator *elaborator, const og_datum *arguments)
-{
-    const og_expr *a = og_as_size(elaborator, arguments[0]);
-    const og_expr *b = og_as_size(elaborator, arguments[1]);
-    return a && b ? og_bool_datum(a == b) : OG_FAILED;
-}
-
 static og_datum is_state(og_elaborator *elaborator, const og_datum *arguments)
 {
     const og_node *x = og_as_tensor(elaborator, arguments[0]);
@@ -58,14 +51,6 @@ static og_datum size_vector(og_elaborator *elaborator, const og_datum *arguments
     return og_tensor_datum(og_build_concat(builder, parts, list.rank, 0));
 }
 
-static og_datum plain_axis(og_elaborator *elaborator, const og_datum *arguments)
-{
-    og_node *x = og_as_tensor(elaborator, arguments[0]);
-    int axis = 0;
-    return x && og_as_axis(elaborator, arguments[1], x->shape.rank, &axis) ? og_int_datum(axis)
-                                                                           : OG_FAILED;
-}
-
 static og_datum lowercase(og_elaborator *elaborator, const og_datum *arguments)
 {
     const char *text = og_as_string(elaborator, arguments[0]);
@@ -75,21 +60,6 @@ static og_datum lowercase(og_elaborator *elaborator, const og_datum *arguments)
     for (char *c = lower; *c; c++)
         *c = (char)(*c >= 'A' && *c <= 'Z' ? *c - 'A' + 'a' : *c);
     return og_string_datum(lower);
-}
-
-static og_datum choose(og_elaborator *elaborator, const og_datum *arguments)
-{
-    const char *key = og_as_string(elaborator, arguments[0]);
-    og_datum cases = arguments[1];
-    og_text keys = {.arena = elaborator->arena};
-    for (int i = 0; key && i + 1 < cases.count; i += 2) {
-        if (strcmp(key, cases.items[i].string) == 0)
-            return cases.items[i + 1];
-        og_append(&keys, "%s\"%s\"", i ? ", " : "one of ", cases.items[i].string);
-    }
-    if (key)
-        og_mismatch(elaborator, arguments[0], keys.chars);
-    return OG_FAILED;
 }
 
 /* The language's seed 0 means none, so no seed of ONNX's may become it. */
@@ -155,13 +125,6 @@ static const og_expr *quotient(og_exprs *pool, og_shape whole, og_shape part)
                        og_expr_scale(pool, divisor, below.coefficient));
 }
 
-static bool read_entries(og_elaborator *elaborator, og_datum value, og_shape *entries)
-{
-    return og_as_sizes(elaborator, value, entries) &&
-           (entries->rank <= OG_MAX_RANK ||
-            og_mismatch(elaborator, value, "a shape of at most 16 extents"));
-}
-
 /* An entry of 0 copies the input's extent. One that is made of the model's dimensions is meant as
  * it stands, and stays simple; the call checks that this is so. */
 static const og_expr *resolve_zero(og_elaborator *elaborator, const og_expr *entry, og_shape from,
@@ -188,7 +151,7 @@ static og_datum reshape(og_elaborator *elaborator, const og_datum *arguments)
     og_node *x = og_as_tensor(elaborator, arguments[0]);
     og_shape entries = {0};
     int64_t allow_zero = 0;
-    if (!x || !read_entries(elaborator, arguments[1], &entries) ||
+    if (!x || !og_as_sizes(elaborator, arguments[1], &entries) ||
         !og_as_int(elaborator, arguments[2], &allow_zero))
         return OG_FAILED;
 
@@ -242,8 +205,7 @@ static og_datum expand(og_elaborator *elaborator, const og_datum *arguments)
     og_exprs *pool = elaborator->exprs;
     og_node *x = og_as_tensor(elaborator, arguments[0]);
     og_shape wanted = {0};
-    if (!x || !read_entries(elaborator, arguments[1], &wanted) ||
-        !og_require_shape(builder, wanted))
+    if (!x || !og_as_sizes(elaborator, arguments[1], &wanted) || !og_require_shape(builder, wanted))
         return OG_FAILED;
 
     const og_expr *one = og_int(pool, 1), *starts[OG_MAX_RANK], *steps[OG_MAX_RANK];
@@ -272,13 +234,10 @@ const og_builtin og_onnx_builtins[] = {
     {"_known", "value, what", known,
      "A tensor or size as a literal or a flat list. The inputs that it depends on must be fixed."},
     {"_literal_or_nan", "x", literal_or_nan, "The one element of a constant, as a float."},
-    {"_same_size", "a, b", same_size, "Whether two sizes are one expression."},
     {"_is_state", "x", is_state, "Whether a tensor is an input that --state names."},
     {"_sizes", "values", sizes, "A list or a vector of integers, as a list of sizes."},
     {"_size_vector", "sizes", size_vector, "The reverse of _sizes."},
-    {"_axis_of", "x, axis", plain_axis, "An axis of x, counted from the front."},
     {"_lowercase", "text", lowercase, "The text in small letters."},
-    {"_choose", "key, *cases", choose, "Of pairs of a string and a value, the value for key."},
     {"_seed", "seed", seed, "An attribute as the seed of a random op."},
     {"_forest", "dtype, targets, combine", og_onnx_forest,
      "The node's trees: how many, their depth, the features tested, four tables, and each tree's "

@@ -74,7 +74,7 @@ static numbers read_numbers(forest *f, const char *prefix, const char *suffix)
     const onnx_attribute *attribute = og_onnx_attribute(f->call, list.name);
     if (!attribute)
         attribute = og_onnx_attribute(f->call, og_format(arena, "%s_as_tensor", list.name));
-    if (attribute && !(list.tensor = og_onnx_numbers(&f->importer->file, attribute)))
+    if (attribute && !(list.tensor = og_onnx_numbers(f->importer->file, attribute)))
         refuse(f, "is not a list of numbers", list.name);
     list.count = list.tensor ? og_tensor_count(list.tensor) : 0;
     return list;
@@ -364,8 +364,7 @@ static og_datum make_tables(forest *f, int64_t targets, og_op combine)
                         real_table(f, count, 1, thresholds),
                         score_table(f, has_sole_targets ? 1 : targets, combine),
                         has_sole_targets ? table(f, OG_I32, trees, 1, sole) : OG_NONE};
-    return og_list_datum(arena, og_copy(arena, parts, OG_COUNT(parts), sizeof *parts),
-                         OG_COUNT(parts));
+    return og_list_datum(arena, parts, OG_COUNT(parts));
 }
 
 bool og_onnx_describes_trees(const char *attribute)
@@ -417,7 +416,5 @@ og_datum og_onnx_votes(og_elaborator *elaborator, const og_datum *arguments)
         is_positive &= number_at(&f, weights, i) >= 0;
     }
     og_datum facts[] = {og_bool_datum(is_for_one), og_bool_datum(is_positive)};
-    return f.failed ? OG_FAILED
-                    : og_list_datum(importer->arena,
-                                    og_copy(importer->arena, facts, 2, sizeof *facts), 2);
+    return f.failed ? OG_FAILED : og_list_datum(importer->arena, facts, 2);
 }

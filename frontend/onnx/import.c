@@ -1,4 +1,4 @@
-/* The importer's entry points: a model as a graph, a model as a fn, and one of its weights. */
+/* The importer's entry points: a model as a graph, and a model as a fn. */
 #include "frontend/elaborate/interpret.h"
 #include "frontend/onnx/importer.h"
 
@@ -35,21 +35,6 @@ static const char *graph_name(og_arena *arena, const char *path)
     return og_onnx_identifier(arena, stem, "model_");
 }
 
-static og_onnx_library *library_of(og_frontend *frontend)
-{
-    if (!frontend->onnx) {
-        frontend->onnx = OG_NEW(frontend->module->arena, og_onnx_library);
-        frontend->onnx->weights.arena = frontend->module->arena;
-    }
-    return frontend->onnx;
-}
-
-static void record_external_files(og_frontend *frontend, const og_onnx_file *file)
-{
-    og_each (path, file->external_paths)
-        og_record_file(frontend, *path);
-}
-
 static const char *problem_with_output(og_onnx_importer *importer, const onnx_value_info *output,
                                        const og_onnx_datum *value)
 {
@@ -63,8 +48,8 @@ static const char *problem_with_output(og_onnx_importer *importer, const onnx_va
     if (value->labels.count && output->type->tensor_type->elem_type == OG_ONNX_TEXT)
         return NULL;
     og_dtype declared = OG_F32;
-    if (!og_onnx_dtype(&importer->file, output->type->tensor_type->elem_type, &declared))
-        return importer->file.problem;
+    if (!og_onnx_dtype(importer->file, output->type->tensor_type->elem_type, &declared))
+        return importer->file->problem;
     if (declared == value->node->dtype)
         return NULL;
     return og_format(importer->arena, "it is declared as %s, but is %s", og_dtype_name(declared),
@@ -81,7 +66,7 @@ static bool declare_output(og_builder *builder, const char *name, const og_onnx_
 
 static bool declare_outputs(og_onnx_importer *importer, const og_onnx_scope *scope)
 {
-    const onnx_graph *graph = importer->file.model->graph;
+    const onnx_graph *graph = importer->file->model->graph;
     og_elaborator *elaborator = importer->elaborator;
     og_map declared = {.arena = importer->arena};
     bool ok = graph->n_output > 0 ||
@@ -103,7 +88,7 @@ static bool declare_outputs(og_onnx_importer *importer, const og_onnx_scope *sco
 
 static og_onnx_scope *begin_attempt(og_onnx_importer *importer)
 {
-    const onnx_model *model = importer->file.model;
+    const onnx_model *model = importer->file->model;
     importer->parameters = importer->traced = importer->reported = importer->problems =
         (og_map){.arena = importer->arena};
     importer->errors = importer->guesses_made = 0;
@@ -115,7 +100,7 @@ static og_onnx_scope *begin_attempt(og_onnx_importer *importer)
 
 static bool import_all_nodes(og_onnx_importer *importer, og_onnx_scope *scope, int errors_before)
 {
-    const onnx_graph *graph = importer->file.model->graph;
+    const onnx_graph *graph = importer->file->model->graph;
     og_diags *diags = importer->elaborator->diags;
     importer->errors += diags->error_count - errors_before;
     diags->error_count = errors_before;
@@ -131,7 +116,7 @@ static bool attempt(og_onnx_importer *importer)
 {
     int errors_before = importer->frontend->module->diags->error_count;
     importer->elaborator = og_elaborator_new(
-        importer->frontend, graph_name(importer->arena, importer->file.path), importer->place);
+        importer->frontend, graph_name(importer->arena, importer->file->path), importer->place);
     og_onnx_scope *scope = begin_attempt(importer);
     og_onnx_declare_inputs(importer, importer->signature, scope);
     bool ok = import_all_nodes(importer, scope, errors_before);
@@ -180,29 +165,26 @@ static bool open_model(og_onnx_importer *importer, og_frontend *frontend, const 
                        og_span span)
 {
     og_arena *arena = frontend->module->arena;
+    og_onnx_stored *stored = og_onnx_store(frontend, path);
     og_source *source = OG_NEW(arena, og_source);
-    source->path = og_format(arena, "%s", path);
-    *importer = (og_onnx_importer){.frontend = frontend,
-                                   .arena = arena,
-                                   .file = {.arena = arena, .path = source->path},
-                                   .absolute_path = og_absolute_path(arena, source->path),
-                                   .functions.arena = arena,
-                                   .decoded.arena = arena,
-                                   .mentioned.arena = arena,
+    source->path = stored->file.path;
+    *importer = (og_onnx_importer){frontend, arena, stored, &stored->file,
                                    .place = span.source ? span : (og_span){.source = source}};
-    if (!og_onnx_open(&importer->file))
+    if (!stored->file.model)
         return og_error(frontend->module->diags, importer->place, "%s%s%s", span.source ? path : "",
-                        span.source ? ": " : "", importer->file.problem);
-    og_onnx_index_functions(importer);
-    importer->lines = og_onnx_list_nodes(arena, importer->file.path, importer->file.model->graph);
-    library_of(frontend)->importer = importer;
+                        span.source ? ": " : "", stored->file.problem);
+    if (!stored->lines) {
+        og_onnx_index_functions(importer);
+        stored->lines = og_onnx_list_nodes(arena, source->path, stored->file.model->graph);
+    }
+    frontend->onnx->importer = importer;
     return true;
 }
 
 static void close_model(og_onnx_importer *importer)
 {
     importer->frontend->onnx->importer = NULL;
-    record_external_files(importer->frontend, &importer->file);
+    og_onnx_record_external_files(importer->frontend, importer->file);
 }
 
 bool og_import_onnx(og_frontend *frontend, const char *path)
@@ -220,7 +202,7 @@ bool og_import_onnx(og_frontend *frontend, const char *path)
 /* One output as itself, and several as a list. */
 static og_datum gather_outputs(og_onnx_importer *importer, const og_onnx_scope *scope)
 {
-    const onnx_graph *graph = importer->file.model->graph;
+    const onnx_graph *graph = importer->file->model->graph;
     og_datum *outputs = OG_ARRAY(importer->arena, og_datum, graph->n_output);
     for (size_t i = 0; i < graph->n_output; i++) {
         const og_onnx_datum *value = og_onnx_find(scope, graph->output[i]->name);
@@ -253,70 +235,4 @@ og_datum og_call_onnx(og_elaborator *elaborator, const char *path, const og_argu
     elaborator->exhausted |= importer.exhausted;
     close_model(&importer);
     return ok ? gather_outputs(&importer, scope) : OG_FAILED;
-}
-
-/* A file that is read for its tensors alone. Each is kept as an attribute, which has room for a
- * tensor of either kind. */
-typedef struct weight_file {
-    og_onnx_file file;
-    og_map tensors;
-} weight_file;
-
-static void name_tensor(weight_file *weights, const char *name, onnx_attribute tensor)
-{
-    *og_map_slot(&weights->tensors, name, strlen(name)) =
-        og_copy(weights->file.arena, &tensor, 1, sizeof tensor);
-}
-
-static void name_tensors(weight_file *weights)
-{
-    const onnx_graph *graph = weights->file.model->graph;
-    for (size_t i = 0; i < graph->n_initializer; i++)
-        name_tensor(weights, graph->initializer[i]->name,
-                    (onnx_attribute){.t = graph->initializer[i]});
-    for (size_t i = 0; i < graph->n_sparse_initializer; i++) {
-        onnx_sparse_tensor *sparse = graph->sparse_initializer[i];
-        if (sparse->values)
-            name_tensor(weights, sparse->values->name, (onnx_attribute){.sparse_tensor = sparse});
-    }
-    for (size_t i = 0; i < graph->n_node; i++) {
-        const onnx_node *node = graph->node[i];
-        if (strcmp(node->op_type, "Constant") == 0 && node->n_output == 1 &&
-            node->n_attribute == 1 && node->attribute[0]->t)
-            name_tensor(weights, node->output[0], *node->attribute[0]);
-    }
-}
-
-static og_tensor *find_weight(weight_file *weights, const char *name)
-{
-    og_onnx_file *file = &weights->file;
-    const onnx_attribute *found = og_map_find(&weights->tensors, name, strlen(name));
-    if (!found) {
-        og_onnx_problem(file, "there is no initializer '%s'", name);
-        return NULL;
-    }
-    return found->t ? og_onnx_tensor(file, found->t)
-                    : og_onnx_dense_tensor(file, found->sparse_tensor);
-}
-
-const og_tensor *og_onnx_initializer(og_frontend *frontend, og_span span, const char *path,
-                                     const char *name)
-{
-    og_arena *arena = frontend->module->arena;
-    void **known = og_map_slot(&library_of(frontend)->weights, path, strlen(path));
-    weight_file *weights = *known;
-    if (!weights) {
-        *known = weights = OG_NEW(arena, weight_file);
-        weights->file = (og_onnx_file){.arena = arena, .path = og_format(arena, "%s", path)};
-        weights->tensors.arena = arena;
-        if (og_onnx_open(&weights->file))
-            name_tensors(weights);
-    }
-    og_tensor *tensor = weights->file.model ? find_weight(weights, name) : NULL;
-    record_external_files(frontend, &weights->file);
-    if (!tensor) {
-        og_error(frontend->module->diags, span, "%s: %s", path, weights->file.problem);
-        return NULL;
-    }
-    return tensor;
 }

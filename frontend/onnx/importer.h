@@ -15,9 +15,20 @@ enum { OG_ONNX_NEWEST_OPSET = 29, OG_ONNX_DEEPEST_NESTING = 64 };
 
 /* What a front end keeps between calls. */
 typedef struct og_onnx_library {
-    og_map weights;                    /* for `load`: by path, a file and its tensors' names */
+    og_map files;                      /* an og_onnx_stored for each path */
     struct og_onnx_importer *importer; /* while one runs */
 } og_onnx_library;
+
+/* A file and what has been found in it. All calls of a model share this, and so its weights. */
+typedef struct og_onnx_stored {
+    og_onnx_file file;
+    const char *absolute_path; /* for the `load`s of a dump */
+    og_map functions;          /* by domain, name and overload */
+    og_map decoded;            /* tensors and subgraphs, by the address of their message */
+    og_map mentioned;          /* the names that nodes read and that no node beside them defines */
+    og_span *lines;            /* of each of the main graph's nodes; NULL until it is imported */
+    og_map tensors;            /* for `load`, by name */
+} og_onnx_stored;
 
 /* What a name in the model stands for. */
 typedef struct og_onnx_datum {
@@ -63,14 +74,10 @@ typedef struct og_onnx_parameter {
 typedef struct og_onnx_importer {
     og_frontend *frontend;
     og_arena *arena;
-    og_onnx_file file;
-    const char *absolute_path; /* for the `load`s of a dump */
-    og_map functions;          /* by domain, name and overload */
-    og_map decoded;            /* tensors and subgraphs, by the address of their message */
-    og_map mentioned;          /* the names that nodes read and that no node beside them defines */
-    og_map packed;             /* by node, the bits of an int4, a uint4 or one of their kin */
-    og_span place;             /* the file as a whole */
-    og_span *lines;            /* of each of the main graph's nodes */
+    og_onnx_stored *stored;
+    og_onnx_file *file; /* in that */
+    og_map packed;      /* by node, the bits of an int4, a uint4 or one of their kin */
+    og_span place;      /* the file as a whole */
     struct og_onnx_signature *signature; /* NULL for a model that a graph calls */
     /* The Ifs whose arms cannot be joined, in the order met. The model then takes one for granted.
      */
@@ -94,13 +101,14 @@ typedef struct og_onnx_importer {
     bool exhausted;
 } og_onnx_importer;
 
-static inline void **og_onnx_slot(og_map *map, const void *address)
-{
-    return og_map_slot(map, (const void *)&address, sizeof address);
-}
-
 /* import.c: `name` as an identifier of both the language and C. */
 char *og_onnx_identifier(og_arena *arena, const char *name, const char *prefix_if_needed);
+
+/* stored.c */
+
+/* Its file has no model if it could not be read. */
+og_onnx_stored *og_onnx_store(og_frontend *frontend, const char *path);
+void og_onnx_record_external_files(og_frontend *frontend, const og_onnx_file *file);
 
 /* listing.c: a text with one line for each node, for spans to point into. */
 og_span *og_onnx_list_nodes(og_arena *arena, const char *path, const onnx_graph *graph);

@@ -10,7 +10,7 @@ typedef struct tracer {
 
 static bool first_visit(tracer *tracing, const void *address)
 {
-    void **visited = og_onnx_slot(&tracing->importer->traced, address);
+    void **visited = og_map_slot_at(&tracing->importer->traced, address);
     bool first = !*visited;
     *visited = tracing->importer;
     return first;
@@ -18,7 +18,7 @@ static bool first_visit(tracer *tracing, const void *address)
 
 static void need_parameter(og_onnx_importer *importer, const void *address)
 {
-    og_onnx_parameter *parameter = *og_onnx_slot(&importer->parameters, address);
+    og_onnx_parameter *parameter = *og_map_slot_at(&importer->parameters, address);
     if (!parameter)
         return;
     parameter->needed = true;

@@ -46,9 +46,9 @@ void og_onnx_attribute_to(og_onnx_importer *importer, const og_onnx_call *call, 
         char *problem = og_format(arena, "%s: %s", describe_op(arena, call), diag->message);
         diag->message =
             og_format(diags->arena, "%s: %s", describe_node(arena, call), diag->message);
-        *og_onnx_slot(&importer->problems, diag->message) = problem;
+        *og_map_slot_at(&importer->problems, diag->message) = problem;
         diag->span = importer->place;
-        *og_onnx_slot(&importer->reported, call->proto) = importer;
+        *og_map_slot_at(&importer->reported, call->proto) = importer;
         /* The front end gives up after so many errors, but every node is to be listed. */
         diags->error_count--;
         importer->errors++;
@@ -81,7 +81,7 @@ void og_onnx_summarise(og_onnx_importer *importer, int first_diag)
     bool drops = false; /* notes go with their error */
     for (int i = first_diag; i < diags->list.count; i++) {
         og_diag diag = diags->list.items[i];
-        const char *problem = *og_onnx_slot(&importer->problems, diag.message);
+        const char *problem = *og_map_slot_at(&importer->problems, diag.message);
         void **earlier = problem ? og_map_slot(&by_problem, problem, strlen(problem)) : NULL;
         drops = diag.severity == OG_SEVERITY_NOTE ? drops : earlier && *earlier;
         if (earlier && *earlier) {
@@ -194,12 +194,12 @@ static void **function_slot(og_onnx_importer *importer, const char *domain, cons
     og_append_bytes(&key, domain, strlen(domain) + 1);
     og_append_bytes(&key, name, strlen(name) + 1);
     og_append_bytes(&key, overload, strlen(overload) + 1);
-    return og_map_slot(&importer->functions, key.chars, key.length);
+    return og_map_slot(&importer->stored->functions, key.chars, key.length);
 }
 
 void og_onnx_index_functions(og_onnx_importer *importer)
 {
-    const onnx_model *model = importer->file.model;
+    const onnx_model *model = importer->file->model;
     for (size_t i = 0; i < model->n_functions; i++) {
         onnx_function *function = model->functions[i];
         *function_slot(importer, function->domain, function->name, function->overload) = function;
@@ -234,7 +234,7 @@ static void inline_function(og_onnx_importer *importer, og_onnx_call *call,
                                      function->n_attribute_proto * function->n_node / 8))
         return;
 
-    void **opsets = og_onnx_slot(&importer->decoded, function);
+    void **opsets = og_map_slot_at(&importer->stored->decoded, function);
     if (!*opsets)
         *opsets =
             (void *)og_onnx_read_opsets(importer, function->opset_import, function->n_opset_import);
@@ -261,7 +261,7 @@ static void dispatch(og_onnx_importer *importer, og_onnx_call *call)
 {
     const onnx_node *proto = call->proto;
     const onnx_function *function = NULL;
-    if (importer->functions.count > 0)
+    if (importer->stored->functions.count > 0)
         function = *function_slot(importer, proto->domain, proto->op_type, proto->overload);
     if (function)
         inline_function(importer, call, function);
@@ -305,7 +305,7 @@ static og_onnx_call *import_node(og_onnx_importer *importer, og_onnx_scope *scop
     while (call->output_count > 0 && !*proto->output[call->output_count - 1])
         call->output_count--;
     /* A node of a function is reported once, however often that is called. */
-    if (og_map_find(&importer->reported, (const void *)&proto, sizeof(void *)))
+    if (og_map_find_at(&importer->reported, proto))
         return call;
     if (importer->depth > OG_ONNX_DEEPEST_NESTING) {
         og_onnx_refuse(importer, call, "functions and subgraphs are nested more than %d deep",
@@ -326,7 +326,7 @@ void og_onnx_import_nodes(og_onnx_importer *importer, og_onnx_scope *scope, onnx
          step++) {
         size_t i = order[step];
         if (importer->depth == 1)
-            importer->elaborator->builder.span = importer->lines[i];
+            importer->elaborator->builder.span = importer->stored->lines[i];
         og_onnx_call *call = import_node(importer, scope, nodes[i]);
         for (int j = 0; j < call->output_count; j++) {
             const char *name = nodes[i]->output[j];

@@ -120,9 +120,9 @@ static og_datum integer_attribute(og_onnx_importer *importer, const char *name, 
         return OG_NONE;
     if (strcmp(name, "output_dtype") == 0 && og_onnx_packed_bits(value, &dtype))
         return og_dtype_datum(dtype);
-    return og_onnx_dtype(&importer->file, value, &dtype)
+    return og_onnx_dtype(importer->file, value, &dtype)
                ? og_dtype_datum(dtype)
-               : og_fail(importer->elaborator, "%s", importer->file.problem);
+               : og_fail(importer->elaborator, "%s", importer->file->problem);
 }
 
 static og_datum string_attribute(og_arena *arena, ProtobufCBinaryData bytes)
@@ -181,7 +181,7 @@ static og_datum ml_list(og_onnx_importer *importer, og_onnx_call *call,
         return OG_NONE;
     if (attribute->type != OG_ONNX_STRINGS)
         return og_tensor_datum(og_build_data(&importer->elaborator->builder,
-                                             og_onnx_numbers(&importer->file, attribute)));
+                                             og_onnx_numbers(importer->file, attribute)));
     og_onnx_datum strings = og_onnx_strings(importer, attribute->strings, attribute->n_strings);
     if (call->output_count)
         call->outputs[0].labels = strings.labels;
@@ -211,7 +211,7 @@ static int packed_bits(const og_onnx_importer *importer, const og_onnx_call *cal
 {
     for (int i = 0; i < call->input_count; i++) {
         const og_node *node = call->inputs[i] ? call->inputs[i]->node : NULL;
-        const int *bits = og_map_find(&importer->packed, (const void *)&node, sizeof(void *));
+        const int *bits = og_map_find_at(&importer->packed, node);
         if (bits)
             return *bits;
     }

@@ -53,7 +53,7 @@ static void note_arm(void *state, const char *name)
 
 og_map og_onnx_find_arms(og_onnx_importer *importer)
 {
-    const onnx_graph *graph = importer->file.model->graph;
+    const onnx_graph *graph = importer->file->model->graph;
     arm_finder finder = {{.arena = importer->arena}, ""};
     name_visitor v = {importer, note_arm, &finder};
     for (size_t i = 0; i < graph->n_node; i++) {
@@ -80,7 +80,7 @@ static void note_need(void *state, const char *name)
     const sorter *s = state;
     vertex *producer = og_map_find(&s->producers, name, strlen(name));
     if (!producer)
-        *og_map_slot(&s->importer->mentioned, name, strlen(name)) = s->reader;
+        *og_map_slot(&s->importer->stored->mentioned, name, strlen(name)) = s->reader;
     else if (*name)
         OG_PUSH(s->importer->arena, s->reader->needs, producer);
 }
@@ -88,7 +88,7 @@ static void note_need(void *state, const char *name)
 const size_t *og_onnx_order(og_onnx_importer *importer, onnx_node *const *nodes, size_t count)
 {
     og_arena *arena = importer->arena;
-    void **known = og_onnx_slot(&importer->decoded, (const void *)nodes);
+    void **known = og_map_slot_at(&importer->stored->decoded, (const void *)nodes);
     if (*known || !count)
         return *known;
     sorter s = {importer, .producers.arena = arena};

@@ -71,7 +71,7 @@ const og_onnx_datum *og_onnx_find(const og_onnx_scope *scope, const char *name)
 /* Missing external data is every weight's problem, and is told once. */
 static void report_damage(og_onnx_importer *importer, const char *name)
 {
-    const char *problem = importer->file.problem;
+    const char *problem = importer->file->problem;
     void **reported = og_map_slot(&importer->reported, problem, strlen(problem) + 1);
     if (!*reported)
         og_error(importer->elaborator->diags, importer->place, "tensor '%s': %s",
@@ -82,7 +82,7 @@ static void report_damage(og_onnx_importer *importer, const char *name)
 void og_onnx_note_packed(og_onnx_importer *importer, const og_node *node, int bits)
 {
     importer->packed.arena = importer->arena;
-    *og_onnx_slot(&importer->packed, node) = og_copy(importer->arena, &bits, 1, sizeof bits);
+    *og_map_slot_at(&importer->packed, node) = og_copy(importer->arena, &bits, 1, sizeof bits);
 }
 
 og_onnx_datum og_onnx_strings(og_onnx_importer *importer, const ProtobufCBinaryData *strings,
@@ -102,7 +102,7 @@ og_onnx_datum og_onnx_strings(og_onnx_importer *importer, const ProtobufCBinaryD
 og_onnx_datum og_onnx_constant(og_onnx_importer *importer, const onnx_tensor *dense,
                                const onnx_sparse_tensor *sparse, const char *name)
 {
-    og_onnx_file *file = &importer->file;
+    og_onnx_file *file = importer->file;
     const onnx_tensor *values = dense ? dense : sparse->values;
     if (dense && dense->data_type == OG_ONNX_TEXT && dense->n_dims == 1)
         return og_onnx_strings(importer, dense->string_data, dense->n_string_data);
@@ -111,7 +111,8 @@ og_onnx_datum og_onnx_constant(og_onnx_importer *importer, const onnx_tensor *de
     if (values && !bits && !og_onnx_dtype(file, values->data_type, &dtype))
         return (og_onnx_datum){.unsupported = file->problem};
 
-    void **decoded = og_onnx_slot(&importer->decoded, dense ? (const void *)dense : sparse);
+    void **decoded =
+        og_map_slot_at(&importer->stored->decoded, dense ? (const void *)dense : sparse);
     if (!*decoded)
         *decoded = dense ? og_onnx_tensor(file, dense) : og_onnx_dense_tensor(file, sparse);
     og_tensor *tensor = *decoded;
@@ -121,7 +122,7 @@ og_onnx_datum og_onnx_constant(og_onnx_importer *importer, const onnx_tensor *de
         return (og_onnx_datum){0};
     }
     if (name) {
-        tensor->path = importer->absolute_path;
+        tensor->path = importer->stored->absolute_path;
         tensor->key = name;
     }
     og_node *node = og_build_data(&importer->elaborator->builder, tensor);
@@ -160,7 +161,7 @@ int og_onnx_declared_rank(og_onnx_importer *importer, const og_onnx_scope *scope
     const onnx_graph *graph = scope->graph;
     if (!graph)
         return -1;
-    void **shapes = og_onnx_slot(&importer->decoded, graph);
+    void **shapes = og_map_slot_at(&importer->stored->decoded, graph);
     if (!*shapes) {
         *shapes = og_copy(importer->arena, &(og_map){.arena = importer->arena}, 1, sizeof(og_map));
         for (size_t i = 0; i < graph->n_value_info + graph->n_output; i++) {

@@ -80,8 +80,8 @@ static void read_type(og_onnx_importer *importer, og_onnx_signature *signature,
     const Og__Onnx__TypeProto__Tensor *type = proto->type ? proto->type->tensor_type : NULL;
     if (!type)
         result->unsupported = "sequences, maps and optionals are not supported as inputs";
-    else if (!og_onnx_dtype(&importer->file, type->elem_type, &result->dtype))
-        result->unsupported = importer->file.problem;
+    else if (!og_onnx_dtype(importer->file, type->elem_type, &result->dtype))
+        result->unsupported = importer->file->problem;
     else if (type->shape && type->shape->n_dim > OG_MAX_RANK)
         result->unsupported = og_format(importer->arena, "its rank is over %d", OG_MAX_RANK);
     if (!type || result->unsupported || !type->shape || result->has_default)
@@ -123,7 +123,7 @@ static bool read_set_size(og_frontend *frontend, size *open)
 static og_onnx_signature *read_inputs(og_onnx_importer *importer)
 {
     og_arena *arena = importer->arena;
-    const onnx_graph *graph = importer->file.model->graph;
+    const onnx_graph *graph = importer->file->model->graph;
     og_onnx_signature *signature = OG_NEW(arena, og_onnx_signature);
     signature->by_spelling.arena = signature->identifiers.arena = arena;
     for (size_t i = 0; i < graph->n_input + graph->n_output; i++) {
@@ -280,7 +280,7 @@ static og_node *declare_input(og_onnx_importer *importer, input *given)
     }
     og_node *node = og_build_input(&elaborator->builder, given->parameter.name, given->dtype,
                                    (og_shape){given->rank, extents});
-    *og_onnx_slot(&importer->parameters, node) = &given->parameter;
+    *og_map_slot_at(&importer->parameters, node) = &given->parameter;
     return node;
 }
 
@@ -300,7 +300,7 @@ void og_onnx_declare_inputs(og_onnx_importer *importer, og_onnx_signature *signa
         }
         open->symbol = og_expr_symbol(elaborator->exprs, open->parameter.name, 0, INT64_MAX);
         OG_PUSH(importer->arena, elaborator->builder.graph->sizes, open->symbol);
-        *og_onnx_slot(&importer->parameters, open->symbol) = &open->parameter;
+        *og_map_slot_at(&importer->parameters, open->symbol) = &open->parameter;
     }
     og_each (each, signature->inputs) {
         input *given = *each;
@@ -318,10 +318,10 @@ void og_onnx_free_unread_inputs(og_onnx_importer *importer)
     og_map shown = {.arena = importer->arena};
     for (int are_read = 1; are_read >= 0; are_read--) {
         og_each (port, graph->inputs) {
-            bool is_read = port->partner >= 0 ||
-                           og_map_find(&importer->mentioned, port->name, strlen(port->name));
+            bool is_read = port->partner >= 0 || og_map_find(&importer->stored->mentioned,
+                                                             port->name, strlen(port->name));
             for (int axis = 0; is_read == are_read && axis < port->shape.rank; axis++) {
-                void **is_shown = og_onnx_slot(&shown, port->shape.extents[axis]);
+                void **is_shown = og_map_slot_at(&shown, port->shape.extents[axis]);
                 if (!is_read && *is_shown && !og_expr_is_constant(port->shape.extents[axis]))
                     port->free_axes |= 1U << axis;
                 *is_shown = port;

@@ -9,8 +9,8 @@ const onnx_graph *og_onnx_graph_of(og_onnx_importer *importer, const onnx_attrib
 {
     if (!attribute->has_g)
         return NULL;
-    void **graph = og_onnx_slot(&importer->decoded, attribute);
-    return *graph ? *graph : (*graph = (void *)og_onnx_subgraph(&importer->file, attribute->g));
+    void **graph = og_map_slot_at(&importer->stored->decoded, attribute);
+    return *graph ? *graph : (*graph = (void *)og_onnx_subgraph(importer->file, attribute->g));
 }
 
 const onnx_graph *og_onnx_read_subgraph(og_onnx_importer *importer, const og_onnx_call *call,
@@ -23,7 +23,7 @@ const onnx_graph *og_onnx_read_subgraph(og_onnx_importer *importer, const og_onn
     }
     const onnx_graph *graph = og_onnx_graph_of(importer, attribute);
     if (!graph)
-        og_onnx_refuse(importer, call, "%s", importer->file.problem);
+        og_onnx_refuse(importer, call, "%s", importer->file->problem);
     return graph;
 }
 

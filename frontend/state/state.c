@@ -28,16 +28,16 @@ typedef struct {
     og_exprs *pool;
     og_splicer splicer;
     OG_LIST(rows *) all_rows;
-} stater;
+} rewriter;
 
-static og_builder *at_start(stater *self)
+static og_builder *at_start(rewriter *self)
 {
     og_builder *builder = og_splice_before(&self->splicer, self->graph->nodes.items[0], NULL);
     builder->span = self->graph->span;
     return builder;
 }
 
-static bool refuse(const stater *self, const state *s, const char *reason)
+static bool refuse(const rewriter *self, const state *s, const char *reason)
 {
     const og_port *input = &self->graph->inputs.items[s->pair.input];
     const og_port *output = &self->graph->outputs.items[s->pair.output];
@@ -49,7 +49,7 @@ static bool refuse(const stater *self, const state *s, const char *reason)
 }
 
 /* The node, less any reshape that only spells its extents another way. */
-static og_node *plain(const stater *self, og_node *node)
+static og_node *plain(const rewriter *self, og_node *node)
 {
     bool respells = node->op == OG_RESHAPE && node->operands[0]->shape.rank == node->shape.rank;
     for (int axis = 0; respells && axis < node->shape.rank; axis++)
@@ -58,26 +58,18 @@ static og_node *plain(const stater *self, og_node *node)
     return respells ? plain(self, node->operands[0]) : node;
 }
 
-static bool appends(const stater *self, const state *s, const og_node *node)
+static bool appends(const rewriter *self, const state *s, const og_node *node)
 {
     return node->op == OG_CONCAT && plain(self, node->operands[0]) == s->old;
 }
 
-static const og_node *find_append(const stater *self, const state *s, og_node *value)
+static const og_node *find_append(const rewriter *self, const state *s, og_node *value)
 {
     value = plain(self, value);
     if (value->op != OG_ARM_RESULT)
         return appends(self, s, value) ? value : NULL;
     const og_node *found = find_append(self, s, value->operands[OG_ITS_THEN]);
     return found ? found : find_append(self, s, value->operands[OG_ITS_ELSE]);
-}
-
-static int position_of_size(const og_graph *graph, const og_expr *symbol)
-{
-    og_each (size, graph->sizes)
-        if (*size == symbol)
-            return (int)(size - graph->sizes.items);
-    return -1;
 }
 
 static bool is_taken(const og_graph *graph, const char *name)
@@ -93,7 +85,7 @@ static bool is_taken(const og_graph *graph, const char *name)
 }
 
 /* A new size, unless --set has fixed it. NULL after an error. */
-static const og_expr *new_capacity(stater *self)
+static const og_expr *new_capacity(rewriter *self)
 {
     const char *name = "capacity";
     for (int number = 2; is_taken(self->graph, name); number++)
@@ -109,11 +101,11 @@ static const og_expr *new_capacity(stater *self)
     return capacity;
 }
 
-static bool count_rows(stater *self, state *s, const og_node *append)
+static bool count_rows(rewriter *self, state *s, const og_node *append)
 {
     s->axis = append->attributes.axis;
     const og_expr *used = s->old->shape.extents[s->axis];
-    if (position_of_size(self->graph, used) < 0)
+    if (og_size_position(self->graph, used) < 0)
         return refuse(self, s, "rows are appended along an axis that is not a run-time size");
     og_each (known, self->all_rows)
         s->rows = (*known)->used == used ? *known : s->rows;
@@ -142,7 +134,7 @@ static bool is_patched(const state *s, const og_node *value)
     return any && value == s->old;
 }
 
-static bool survey(stater *self, state *s)
+static bool survey(rewriter *self, state *s)
 {
     const og_port *output = &self->graph->outputs.items[s->pair.output];
     s->old = s->tensor = self->graph->inputs.items[s->pair.input].node;
@@ -163,7 +155,7 @@ static bool survey(stater *self, state *s)
     return true;
 }
 
-static const og_expr **origin(const stater *self, int rank)
+static const og_expr **origin(const rewriter *self, int rank)
 {
     const og_expr **starts = OG_ARRAY(self->graph->arena, const og_expr *, rank + 1);
     for (int axis = 0; axis < rank; axis++)
@@ -172,7 +164,7 @@ static const og_expr **origin(const stater *self, int rank)
 }
 
 /* Turns an old node into a view of the state's first rows, as many as it had. */
-static void read_from(stater *self, og_node *old, og_node *tensor)
+static void read_from(rewriter *self, og_node *old, og_node *tensor)
 {
     og_builder *builder = &self->splicer.builder;
     const og_expr *steps[OG_MAX_RANK];
@@ -185,7 +177,7 @@ static void read_from(stater *self, og_node *old, og_node *tensor)
 }
 
 /* Gives a cache its capacity and its dtype. The old input is left for read_from. */
-static void declare(stater *self, state *s)
+static void declare(rewriter *self, state *s)
 {
     og_port *input = &self->graph->inputs.items[s->pair.input];
     if (!s->rows && !is_patched(s, self->graph->outputs.items[s->pair.output].node))
@@ -214,7 +206,7 @@ static void note_symbol(void *search, const og_expr *part)
 {
     symbol_search *s = search;
     s->has_it |= part == s->symbol;
-    s->has_bound |= part->kind == OG_EXPR_SYMBOL && position_of_size(s->graph, part) < 0;
+    s->has_bound |= part->kind == OG_EXPR_SYMBOL && og_size_position(s->graph, part) < 0;
 }
 
 static symbol_search search_for(const og_graph *graph, const og_expr *symbol, const og_expr *within)
@@ -225,7 +217,7 @@ static symbol_search search_for(const og_graph *graph, const og_expr *symbol, co
 }
 
 /* The length of a mask over both the old rows and the new, by the names that exporters give it. */
-static const og_expr *mask_length(const stater *self, const rows *r)
+static const og_expr *mask_length(const rewriter *self, const rows *r)
 {
     symbol_search appended = search_for(self->graph, r->used, r->appended);
     if (self->all_rows.count > 1 || appended.has_it || appended.has_bound)
@@ -236,14 +228,14 @@ static const og_expr *mask_length(const stater *self, const rows *r)
             input->shape.rank < 2)
             continue;
         const og_expr *length = input->shape.extents[input->shape.rank - 1];
-        if (position_of_size(self->graph, length) >= 0 &&
+        if (og_size_position(self->graph, length) >= 0 &&
             !search_for(self->graph, length, r->appended).has_it)
             return length;
     }
     return NULL;
 }
 
-static const og_expr *find_rows_in_use(stater *self, const rows *r)
+static const og_expr *find_rows_in_use(rewriter *self, const rows *r)
 {
     og_builder *builder = at_start(self);
     const og_expr *length = mask_length(self, r);
@@ -260,7 +252,7 @@ static const og_expr *find_rows_in_use(stater *self, const rows *r)
 }
 
 /* A size that no input shows any longer gets its value from elsewhere. */
-static bool bind_rows_in_use(stater *self, const rows *r)
+static bool bind_rows_in_use(rewriter *self, const rows *r)
 {
     og_graph *graph = self->graph;
     const og_port *dependent = NULL;
@@ -281,7 +273,7 @@ static bool bind_rows_in_use(stater *self, const rows *r)
         const og_expr *value = find_rows_in_use(self, r);
         og_binding binding = {r->used, og_build_size(&self->splicer.builder, value)};
         OG_PUSH(graph->arena, graph->bindings, binding);
-        for (int i = position_of_size(graph, r->used) + 1; i < graph->sizes.count; i++)
+        for (int i = og_size_position(graph, r->used) + 1; i < graph->sizes.count; i++)
             graph->sizes.items[i - 1] = graph->sizes.items[i];
         graph->sizes.count--;
     }
@@ -290,7 +282,7 @@ static bool bind_rows_in_use(stater *self, const rows *r)
 }
 
 /* The state, with `part` written from row `first` on. */
-static og_node *write_rows(stater *self, const state *s, og_node *part, const og_expr *first)
+static og_node *write_rows(rewriter *self, const state *s, og_node *part, const og_expr *first)
 {
     og_builder *builder = &self->splicer.builder;
     const og_expr **starts = origin(self, part->shape.rank);
@@ -313,7 +305,7 @@ static og_node *write_rows(stater *self, const state *s, og_node *part, const og
                    : og_build_as_shape(builder, part, s->tensor->shape);
 }
 
-static og_node *append_in_place(stater *self, const state *s, og_node *concat)
+static og_node *append_in_place(rewriter *self, const state *s, og_node *concat)
 {
     og_builder *builder = og_splice_before(&self->splicer, concat, concat->region);
     og_node *added =
@@ -326,12 +318,10 @@ static og_node *append_in_place(stater *self, const state *s, og_node *concat)
     return written;
 }
 
-/* Makes the same patches in the narrower tensor, and has their users read that. */
-static og_node *patch_narrowly(stater *self, const state *s, og_node *link)
+/* Makes the same patch in the narrower tensor, and has its users read that. */
+static og_node *patch_once(rewriter *self, const state *s, og_node *link, og_node *before)
 {
-    if (link == s->old)
-        return s->tensor;
-    og_node model = *link, *operands[3] = {patch_narrowly(self, s, link->operands[0])};
+    og_node model = *link, *operands[3] = {before};
     og_builder *builder = og_splice_before(&self->splicer, link, link->region);
     for (int i = 1; i < link->operand_count; i++)
         operands[i] = i + 1 < link->operand_count
@@ -344,8 +334,19 @@ static og_node *patch_narrowly(stater *self, const state *s, og_node *link)
     return narrow;
 }
 
+static og_node *patch_narrowly(rewriter *self, const state *s, og_node *last)
+{
+    OG_LIST(og_node *) chain = {0};
+    for (og_node *link = last; link != s->old; link = link->operands[0])
+        OG_PUSH(self->graph->arena, chain, link);
+    og_node *narrow = s->tensor;
+    while (chain.count)
+        narrow = patch_once(self, s, chain.items[--chain.count], narrow);
+    return narrow;
+}
+
 /* What the state is after a call that gives `value`. That is built in `region`, before `anchor`. */
-static og_node *next_state(stater *self, const state *s, og_node *value, const og_node *anchor,
+static og_node *next_state(rewriter *self, const state *s, og_node *value, const og_node *anchor,
                            const og_region *region)
 {
     og_node *core = plain(self, value);
@@ -374,7 +375,7 @@ static bool make_states(og_frontend *frontend, og_graph *graph, og_state_pairs p
 {
     /* It marks the end, for what is built after all else. */
     const og_node *end = og_build_number(&(og_builder){graph, .span = graph->span}, OG_I64, 0);
-    stater self = {frontend, graph, graph->exprs, .splicer = og_begin_splicing(graph)};
+    rewriter self = {frontend, graph, graph->exprs, .splicer = og_begin_splicing(graph)};
     state *states = OG_ARRAY(graph->arena, state, pairs.count);
     for (int i = 0; i < pairs.count; i++) {
         states[i].pair = pairs.items[i];

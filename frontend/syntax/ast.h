@@ -76,8 +76,9 @@ typedef struct og_ast {
     og_operator operation;
     int slot; /* numbers the names within one item */
     bool parenthesised;
-    bool is_logical; /* a choice written `a and b` or `a or b`, whose values are conditions */
-    bool collects;   /* a parameter written `*rest` */
+    bool is_logical;   /* a choice written `a and b` or `a or b`, whose values are conditions */
+    bool collects;     /* a parameter written `*rest` */
+    bool updates_part; /* an assignment such as `x[i] += v`, whose right is `x[i] + v` */
     og_span span;
     union {
         og_scalar scalar;

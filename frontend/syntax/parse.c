@@ -116,8 +116,10 @@ og_ast *og_ast_update(og_parser *parser, og_span span, og_ast *target, og_operat
                       og_ast *value)
 {
     og_ast *before = og_copy(parser->arena, target, 1, sizeof *target);
-    return og_ast_assignment(parser, span, og_ast_append((og_ast_list){0}, target),
-                             og_ast_operation(parser, span, before, operation, value));
+    og_ast *update = og_ast_assignment(parser, span, og_ast_append((og_ast_list){0}, target),
+                                       og_ast_operation(parser, span, before, operation, value));
+    update->updates_part = target->kind == OG_AST_INDEX;
+    return update;
 }
 
 og_ast *og_ast_choice(og_parser *parser, og_span span, og_ast *condition, og_ast *then,

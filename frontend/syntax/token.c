@@ -2,7 +2,6 @@
 #include "frontend/hints/habits.h"
 #include "frontend/syntax/parse.h"
 
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -65,14 +64,7 @@ og_ast *og_scan_float(og_parser *parser)
         if (text[i] != '_')
             *end++ = text[i];
 
-    /* The program that hosts the compiler may have a locale with a decimal comma. */
-    locale_t locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!locale) {
-        og_error(parser->diags, parser->token, "out of memory");
-        return NULL;
-    }
-    double value = strtod_l(plain, NULL, locale);
-    freelocale(locale);
+    double value = strtod(plain, NULL); /* a job runs in the C locale */
     if (isinf(value)) {
         og_error(parser->diags, parser->token,
                  "this number is too large for f64; infinity is 'inf'");

@@ -56,6 +56,12 @@ og_node *og_build_iota(og_builder *builder, const og_expr *length);
 
 /* Any elementwise op but the three below. Broadcasts as NumPy does. */
 og_node *og_build_apply(og_builder *builder, og_op op, og_node *const *operands);
+
+static inline og_node *og_build_binary(og_builder *builder, og_op op, og_node *x, og_node *y)
+{
+    return og_build_apply(builder, op, (og_node *[]){x, y});
+}
+
 og_node *og_build_cast(og_builder *builder, og_node *x, og_dtype dtype);
 og_node *og_build_bitcast(og_builder *builder, og_node *x, og_dtype dtype);
 og_node *og_build_random(og_builder *builder, og_node *positions, og_random random);

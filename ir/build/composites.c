@@ -6,11 +6,6 @@
 
 #include <math.h>
 
-static og_node *apply(og_builder *builder, og_op op, og_node *x, og_node *y)
-{
-    return og_build_apply(builder, op, (og_node *[]){x, y});
-}
-
 /* The work is done with channels last, where a tap of every channel is contiguous. Fusion reads
  * through the views, and folding cancels the transposes between one layer and the next. */
 static og_node *expand_conv(og_builder *builder, const og_node *node)
@@ -48,7 +43,7 @@ static og_node *expand_conv(og_builder *builder, const og_node *node)
     og_node *y = og_build_contract(builder, x, w, ((2U << rank) - 1) << first_summed);
     y = og_regroup(builder, y, rank + 1, 1 + grouped, (og_extents){1, {filters}});
     if (node->operand_count > 2)
-        y = apply(builder, OG_ADD, y, node->operands[2]);
+        y = og_build_binary(builder, OG_ADD, y, node->operands[2]);
     return og_move_axis(builder, y, rank + 1, 1);
 }
 
@@ -75,7 +70,7 @@ og_node *og_expand_conv_of_planes(og_builder *builder, const og_node *node)
     og_node *y = og_build_contract(builder, x, og_regroup(builder, node->operands[1], 1, 1, ones),
                                    ((1U << window->rank) - 1) << node->shape.rank);
     return node->operand_count > 2
-               ? apply(builder, OG_ADD, y, per_channel(builder, node->operands[2], node))
+               ? og_build_binary(builder, OG_ADD, y, per_channel(builder, node->operands[2], node))
                : y;
 }
 
@@ -85,11 +80,12 @@ static og_node *expand_batch_norm(og_builder *builder, const og_node *node)
     og_node *x = node->operands[X], *given[EPSILON] = {0};
     for (int i = WEIGHT; i < EPSILON; i++)
         given[i] = per_channel(builder, node->operands[i], x);
-    og_node *spread = apply(builder, OG_ADD, given[VARIANCE], node->operands[EPSILON]);
-    og_node *scale = apply(builder, OG_DIV, given[WEIGHT], apply(builder, OG_SQRT, spread, NULL));
-    og_node *shift =
-        apply(builder, OG_SUB, given[BIAS], apply(builder, OG_MUL, given[MEAN], scale));
-    return apply(builder, OG_ADD, apply(builder, OG_MUL, x, scale), shift);
+    og_node *spread = og_build_binary(builder, OG_ADD, given[VARIANCE], node->operands[EPSILON]);
+    og_node *scale = og_build_binary(builder, OG_DIV, given[WEIGHT],
+                                     og_build_binary(builder, OG_SQRT, spread, NULL));
+    og_node *shift = og_build_binary(builder, OG_SUB, given[BIAS],
+                                     og_build_binary(builder, OG_MUL, given[MEAN], scale));
+    return og_build_binary(builder, OG_ADD, og_build_binary(builder, OG_MUL, x, scale), shift);
 }
 
 static og_node *masked(og_builder *builder, og_node *scores, og_node *mask)
@@ -97,7 +93,8 @@ static og_node *masked(og_builder *builder, og_node *scores, og_node *mask)
     if (!scores || !mask)
         return NULL;
     if (mask->dtype != OG_BOOL)
-        return apply(builder, OG_ADD, scores, og_build_cast(builder, mask, scores->dtype));
+        return og_build_binary(builder, OG_ADD, scores,
+                               og_build_cast(builder, mask, scores->dtype));
     og_node *never = og_build_number(builder, scores->dtype, -INFINITY);
     return og_build_apply(builder, OG_WHERE, (og_node *[]){mask, scores, never});
 }
@@ -108,7 +105,7 @@ static og_node *causal_mask(og_builder *builder, og_shape scores)
     og_node *queries = og_build_iota(builder, scores.extents[scores.rank - 2]);
     queries =
         og_regroup(builder, queries, 1, 0, (og_extents){1, {og_int(builder->graph->exprs, 1)}});
-    return apply(builder, OG_LESS_EQUAL, keys, queries);
+    return og_build_binary(builder, OG_LESS_EQUAL, keys, queries);
 }
 
 /* The last axis is left with an extent of 1. */
@@ -126,7 +123,7 @@ static og_node *replacing(og_builder *builder, og_node *x, double unwanted, doub
     if (!x)
         return NULL;
     og_node *is_unwanted =
-        apply(builder, OG_EQUAL, x, og_build_number(builder, x->dtype, unwanted));
+        og_build_binary(builder, OG_EQUAL, x, og_build_number(builder, x->dtype, unwanted));
     return og_build_apply(
         builder, OG_WHERE,
         (og_node *[]){is_unwanted, og_build_number(builder, x->dtype, replacement), x});
@@ -139,13 +136,14 @@ static og_node *softmax(og_builder *builder, og_node *x, bool is_masked)
         (x->layout && !og_arrange_call(builder, OG_SPLITS_ONLY, &x, 1, 1U << (x->shape.rank - 1))))
         return NULL;
     og_node *peak = reduce_rows(builder, OG_MAXIMUM, x);
-    og_node *below_peak =
-        apply(builder, OG_SUB, x, is_masked ? replacing(builder, peak, -INFINITY, 0) : peak);
-    og_node *terms = apply(builder, OG_EXP_NONPOSITIVE, below_peak, NULL);
+    og_node *below_peak = og_build_binary(
+        builder, OG_SUB, x, is_masked ? replacing(builder, peak, -INFINITY, 0) : peak);
+    og_node *terms = og_build_binary(builder, OG_EXP_NONPOSITIVE, below_peak, NULL);
     og_node *total = reduce_rows(builder, OG_ADD, terms);
     total = is_masked ? replacing(builder, total, 0, 1) : total;
-    return apply(builder, OG_MUL, terms,
-                 apply(builder, OG_DIV, og_build_number(builder, x->dtype, 1), total));
+    return og_build_binary(
+        builder, OG_MUL, terms,
+        og_build_binary(builder, OG_DIV, og_build_number(builder, x->dtype, 1), total));
 }
 
 static og_node *expand_attention(og_builder *builder, const og_node *node)
@@ -158,7 +156,7 @@ static og_node *expand_attention(og_builder *builder, const og_node *node)
         return NULL;
     og_node *scores =
         og_build_matmul(builder, x[Q], og_move_axis(builder, x[K], rank - 1, rank - 2));
-    scores = apply(builder, OG_MUL, scores, x[SCALE]);
+    scores = og_build_binary(builder, OG_MUL, scores, x[SCALE]);
     if (node->operand_count > MASK)
         scores = masked(builder, scores, x[MASK]);
     if (scores && node->attributes.causal)

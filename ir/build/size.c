@@ -121,6 +121,9 @@ static const og_expr *wrap(looker *self, const og_expr *value, og_dtype dtype)
     if (!value || dtype == OG_I64)
         return value;
     if (dtype == OG_BOOL) {
+        /* Sizes do not wrap round, as a sum of arbitrary data may. */
+        if (value->kind != OG_EXPR_SYMBOL && value->min == INT64_MIN && value->max == INT64_MAX)
+            return NULL;
         const og_expr *zero = og_int(pool, 0);
         return og_expr_max(pool, og_expr_less(pool, zero, value), og_expr_less(pool, value, zero));
     }

@@ -262,7 +262,7 @@ static void eval_matmul(job *self)
 static void eval_cumsum(job *self)
 {
     int axis = self->node->attributes.axis;
-    og_dtype dtype = self->result.dtype, working = og_compute_dtype(dtype);
+    og_dtype dtype = self->result.dtype, working = og_dtype_is(dtype, OG_FLOATING) ? OG_F64 : dtype;
     og_array_allocate(self->arena, &self->result);
     og_array from = og_array_axes_last(self->operands[0], 1U << axis);
     og_array to = og_array_axes_last(&self->result, 1U << axis);
@@ -271,7 +271,8 @@ static void eval_cumsum(job *self)
     for (int64_t i = 0; i < self->count; i++) {
         og_scalar term = og_scalar_cast(og_cursor_next(&source), working);
         total = i % self->result.shape[axis] == 0 ? term : combine(OG_ADD, total, term);
-        og_array_store(&to, og_cursor_step(&target), og_scalar_cast(total, dtype));
+        og_array_store(&to, og_cursor_step(&target),
+                       og_scalar_cast(og_scalar_cast(total, og_compute_dtype(dtype)), dtype));
     }
 }
 

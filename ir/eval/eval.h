@@ -1,5 +1,5 @@
-/* The reference evaluator: what every op means, one element at a time. The folder runs on it, and
- * generated code must give its bits (sums aside, which it accumulates in f64). */
+/* The reference evaluator: what every op means, one element at a time. Constant folding uses it,
+ * and generated code must give its bits (sums aside, which it accumulates in f64). */
 #ifndef OG_IR_EVAL_EVAL_H
 #define OG_IR_EVAL_EVAL_H
 

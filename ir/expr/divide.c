@@ -93,7 +93,7 @@ const og_expr *og_settled_quotient(og_facts *facts, const og_expr *a, const og_e
     return rest != a && lies_in_period(facts, a, b, 0) ? og_int(pool, 0) : NULL;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b)
+int64_t og_gcd(int64_t a, int64_t b)
 {
     uint64_t x = a < 0 ? -(uint64_t)a : (uint64_t)a, y = b < 0 ? -(uint64_t)b : (uint64_t)b;
     while (y != 0) {
@@ -108,7 +108,7 @@ static int64_t common_divisor(int64_t a, int64_t b)
 static const og_expr *common_factor(og_exprs *pool, og_term term, const og_expr *b)
 {
     if (og_expr_is_constant(b))
-        return og_int(pool, common_divisor(term.coefficient, b->constant));
+        return og_int(pool, og_gcd(term.coefficient, b->constant));
     if (og_term_count(b) != 1 || b->constant != 0)
         return og_int(pool, 1);
     og_monomial mine = og_monomial_of(term.factor), shared = {0};
@@ -117,7 +117,7 @@ static const og_expr *common_factor(og_exprs *pool, og_term term, const og_expr 
         if (og_monomial_remove(&mine, theirs.atoms[i]))
             shared.atoms[shared.degree++] = theirs.atoms[i];
     return og_expr_scale(pool, og_monomial_expr(pool, &shared),
-                         common_divisor(term.coefficient, og_term_at(b, 0).coefficient));
+                         og_gcd(term.coefficient, og_term_at(b, 0).coefficient));
 }
 
 /* a == unit * dividend + (something in [0, unit)) and b == unit * divisor. */

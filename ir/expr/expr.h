@@ -153,4 +153,7 @@ void og_name_formulas(og_exprs *pool, og_text *out, const char *indent, const ch
                       og_map *taken);
 void og_forget_formulas(og_exprs *pool);
 
+/* Of their magnitudes. */
+int64_t og_gcd(int64_t a, int64_t b);
+
 #endif

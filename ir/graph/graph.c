@@ -37,7 +37,7 @@ void og_node_exprs(const og_node *node, void (*visit)(void *state, const og_expr
         visit(state, attributes->region->repeats);
     for (int axis = 0; attributes->exchange && axis < attributes->exchange->whole.rank; axis++)
         visit(state, attributes->exchange->whole.extents[axis]);
-    const og_reach *halo = attributes->exchange ? attributes->exchange->halo : NULL;
+    const og_halo_reach *halo = attributes->exchange ? attributes->exchange->halo : NULL;
     if (halo) {
         visit(state, halo->extent);
         visit(state, halo->shift);
@@ -265,4 +265,25 @@ const char *og_check_text(og_arena *arena, const og_check *check)
     }
     og_append(&text, "%s", rest);
     return text.chars;
+}
+
+int og_size_position(const og_graph *graph, const og_expr *extent)
+{
+    og_each (size, graph->sizes)
+        if (*size == extent)
+            return (int)(size - graph->sizes.items);
+    return -1;
+}
+
+void og_walk_check(const og_check *check, void (*visit)(void *state, const og_expr *part),
+                   void *state)
+{
+    og_expr_walk(check->holds, visit, state);
+    for (int i = 0; i < OG_MAX_CHECK_VALUES && check->values[i]; i++)
+        og_expr_walk(check->values[i], visit, state);
+}
+
+void og_remark(og_graph *graph, og_span span, const char *message)
+{
+    OG_PUSH(graph->arena, graph->remarks, (og_diag){OG_SEVERITY_NOTE, span, message});
 }

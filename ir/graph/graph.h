@@ -83,10 +83,10 @@ typedef struct og_node {
     bool is_constant; /* depends on constants alone */
 } og_node;
 
-/* An input or an output. Its type is the signature's, whatever passes do to the node: after
- * sharding, that of this rank's piece. */
 typedef OG_LIST(const char *) og_labels;
 
+/* An input or an output. Its type is the signature's, whatever passes do to the node: after
+ * sharding, that of this rank's piece. */
 typedef struct og_port {
     const char *name;
     og_span span;
@@ -175,6 +175,14 @@ void og_node_exprs(const og_node *node, void (*visit)(void *state, const og_expr
 /* What `is_constant` should be, given the operands'. */
 bool og_depends_on_constants(const og_node *node);
 
+/* Among the graph's sizes; -1 if the extent is not just one of them. */
+int og_size_position(const og_graph *graph, const og_expr *extent);
+/* Visits each part of its condition, and of the values in its message. */
+void og_walk_check(const og_check *check, void (*visit)(void *state, const og_expr *part),
+                   void *state);
+/* Notes a decision, for `explain`. */
+void og_remark(og_graph *graph, og_span span, const char *message);
+
 og_shape og_copy_shape(og_arena *arena, og_shape shape);
 /* The number of elements, or -1 if that is not a constant. */
 int64_t og_static_count(og_shape shape);
@@ -193,6 +201,16 @@ void og_reshape_index(og_exprs *pool, og_shape from, const og_expr *const *index
 static inline bool og_widens_half(const og_node *node)
 {
     return node->op == OG_CAST && node->dtype == OG_F32 && og_is_half(node->operands[0]->dtype);
+}
+
+/* If a node quantises, as `cast(rint(x) + zero, u8)` does, its OG_RINT; else NULL. */
+static inline og_node *og_rounding_of(const og_node *node)
+{
+    if (node->op != OG_CAST || !og_is_byte(node->dtype))
+        return NULL;
+    og_node *steps = node->operands[0];
+    steps = steps->op == OG_ADD ? steps->operands[0] : steps;
+    return steps->op == OG_RINT ? steps : NULL;
 }
 
 /* Whether a slice leaves each element its index, as between extents that are equal by a check. */

@@ -128,7 +128,12 @@ typedef enum og_op {
 #undef X
 } og_op;
 
-enum { OG_OP_COUNT = OG_COLLECTIVE + 1 };
+enum {
+#define X(id, ...) OG_POSITION_OF_##id,
+    OG_OPS(X)
+#undef X
+        OG_OP_COUNT
+};
 
 typedef struct og_op_info {
     const char *name;

@@ -33,7 +33,7 @@ typedef struct og_layouts {
     og_map placements, layouts;
     OG_LIST(const og_placement *) declared;
     og_map names; /* of placements */
-    og_map cache; /* an op and its operands' metas -> the layouts chosen */
+    og_map cache; /* an op and its operands' types and layouts -> the layouts chosen */
     og_cache_counts counts;
 } og_layouts;
 

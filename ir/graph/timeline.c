@@ -18,9 +18,7 @@ static void note_binding(void *state, const og_expr *part)
 static og_moment *moment_of(const og_graph *graph, og_timeline *timeline, const og_check *check)
 {
     latest_binding latest = {graph, check->region, timeline->bound_at, -1};
-    og_expr_walk(check->holds, note_binding, &latest);
-    for (int i = 0; i < OG_MAX_CHECK_VALUES && check->values[i]; i++)
-        og_expr_walk(check->values[i], note_binding, &latest);
+    og_walk_check(check, note_binding, &latest);
     return latest.node < 0 ? &timeline->blocks[og_region_id(check->region)].start
                            : &timeline->after[latest.node];
 }

@@ -12,7 +12,7 @@ typedef struct {
 static void collect(void *state, const og_value *value)
 {
     collector *c = state;
-    void **seen = og_map_slot(&c->seen, (const void *)&value, sizeof(void *));
+    void **seen = og_map_slot_at(&c->seen, value);
     if (*seen)
         return;
     *seen = c;

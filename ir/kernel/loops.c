@@ -16,16 +16,6 @@ typedef struct {
     const og_expr *run; /* the extent of the inner of the two loops */
 } split_search;
 
-static int64_t gcd(int64_t a, int64_t b)
-{
-    while (b) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 /* The run of `loop` over which a comparison with a constant does not change. */
 static const og_expr *run_of_comparison(split_search *s, const og_expr *less)
 {
@@ -37,7 +27,7 @@ static const og_expr *run_of_comparison(split_search *s, const og_expr *less)
     if (!s->is_innermost || !og_expr_is_constant(extent) || !og_expr_is_constant(edge) ||
         edge->constant <= 0)
         return NULL;
-    int64_t run = gcd(extent->constant, edge->constant);
+    int64_t run = og_gcd(extent->constant, edge->constant);
     return run >= SHORTEST_RUN ? og_int(s->exprs, run) : NULL;
 }
 
@@ -66,7 +56,7 @@ static void look_for_split(void *state, const og_expr *part)
                              ? run_of_division(s, part)
                              : NULL;
     if (run && s->run) { /* one split has to serve all the parts of a concatenation */
-        int64_t common = part->kind == OG_EXPR_LESS ? gcd(run->constant, s->run->constant) : 0;
+        int64_t common = part->kind == OG_EXPR_LESS ? og_gcd(run->constant, s->run->constant) : 0;
         s->run = common >= SHORTEST_RUN ? og_int(s->exprs, common) : s->run;
     } else if (run && run != extent && run->min >= 0 && run->max > 1 &&
                og_expr_is(og_expr_mod(s->exprs, extent, run), 0)) {

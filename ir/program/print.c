@@ -24,7 +24,7 @@ static void define_leaf(void *state, const og_expr *leaf)
     printer *p = state;
     if (leaf->kind != OG_EXPR_OPAQUE)
         return;
-    void **seen = og_map_slot(&p->names, (const void *)&leaf, sizeof(void *));
+    void **seen = og_map_slot_at(&p->names, leaf);
     if (!*seen)
         og_append(p->out, "    t%d = %s\n", leaf->id, name_of(p, leaf->payload));
     *seen = p;
@@ -89,7 +89,7 @@ static const char *name_of(printer *p, const og_value *value)
 {
     if (value->kind == OG_VALUE_CONSTANT || value->kind == OG_VALUE_ARGUMENT)
         return definition(p, value);
-    void **name = og_map_slot(&p->names, (const void *)&value, sizeof(void *));
+    void **name = og_map_slot_at(&p->names, value);
     if (!*name) {
         const char *text = definition(p, value);
         *name = og_format(p->out->arena, "%%%d", p->next_name++);

@@ -65,7 +65,7 @@ typedef struct og_step {
     OG_LIST(og_buffer *) buffers;
     const og_kernel *kernel; /* shared by steps that differ only in their buffers */
     const og_expr *symbol, *bytes, *kept;
-    const og_expr *count; /* for a kernel among tiles, the points that it has in them all */
+    const og_expr *count; /* of tiles; for a kernel among them, its points in them all */
     const og_value *value;
     const og_check *check;
     const og_node *node;

@@ -10,7 +10,7 @@ typedef struct {
 
 static void **entry_for(verifier *v, const void *thing)
 {
-    return og_map_slot(&v->known, (const void *)&thing, sizeof thing);
+    return og_map_slot_at(&v->known, thing);
 }
 
 static void require(verifier *v, bool holds, const char *fault)
@@ -121,7 +121,8 @@ bool og_verify_program(const og_program *program, og_diags *diags)
         require(&v, !v.depth || (i + 1 != program->sizing_steps && i + 1 < program->steps.count),
                 "leaves a loop or a branch unfinished");
         if (v.fault)
-            return og_error(diags, graph->span, "step %d of '%s' %s", i, graph->name, v.fault);
+            return og_error(diags, graph->span, "internal error: step %d of '%s' %s", i,
+                            graph->name, v.fault);
     }
     return true;
 }

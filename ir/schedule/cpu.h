@@ -134,11 +134,11 @@ typedef struct og_cpu_attention {
     og_online_softmax softmax;
 
     /* With few queries, the lanes go along each head instead. A task then has one chunk of up to
-     * `block` keys, and the queries of every point of `sharers`, which `parts.batch` lacks. It
+     * `block` keys, and the queries of every point of `query_loops`, which `parts.batch` lacks. It
      * leaves a record for each in the scratch buffer, and a second phase merges those. The first
      * tile is of keys by columns. */
     const og_expr *chunk_length; /* NULL for the other way */
-    og_expr_list sharers;
+    og_expr_list query_loops;
     const og_value *stored_dot;            /* stands for `parts.dot` in `score` */
     const og_value *key_load, *value_load; /* what they are cast from, to be prefetched */
 } og_cpu_attention;
@@ -178,7 +178,8 @@ typedef struct og_cpu_schedule {
     int cost;       /* vector instructions for each point of the loops */
     og_sweep sweep; /* of a map, of a scatter's updates, or of a product's epilogue */
 
-    og_value_list in_step; /* a map computes these first: its sums, a term of each at a time */
+    og_value_list
+        interleaved_sums; /* a map computes these first: its sums, a term of each at a time */
 
     og_cpu_stage *stages; /* one for each of the kernel's */
     bool sums_in_f64;     /* f32 sums are long, so their totals are wider than their terms */
@@ -192,7 +193,7 @@ typedef struct og_cpu_schedule {
     bool sums_visits_apart;
     /* Unless 0, a recurrence depends on nothing but its state. If so many trips bring a vector's
      * back to what it was, all later runs of as many are skipped. */
-    int trips_per_look;
+    int trips_per_test;
     bool avoids_gathers;     /* each waits for the last, and plain loads come back sooner */
     bool compresses_vectors; /* in one instruction, and not a lane at a time */
 

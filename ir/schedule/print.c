@@ -106,7 +106,8 @@ static void print_attention(const printer *p, const og_cpu_schedule *schedule)
     SAY(p, "batch", "%s", loops_text(p, a->parts.batch));
     if (a->chunk_length) {
         SAY(p, "task", "the queries along %s, with one chunk of %s",
-            a->sharers.count ? loops_text(p, a->sharers) : "nothing", text_of(p, a->parts.keys));
+            a->query_loops.count ? loops_text(p, a->query_loops) : "nothing",
+            text_of(p, a->parts.keys));
         SAY(p, "chunks", "%s, merged in a second phase", text_of(p, schedule->chunks));
         SAY(p, "lanes", "along each head, %d columns at a time", a->tiles[0].lanes);
         SAY(p, "epilogue", "%s", sweep_text(p, schedule->sweep));
@@ -162,8 +163,8 @@ static void print_grid(const printer *p, const og_cpu_schedule *schedule)
         SAY(p, "sweep", "%s", sweep_text(p, schedule->sweep));
     if (schedule->avoids_gathers)
         SAY(p, "lookups", "%s", "a lane at a time");
-    if (schedule->trips_per_look)
-        SAY(p, "stops early", "once %d trips change nothing", schedule->trips_per_look);
+    if (schedule->trips_per_test)
+        SAY(p, "stops early", "once %d trips change nothing", schedule->trips_per_test);
 }
 
 static void print_cpu(const printer *p, const og_cpu_schedule *schedule)

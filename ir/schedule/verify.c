@@ -224,7 +224,8 @@ bool og_verify_schedules(const og_program *program, og_diags *diags)
     for (int i = 0; i < program->steps.count; i++) {
         const char *fault = check_step(graph, &program->steps.items[i]);
         if (fault)
-            return og_error(diags, graph->span, "step %d of '%s' %s", i, graph->name, fault);
+            return og_error(diags, graph->span, "internal error: step %d of '%s' %s", i,
+                            graph->name, fault);
     }
     return true;
 }

@@ -7,12 +7,12 @@
 
 /* An op's result has `extent` along `axis`, and its element i there reads `span` of an operand's,
  * from i * step + shift on. */
-typedef struct og_reach {
+typedef struct og_halo_reach {
     int axis;
     const og_expr *extent;
     int64_t step;
     const og_expr *shift, *span;
-} og_reach;
+} og_halo_reach;
 
 typedef struct og_exchange {
     const og_layout *from, *to; /* on one placement, they differ only at `mesh_axis` */
@@ -22,7 +22,7 @@ typedef struct og_exchange {
     bool takes_maximum;   /* of what `from` calls addends, which are i32 or i64 */
     /* Unless NULL, the layout stays, and the result has what the rank's piece of such an op reads
      * and the rank does not hold. */
-    const og_reach *halo;
+    const og_halo_reach *halo;
 } og_exchange;
 
 /* "all_gather", "all_to_all", "reduce_scatter", "all_reduce", "all_maximum", "halo" or "transfer".

@@ -160,7 +160,7 @@ static void record_remark(og_folder *folder, og_map *said, const og_node *old)
         return;
     *slot = graph;
     const char *message = og_format(graph->arena, "%s %s", og_ops[old->op].name, folder->remark);
-    OG_PUSH(graph->arena, graph->remarks, (og_diag){OG_SEVERITY_NOTE, old->span, message});
+    og_remark(graph, old->span, message);
 }
 
 typedef struct simplifier {

@@ -1,7 +1,7 @@
 /* What the files of the fold pass share.
  *
  * The graph is rebuilt in one sweep. Each node, its operands already rebuilt, is offered to the
- * rules, which build what replaces it through the same door; so whatever is in the new graph is
+ * rules, which build what replaces it through og_fold_node; so whatever is in the new graph is
  * already as simple as they can make it. A rule returns a node of exactly the type it was given,
  * or NULL. Every rule shrinks the graph or moves a view toward one end of it, so this ends. */
 #ifndef OG_PASSES_FOLD_FOLDER_H

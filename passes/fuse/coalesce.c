@@ -19,6 +19,7 @@ typedef struct {
     access_list accesses; /* for a copy, its read and then its write */
     bool is_copy;
     int loops;       /* around it */
+    int run;         /* numbers the stretches of steps that have no control flow */
     int first, last; /* the steps of the outermost loop or branch that it is in, or else its own */
     int partner;     /* for the end of a loop, its beginning */
     unsigned live;   /* for that beginning, in the search at hand */
@@ -48,7 +49,7 @@ static og_buffer *find(const coalescer *c, int id)
 typedef struct {
     og_map seen;
     access_list *accesses;
-    bool in_step; /* each iteration reads before it writes, and no other comes back */
+    bool may_write_in_place; /* each iteration reads before it writes, and no other comes back */
 } reader;
 
 static void note_loads(void *state, const og_value *value)
@@ -61,7 +62,7 @@ static void note_loads(void *state, const og_value *value)
     og_visit_parts(value, note_loads, r);
     if (value->kind == OG_VALUE_LOAD)
         OG_PUSH(r->seen.arena, *r->accesses,
-                (access){READS, value->slot, r->in_step ? value->index : NULL});
+                (access){READS, value->slot, r->may_write_in_place ? value->index : NULL});
 }
 
 static void note_write(coalescer *c, step *s, const og_buffer *buffer, const og_expr *position,
@@ -123,10 +124,13 @@ static bool is_port(const og_buffer *buffer)
 static void survey(coalescer *c)
 {
     OG_LIST(int) open = {0};
-    for (int i = 0, loops = 0; i < c->count; i++) {
+    for (int i = 0, loops = 0, run = 0; i < c->count; i++) {
         step *s = &c->steps[i];
         og_step_kind kind = s->group->step.kind;
         s->loops = loops += (kind == OG_STEP_REPEAT) - (kind == OG_STEP_WHILE);
+        bool is_control = og_step_opens(kind) || og_step_closes(kind);
+        s->run = run + is_control;
+        run += 2 * is_control;
         s->first = open.items && open.count ? c->steps[open.items[0]].first : i;
         if (og_step_closes(kind) && open.items)
             s->partner = open.items[--open.count];
@@ -219,13 +223,26 @@ static unsigned scan_block(search *h, int *i, int first, unsigned live, bool *ch
     return live;
 }
 
+/* Whether two buffers begin and end in one run of steps, so that no loop carries either. */
+static bool are_local(const coalescer *c, const og_buffer *from, const og_buffer *to)
+{
+    lifetime a = c->lifetimes[from->id], b = c->lifetimes[to->id];
+    return from->kind == OG_BUFFER_TEMPORARY && to->kind == OG_BUFFER_TEMPORARY &&
+           c->steps[a.first < b.first ? a.first : b.first].run ==
+               c->steps[a.last > b.last ? a.last : b.last].run;
+}
+
 /* Only where both have been written and may yet be read does it matter. */
 static search compare(coalescer *c, const step *copy, const og_buffer *from, const og_buffer *to)
 {
     search h = {c, {from, to}, .watched = copy};
     lifetime a = c->lifetimes[from->id], b = c->lifetimes[to->id];
-    int first = c->steps[a.first > b.first ? a.first : b.first].first;
-    int last = c->steps[a.last < b.last ? a.last : b.last < c->count ? b.last : c->count - 1].last;
+    int first = a.first > b.first ? a.first : b.first;
+    int last = a.last < b.last ? a.last : b.last < c->count ? b.last : c->count - 1;
+    if (!are_local(c, from, to)) {
+        first = c->steps[first].first;
+        last = c->steps[last].last;
+    }
     for (int i = first; i <= last; i++)
         c->steps[i].live = 0;
     for (bool changed = true; changed;) {
@@ -267,7 +284,8 @@ static bool may_become(const coalescer *c, const og_buffer *temporary, const og_
            c->steps[c->lifetimes[temporary->id].first].group->order > fuser->host_order;
 }
 
-typedef enum { AMONG_TEMPORARIES, BY_TRADING, WITH_PORTS } round_kind;
+/* Local pairs go first: once a buffer has joined one that a loop carries, each search is long. */
+typedef enum { AMONG_LOCALS, AMONG_TEMPORARIES, BY_TRADING, WITH_PORTS } round_kind;
 
 static void try_removing(coalescer *c, step *copy, round_kind round)
 {
@@ -282,7 +300,8 @@ static void try_removing(coalescer *c, step *copy, round_kind round)
             trade_places(c, copy, from, to);
         return;
     }
-    bool is_allowed = round == AMONG_TEMPORARIES
+    bool is_allowed = round == AMONG_LOCALS ? are_local(c, from, to)
+                      : round == AMONG_TEMPORARIES
                           ? both_temporary
                           : may_become(c, from, to) || may_become(c, to, from);
     if (is_allowed && !compare(c, copy, from, to).interfere)
@@ -312,7 +331,7 @@ void og_coalesce(og_fuser *fuser)
         return;
     survey(&c);
     qsort((void *)copies.items, (size_t)copies.count, sizeof(step *), by_loops);
-    for (round_kind round = AMONG_TEMPORARIES; round <= WITH_PORTS; round++)
+    for (round_kind round = AMONG_LOCALS; round <= WITH_PORTS; round++)
         og_each (copy, copies)
             if ((*copy)->is_copy)
                 try_removing(&c, *copy, round);

@@ -33,9 +33,7 @@ bool og_size_varies(const og_fuser *fuser, const og_region *loop, const og_expr 
 bool og_check_varies(const og_fuser *fuser, const og_check *check)
 {
     variance v = {fuser, check->region, false};
-    note_size(&v, check->holds);
-    for (int i = 0; i < OG_MAX_CHECK_VALUES && check->values[i]; i++)
-        note_size(&v, check->values[i]);
+    og_walk_check(check, note_symbol, &v);
     return v.varies;
 }
 
@@ -187,16 +185,16 @@ typedef struct {
     const og_node *result;
     const og_expr *integer;
     og_buffer *buffer;
-} parcel;
+} pending_value;
 
-typedef OG_LIST(parcel) parcel_list;
+typedef OG_LIST(pending_value) parcel_list;
 
-static parcel_list wrap_values(og_fuser *fuser, og_node_list results, int operand)
+static parcel_list stage_values(og_fuser *fuser, og_node_list results, int operand)
 {
-    parcel_list parcels = {0};
+    parcel_list pending = {0};
     og_each (item, results) {
         const og_node *result = *item, *value = result->operands[operand];
-        parcel made = {.result = result};
+        pending_value made = {.result = result};
         if (fuser->facts[result->id].symbol) {
             made.integer = new_symbol(fuser, "next", INT64_MIN);
             og_place_binding(fuser, (og_binding){made.integer, (og_node *)value});
@@ -207,29 +205,29 @@ static parcel_list wrap_values(og_fuser *fuser, og_node_list results, int operan
         if (made.buffer && home_of(fuser, result)->resizing == OG_RESIZED)
             make_flat(fuser, made.buffer, OG_PUT_ASIDE,
                       snapshot(fuser, "count", og_element_count(fuser->exprs, value->shape)));
-        OG_PUSH(fuser->arena, parcels, made);
+        OG_PUSH(fuser->arena, pending, made);
     }
-    og_each (p, parcels)
+    og_each (p, pending)
         if (p->buffer)
             copy_value(fuser, p->result->operands[operand], p->buffer);
-    return parcels;
+    return pending;
 }
 
 /* Gives all the results new values at once. Resizing a home moves whatever else the region has in
  * the workspace, and so comes last. */
 static void yield(og_fuser *fuser, og_node_list results, int operand)
 {
-    parcel_list parcels = wrap_values(fuser, results, operand);
-    og_each (p, parcels)
+    parcel_list pending = stage_values(fuser, results, operand);
+    og_each (p, pending)
         if (p->buffer && !p->buffer->resizing)
             copy_buffer(fuser, p->result, p->buffer, home_of(fuser, p->result));
-    og_each (p, parcels) {
+    og_each (p, pending) {
         if (p->integer)
             bind(fuser, fuser->facts[p->result->id].symbol, p->integer);
         else if (p->buffer->resizing)
             bind(fuser, home_of(fuser, p->result)->shape.extents[0], p->buffer->shape.extents[0]);
     }
-    og_each (p, parcels)
+    og_each (p, pending)
         if (p->buffer && p->buffer->resizing)
             copy_buffer(fuser, p->result, p->buffer, home_of(fuser, p->result));
 }

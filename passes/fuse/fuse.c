@@ -49,8 +49,7 @@ static void make_buffers(og_fuser *fuser)
         if (node->op == OG_INPUT) {
             facts->buffer = fuser->buffers.items[node->attributes.input];
         } else if (node->op == OG_DATA) {
-            void **shared =
-                og_map_slot(&weights, (const void *)&node->attributes.tensor, sizeof(void *));
+            void **shared = og_map_slot_at(&weights, node->attributes.tensor);
             *shared = facts->buffer =
                 *shared ? *shared : og_new_buffer(fuser, OG_BUFFER_WEIGHT, node);
         } else if (facts->is_root) {
@@ -215,16 +214,13 @@ static void place_outputs(og_fuser *fuser)
 
     place_phase(fuser, OG_PHASE_REST);
 
-    const og_node **inputs = OG_ARRAY(fuser->arena, const og_node *, graph->inputs.count);
-    og_each (node, graph->nodes)
-        if ((*node)->op == OG_INPUT)
-            inputs[(*node)->attributes.input] = *node;
     /* In-place names choose first: a copy into one of them would be a copy of the whole. */
     for (int pass = 0; pass < 2; pass++) {
         for (int i = 0; i < count; i++) {
             int partner = graph->outputs.items[i].partner;
             if (pending[i] && (partner >= 0) == (pass == 0) &&
-                write_in_place(fuser, pending[i], partner >= 0 ? inputs[partner] : NULL,
+                write_in_place(fuser, pending[i],
+                               partner >= 0 ? graph->inputs.items[partner].node : NULL,
                                destinations[i]))
                 pending[i] = NULL;
         }
@@ -266,6 +262,7 @@ bool og_fuse(og_graph *graph, const og_pass_options *options)
     if (fuser.optimise)
         og_find_attention(&fuser);
     og_survey_control(&fuser);
+    og_choose_phases(&fuser);
     og_choose_roots(&fuser);
     make_buffers(&fuser);
 

@@ -132,7 +132,8 @@ void og_survey_control(og_fuser *fuser);
 bool og_size_varies(const og_fuser *fuser, const og_region *loop, const og_expr *size);
 bool og_check_varies(const og_fuser *fuser, const og_check *check);
 
-/* Sets every node's phase, size, is_root, overwrites and unrolled. */
+void og_choose_phases(og_fuser *fuser);
+/* Sets every node's size, is_root, overwrites and unrolled. */
 void og_choose_roots(og_fuser *fuser);
 
 /* Turns a node, down to the buffers that it reads, into a value. */

@@ -2,6 +2,7 @@
  * do. A gather by them is a view, which needs no check and reads no table; and a comparison of
  * them, such as a causal mask, is worked out once for a whole vector. An integer from data that
  * is bounded, such as a byte or an entry of a constant table, needs no check either. */
+#include "ir/build/build.h"
 #include "passes/fuse/fuser.h"
 
 #include <math.h>
@@ -84,7 +85,7 @@ static pattern find_pattern(const og_tensor *table)
 
 static const pattern *pattern_of(og_fuser *fuser, const og_tensor *table)
 {
-    void **slot = og_map_slot(&fuser->patterns, (const void *)&table, sizeof(void *));
+    void **slot = og_map_slot_at(&fuser->patterns, table);
     if (!*slot) {
         pattern found = find_pattern(table);
         *slot = og_copy(fuser->arena, &found, 1, sizeof found);
@@ -129,14 +130,8 @@ static double magnitude(const og_expr *expr)
 
 static const og_expr *apply(og_exprs *pool, og_op op, const og_expr *a, const og_expr *b)
 {
-    if (op == OG_MUL)
-        return magnitude(a) * magnitude(b) <= largest_magnitude ? og_expr_mul(pool, a, b) : NULL;
-    return (op == OG_ADD         ? og_expr_add
-            : op == OG_SUB       ? og_expr_sub
-            : op == OG_FLOOR_DIV ? og_expr_div
-            : op == OG_MOD       ? og_expr_mod
-            : op == OG_MINIMUM   ? og_expr_min
-                                 : og_expr_max)(pool, a, b);
+    bool may_overflow = op == OG_MUL && magnitude(a) * magnitude(b) > largest_magnitude;
+    return may_overflow ? NULL : og_apply_to_sizes(pool, op, false, a, b);
 }
 
 const og_expr *og_with_fresh_range(og_exprs *pool, const og_expr *size)
@@ -245,8 +240,5 @@ const og_expr *og_index_comparison(og_exprs *pool, og_op op, const og_value *x, 
         return NULL;
     const og_expr *a = as_index(&(converter){.pool = pool}, x),
                   *b = a ? as_index(&(converter){.pool = pool}, y) : NULL;
-    return b ? (op == OG_LESS    ? og_expr_less
-                : op == OG_EQUAL ? og_expr_equal
-                                 : og_expr_at_most)(pool, a, b)
-             : NULL;
+    return b ? og_apply_to_sizes(pool, op, false, a, b) : NULL;
 }

@@ -43,87 +43,6 @@ typedef struct {
     bool in_stack; /* it is among the work that the parts of a concatenation share */
 } usage;
 
-typedef struct {
-    og_fuser *fuser;
-    og_node **bound; /* by symbol number */
-    og_phase phase;
-} phaser;
-
-/* All of a loop or a branch is in the phase of its outermost OG_RUN node. */
-static const og_node *leader_of(const og_fuser *fuser, const og_node *node)
-{
-    while (node->region)
-        node = fuser->timeline.blocks[node->region->id].run;
-    return og_ops[node->op].op_class == OG_CONTROL && node->op != OG_RUN
-               ? node->operands[OG_ITS_RUN]
-               : node;
-}
-
-static void need_by(og_fuser *fuser, const og_node *node, og_phase phase)
-{
-    node = leader_of(fuser, node);
-    if (phase < fuser->facts[node->id].phase)
-        fuser->facts[node->id].phase = phase;
-}
-
-static void need_symbol(void *state, const og_expr *part)
-{
-    phaser *p = state;
-    if (part->kind == OG_EXPR_SYMBOL && p->bound[part->number])
-        need_by(p->fuser, p->bound[part->number], p->phase);
-}
-
-static void need_symbols(void *state, const og_expr *expr)
-{
-    og_expr_walk(expr, need_symbol, state);
-}
-
-static void need_shape(phaser *p, og_shape shape)
-{
-    p->phase = OG_PHASE_SIZES;
-    for (int axis = 0; axis < shape.rank; axis++)
-        need_symbols(p, shape.extents[axis]);
-}
-
-static void choose_phases(og_fuser *fuser)
-{
-    const og_graph *graph = fuser->graph;
-    phaser p = {fuser, OG_ARRAY(fuser->arena, og_node *, og_exprs_symbol_count(fuser->exprs)), 0};
-    og_check_list *awaited = OG_ARRAY(fuser->arena, og_check_list, graph->nodes.count);
-    for (int i = 0; i < graph->nodes.count; i++)
-        fuser->facts[i].phase = OG_PHASE_REST;
-    og_each (binding, graph->bindings) {
-        p.bound[binding->symbol->number] = binding->node;
-        if (!binding->node->region)
-            need_by(fuser, binding->node, OG_PHASE_HOST);
-    }
-    og_each (port, graph->outputs) {
-        need_shape(&p, port->shape);
-        need_shape(&p, port->whole);
-    }
-    og_each (node, graph->nodes)
-        need_shape(&p, (*node)->shape);
-    /* A check inside a region may be all that waits for a symbol from outside. */
-    og_each (check, graph->checks)
-        if (check->region)
-            OG_PUSH(fuser->arena,
-                    awaited[leader_of(fuser, fuser->timeline.blocks[check->region->id].run)->id],
-                    check);
-    for (int i = graph->nodes.count - 1; i >= 0; i--) {
-        const og_node *node = graph->nodes.items[i];
-        og_phase phase = fuser->facts[i].phase = fuser->facts[leader_of(fuser, node)->id].phase;
-        p.phase = phase;
-        og_each (check, awaited[i]) {
-            need_symbols(&p, (*check)->holds);
-            for (int k = 0; k < OG_MAX_CHECK_VALUES && (*check)->values[k]; k++)
-                need_symbols(&p, (*check)->values[k]);
-        }
-        og_node_exprs(node, need_symbols, &p);
-        for (int k = 0; k < node->operand_count; k++)
-            need_by(fuser, node->operands[k], phase);
-    }
-}
-
 static bool is_source(const og_node *node)
 {
     return og_ops[node->op].op_class == OG_SOURCE;
@@ -164,14 +83,6 @@ static bool moves_last_axis(const og_node *node)
            node->operands[0]->shape.extents[last]->max >= SHORTEST_TRANSPOSED;
 }
 
-static bool quantises(const og_node *node)
-{
-    if (node->op != OG_CAST || !og_is_byte(node->dtype))
-        return false;
-    const og_node *steps = node->operands[0];
-    return (steps->op == OG_ADD ? steps->operands[0] : steps)->op == OG_RINT;
-}
-
 /* Whether a node wants an operand in memory, however cheap it is. */
 static bool wants_stored(const og_fuser *fuser, const og_node *node, const og_node *operand)
 {
@@ -181,7 +92,7 @@ static bool wants_stored(const og_fuser *fuser, const og_node *node, const og_no
     if (node->op == OG_PAD || node->op == OG_WINDOW)
         return moves_last_axis(operand);
     if (node->op == OG_TRANSPOSE) /* better the bytes than what they are quantised from */
-        return quantises(operand);
+        return og_rounding_of(operand);
     return (og_orders_rows(node->op) || node->op == OG_COLLECTIVE) && !is_source(operand);
 }
 
@@ -276,11 +187,11 @@ static void count_uses(og_fuser *fuser, usage *uses)
         for (int k = 0; k < node->operand_count; k++) {
             const og_node *operand = node->operands[k];
             usage *use = &uses[operand->id];
-            bool in_step = og_is_elementwise(node->op) && operand->shape.rank == node->shape.rank &&
-                           operand->region == node->region &&
-                           !is_read_each_trip(fuser, node, operand);
+            bool is_same_index =
+                og_is_elementwise(node->op) && operand->shape.rank == node->shape.rank &&
+                operand->region == node->region && !is_read_each_trip(fuser, node, operand);
             use->sink =
-                in_step && (!use->sink || use->sink == uses[i].sink) ? uses[i].sink : operand;
+                is_same_index && (!use->sink || use->sink == uses[i].sink) ? uses[i].sink : operand;
             /* A view is free, so its users count as users of what it shows. */
             if (k == 0 || operand != node->operands[k - 1])
                 use->users += is_view && uses[i].users > 1 ? 2 : 1;
@@ -293,9 +204,10 @@ static void count_uses(og_fuser *fuser, usage *uses)
                                !fuser->facts[i].is_root;
             use->is_value |= !makes_index && !(node->op == OG_GATHER && k == 1);
             bool is_own_row = node->op == OG_BROADCAST && repeats(node, &uses[i], k);
-            use->reduced |= node->op == OG_REDUCE ||
-                            ((in_step || node->op == OG_RESHAPE || node->op == OG_BROADCAST) &&
-                             uses[i].reduced && !is_own_row);
+            use->reduced |=
+                node->op == OG_REDUCE ||
+                ((is_same_index || node->op == OG_RESHAPE || node->op == OG_BROADCAST) &&
+                 uses[i].reduced && !is_own_row);
             use->repeated |= repeats(node, &uses[i], k) ||
                              is_read_each_trip(fuser, node, operand) ||
                              (is_view && uses[i].repeated);
@@ -312,27 +224,33 @@ static bool patches(const og_node *node)
     return node->op == OG_UPDATE || node->op == OG_SCATTER;
 }
 
-/* Has the patches that lead from an input to `value` write over it, in each arm of a branch. */
-static void mark_patches(og_fuser *fuser, const og_node *value, int input)
+/* Has the patches that lead from an input to `value` write over it. */
+static void mark_patches(og_fuser *fuser, const og_node *value, const og_port *output)
 {
     const og_node *base = value;
     while (patches(base))
         base = base->operands[0];
-    if (value->op == OG_ARM_RESULT) {
-        mark_patches(fuser, value->operands[OG_ITS_THEN], input);
-        mark_patches(fuser, value->operands[OG_ITS_ELSE], input);
-    } else if (base->op == OG_INPUT && base->attributes.input == input) {
+    if (base->op == OG_INPUT && base->attributes.input == output->partner)
         for (const og_node *link = value; link != base; link = link->operands[0])
             fuser->facts[link->id].is_root = fuser->facts[link->id].overwrites = true;
-    }
 }
 
 static void mark_outputs(og_fuser *fuser)
 {
-    og_each (port, fuser->graph->outputs) {
+    const og_graph *graph = fuser->graph;
+    const og_port **in_place = OG_ARRAY(fuser->arena, const og_port *, graph->nodes.count);
+    og_each (port, graph->outputs) {
         fuser->facts[port->node->id].is_root |= !is_source(port->node);
         if (port->partner >= 0)
-            mark_patches(fuser, port->node, port->partner);
+            in_place[port->node->id] = port;
+    }
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        const og_node *node = graph->nodes.items[id];
+        if (in_place[id] && node->op == OG_ARM_RESULT)
+            in_place[node->operands[OG_ITS_THEN]->id] = in_place[node->operands[OG_ITS_ELSE]->id] =
+                in_place[id];
+        else if (in_place[id])
+            mark_patches(fuser, node, in_place[id]);
     }
 }
 
@@ -471,8 +389,7 @@ static bool should_be_root(const og_fuser *fuser, const usage *use, const og_nod
         return false;
     if (!fuser->optimise)
         return true;
-    if (use->is_index &&
-        !use->is_value) /* a table would hide that it is straight between its edges */
+    if (use->is_index && !use->is_value) /* once stored, indices.c could not make a view of it */
         return false;
     if (use->uniform || fuser->decoded[node->id] || is_left_to_product(fuser, node, use))
         return false;
@@ -500,7 +417,6 @@ static bool is_small_patch(const og_node *node)
 void og_choose_roots(og_fuser *fuser)
 {
     usage *uses = OG_ARRAY(fuser->arena, usage, fuser->graph->nodes.count);
-    choose_phases(fuser);
     mark_outputs(fuser);
     count_uses(fuser, uses);
     og_each (item, fuser->graph->nodes) {

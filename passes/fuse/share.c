@@ -126,13 +126,12 @@ void og_share_kernels(og_program *program)
         og_kernel *lifted = lift_constants(&own);
         if (!f->shared)
             f->shared = program->kernels.items[program->kernels.count++] = lifted;
-        *og_map_slot(&replacements, (const void *)&kernel, sizeof(void *)) =
+        *og_map_slot_at(&replacements, kernel) =
             og_copy(arena, &(replacement){f->shared, as_weight(program, own.lifted)}, 1,
                     sizeof(replacement));
     }
     og_each (step, program->steps) {
-        const replacement *r =
-            og_map_find(&replacements, (const void *)&step->kernel, sizeof(void *));
+        const replacement *r = og_map_find_at(&replacements, step->kernel);
         if (!r)
             continue;
         step->kernel = r->kernel;

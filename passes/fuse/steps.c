@@ -246,9 +246,7 @@ static og_check_list *sort_checks(og_fuser *fuser)
         if (check->region)
             continue;
         r.latest = 0;
-        og_expr_walk(check->holds, wait_for_symbol, &r);
-        for (int i = 0; i < OG_MAX_CHECK_VALUES && check->values[i]; i++)
-            og_expr_walk(check->values[i], wait_for_symbol, &r);
+        og_walk_check(check, wait_for_symbol, &r);
         OG_PUSH(fuser->arena, ready[r.latest], check);
     }
     return ready;

@@ -21,34 +21,29 @@ static bool can_fold(const og_node *norm, const int *uses)
     return true;
 }
 
-static og_node *apply(og_builder *builder, og_op op, og_node *x, og_node *y)
-{
-    return og_build_apply(builder, op, (og_node *[]){x, y});
-}
-
 static og_node *fold_node(void *uses, og_builder *builder, const og_node *old, const og_node *norm)
 {
     if (old->op != OG_BATCH_NORM || !can_fold(old, uses))
         return NULL;
     og_node *const *given = norm->operands, conv = *given[X];
-    og_node *spread = apply(builder, OG_ADD, given[VARIANCE], given[EPSILON]);
-    og_node *scale = apply(builder, OG_DIV, given[WEIGHT], apply(builder, OG_SQRT, spread, NULL));
+    og_node *spread = og_build_binary(builder, OG_ADD, given[VARIANCE], given[EPSILON]);
+    og_node *scale = og_build_binary(builder, OG_DIV, given[WEIGHT],
+                                     og_build_binary(builder, OG_SQRT, spread, NULL));
     og_node *bias =
         conv.operand_count > BIAS ? conv.operands[BIAS] : og_build_number(builder, conv.dtype, 0);
-    bias = apply(builder, OG_MUL, apply(builder, OG_SUB, bias, given[MEAN]), scale);
-    bias = apply(builder, OG_ADD, bias, given[BIAS]);
+    bias = og_build_binary(builder, OG_MUL, og_build_binary(builder, OG_SUB, bias, given[MEAN]),
+                           scale);
+    bias = og_build_binary(builder, OG_ADD, bias, given[BIAS]);
 
     og_extents ones = {0};
     for (int axis = 1; axis < conv.shape.rank; axis++)
         og_add_extent(&ones, og_int(builder->graph->exprs, 1));
-    og_node *weight =
-        apply(builder, OG_MUL, conv.operands[WEIGHT], og_regroup(builder, scale, 1, 0, ones));
+    og_node *weight = og_build_binary(builder, OG_MUL, conv.operands[WEIGHT],
+                                      og_regroup(builder, scale, 1, 0, ones));
     conv.operands = (og_node *[]){conv.operands[X], weight, bias};
     conv.operand_count = 3;
     conv.name = norm->name;
-    OG_PUSH(
-        builder->graph->arena, builder->graph->remarks,
-        (og_diag){OG_SEVERITY_NOTE, old->span, "batch_norm is folded into the weights of conv"});
+    og_remark(builder->graph, old->span, "batch_norm is folded into the weights of conv");
     return og_graph_add(builder->graph, &conv);
 }
 

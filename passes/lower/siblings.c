@@ -12,6 +12,7 @@ typedef struct {
 typedef struct {
     OG_LIST(layer) layers;
     og_node *merged;
+    int64_t columns;
 } family;
 
 typedef struct {
@@ -19,6 +20,8 @@ typedef struct {
     const int *uses;
     const og_node **elementwise_users; /* by id: one of them, or NULL */
     family **families;                 /* by the id of a layer's product or result */
+    const og_node **products;          /* by the id of a layer's result */
+    int64_t *first_columns;            /* likewise: where it begins in the family's product */
 } merger;
 
 /* A weight of that rank, under any broadcast, that nothing else reads; else NULL. */
@@ -72,7 +75,10 @@ static bool find_families(merger *m)
         void **slot = og_map_slot(&by_input, (const void *)key, sizeof key);
         found |= *slot != NULL;
         family *f = *slot = *slot ? *slot : OG_NEW(arena, family);
+        m->first_columns[l.result->id] = f->columns;
+        f->columns += l.weight->shape.extents[1]->constant;
         OG_PUSH(arena, f->layers, l);
+        m->products[l.result->id] = l.product;
         m->families[l.product->id] = m->families[l.result->id] = f;
     }
     return found;
@@ -114,31 +120,32 @@ static og_node *merge_node(void *state, og_builder *builder, const og_node *old,
                            const og_node *model)
 {
     og_graph *graph = builder->graph;
-    family *f = ((const merger *)state)->families[old->id];
+    const merger *m = state;
+    family *f = m->families[old->id];
     if (!f || f->layers.count < 2)
         return NULL;
     if (!f->merged)
         f->merged = merged_product(builder, f, model->operands[0]);
-    const og_expr *begin = og_int(graph->exprs, 0);
-    og_each (l, f->layers) {
-        const og_expr *end = og_expr_add(graph->exprs, begin, l->weight->shape.extents[1]);
-        if (l->result == old) {
-            OG_PUSH(graph->arena, graph->remarks,
-                    (og_diag){OG_SEVERITY_NOTE, l->product->span,
-                              "matmul is done together with the others of its input"});
-            return og_build_range(builder, f->merged, old->shape.rank - 1, begin, end,
-                                  og_int(graph->exprs, 1));
-        }
-        begin = end;
-    }
-    return NULL;
+    if (!m->products[old->id])
+        return NULL;
+    og_remark(graph, m->products[old->id]->span,
+              "matmul is done together with the others of its input");
+    int last = old->shape.rank - 1;
+    const og_expr *begin = og_int(graph->exprs, m->first_columns[old->id]);
+    return og_build_range(builder, f->merged, last, begin,
+                          og_expr_add(graph->exprs, begin, old->shape.extents[last]),
+                          og_int(graph->exprs, 1));
 }
 
 bool og_merge_sibling_products(og_graph *graph)
 {
     int count = graph->nodes.count;
-    merger m = {graph, og_count_uses(graph), OG_ARRAY(graph->arena, const og_node *, count),
-                OG_ARRAY(graph->arena, family *, count)};
+    merger m = {graph,
+                og_count_uses(graph),
+                OG_ARRAY(graph->arena, const og_node *, count),
+                OG_ARRAY(graph->arena, family *, count),
+                OG_ARRAY(graph->arena, const og_node *, count),
+                OG_ARRAY(graph->arena, int64_t, count)};
     og_each (port, graph->outputs) /* which would have to be copied out of the whole */
         m.elementwise_users[port->node->id] = port->node;
     if (!find_families(&m))

@@ -17,11 +17,6 @@ enum {
     FEWEST_PAIRS = 32 * 32,
 };
 
-static og_node *apply(og_builder *builder, og_op op, og_node *x, og_node *y)
-{
-    return og_build_apply(builder, op, (og_node *[]){x, y});
-}
-
 /* factor * x + y */
 static og_node *scaled(og_builder *builder, double factor, og_node *x, og_node *y)
 {
@@ -39,10 +34,11 @@ static void evaluate_6(og_builder *b, og_node **line, ptrdiff_t step)
     for (int i = 0; i < OG_COUNT(d); i++)
         d[i] = line[i * step];
     og_node *even = scaled(b, -4, d[2], d[4]), *odd = scaled(b, -4, d[1], d[3]);
-    og_node *near_even = apply(b, OG_SUB, d[4], d[2]), *near_odd = apply(b, OG_SUB, d[3], d[1]);
+    og_node *near_even = og_build_binary(b, OG_SUB, d[4], d[2]),
+            *near_odd = og_build_binary(b, OG_SUB, d[3], d[1]);
     line[0] = scaled(b, 4, d[0], scaled(b, -5, d[2], d[4]));
-    line[step] = apply(b, OG_ADD, even, odd);
-    line[2 * step] = apply(b, OG_SUB, even, odd);
+    line[step] = og_build_binary(b, OG_ADD, even, odd);
+    line[2 * step] = og_build_binary(b, OG_SUB, even, odd);
     line[3 * step] = scaled(b, 2, near_odd, near_even);
     line[4 * step] = scaled(b, -2, near_odd, near_even);
     line[5 * step] = scaled(b, 4, d[1], scaled(b, -5, d[3], d[5]));
@@ -50,30 +46,33 @@ static void evaluate_6(og_builder *b, og_node **line, ptrdiff_t step)
 
 static void interpolate_6(og_builder *b, og_node **line, ptrdiff_t step)
 {
-    og_node *ones = apply(b, OG_ADD, line[step], line[2 * step]);
-    og_node *ones_apart = apply(b, OG_SUB, line[step], line[2 * step]);
-    og_node *twos = apply(b, OG_ADD, line[3 * step], line[4 * step]);
-    og_node *twos_apart = apply(b, OG_SUB, line[3 * step], line[4 * step]);
-    line[0] = apply(b, OG_ADD, apply(b, OG_ADD, line[0], ones), twos);
+    og_node *ones = og_build_binary(b, OG_ADD, line[step], line[2 * step]);
+    og_node *ones_apart = og_build_binary(b, OG_SUB, line[step], line[2 * step]);
+    og_node *twos = og_build_binary(b, OG_ADD, line[3 * step], line[4 * step]);
+    og_node *twos_apart = og_build_binary(b, OG_SUB, line[3 * step], line[4 * step]);
+    line[0] = og_build_binary(b, OG_ADD, og_build_binary(b, OG_ADD, line[0], ones), twos);
     line[step] = scaled(b, 2, twos_apart, ones_apart);
     line[2 * step] = scaled(b, 4, twos, ones);
-    line[3 * step] = apply(b, OG_ADD, scaled(b, 8, twos_apart, ones_apart), line[5 * step]);
+    line[3 * step] =
+        og_build_binary(b, OG_ADD, scaled(b, 8, twos_apart, ones_apart), line[5 * step]);
 }
 
 /* At 0, 1, -1 and infinity. */
 static void evaluate_4(og_builder *b, og_node **line, ptrdiff_t step)
 {
     og_node *d[] = {line[0], line[step], line[2 * step], line[3 * step]};
-    line[0] = apply(b, OG_SUB, d[0], d[2]);
-    line[step] = apply(b, OG_ADD, d[1], d[2]);
-    line[2 * step] = apply(b, OG_SUB, d[2], d[1]);
-    line[3 * step] = apply(b, OG_SUB, d[3], d[1]);
+    line[0] = og_build_binary(b, OG_SUB, d[0], d[2]);
+    line[step] = og_build_binary(b, OG_ADD, d[1], d[2]);
+    line[2 * step] = og_build_binary(b, OG_SUB, d[2], d[1]);
+    line[3 * step] = og_build_binary(b, OG_SUB, d[3], d[1]);
 }
 
 static void interpolate_4(og_builder *b, og_node **line, ptrdiff_t step)
 {
-    line[0] = apply(b, OG_ADD, apply(b, OG_ADD, line[0], line[step]), line[2 * step]);
-    line[step] = apply(b, OG_ADD, apply(b, OG_SUB, line[step], line[2 * step]), line[3 * step]);
+    line[0] =
+        og_build_binary(b, OG_ADD, og_build_binary(b, OG_ADD, line[0], line[step]), line[2 * step]);
+    line[step] = og_build_binary(b, OG_ADD, og_build_binary(b, OG_SUB, line[step], line[2 * step]),
+                                 line[3 * step]);
 }
 
 typedef struct {
@@ -247,10 +246,9 @@ og_node *og_expand_by_winograd(og_builder *builder, const og_node *conv,
                        (const og_expr *[]){one, one, one, one},
                        (og_shape){4, (const og_expr *[]){whole[0], whole[2], whole[3], whole[1]}});
     if (conv->operand_count > 2)
-        y = apply(builder, OG_ADD, y, conv->operands[2]);
-    OG_PUSH(graph->arena, graph->remarks,
-            (og_diag){OG_SEVERITY_NOTE, conv->span,
-                      og_format(graph->arena, "conv is done by Winograd's F(%dx%d, 3x3)", a->tile,
-                                a->tile)});
+        y = og_build_binary(builder, OG_ADD, y, conv->operands[2]);
+    og_remark(
+        graph, conv->span,
+        og_format(graph->arena, "conv is done by Winograd's F(%dx%d, 3x3)", a->tile, a->tile));
     return og_move_axis(builder, y, 3, 1);
 }

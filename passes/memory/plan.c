@@ -1,7 +1,7 @@
 /* Lays out the weights and the workspace.
  *
  * Sizes may be symbolic, so the workspace is a row of regions, each as large as the largest of the
- * temporaries that take turns in it. A size may also be unknown until the host has bound a symbol,
+ * temporaries that share it. A size may also be unknown until the host has bound a symbol,
  * so each stretch between two bindings adds regions of its own and leaves the earlier ones be.
  * The block of a loop or a branch has a row of its own after those, for as long as it runs. */
 #include "ir/schedule/schedule.h"
@@ -20,7 +20,7 @@ enum {
 
 typedef struct {
     const og_expr *bytes; /* which may lack the padding */
-    OG_LIST(og_buffer *) tenants;
+    OG_LIST(og_buffer *) buffers;
     const og_expr *offset;
     og_expr_list outgrown; /* long sizes that it must hold too, until it is fixed */
     int64_t estimate;      /* with the padding */
@@ -124,7 +124,7 @@ static void allocate(planner *p, og_buffer *buffer)
         enlarge(p, &p->regions.items[chosen], bytes, estimate);
     }
     OG_PUSH(p->arena, p->outline->leaving[buffer->last_step], chosen);
-    OG_PUSH(p->arena, p->regions.items[chosen].tenants, buffer);
+    OG_PUSH(p->arena, p->regions.items[chosen].buffers, buffer);
 }
 
 /* As a balanced tree, since everything that reads an expression recurses as deep as it is. */
@@ -318,7 +318,7 @@ static void plan_block(planner *p, int begin, int end, const og_step *repeat)
         add_steps(p, begin, stop);
     }
     og_each (r, p->regions)
-        og_each (buffer, r->tenants)
+        og_each (buffer, r->buffers)
             (*buffer)->offset = r->offset;
 }
 

@@ -165,7 +165,7 @@ og_node *og_multiply_integers(og_quantizer *quantizer, og_builder *builder, cons
         return NULL;
     int64_t terms = og_most_terms(builder->graph->exprs, &product);
     if (is_float && terms > OG_LONGEST_INTEGER_SUM) {
-        og_remark(builder,
+        og_remark(builder->graph, builder->span,
                   "this product stays in f32, since its sums might be too long for an i32");
         return NULL;
     }
@@ -184,9 +184,10 @@ og_node *og_multiply_integers(og_quantizer *quantizer, og_builder *builder, cons
     if (!total || !is_float)
         return og_build_cast(builder, total, OG_I32);
 
-    og_remark(builder, "this product is done on the quantised integers, and then scaled");
+    og_remark(builder->graph, builder->span,
+              "this product is done on the quantised integers, and then scaled");
     og_node *result = og_build_cast(builder, total, OG_F32);
-    *og_map_slot(&quantizer->totals, (const void *)&result, sizeof(void *)) = result;
+    *og_map_slot_at(&quantizer->totals, result) = result;
     og_node *scale = f[0].scale && f[1].scale
                          ? og_build_binary(builder, OG_MUL, f[0].scale, f[1].scale)
                      : f[0].scale ? f[0].scale

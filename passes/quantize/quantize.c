@@ -1,11 +1,5 @@
 #include "passes/quantize/quantize.h"
 
-void og_remark(og_builder *builder, const char *message)
-{
-    og_graph *graph = builder->graph;
-    OG_PUSH(graph->arena, graph->remarks, (og_diag){OG_SEVERITY_NOTE, builder->span, message});
-}
-
 static bool has_bytes(const og_graph *graph)
 {
     og_each (node, graph->nodes)

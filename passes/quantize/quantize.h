@@ -27,11 +27,4 @@ og_node *og_requantize(og_quantizer *quantizer, og_builder *builder, const og_no
 void og_narrow_weights(og_graph *graph);
 void og_widen_halves_last(og_graph *graph);
 
-void og_remark(og_builder *builder, const char *message);
-
-static inline og_node *og_build_binary(og_builder *builder, og_op op, og_node *x, og_node *y)
-{
-    return og_build_apply(builder, op, (og_node *[]){x, y});
-}
-
 #endif

@@ -8,7 +8,7 @@ enum { MOST_STEPS_PER_STEP = 64 };
 
 static bool is_total(const og_quantizer *quantizer, const og_node *node)
 {
-    return og_map_find(&quantizer->totals, (const void *)&node, sizeof(void *)) != NULL;
+    return og_map_find_at(&quantizer->totals, node) != NULL;
 }
 
 /* If the trace is at `op` with a constant second operand, takes that and goes on to the first. */
@@ -89,6 +89,8 @@ static og_node *add_once(og_quantizer *quantizer, og_builder *builder, const og_
             (float)((q[i].scale.node ? single_value(quantizer, q[i].scale.node) : 1) / step);
         offset -= q[i].zero.node ? ratios[i] * single_value(quantizer, q[i].zero.node) : 0;
     }
+    if (!q[0].scale.node && !q[1].scale.node) /* a sum of plain integers, which is exact */
+        return NULL;
     if (!(fabs(ratios[0]) + fabs(ratios[1]) + fabs(offset) / UINT8_MAX < MOST_STEPS_PER_STEP))
         return NULL;
     og_node *sum = og_build_number(builder, OG_F32, offset);
@@ -146,12 +148,21 @@ static og_node *keep_integers(og_quantizer *quantizer, og_builder *builder, cons
                                                             : NULL;
 }
 
+static og_node *quantize_sum(og_quantizer *quantizer, og_builder *builder, const og_node *cast)
+{
+    og_node *steps = cast->operands[0], *rounding = og_rounding_of(cast);
+    og_node *sum = add_once(quantizer, builder, rounding);
+    if (sum && steps != rounding)
+        sum = og_build_binary(builder, OG_ADD, sum, steps->operands[1]);
+    return sum ? og_build_cast(builder, sum, cast->dtype) : NULL;
+}
+
 og_node *og_requantize(og_quantizer *quantizer, og_builder *builder, const og_node *node)
 {
-    if (node->op == OG_RINT) {
-        og_node *rescaled = rescale_once(quantizer, builder, node);
-        return rescaled ? rescaled : add_once(quantizer, builder, node);
-    }
-    return node->op == OG_CAST && og_is_byte(node->dtype) ? keep_integers(quantizer, builder, node)
-                                                          : NULL;
+    if (node->op == OG_RINT)
+        return rescale_once(quantizer, builder, node);
+    if (!og_rounding_of(node))
+        return NULL;
+    og_node *kept = keep_integers(quantizer, builder, node);
+    return kept ? kept : quantize_sum(quantizer, builder, node);
 }

@@ -141,8 +141,9 @@ static og_node *quantize_product(og_quantizer *quantizer, og_builder *builder, c
         return NULL;
     factors[1 - weight] =
         in_blocks ? rounded_by_blocks(builder, x) : rounded_by_rows(builder, x, p.summed);
-    og_remark(builder, in_blocks ? "this product's weights are rounded to 4 bits"
-                                 : "this product's weights are rounded to 8 bits");
+    og_remark(builder->graph, builder->span,
+              in_blocks ? "this product's weights are rounded to 4 bits"
+                        : "this product's weights are rounded to 8 bits");
     return og_build_cast(builder, og_contract_like(builder, node, &p, factors), node->dtype);
 }
 
@@ -156,7 +157,7 @@ static og_node *quantize_table(og_quantizer *quantizer, og_builder *builder, con
     table = rounded_weight(quantizer, builder, table, table->shape.extents[1]->constant, 8);
     if (!table)
         return NULL;
-    og_remark(builder, "this table is rounded to 8 bits");
+    og_remark(builder->graph, builder->span, "this table is rounded to 8 bits");
     og_node rows = *gather, *operands[] = {table, gather->operands[1]};
     rows.dtype = OG_F32;
     rows.operands = operands;

@@ -19,7 +19,7 @@ typedef struct {
 static known evaluate(og_constants *constants, const og_node *node, int depth)
 {
     og_arena *arena = constants->values.arena = constants->graph->arena;
-    const known *earlier = og_map_find(&constants->values, (const void *)&node, sizeof(void *));
+    const known *earlier = og_map_find_at(&constants->values, node);
     if (earlier)
         return *earlier;
     known value = {.source_count = node->op == OG_DATA ? og_static_count(node->shape) : 0};
@@ -36,8 +36,7 @@ static known evaluate(og_constants *constants, const og_node *node, int depth)
     }
     if (ready && (og_eval_cost(node) - FREE_STEPS) / MOST_GROWTH <= value.source_count)
         value.array = og_eval_node(&(og_evaluator){.graph = constants->graph}, node, operands);
-    *og_map_slot(&constants->values, (const void *)&node, sizeof(void *)) =
-        og_copy(arena, &value, 1, sizeof value);
+    *og_map_slot_at(&constants->values, node) = og_copy(arena, &value, 1, sizeof value);
     return value;
 }
 

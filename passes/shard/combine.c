@@ -105,7 +105,7 @@ static bool reads_late(const combiner *c, const og_node *node)
 {
     bool reads = false;
     for (int i = 0; i < node->operand_count; i++)
-        reads |= og_map_find(&c->is_late, (const void *)&node->operands[i], sizeof(void *)) != NULL;
+        reads |= og_map_find_at(&c->is_late, node->operands[i]) != NULL;
     return reads;
 }
 
@@ -135,7 +135,7 @@ void og_combine_collectives(og_graph *graph)
         }
         node_list *list = is_due ? &c.due : &c.waiting;
         OG_PUSH(arena, *list, node);
-        *og_map_slot(&c.is_late, (const void *)&node, sizeof(void *)) = node;
+        *og_map_slot_at(&c.is_late, node) = node;
     }
     flush(&c);
     og_enter_region(graph, NULL);

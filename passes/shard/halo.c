@@ -5,7 +5,8 @@
 
 enum { FARTHEST_TAP = 32 };
 
-bool og_find_reach(og_graph *graph, const og_node *node, int operand, int axis, og_reach *reach)
+bool og_find_reach(og_graph *graph, const og_node *node, int operand, int axis,
+                   og_halo_reach *reach)
 {
     og_exprs *pool = graph->exprs;
     const og_attributes *attributes = &node->attributes;
@@ -16,7 +17,7 @@ bool og_find_reach(og_graph *graph, const og_node *node, int operand, int axis, 
     if (!moves || axis >= node->operands[operand]->shape.rank ||
         og_keeps_axis(graph, node, node->operands, axis))
         return false;
-    *reach = (og_reach){axis, node->shape.extents[axis], 1, og_int(pool, 0), og_int(pool, 1)};
+    *reach = (og_halo_reach){axis, node->shape.extents[axis], 1, og_int(pool, 0), og_int(pool, 1)};
     if (op == OG_SLICE) {
         reach->shift = attributes->starts[axis];
         reach->step = attributes->steps[axis]->constant;
@@ -46,7 +47,7 @@ static const og_expr *clamp(og_exprs *pool, const og_expr *x, range within)
 
 /* What the result's piece of `count` from `first` on reads of an axis of `extent`. The runtime
  * works out the same. */
-static range wanted_range(og_exprs *pool, const og_reach *reach, const og_expr *first,
+static range wanted_range(og_exprs *pool, const og_halo_reach *reach, const og_expr *first,
                           const og_expr *count, const og_expr *extent)
 {
     range all = {og_int(pool, 0), extent};
@@ -73,7 +74,7 @@ static double clamped(double x, double least, double greatest)
     return x < least ? least : x > greatest ? greatest : x;
 }
 
-int64_t og_count_borders(const og_reach *reach, const og_expr *extent, int ways)
+int64_t og_count_borders(const og_halo_reach *reach, const og_expr *extent, int ways)
 {
     double total = 0, whole = nominal(extent), step = (double)reach->step;
     for (int i = 0; i < ways; i++) {
@@ -94,7 +95,7 @@ typedef struct halo {
     struct halo *next;
     int count;
     int mesh_axes[OG_MAX_MESH_RANK];
-    og_reach reaches[OG_MAX_MESH_RANK];
+    og_halo_reach reaches[OG_MAX_MESH_RANK];
     og_node *local; /* this rank's part of all that, once it has been fetched */
 } halo;
 
@@ -114,8 +115,8 @@ static bool cover(og_exprs *pool, halo *shared, const halo *own)
 {
     halo wider = *shared;
     for (int i = 0; i < own->count && own->count == shared->count; i++) {
-        og_reach *a = &wider.reaches[i];
-        const og_reach *b = &own->reaches[i];
+        og_halo_reach *a = &wider.reaches[i];
+        const og_halo_reach *b = &own->reaches[i];
         const og_expr *apart = og_expr_sub(pool, b->shift, a->shift);
         if (a->axis != b->axis || a->extent != b->extent || a->step != b->step ||
             apart->min < -FARTHEST_TAP || apart->max > FARTHEST_TAP || !og_expr_is_constant(apart))
@@ -157,7 +158,7 @@ void og_survey_halos(og_sharder *self, og_node *const *nodes, int count)
 }
 
 static range range_for(og_sharder *self, const og_node *node, const og_node *x,
-                       const og_reach *reach)
+                       const og_halo_reach *reach)
 {
     og_piece result = og_own_piece(self, node->layout, node->shape);
     return wanted_range(self->pool, reach, result.offsets[reach->axis], result.extents[reach->axis],
@@ -172,7 +173,7 @@ static og_shape with_extent(og_sharder *self, og_shape shape, int axis, const og
 }
 
 static og_node *exchange_borders(og_sharder *self, const og_node *x, og_node *local, int mesh_axis,
-                                 const og_reach *reach, const og_expr *count)
+                                 const og_halo_reach *reach, const og_expr *count)
 {
     og_exprs *pool = self->pool;
     int axis = reach->axis;
@@ -192,7 +193,7 @@ static og_node *exchange_borders(og_sharder *self, const og_node *x, og_node *lo
 
 /* `local`, with the part of one axis that is `wanted` in place of the part that the rank holds. */
 static og_node *fetch(og_sharder *self, const og_node *x, og_node *local, int mesh_axis,
-                      const og_reach *reach, range wanted)
+                      const og_halo_reach *reach, range wanted)
 {
     og_exprs *pool = self->pool;
     int axis = reach->axis;
@@ -219,7 +220,8 @@ static og_node *fetch(og_sharder *self, const og_node *x, og_node *local, int me
 }
 
 /* Where a rank's part of the operand begins: in the operand for a slice, and else in the result. */
-static void move_start(og_sharder *self, const og_node *node, og_node *local, const og_reach *reach)
+static void move_start(og_sharder *self, const og_node *node, og_node *local,
+                       const og_halo_reach *reach)
 {
     og_exprs *pool = self->pool;
     if (!local->attributes.starts)

@@ -3,7 +3,7 @@
 
 const og_mesh_point *og_point_in(og_sharder *self, const og_placement *placement)
 {
-    void **slot = og_map_slot(&self->mesh_points, (const void *)&placement, sizeof(void *));
+    void **slot = og_map_slot_at(&self->mesh_points, placement);
     if (!*slot) {
         og_mesh_point mesh_point = og_mesh_point_of(self->pool, placement, self->graph->rank);
         *slot = og_copy(self->graph->arena, &mesh_point, 1, sizeof mesh_point);

@@ -128,7 +128,7 @@ static double sends_of(og_graph *graph, const og_node *node, const og_layout *la
         axis = result->shares[m];
         for (int i = 0; axis >= 0 && i < node->operand_count; i++) {
             const og_node *x = node->operands[i];
-            og_reach reach;
+            og_halo_reach reach;
             if (!og_find_reach(graph, node, i, axis, &reach))
                 continue;
             for (int other = 0; other < result->placement->mesh_rank; other++)
@@ -194,7 +194,7 @@ static void offer_halo(og_graph *graph, const og_node *node, int axis, og_signat
     bool reaches = false;
     for (int i = 0; i < node->operand_count; i++) {
         const og_node *x = node->operands[i];
-        bool moves = og_find_reach(graph, node, i, axis, &(og_reach){0});
+        bool moves = og_find_reach(graph, node, i, axis, &(og_halo_reach){0});
         bool is_put = moves && (node->op == OG_UPDATE || node->op == OG_CONCAT);
         reaches |= moves;
         shares[i] = axis >= x->shape.rank ||

@@ -38,9 +38,10 @@ og_node *og_local_part(og_sharder *self, og_node *x, int axis, const og_expr *st
 og_node *og_local_exchange(og_sharder *self, og_node *x, og_exchange exchange);
 
 /* Whether a node moves an operand's elements along an axis by a rule that a halo can follow. */
-bool og_find_reach(og_graph *graph, const og_node *node, int operand, int axis, og_reach *reach);
+bool og_find_reach(og_graph *graph, const og_node *node, int operand, int axis,
+                   og_halo_reach *reach);
 /* The elements of an axis that `ways` ranks then need of each other, at nominal sizes. */
-int64_t og_count_borders(const og_reach *reach, const og_expr *extent, int ways);
+int64_t og_count_borders(const og_halo_reach *reach, const og_expr *extent, int ways);
 /* Notes what each node reaches for, so that the taps of a stencil can share one exchange. */
 void og_survey_halos(og_sharder *self, og_node *const *nodes, int count);
 /* If the node moves elements along a split axis, gives `local` the operands that it then needs. */

@@ -155,7 +155,7 @@ def _writable_cache() -> Path:
 
 
 @contextlib.contextmanager
-def _workshop(cache: Path) -> Iterator[Path]:
+def _build_folder(cache: Path) -> Iterator[Path]:
     """A folder to build in. Every build shares a lock on the cache, so one that can have the lock
     to itself knows that any other such folder was left by a process that was killed."""
     with contextlib.ExitStack() as cleanup:
@@ -184,7 +184,7 @@ def cached_build(source: Path | str, options: list[str], settings: Mapping[str, 
     if library := _find(home):
         return library
 
-    with _workshop(home.parent) as folder:
+    with _build_folder(home.parent) as folder:
         while True:
             began = time.time_ns()
             inputs = build(folder, source, options + assignments("--set", settings, folder))

@@ -34,7 +34,7 @@ static og_answer *find_answer(const og_call *call)
 {
     int size_count = call->code->descriptor.size_count;
     for (og_answer *answer = answers_of(call->context); answer; answer = answer->next)
-        if (answer->code == call->code &&
+        if (answer->code == call->code && answer->loaded_at == og_loaded_at &&
             (!size_count || !memcmp(answer->words, call->sizes, size_count * sizeof(int64_t))))
             return answer;
     return NULL;
@@ -49,6 +49,7 @@ static og_answer *add_answer(const og_call *call)
         return NULL;
     answer->next = answers_of(call->context);
     answer->code = call->code;
+    answer->loaded_at = og_loaded_at;
     for (int i = 0; i < words; i++)
         answer->words[i] = i < graph->size_count ? call->sizes[i] : -1;
     if (!keep_answers(call->context, answer)) {

@@ -10,10 +10,13 @@
 typedef struct og_answer {
     struct og_answer *next;
     const og_graph_code *code;
+    int64_t loaded_at; /* of its library, since a later one may have the same address */
     uint64_t generator[2];
     bool awaits_run;
     int64_t words[]; /* the sizes, and then the outputs' numbers of elements, or -1 */
 } og_answer;
+
+extern int64_t og_loaded_at;
 
 /* Sets call->generator and call->answer, for a graph whose sizes are drawn. */
 og_status og_call_recall_answer(og_call *call);

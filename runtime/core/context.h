@@ -16,9 +16,9 @@ typedef struct og_scratch {
     _Alignas(OG_CACHE_LINE) atomic_bool busy;
     void *memory;
     size_t bytes;
-    og_lease *released_device; /* what libraries of release 1 keep in place of the next */
-    og_lease *device;          /* the same as `memory`, on GPUs */
-    og_lease *peers;           /* what MPI keeps between calls */
+    og_lease *legacy_device; /* what libraries built by 0.1.0 keep in place of the next */
+    og_lease *device;        /* the same as `memory`, on GPUs */
+    og_lease *peers;         /* what MPI keeps between calls */
 } og_scratch;
 
 /* Has a page to itself, which the child of a fork finds zeroed: unlocked, and with no threads. */
@@ -39,7 +39,7 @@ struct og_context {
     void *stream;
     unsigned char communicator[16];
     size_t communicator_bytes;
-    og_lease *exchange; /* what libraries of release 1 keep in place of `scratch.peers` */
+    og_lease *exchange; /* likewise, in place of `scratch.peers` */
     og_profiler *profiler;
     void *profiler_user;
     struct og_answer *answers; /* the default context keeps a list for each thread instead */

@@ -8,6 +8,7 @@ static _Alignas(OG_PAGE_BYTES) union {
 
 /* All zero at first, so that it takes no room in the file. */
 static og_defaults defaults;
+int64_t og_loaded_at;
 
 void og_load_runtime(void)
 {
@@ -16,6 +17,9 @@ void og_load_runtime(void)
     context->version = OG_ABI_VERSION;
     context->shared = true;
     context->pool_slot = &default_pool_slot.pool_slot;
+#ifndef OG_BARE
+    og_loaded_at = og_nanoseconds();
+#endif
 }
 
 og_defaults *og_defaults_v1(void)

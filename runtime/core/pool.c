@@ -51,13 +51,13 @@ struct og_pool {
 #define CALLER_ASLEEP (1u << 31)
 
 /* Zero-initialise to use. */
-typedef struct patience {
+typedef struct backoff {
     int looks;
     int64_t since;
-} patience;
+} backoff;
 
 /* Passes a moment. False once it is time to sleep. */
-static bool linger(patience *state)
+static bool back_off(backoff *state)
 {
     enum { LOOKS_PER_CLOCK = 64 };
     if (++state->looks < LOOKS_PER_CLOCK) {
@@ -116,11 +116,11 @@ static void report(og_pool *pool, unsigned done)
 static bool await_work(og_pool *pool, int self)
 {
     share *own = &pool->shares[self];
-    patience state = {0};
+    backoff state = {0};
     while (!atomic_load_explicit(&own->range, memory_order_relaxed)) {
         if (atomic_load_explicit(&pool->stopping, memory_order_relaxed))
             return false;
-        if (linger(&state))
+        if (back_off(&state))
             continue;
         unsigned bit = 1u << self % 32;
         unsigned sleepers = atomic_fetch_or(&pool->sleepers.word, bit) | bit;
@@ -128,7 +128,7 @@ static bool await_work(og_pool *pool, int self)
             og_futex_wait(&pool->sleepers, sleepers, bit);
         /* Woken too late for one job, a thread is still in time for the next. */
         if (!(atomic_load_explicit(&pool->sleepers.word, memory_order_relaxed) & bit))
-            state = (patience){0};
+            state = (backoff){0};
     }
     return true;
 }
@@ -168,10 +168,10 @@ static void *work(void *argument)
 
 static void await_workers(og_pool *pool, unsigned done)
 {
-    patience state = {0};
+    backoff state = {0};
     /* Reading alone leaves the line with the workers, who are about to write it. */
     while (atomic_load_explicit(&pool->pending.word, memory_order_acquire) != done) {
-        if (linger(&state))
+        if (back_off(&state))
             continue;
         unsigned pending = atomic_fetch_add(&pool->pending.word, CALLER_ASLEEP - done);
         for (pending += CALLER_ASLEEP - done; pending != CALLER_ASLEEP;

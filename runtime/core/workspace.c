@@ -11,10 +11,10 @@ static void release_memory(og_scratch *scratch)
 void og_scratch_clear(og_scratch *scratch)
 {
     release_memory(scratch);
-    og_lease_drop(scratch->released_device);
+    og_lease_drop(scratch->legacy_device);
     og_lease_drop(scratch->device);
     og_lease_drop(scratch->peers);
-    scratch->released_device = scratch->device = scratch->peers = NULL;
+    scratch->legacy_device = scratch->device = scratch->peers = NULL;
 }
 
 /* The first that is free, so that there are only as many workspaces as calls at once. */

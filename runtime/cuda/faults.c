@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FAULT_SLOT_PLUS_1, FAULT_INDEX, FAULT_EXTENT, FAULT_WORDS };
-
 /* Where one graph's kernels record a bad index: host memory that the GPU can write, so looking
  * costs nothing. The messages are a copy, since a fault may be read after its library has gone. */
 typedef struct og_cuda_faults {
@@ -37,7 +35,7 @@ void og_cuda_forget_faults(og_cuda_faults *faults)
 /* Waits, since a replay may be launched on any stream. */
 static og_status clear_record(const og_cuda_call *use, const og_cuda_faults *faults)
 {
-    for (int i = 0; i < FAULT_WORDS; i++)
+    for (int i = 0; i < OG_FAULT_WORDS; i++)
         faults->record[i] = 0;
     int result = og_cuda.cuMemsetD8Async(faults->claim, 0, sizeof(int64_t), use->stream);
     return og_cuda_check(use->context, result ? result : og_cuda.cuStreamSynchronize(use->stream),
@@ -47,7 +45,7 @@ static og_status clear_record(const og_cuda_call *use, const og_cuda_faults *fau
 static og_status allocate_record(const og_cuda_call *use, og_cuda_faults *faults)
 {
     void *record;
-    int result = og_cuda.cuMemHostAlloc(&record, FAULT_WORDS * sizeof(int64_t),
+    int result = og_cuda.cuMemHostAlloc(&record, OG_FAULT_WORDS * sizeof(int64_t),
                                         OG_CU_MEMHOSTALLOC_DEVICEMAP);
     if (result != 0)
         return og_cuda_check(use->context, result, "allocating pinned memory");
@@ -105,7 +103,7 @@ og_status og_cuda_find_fault_record(og_cuda_call *use, const og_cuda_code *code)
 og_status og_cuda_report_faults(og_cuda_call *use)
 {
     const og_cuda_faults *faults = use->resources->faults;
-    while (faults && faults->record[FAULT_SLOT_PLUS_1] == 0)
+    while (faults && faults->record[OG_FAULT_SLOT_PLUS_1] == 0)
         faults = faults->next;
     if (!faults || use->capturing)
         return OG_OK;
@@ -114,9 +112,9 @@ og_status og_cuda_report_faults(og_cuda_call *use)
     if (status != OG_OK)
         return status;
     const char *message = faults->messages;
-    for (int64_t slot = faults->record[FAULT_SLOT_PLUS_1] - 1; slot > 0; slot--)
+    for (int64_t slot = faults->record[OG_FAULT_SLOT_PLUS_1] - 1; slot > 0; slot--)
         message += strlen(message) + 1;
-    int64_t values[] = {faults->record[FAULT_INDEX], faults->record[FAULT_EXTENT]};
+    int64_t values[] = {faults->record[OG_FAULT_INDEX], faults->record[OG_FAULT_EXTENT]};
     status = clear_record(use, faults);
     return status != OG_OK
                ? status

@@ -61,7 +61,7 @@ int32_t og_mpi_collective(og_call *call, const og_exchange_code *code, const int
 int32_t og_nccl_collective(og_call *call, const og_exchange_code *code, const int64_t *extents,
                            const og_halo *halo, const void *source, void *target,
                            int64_t source_bytes, int64_t target_bytes);
-/* What objects of release 1 call, having announced no risks. */
+/* What objects built by 0.1.0 call, having announced no risks. */
 int32_t og_mpi_exchange(og_call *call, const og_mesh_layout *from, const og_mesh_layout *to,
                         int32_t mesh_axis, int32_t type, int32_t rank, const int64_t *extents,
                         const void *source, void *target);

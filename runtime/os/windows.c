@@ -129,14 +129,14 @@ static HMODULE module_of(const void *address, DWORD how)
     return module;
 }
 
-typedef struct errand {
+typedef struct thread_start {
     void *(*work)(void *argument);
     void *argument;
-} errand;
+} thread_start;
 
 static DWORD WINAPI run_errand(void *given)
 {
-    errand own = *(errand *)given;
+    thread_start own = *(thread_start *)given;
     og_free(given);
     own.work(own.argument);
     return 0;
@@ -146,10 +146,10 @@ static DWORD WINAPI run_errand(void *given)
  * that has started one stays. */
 bool og_start_thread(og_thread *thread, void *(*work)(void *argument), void *argument)
 {
-    errand *given = og_allocate(sizeof *given);
+    thread_start *given = og_allocate(sizeof *given);
     if (!given)
         return false;
-    *given = (errand){work, argument};
+    *given = (thread_start){work, argument};
     module_of((const void *)&og_at_start, GET_MODULE_HANDLE_EX_FLAG_PIN);
     *thread = (og_thread)CreateThread(NULL, STACK_BYTES, run_errand, given,
                                       STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);

@@ -288,3 +288,17 @@ def test_a_state_is_one_pointer(opgraph, language):
         return 0;
     }"""
     run_c(opgraph, program, "libk.so", language=language)
+
+
+@pytest.mark.parametrize("name", ["step", "llvm"])
+def test_a_graph_may_share_its_name_with_a_parameter_or_a_namespace(opgraph, name):
+    source = f"graph {name}(w: f32[], {name}: f32[]) -> (next) {{ next = w + {name} }}"
+    build(opgraph, source, "libk.so", "--state", "w=next")
+    program = """#include "k.h"
+    int main(void) {
+        NAME_state *state = NAME_state_create();
+        CHECK(NAME_with_state(NULL, state, 2) == OG_OK && *state->w == 2);
+        NAME_state_destroy(state);
+        return 0;
+    }"""
+    run_c(opgraph, program.replace("NAME", name), "libk.so")

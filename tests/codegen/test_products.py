@@ -76,3 +76,13 @@ def test_a_weight_that_is_gathered_too_is_stored_once(opgraph, rng, turn):
     (result,) = built.run([Call("g", {"i": picks})])
     np.testing.assert_array_equal(result["y"], abs(w[picks] - 0.5) @ (w.T if turn else w))
     assert built.path.stat().st_size < 1.2 * w.nbytes
+
+
+def test_an_infinity_is_not_multiplied_by_padding(opgraph):
+    def case(depth, dynamic):
+        x = np.ones((20, depth))
+        x[:, -2] = np.inf
+        inputs = {"x": array(x, "bf16"), "w": array(np.ones((depth, 8)), "bf16")}
+        return Case("y = x @ w", inputs, array(np.full((20, 8), np.inf), "bf16"), dynamic=dynamic)
+
+    check(opgraph, [case(depth, dynamic) for depth in (3, 4, 33) for dynamic in (False, True)])

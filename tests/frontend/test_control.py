@@ -255,3 +255,35 @@ def test_an_arm_in_a_loop_changes_an_extent(opgraph):
     x = np.arange(20, dtype="i").reshape(5, 4)
     body = "y = x[:, 0]\nfor t in range(len(x) - 2) { if x.shape[1] > 3 { y = y[1:] + 1 } }"
     check(opgraph, [Case(body, {"x": x}, x[3:, 0] + 3)])
+
+
+def test_a_target_draws_its_index_once(opgraph):
+    def one_more(y):
+        assert sorted(y - 100 * np.arange(8)) == [0] * 7 + [1]
+
+    def one_changed(y):
+        assert (y[:, 1] == np.arange(6)).all() and (y[:, 0] == -1).sum() == 1
+
+    rows = {"x": i64(np.arange(6).repeat(2).reshape(6, 2))}
+    cases = [
+        ("y = 100 * arange(8)\ny[randint(0, 8, [])] += 1", {}, one_more),
+        ("y = x\ny[randint(0, 6, [])][0] = -1", rows, one_changed),
+    ]
+    check(opgraph, [Case(*case, seed=seed) for case in cases for seed in (1, 2, 3)])
+
+
+def test_a_const_keeps_its_stream_when_a_loop_is_built_again(opgraph):
+    source = """const NOISE = rand([2])
+    graph g(x: f32[N]) -> (s, a, b) {
+      s = 0
+      for i in range(N) { s = s + sum(NOISE) }
+      a = NOISE
+      b = rand([2])
+    }"""
+    (y,) = opgraph.evaluate(source, [Call("g", {"x": f32([1, 2])})])
+    assert (y["a"] != y["b"]).all() and y["s"] == 2 * y["a"].sum()
+
+
+def test_a_counter_is_read_in_the_next_trip_of_an_outer_loop(opgraph):
+    body = "y = x\nj = 0\nfor i in range(2) {\ny = y + j\nfor j in range(len(x)) { y = y * 2 }\n}"
+    check(opgraph, [Case(body, {"x": f32([1, 2, 3])}, f32([80, 144, 208]))])

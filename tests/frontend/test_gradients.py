@@ -8,7 +8,7 @@ import re
 import numpy as np
 import onnx
 import pytest
-from harness import Call, Failure, f32
+from harness import Call, Case, Failure, check, f32
 
 UNARY = """abs acos asin asinh atan atanh ceil cos cosh digamma elu erf erfc erfinv exp exp2 expm1
     floor frac gelu gelu_tanh hardsigmoid hardswish hardtanh leaky_relu lgamma log log10 log1p log2
@@ -302,3 +302,12 @@ def test_a_dump_compiles_again(opgraph):
 def test_refusals(opgraph, body, message):
     process = opgraph("check", opgraph.file(f"graph g(x: f32[N]) -> (dx) {{ {body} }}"), status=1)
     assert message in process.stderr
+
+
+def test_constants_are_no_barrier(opgraph):
+    cases = [
+        Case("y = grad(sum(linspace(0, x, 3)), x)", {"x": f32(2)}, f32(1.5)),
+        Case("y = grad(sum(arange(x, 5.0)), x)", {"x": f32(2)}, f32(3)),
+        Case("y = grad(sqrt(2 * sum(x * x)), x)", {"x": f32([0, 0])}, f32([0, 0])),
+    ]
+    check(opgraph, cases)

@@ -1,7 +1,6 @@
 """Source files as people save them, the limits on a program, and the op reference."""
 
 import re
-import resource
 import unicodedata
 
 import pytest
@@ -127,23 +126,34 @@ PAST_A_LIMIT = {
     ),
     "bytes": (lambda: graph("y = zeros([1 << 40, 1 << 40])"), "overflows 64 bits"),
     "rank": (lambda: graph(f"y = x[{'None, ' * 16}]"), "at most 16 axes"),
+    "blocks": (lambda: graph("y = x\n" + "while y[0] > 0 {\n" * 33 + "}\n" * 33), "more than 32"),
+    "trips": (lambda: graph("y = x\nfor i in range(10**9) { y = sum(y, i) }"), "at most 100000"),
+    "nested trips": (
+        lambda: graph("y = x\n" + "for i in range(8) {\n" * 30 + "y += 1" + "}\n" * 30),
+        "1000000 ops",
+    ),
+    "a loop's body": (
+        lambda: doubling("x + 1", "{f}({f}(x))").replace(
+            "y = f60(x)", "y = x\nfor i in range(N) { y = f60(y) }"
+        ),
+        "1000000 ops",
+    ),
+    "widening nests": (
+        lambda: graph(
+            "y = x\n"
+            + "".join(f"v{i} = 0\nfor i in range(N) {{\nv{i} += x\n" for i in range(30))
+            + "}\n" * 30
+        ),
+        "steps",
+    ),
     "mistakes": (lambda: graph("y = x + $\n" * 10**5), "more errors are not shown"),
 }
-
-
-def cap_memory():
-    resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
-    resource.setrlimit(resource.RLIMIT_STACK, (1 << 20, 1 << 20))
 
 
 @pytest.mark.parametrize("kind", PAST_A_LIMIT)
 def test_past_a_limit(opgraph, kind):
     make, message = PAST_A_LIMIT[kind]
-    # A sanitizer reserves more address space than any cap allows.
-    capped = b"__asan_init" not in opgraph.binary.read_bytes()
-    refusal = opgraph(
-        "check", opgraph.file(make()), status=1, preexec_fn=cap_memory if capped else None
-    ).stderr
+    refusal = opgraph.capped("check", opgraph.file(make()), status=1).stderr
     assert message in refusal
     assert len(refusal) < 20_000
 
@@ -173,6 +183,43 @@ WITHIN_THE_LIMITS = {
 def test_within_the_limits(opgraph, kind):
     signature = opgraph("check", opgraph.file(WITHIN_THE_LIMITS[kind]())).stdout
     assert signature == "graph g(x: f32[N]) -> (y: f32[N])\n"
+
+
+def in_place(body):
+    return f"graph g(x: f32[64], c: bool[64]) -> (x) {{\n{body}\n}}"
+
+
+UPDATES = "".join(f"x[{i % 64}] = x[{(i + 7) % 64}] * 2\n" for i in range(12_000))
+# Each would take minutes, or gigabytes, if some pass did work for every pair of its steps.
+PLANNED_IN_PROPORTION = {
+    "branches in place": in_place("if c[0] { if c[1] { x = x + 1 } }\n" * 100),
+    "updates in a branch": in_place(f"if c[0] {{\n{UPDATES}}}"),
+    "updates in a loop": in_place(f"while x[0] < 9 {{\n{UPDATES}}}"),
+    "gradient of branches": graph(
+        "v = x\n" + "if v[0] > 1 { v = v * v }\n" * 1500 + "y = grad(sum(v), x)"
+    ),
+    "products of one input": graph(
+        "m = reshape(x, [-1, 2])\n"
+        "y = concat([m @ tensor([[i, 1], [2, 3]], f32) for i in range(25000)], axis=1)"
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", PLANNED_IN_PROPORTION)
+def test_passes_work_in_proportion(opgraph, kind):
+    source = opgraph.file(PLANNED_IN_PROPORTION[kind])
+    assert "kernel " in opgraph.capped("dump", source, "--after", "plan").stdout
+
+
+def test_a_long_chain_of_updates_to_a_narrow_cache(opgraph):
+    source = "graph g(s: f32[N], x: f32[]) -> (t) {\nt = s\n" + "t[1] = x\n" * LONG + "}"
+    signature = opgraph.capped("check", opgraph.file(source), "--state", "s=t", "--cache", "f16")
+    assert "s: f16[N]" in signature.stdout
+
+
+def test_a_mistake_in_a_const_is_reported_once(opgraph):
+    source = opgraph.file(graph("a = A\ny = x + A", "const A = foo"))
+    assert opgraph("check", source, status=1).stderr.count("unknown name") == 1
 
 
 def test_a_long_chain_of_imports(opgraph):

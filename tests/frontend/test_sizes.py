@@ -60,3 +60,8 @@ def test_sizes_keep_their_values(opgraph):
     cases = [random_case(rng) for _ in range(200)]
     check(opgraph, cases, modes=["evaluator"])
     check(opgraph, cases[:30], modes=["optimised"])
+
+
+def test_a_flag_may_come_from_a_sum_that_wraps(opgraph):
+    inputs = {"a": i64(2**63 - 1), "b": i64(5)}
+    check(opgraph, [Case("y = arange(cast(cast(a + b, bool), i64))", inputs, i64([0]))])

@@ -17,7 +17,8 @@
 /* A few lines may legally unroll into a graph that LLVM needs minutes for. */
 enum { MOST_NODES_COMPILED = 2000 };
 
-static const char *const targets[FUZZ_VARIANTS / 2] = {"x86-64-v3", "x86-64-v4", "aarch64", "cuda"};
+static const char *const targets[FUZZ_VARIANTS / 2] = {
+    "x86-64-v3", "x86-64-v4", "aarch64", "cuda", "wasm32", "x86-64-v3-windows"};
 
 void fuzz_finding(const char *what, const char *details)
 {
@@ -51,7 +52,8 @@ static fuzz_reach compile(og_compilation *compilation, fuzz_reach goal)
     /* An archive has the code, the weights and a header, and needs no linker. It does need the
      * target's runtime, which a build may lack for any but its own. */
     bool ok = goal == FUZZ_LLVM_IR ? og_compile_to_code(compilation, OG_CODE_LLVM, &dumps)
-              : compilation->codegen.target.architecture == HOST_ARCHITECTURE
+              : compilation->codegen.target.architecture == HOST_ARCHITECTURE &&
+                      compilation->codegen.target.system == OG_LINUX
                   ? og_compile_to_file(compilation, fuzz_path(module->arena, "libout.a"))
                   : og_compile_to_code(compilation, OG_CODE_OBJECT, &dumps);
     return ok ? goal : FUZZ_READ;

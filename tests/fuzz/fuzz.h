@@ -10,7 +10,7 @@
 typedef enum fuzz_reach { FUZZ_REFUSED, FUZZ_READ, FUZZ_LLVM_IR, FUZZ_MACHINE_CODE } fuzz_reach;
 
 /* Each target, with and without -O0. */
-enum { FUZZ_VARIANTS = 8 };
+enum { FUZZ_VARIANTS = 12 };
 
 typedef struct fuzz_case {
     og_bytes input;

@@ -17,7 +17,7 @@ MODES = ("optimised", "-O0", "folded", "evaluator")
 class Fails:
     """As an expectation: the program is refused, with a message that matches and has the line."""
 
-    pattern: str = ""
+    pattern: str
     line: int = -1  # of the body, counted as Python indexes a list
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import resource
 import shutil
 import subprocess
 import zlib
@@ -56,6 +57,11 @@ def gpu_architectures():
     return [name for name in ("sm_75", "sm_80", "sm_90", "sm_100") if f"'{name}'" in manual]
 
 
+@cache
+def _is_sanitized(binary):
+    return b"__asan_init" in binary.read_bytes()
+
+
 class Built:
     """A shared library on disk."""
 
@@ -98,6 +104,19 @@ class Compiler:
         if status is not None and process.returncode != status:
             raise CommandFailed(process)
         return process
+
+    def capped(self, *arguments, **options):
+        """With 2 GB of memory, 1 MB of stack and 20 s of a CPU: far more than linear work needs."""
+
+        def set_caps():
+            caps = {"AS": 2 << 30, "STACK": 1 << 20, "CPU": 20}
+            for name, cap in caps.items():
+                resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (cap, cap))
+
+        # A sanitizer reserves more address space than any cap allows.
+        return self(
+            *arguments, preexec_fn=None if _is_sanitized(self.binary) else set_caps, **options
+        )
 
     def fresh(self, pattern):
         return self.folder / pattern.format(next(self._numbers))

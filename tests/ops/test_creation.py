@@ -105,9 +105,9 @@ def test_fill_dtypes(opgraph):
         Case('y = ones_like(x=x, dtype=f32, name="unit")', {"x": x}, f32([[1, 1]])),
         Case('y = ones_like(x, bool, "unit")', {"x": x}, array([[1, 1]], "bool")),
         Case("y = ones_like(x, device=0)", {"x": x}, Fails("device")),
-        Case("y = full([2], v)", {"v": f32([1])}, Fails()),
-        Case("y = ones(n)", {"n": f32(2)}, Fails()),
-        Case("y = ones([n])", {"n": f32(2)}, Fails()),
+        Case("y = full([2], v)", {"v": f32([1])}, Fails("must be a number or a 0-D")),
+        Case("y = ones(n)", {"n": f32(2)}, Fails("must be .*integer")),
+        Case("y = ones([n])", {"n": f32(2)}, Fails("must be .*integer")),
     ]
     for name, value in (("ones", 1), ("zeros", 0)):
         body = "\n".join(f"as_{t} = {name}([n], {t}); like_{t} = {name}_like(as_{t})" for t in ALL)
@@ -168,7 +168,7 @@ def test_linspace(opgraph):
         Case("y = linspace(-5, 5, n, i32)", {"n": i64(4)}, i32([-5, -2, 1, 5])),
         Case("y = linspace(0.1, 0.7, n, f64)", {"n": i64(38)}, exact(0.1, 0.7, 38)),
         Case("y = linspace(a, 0.3, 4, f64)[-1]", {"a": f64(-1e10)}, f64(0.3)),
-        Case("y = linspace(0, 1, n)", {"n": f32(3)}, Fails()),
+        Case("y = linspace(0, 1, n)", {"n": f32(3)}, Fails("'num' of linspace must be an integer")),
     ]
     check(opgraph, cases)
 
@@ -279,7 +279,7 @@ def test_random_defaults(opgraph):
             Case(
                 "y = normal(m, 1, [2, 9])", {"m": mean}, like([2, 9], "f64", lambda y: y - mean < 7)
             ),
-            Case("y = normal(0, -1, [2])", {}, Fails()),
+            Case("y = normal(0, -1, [2])", {}, Fails("negative|at least 0")),
             Case("y = normal(0, 1)", {}, Fails("shape")),
         ],
     )
@@ -359,7 +359,11 @@ def test_bad_values_give_a_status_that_names_the_line(opgraph):
 
 def test_bad_constants_are_refused(opgraph):
     cases = [
-        Case(f"y = {call}", {"x": f32([1, 2, 3, 4]), "v": v}, Fails())
+        Case(
+            f"y = {call}",
+            {"x": f32([1, 2, 3, 4]), "v": v},
+            Fails("status 2|error: (?!unknown|expected|internal)"),
+        )
         for call, v in BAD_VALUES
         if (call, v.tolist()) != ("x + ones([v])", 1)  # a fixed extent of 1 does stretch
     ]

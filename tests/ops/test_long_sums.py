@@ -76,3 +76,10 @@ def test_an_empty_tensor_takes_no_time(opgraph, flags):
     assert [result["y"].shape for result in results] == [x.shape] * 3 + [()]
     schedules = opgraph.dump(source, "--after", "schedule", *flags)
     assert "needed if" in schedules
+
+
+def test_a_running_sum_of_constants_does_not_drift(opgraph):
+    def is_near(y):
+        assert abs(y - 6000) < 0.01
+
+    check(opgraph, [Case("y = cumsum(full([60000], 0.1))[-1]", {}, is_near, same_bits=False)])

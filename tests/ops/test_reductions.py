@@ -206,7 +206,8 @@ def test_edges(opgraph):
         ],
     )
     refused = [
-        Case(f"y = {op}(x, axis=1)", {"x": none}, Fails()) for op in ("max", "min", "argmax")
+        Case(f"y = {op}(x, axis=1)", {"x": none}, Fails("has extent 0"))
+        for op in ("max", "min", "argmax")
     ]
     check(opgraph, refused)
 

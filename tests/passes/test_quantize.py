@@ -180,3 +180,14 @@ def test_bench_counts_integers_and_gives_the_distance(opgraph, network):
 def test_an_unknown_format_is_refused(opgraph, network, flag):
     process = opgraph("dump", opgraph.file(network), flag, "int3", status=2)
     assert f"{flag} takes" in process.stderr
+
+
+def test_plain_arithmetic_on_bytes_is_not_requantised(opgraph):
+    a = array(np.arange(16), "u8")
+    inputs, total = {"a": a, "b": 15 - a}, "(cast(a, f32) + cast(b, f32))"
+    cases = [
+        Case(f"y = rint({total} / 6)", inputs, f32([2] * 16)),
+        Case(f"y = cast(rint({total} / 6), u8)", inputs, array([2] * 16, "u8")),
+        Case("y = rint((cast(a, f32) * 2 + cast(b, f32) * 2) / 12)", inputs, f32([2] * 16)),
+    ]
+    check(opgraph, cases)

@@ -177,7 +177,7 @@ def test_cache_keeps_nothing_of_a_build_that_fails(og, opgraph, monkeypatch):
     assert list(cache.iterdir()) == []
     # Python is given no chance to clear up after this one, so the next build does.
     assert attempt("kill -TERM 0").returncode == -signal.SIGTERM
-    with og._build._workshop(cache) as busy:
+    with og._build._build_folder(cache) as busy:
         assert np.array_equal(og.compile_text(SCALE)(X, 2), X * 2)
         assert list(cache.glob("building-*")) == [busy]
     assert len(list(cache.iterdir())) == 1

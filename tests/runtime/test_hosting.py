@@ -553,3 +553,22 @@ def test_a_call_needs_under_32_kb_of_stack(opgraph, flags):
     """
     used = run_c(opgraph, program, "libk.so", "-Wl,-rpath,.", "-pthread").split()
     assert len(used) == len(HUNGRY) and max(map(int, used)) < 32 * 1024
+
+
+def test_a_reloaded_library_is_not_held_to_the_shapes_of_the_old(opgraph):
+    build(opgraph, "libk.so")
+    for name, least in ("old", 10), ("new", 30):
+        source = f"graph g() -> (y) {{ y = arange(randint({least}, {least + 10}, [])) }}"
+        build(opgraph, f"lib{name}.so", source)
+    program = """
+    typedef og_status fn(og_context *, int64_t *);
+    int main(void) {
+        og_context *ctx = og_context_create();
+        int64_t y[40], shape[1];
+        void *old = dlopen("./libold.so", RTLD_NOW);
+        CHECK(((fn *)dlsym(old, "g_shapes"))(ctx, shape) == OG_OK);
+        CHECK(((fn *)dlsym(old, "g"))(ctx, y) == OG_OK && dlclose(old) == 0);
+        void *new = dlopen("./libnew.so", RTLD_NOW);
+        CHECK(((fn *)dlsym(new, "g"))(ctx, y) == OG_OK && y[29] == 29);
+    }"""
+    run_c(opgraph, program, "./libk.so")

@@ -29,7 +29,7 @@ static void add_accesses(og_fuser *fuser, og_tile_access_list *list, og_buffer *
 
 static bool is_new(surveyor *s, const void *thing)
 {
-    void **seen = og_map_slot(&s->seen, (const void *)&thing, sizeof thing);
+    void **seen = og_map_slot_at(&s->seen, thing);
     bool was_seen = *seen;
     *seen = s;
     return !was_seen;

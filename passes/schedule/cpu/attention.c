@@ -68,11 +68,11 @@ static void choose_sharers(og_arena *arena, og_cpu_attention *a)
             extent > MOST_GROUPED / heads || extent < 1)
             continue;
         heads *= extent;
-        OG_PUSH(arena, a->sharers, *loop);
+        OG_PUSH(arena, a->query_loops, *loop);
         parts->batch = og_loops_without(arena, parts->batch, *loop);
     }
     if (parts->queries)
-        OG_PUSH(arena, a->sharers, parts->queries);
+        OG_PUSH(arena, a->query_loops, parts->queries);
     a->width = (int)heads * OG_FEW_QUERIES;
 }
 
@@ -101,7 +101,7 @@ static void schedule_few(og_values *values, og_cpu_schedule *schedule, og_cpu_at
         pool, og_expr_ceil_div(pool, og_expr_ceil_div(pool, keys, schedule->chunks), tile), tile);
     schedule->tasks = og_iteration_count(pool, a->parts.batch);
     const og_expr *factors[] = {applies, schedule->tasks, schedule->chunks,
-                                og_iteration_count(pool, a->sharers),
+                                og_iteration_count(pool, a->query_loops),
                                 og_int(pool, og_record_length(&a->parts) / 2)};
     schedule->scratch_cells = og_expr_product(pool, factors, OG_COUNT(factors));
     const og_local locals[] = {

@@ -8,12 +8,12 @@ typedef struct {
 
 static void note(loop_facts *loop, const void *what)
 {
-    *og_map_slot(&loop->changed, (const void *)&what, sizeof what) = loop;
+    *og_map_slot_at(&loop->changed, what) = loop;
 }
 
 static void look_up(loop_facts *loop, const void *what)
 {
-    loop->found |= og_map_find(&loop->changed, (const void *)&what, sizeof what) != NULL;
+    loop->found |= og_map_find_at(&loop->changed, what) != NULL;
 }
 
 static void look_up_part(void *loop, const og_expr *part)

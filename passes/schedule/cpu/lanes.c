@@ -124,13 +124,10 @@ static bool may_overlap(og_graph *graph, const og_cpu_schedule *schedule)
         last_piece < schedule->lanes)
         return false;
     og_value_list values = og_kernel_values(graph->arena, kernel);
-    og_each (item, values) {
-        const og_value *value = *item;
-        bool is_loaded = value->kind == OG_VALUE_LOAD && value->slot < kernel->slots.count;
-        if (is_loaded ? kernel->slots.items[value->slot].written : value->op == OG_RANDOM)
+    og_each (value, values)
+        if ((*value)->op == OG_RANDOM)
             return false;
-    }
-    return true;
+    return !og_reads_own_stores(graph->arena, kernel);
 }
 
 static bool has_records(og_graph *graph, const og_cpu_schedule *schedule)

@@ -190,7 +190,7 @@ static void add_step(packer *k, const og_kernel *kernel, const og_step *like,
 {
     og_program *program = k->program;
     og_arena *arena = program->graph->arena;
-    void **slot = og_map_slot(&k->compacted, (const void *)&kernel, sizeof(void *));
+    void **slot = og_map_slot_at(&k->compacted, kernel);
     compaction *c = *slot;
     if (!c) {
         *slot = c = OG_NEW(arena, compaction);
@@ -249,7 +249,7 @@ static og_buffer *packed_weight(packer *k, const og_packing *p, const og_part *p
         og_buffer *panels = *slot =
             og_add_buffer(k->program, OG_BUFFER_WEIGHT, source->name, source->dtype, part->size);
         panels->tensor = og_pack_weight(p, part, source->tensor);
-        *og_map_slot(&k->copies, (const void *)&source, sizeof(void *)) = og_copy(
+        *og_map_slot_at(&k->copies, source) = og_copy(
             k->program->graph->arena, &(packed_copy){p, part, panels}, 1, sizeof(packed_copy));
     }
     return *slot;
@@ -275,7 +275,7 @@ static bool multiply_by_weights(packer *k, og_step step)
 
 static const og_kernel *as_reduction(packer *k, const og_kernel *kernel)
 {
-    void **slot = og_map_slot(&k->demoted, (const void *)&kernel, sizeof(void *));
+    void **slot = og_map_slot_at(&k->demoted, kernel);
     if (!*slot) {
         og_kernel *plain = *slot = og_copy(k->program->graph->arena, kernel, 1, sizeof *kernel);
         plain->kind = OG_KERNEL_REDUCE;
@@ -296,7 +296,7 @@ static bool is_panel_already(og_exprs *pool, const og_packing *p)
 
 static const og_packing_kernels *packing_kernels(packer *k, const og_packing *p)
 {
-    void **slot = og_map_slot(&k->pack_kernels, (const void *)&p, sizeof(void *));
+    void **slot = og_map_slot_at(&k->pack_kernels, p);
     if (!*slot) {
         og_packing_kernels kernels = og_make_packing_kernels(p);
         *slot = og_copy(k->program->graph->arena, &kernels, 1, sizeof kernels);

@@ -36,7 +36,7 @@ typedef struct og_packing_kernels {
 
 og_packing_kernels og_make_packing_kernels(const og_packing *packing);
 
-/* Whether a part is a load with constant strides, without which og_pack_weight gives NULL. */
+/* Whether a part is a load with constant strides, as og_pack_weight requires. */
 bool og_has_constant_strides(const og_packing *packing, const og_part *part);
 const og_tensor *og_pack_weight(const og_packing *packing, const og_part *part,
                                 const og_tensor *weight);

@@ -4,7 +4,7 @@
 
 enum {
     TRIPS_PER_LOOK = 8,
-    LOOKUPS_PER_LOOK = 2,
+    LOOKUPS_PER_TEST = 2,
     SPARE_REGISTERS = 4, /* for each copy of the state, to work in */
 };
 
@@ -51,7 +51,7 @@ void og_schedule_recurrence(const og_cpu_scheduler *scheduler, og_cpu_schedule *
     bool can_settle = depends_on_state_alone(graph->arena, schedule->kernel);
     int64_t most_trips = og_loop_extent(schedule->kernel->inner.items[0])->max;
     if (can_settle && most_trips > (int64_t)2 * TRIPS_PER_LOOK)
-        schedule->trips_per_look = TRIPS_PER_LOOK;
+        schedule->trips_per_test = TRIPS_PER_LOOK;
 
     og_choose_lanes(graph, schedule, cpu);
     /* A trip that looks up a table waits for memory, and only more of them at once can hide that.
@@ -59,8 +59,8 @@ void og_schedule_recurrence(const og_cpu_scheduler *scheduler, og_cpu_schedule *
     if (schedule->vector && schedule->lanes <= 16 && looks_up(graph->arena, schedule->kernel)) {
         schedule->interleave = 4;
         schedule->avoids_gathers = true;
-        schedule->trips_per_look =
-            can_settle && most_trips > (int64_t)2 * LOOKUPS_PER_LOOK ? LOOKUPS_PER_LOOK : 0;
+        schedule->trips_per_test =
+            can_settle && most_trips > (int64_t)2 * LOOKUPS_PER_TEST ? LOOKUPS_PER_TEST : 0;
     }
     while (schedule->interleave > 2 &&
            schedule->interleave * (trips->reductions.count + SPARE_REGISTERS) >

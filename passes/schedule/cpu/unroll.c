@@ -349,15 +349,6 @@ static bool adopt_if_small(og_graph *graph, og_cpu_schedule *schedule, og_kernel
     return true;
 }
 
-static bool reads_what_it_writes(og_arena *arena, const og_kernel *kernel)
-{
-    og_value_list values = og_kernel_values(arena, kernel);
-    og_each (value, values)
-        if ((*value)->kind == OG_VALUE_LOAD && kernel->slots.items[(*value)->slot].written)
-            return true;
-    return false;
-}
-
 /* As many as waste least of a row, counting two for what each batch of them reads beyond itself. */
 static int windows_to_jam(const og_cpu *cpu, const og_expr *row, int points)
 {
@@ -377,7 +368,7 @@ static void jam_windows(og_values *values, og_cpu_schedule *schedule, const og_c
     og_graph *graph = values->graph;
     og_exprs *pool = graph->exprs;
     const og_kernel *kernel = schedule->kernel;
-    if (kernel->outer.count < 2 || kernel->draws || reads_what_it_writes(graph->arena, kernel))
+    if (kernel->outer.count < 2 || kernel->draws || og_reads_own_stores(graph->arena, kernel))
         return;
     const og_expr *row = kernel->outer.items[kernel->outer.count - 2],
                   *extent = og_loop_extent(row);
@@ -439,7 +430,7 @@ void og_order_sums(og_arena *arena, og_cpu_schedule *schedule)
     for (int length = 1; length <= MOST_COPIES; length++)
         og_each (value, values)
             if (chain_length(*value) == length)
-                OG_PUSH(arena, schedule->in_step, *value);
+                OG_PUSH(arena, schedule->interleaved_sums, *value);
 }
 
 /* Whether a kernel only reduces the rows of one matrix, and so waits for one stream of memory. */

@@ -128,3 +128,11 @@ def test_a_graph_calls_a_model(opgraph):
         }"""
     (got,) = opgraph.build(source).run([Call("g", {"x": f32([0, 1]), "n": i64(3)})])
     assert got["y"].tolist() == [7, 15]
+
+
+def test_calls_of_a_model_share_its_weights(opgraph, rng):
+    model = parse("g (float[N, 256] x) => (float y) { y = MatMul(x, w) }", w=normal(rng, 256, 256))
+    save(opgraph, model)
+    source = """import "model.onnx" as layer
+        graph g(x: f32[M, 256]) -> (y) { y = layer(tanh(layer(tanh(layer(x))))) }"""
+    assert opgraph.build(source, target="native").path.stat().st_size < 2 * 256 * 256 * 4

@@ -2,7 +2,6 @@
 
 import os
 import re
-import resource
 
 import numpy as np
 import onnx
@@ -15,16 +14,10 @@ SCALE = "g (float[N, 2] x) => (float[N, 2] y) { y = Mul(x, w) }"
 REDUCE = "g (float[N, 2] x, int64[1] axes) => (float y) { y = ReduceSum(x, axes) }"
 
 
-def cap_memory():
-    resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
-
-
 def refusal(opgraph, model, *arguments):
     path = opgraph.folder / "model.onnx"
     path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
-    # AddressSanitizer reserves terabytes of addresses.
-    cap = None if "ASAN_OPTIONS" in os.environ else cap_memory
-    return opgraph("check", path.name, *arguments, status=1, preexec_fn=cap).stderr
+    return opgraph.capped("check", path.name, *arguments, status=1).stderr
 
 
 def result(opgraph, path, *arguments):
@@ -38,7 +31,10 @@ def port(name, shape, element=TensorProto.FLOAT):
 
 def assemble(nodes, inputs, outputs, **options):
     graph = helper.make_graph(nodes, "g", inputs, outputs)
-    opsets = [helper.make_opsetid("", 21), helper.make_opsetid("local", 1)]
+    opsets = [
+        helper.make_opsetid("", 21),
+        *(helper.make_opsetid(domain, 1) for domain in ("local", "ai.onnx.ml", "com.microsoft")),
+    ]
     return helper.make_model(graph, opset_imports=opsets, **options)
 
 
@@ -262,7 +258,45 @@ SWELLING = """g (float[N] x) => (float y) {
 
 SHREDDING = f"g (float[{2**40}] x) => (int64 y) {{ s = SplitToSequence(x) y = SequenceLength(s) }}"
 
+
+def with_ladder(depth, targets=1, feature=0):
+    """Every test has one leaf on its true side, which votes for the first and last targets."""
+    tests, leaf = list(range(depth)), depth
+    lists = {"treeids": [0] * (depth + 1), "nodeids": [*tests, leaf], "values": [0.0] * (depth + 1)}
+    lists |= {"modes": ["BRANCH_LT"] * depth + ["LEAF"], "featureids": [feature] * (depth + 1)}
+    lists |= {"truenodeids": [leaf] * (depth + 1), "falsenodeids": [*tests[1:], leaf, 0]}
+    votes = {
+        "treeids": [0, 0],
+        "nodeids": [leaf] * 2,
+        "ids": [0, targets - 1],
+        "weights": [1.0] * 2,
+    }
+    attributes = {f"nodes_{k}": v for k, v in lists.items()}
+    attributes |= {f"target_{k}": v for k, v in votes.items()}
+    node = helper.make_node(
+        "TreeEnsembleRegressor", ["x"], ["y"], domain="ai.onnx.ml", n_targets=targets, **attributes
+    )
+    return assemble([node], [port("x", ["N", "F"])], [port("y", None)])
+
+
+def with_blocks(**claims):
+    """One block of 32 four-bit weights, whatever the node claims."""
+    sizes = {"K": 32, "N": 1, "block_size": 32, "bits": 4} | claims
+    node = helper.make_node("MatMulNBits", ["x", "b", "s"], ["y"], domain="com.microsoft", **sizes)
+    model = assemble([node], [port("x", ["M", sizes["K"]])], [port("y", None)])
+    for name, weight in ("b", np.zeros((1, 1, 16), "u1")), ("s", f32([1])):
+        model.graph.initializer.append(numpy_helper.from_array(weight, name))
+    return model
+
+
 HOSTILE = {
+    "more than 4096 tests deep": lambda: with_ladder(4097),
+    "more than 268435456 scores": lambda: with_ladder(4000, targets=2**16),
+    "'nodes_featureids' has an entry that is out": lambda: with_ladder(1, feature=2**24),
+    "[1099511627776, 1, 32]": lambda: with_blocks(N=2**40),
+    "[1, 34359738368, 32]": lambda: with_blocks(K=2**40),
+    "[1, 1, 1099511627776]": lambda: with_blocks(block_size=2**40),
+    "'bits' must be 1, 2, 4 or 8": lambda: with_blocks(bits=2**40),
     "nested more than 64": lambda: nested_ifs(3000),
     "nested more than 64 deep": lambda: chained_functions(1000, 1, {"op_type": "Neg"}),
     "too large once its functions": lambda: chained_functions(60, 2, {"op_type": "Neg"}),
@@ -304,6 +338,11 @@ def test_nesting_up_to_the_limit(opgraph):
     assert "nested more than 64" in refusal(opgraph, chained_functions(64, 1, {"op_type": "Neg"}))
 
 
+def test_a_tree_as_deep_as_the_limit(opgraph):
+    opgraph.capped("run", save(opgraph, with_ladder(4096)), "x=[[1]]", "-o", "y.npy")
+    assert np.load(opgraph.folder / "y.npy").tolist() == [[2]]
+
+
 def test_long_unrollings_take_linear_work(opgraph):
     """Each would pass the limit on steps if it copied its list for every item."""
     count = 10_000
@@ -313,3 +352,9 @@ def test_long_unrollings_take_linear_work(opgraph):
     text = f"g (float[{count}, 1, 1] x) => (float y) {{ y = RNN(x, w, w) }}"
     model = parse(text, w=f32([[[1]]]))
     assert f"y: f32[{count}, 1, 1, 1]" in opgraph.dump(save(opgraph, model), "--after", "infer")
+
+
+def test_a_batch_shares_what_was_given_for_compile_time(opgraph):
+    (opgraph.folder / "list").write_text("x=[[1/2, 2], [3, 4]]\t-o\ty.npy\n")
+    opgraph("run", save(opgraph, parse(REDUCE)), "axes=[1]", "--batch", "list")
+    assert np.load(opgraph.folder / "y.npy").tolist() == [[2.5], [7]]
