@@ -1,0 +1,1 @@
+"""Programs and models of any size, in the many shapes whose growth is measured."""
