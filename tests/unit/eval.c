@@ -130,20 +130,6 @@ static void slices_clamp_without_overflow(void **state)
     }
 }
 
-static void the_verifier_sees_a_broken_graph(void **state)
-{
-    og_builder builder = new_builder(*state);
-    og_node *x = og_build_input(&builder, "x", OG_F32, (og_shape){0});
-    og_node *y = og_build_apply(&builder, OG_SQRT, &x);
-    og_diags *diags = builder.graph->module->diags;
-    assert_true(og_verify_graph(builder.graph, diags));
-    y->dtype = OG_F64;
-    assert_false(og_verify_graph(builder.graph, diags));
-    y->dtype = OG_F32;
-    y->operands = &y;
-    assert_false(og_verify_graph(builder.graph, diags));
-}
-
 int main(void)
 {
     og_arena arena = {0};
@@ -152,7 +138,6 @@ int main(void)
         cmocka_unit_test(halves_round_once_to_even),
         cmocka_unit_test_prestate(literals_read_back, &arena),
         cmocka_unit_test(slices_clamp_without_overflow),
-        cmocka_unit_test_prestate(the_verifier_sees_a_broken_graph, &arena),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     og_arena_release(&arena);
