@@ -5,6 +5,7 @@ project(opgraph VERSION 0.1.0 LANGUAGES C CXX
 
 option(OG_SHARED_LLVM "Link LLVM's shared library: quick to link, slow to start" OFF)
 option(OG_WERROR "Treat compiler warnings as errors" OFF)
+option(OG_COVERAGE "Count the branches taken, for scripts/coverage; needs Clang" OFF)
 option(OG_TESTS "Build the tests" ON)
 set(OG_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=, such as address,undefined")
 

@@ -28,3 +28,10 @@ if(OG_SANITIZE)
                       -fno-omit-frame-pointer -g)
   add_link_options(-fsanitize=${OG_SANITIZE})
 endif()
+if(OG_COVERAGE)
+  # The counters are mapped from their file and shared, so a process that never exits still counts.
+  set(og_coverage_flags -fprofile-instr-generate -fcoverage-mapping -fprofile-update=atomic
+                        -mllvm=-runtime-counter-relocation)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C>:${og_coverage_flags}>")
+  add_link_options(-fprofile-instr-generate)
+endif()

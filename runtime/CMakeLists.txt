@@ -30,6 +30,18 @@ endif()
 set(flags -std=c11 -D_GNU_SOURCE -O2 -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections
           -fno-stack-protector -fno-ident -fno-plt -I${PROJECT_SOURCE_DIR})
 set(flags_aarch64 -mno-outline-atomics) # which would need libgcc
+if(OG_COVERAGE)
+  # Each library then carries Clang's counting code, with every counter, used or not. It has
+  # nothing to write at exit, and no atexit to call, so a harmless function stands in for that.
+  execute_process(COMMAND ${CMAKE_C_COMPILER} --print-runtime-dir
+                  OUTPUT_VARIABLE clang_libraries OUTPUT_STRIP_TRAILING_WHITESPACE)
+  find_library(OG_PROFILE NAMES clang_rt.profile clang_rt.profile-${CMAKE_SYSTEM_PROCESSOR}
+               PATHS ${clang_libraries} ${clang_libraries}/../linux REQUIRED)
+  list(APPEND flags_${CMAKE_SYSTEM_PROCESSOR} ${og_coverage_flags} -noprofilelib
+       -Wl,--force-group-allocation)
+  set(core_libraries_${CMAKE_SYSTEM_PROCESSOR} -u __llvm_profile_runtime ${OG_PROFILE}
+      -Wl,--wrap=atexit,--defsym=__wrap_atexit=__llvm_profile_get_magic)
+endif()
 set(carried_dir ${CMAKE_CURRENT_BINARY_DIR}/carried)
 set(carried "")
 
@@ -56,7 +68,7 @@ foreach(architecture x86_64 aarch64)
   foreach(part IN LISTS parts)
     add_custom_command(OUTPUT ${folder}/${part}.o
       COMMAND ${compiler} ${flags} ${flags_${architecture}} ${${part}_flags} -nostdlib -r
-              -o ${folder}/${part}.o ${${part}_sources}
+              -o ${folder}/${part}.o ${${part}_sources} ${${part}_libraries_${architecture}}
       DEPENDS ${${part}_sources} ${headers}
       COMMENT "Building the ${part} runtime for ${architecture}" VERBATIM)
     list(APPEND objects ${folder}/${part}.o)
