@@ -70,6 +70,10 @@ typedef struct og_graph_code {
 /* What every public function of a graph comes down to. */
 og_status og_call_graph(og_context *ctx, og_mode mode, const int64_t *sizes, void *const *arguments,
                         void *result, const og_graph_code *code);
+/* The same for one with no weights and no random sizes. The linker then drops the code for those.
+ */
+og_status og_call_plain_graph(og_context *ctx, og_mode mode, const int64_t *sizes,
+                              void *const *arguments, void *result, const og_graph_code *code);
 
 /* Does the tasks in [begin, end). */
 typedef void og_task_fn(void *closure, int64_t begin, int64_t end);

@@ -22,6 +22,7 @@ typedef struct interface {
     const char *name;
     LLVMValueRef code;     /* the og_graph_code */
     og_expr_list combined; /* the inputs' extents that are neither constants nor named sizes */
+    bool is_plain;         /* it has no weights and no random sizes */
 } interface;
 
 static LLVMValueRef or_null(const og_unit *unit, LLVMValueRef pointer)
@@ -58,7 +59,8 @@ static void return_call(const interface *face, LLVMValueRef context, LLVMValueRe
     og_unit *unit = face->unit;
     LLVMValueRef values[] = {context, mode, sizes, arguments, result, face->code};
     LLVMBuildRet(unit->builder,
-                 og_call_runtime(unit, "og_call_graph", unit->i32, values, OG_COUNT(values)));
+                 og_call_runtime(unit, face->is_plain ? "og_call_plain_graph" : "og_call_graph",
+                                 unit->i32, values, OG_COUNT(values)));
 }
 
 static LLVMTypeRef parameter_type(og_unit *unit, const og_parameter *parameter)
@@ -285,7 +287,9 @@ static interface begin_interface(og_unit *unit, const og_graph *graph)
     interface face = {.unit = unit,
                       .graph = graph,
                       .name = og_function_name(graph, unit->options),
-                      .code = LLVMAddGlobal(unit->module, unit->i8, "")};
+                      .code = LLVMAddGlobal(unit->module, unit->i8, ""),
+                      .is_plain =
+                          !og_graph_weight_bytes(graph) && !og_sizes_are_drawn(graph->program)};
     if (unit->options->anonymous)
         return face;
     og_signatures signatures = og_graph_signatures(graph, unit->options);

@@ -406,7 +406,10 @@ static void measure(job *self)
 const og_array *og_eval_node(og_evaluator *evaluator, const og_node *node,
                              const og_array *const *operands)
 {
-    job self = {evaluator, evaluator->graph->arena, node, operands, {0}, 0, NULL};
+    job self = {evaluator, evaluator->arena ? evaluator->arena : evaluator->graph->arena,
+                node,      operands,
+                {0},       0,
+                NULL};
     self.result = (og_array){.dtype = node->dtype, .rank = node->shape.rank, .data = ""};
     measure(&self);
     /* A scatter into nothing may still have updates, whose indices must be refused. */

@@ -26,9 +26,10 @@ og_array og_array_of(const og_tensor *tensor);
 /* Copies only if the elements are not already in row-major order. */
 const og_tensor *og_array_tensor(og_arena *arena, const og_array *array);
 
-/* Set `graph`, and whatever else the nodes need. Results live in the graph's arena. */
+/* Set `graph`, and whatever else the nodes need. */
 typedef struct og_evaluator {
     const og_graph *graph;
+    og_arena *arena;     /* for the results; NULL for the graph's */
     int64_t *symbols;    /* their values, by number */
     uint64_t seed, call; /* the context's */
     og_diag failure;     /* why the last function failed */

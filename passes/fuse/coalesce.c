@@ -25,17 +25,22 @@ typedef struct {
     unsigned live;   /* for that beginning, in the search at hand */
 } step;
 
+typedef OG_LIST(int) step_numbers;
+
 /* For the buffer that stands for several. */
 typedef struct {
     int first, last;
+    step_numbers uses; /* in no order */
 } lifetime;
 
 typedef struct {
     og_fuser *fuser;
     step *steps;
     int count;
-    lifetime *lifetimes; /* by buffer id */
-    bool *is_begun;      /* by buffer id */
+    lifetime *lifetimes;   /* by buffer id */
+    bool *is_begun;        /* by buffer id */
+    step_numbers controls; /* the steps that open and close blocks */
+    step_numbers path;     /* those that the search at hand looks at, in order */
 } coalescer;
 
 static og_buffer *find(const coalescer *c, int id)
@@ -121,6 +126,13 @@ static bool is_port(const og_buffer *buffer)
     return buffer->kind == OG_BUFFER_INPUT || buffer->kind == OG_BUFFER_OUTPUT;
 }
 
+static void note_use(const coalescer *c, lifetime *life, int number)
+{
+    life->first = number < life->first ? number : life->first;
+    life->last = number > life->last ? number : life->last;
+    OG_PUSH(c->fuser->arena, life->uses, number);
+}
+
 static void survey(coalescer *c)
 {
     OG_LIST(int) open = {0};
@@ -131,6 +143,8 @@ static void survey(coalescer *c)
         bool is_control = og_step_opens(kind) || og_step_closes(kind);
         s->run = run + is_control;
         run += 2 * is_control;
+        if (is_control)
+            OG_PUSH(c->fuser->arena, c->controls, i);
         s->first = open.items && open.count ? c->steps[open.items[0]].first : i;
         if (og_step_closes(kind) && open.items)
             s->partner = open.items[--open.count];
@@ -144,12 +158,13 @@ static void survey(coalescer *c)
                                ? c->steps[i + 1].last
                                : i;
     og_each (buffer, c->fuser->buffers)
-        c->lifetimes[(*buffer)->id] = (lifetime){(*buffer)->kind == OG_BUFFER_INPUT ? 0 : c->count,
-                                                 is_port(*buffer) ? c->count : 0};
+        c->lifetimes[(*buffer)->id] =
+            (lifetime){.first = (*buffer)->kind == OG_BUFFER_INPUT ? 0 : c->count,
+                       .last = is_port(*buffer) ? c->count : 0};
     for (int i = 0; i < c->count; i++) {
         og_each (a, c->steps[i].accesses) {
             lifetime *life = &c->lifetimes[find(c, a->buffer)->id];
-            *life = (lifetime){i < life->first ? i : life->first, i > life->last ? i : life->last};
+            note_use(c, life, i);
         }
     }
 }
@@ -197,30 +212,63 @@ static unsigned step_back(search *h, const step *s, unsigned live)
     return (live & ~replaced) | read;
 }
 
-/* Goes back from step `*i` to just after the one that opens its block, or to `first`. */
-static unsigned scan_block(search *h, int *i, int first, unsigned live, bool *changed)
+static step *on_path(const search *h, int position)
 {
-    step *steps = h->c->steps;
-    for (; *i >= first && !og_step_opens(steps[*i].group->step.kind); --*i) {
-        const step *s = &steps[*i];
+    return &h->c->steps[h->c->path.items[position]];
+}
+
+/* Goes back from position `*i` to just after the step that opens its block, if there is one. */
+static unsigned scan_block(search *h, int *i, unsigned live, bool *changed)
+{
+    for (; *i >= 0 && !og_step_opens(on_path(h, *i)->group->step.kind); --*i) {
+        const step *s = on_path(h, *i);
         if (s->group->step.kind == OG_STEP_WHILE) {
+            step *repeat = &h->c->steps[s->partner];
             --*i;
-            live = scan_block(h, i, first, live | steps[s->partner].live, changed);
-            *changed |= (live & ~steps[*i].live) != 0;
-            steps[*i].live |= live;
+            live = scan_block(h, i, live | repeat->live, changed);
+            *changed |= (live & ~repeat->live) != 0;
+            repeat->live |= live;
         } else if (s->group->step.kind == OG_STEP_END) {
             --*i;
-            unsigned late = scan_block(h, i, first, live, changed);
-            if (steps[*i].group->step.kind == OG_STEP_ELSE) {
+            unsigned late = scan_block(h, i, live, changed);
+            if (on_path(h, *i)->group->step.kind == OG_STEP_ELSE) {
                 --*i;
-                live = scan_block(h, i, first, live, changed);
+                live = scan_block(h, i, live, changed);
             }
-            live = og_expr_is(steps[*i].group->step.condition, 1) ? late : live | late;
+            live = og_expr_is(on_path(h, *i)->group->step.condition, 1) ? late : live | late;
         } else {
             live = step_back(h, s, live);
         }
     }
     return live;
+}
+
+static int by_number(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+/* Of the steps from `first` to `last`, only the buffers' uses and the control flow matter. */
+static void choose_path(coalescer *c, step_numbers a, step_numbers b, int first, int last)
+{
+    int begin = c->steps[first].run / 2, end = (c->steps[last].run + 1) / 2;
+    step_numbers lists[] = {a, b, {end > begin ? c->controls.items + begin : NULL, end - begin, 0}};
+    bool is_sparse = a.count + b.count + end - begin < (last - first) / 4;
+    c->path.count = 0;
+    for (int i = first; !is_sparse && i <= last; i++)
+        OG_PUSH(c->fuser->arena, c->path, i);
+    if (!is_sparse)
+        return;
+    for (int i = 0; i < OG_COUNT(lists); i++)
+        og_each (number, lists[i])
+            if (*number >= first && *number <= last)
+                OG_PUSH(c->fuser->arena, c->path, *number);
+    int count = 0;
+    qsort(c->path.items, (size_t)c->path.count, sizeof(int), by_number);
+    og_each (number, c->path)
+        if (!count || c->path.items[count - 1] != *number)
+            c->path.items[count++] = *number;
+    c->path.count = count;
 }
 
 /* Whether two buffers begin and end in one run of steps, so that no loop carries either. */
@@ -243,19 +291,25 @@ static search compare(coalescer *c, const step *copy, const og_buffer *from, con
         first = c->steps[first].first;
         last = c->steps[last].last;
     }
-    for (int i = first; i <= last; i++)
-        c->steps[i].live = 0;
+    choose_path(c, a.uses, b.uses, first, last);
+    og_each (number, c->path)
+        c->steps[*number].live = 0;
     for (bool changed = true; changed;) {
         changed = false;
-        scan_block(&h, &(int){last}, first, (a.last > last) | (b.last > last) << 1, &changed);
+        scan_block(&h, &(int){c->path.count - 1}, (a.last > last) | (b.last > last) << 1, &changed);
     }
     return h;
 }
 
 static void merge(coalescer *c, const og_buffer *gone, og_buffer *kept)
 {
-    lifetime *a = &c->lifetimes[kept->id], b = c->lifetimes[gone->id];
-    *a = (lifetime){a->first < b.first ? a->first : b.first, a->last > b.last ? a->last : b.last};
+    lifetime a = c->lifetimes[kept->id], b = c->lifetimes[gone->id];
+    lifetime *both = &c->lifetimes[kept->id];
+    *both = (lifetime){a.first < b.first ? a.first : b.first, a.last > b.last ? a.last : b.last,
+                       a.uses.count > b.uses.count ? a.uses : b.uses};
+    step_numbers fewer = a.uses.count > b.uses.count ? b.uses : a.uses;
+    og_each (number, fewer)
+        OG_PUSH(c->fuser->arena, both->uses, *number);
     c->fuser->destinations.items[gone->id] = kept;
 }
 
@@ -319,7 +373,7 @@ void og_coalesce(og_fuser *fuser)
     og_arena *arena = fuser->arena;
     coalescer c = {fuser, OG_ARRAY(arena, step, fuser->groups.count), fuser->groups.count,
                    OG_ARRAY(arena, lifetime, fuser->buffers.count),
-                   OG_ARRAY(arena, bool, fuser->buffers.count)};
+                   .is_begun = OG_ARRAY(arena, bool, fuser->buffers.count)};
     OG_LIST(step *) copies = {0};
     for (int i = 0; i < c.count; i++) {
         og_group *group = fuser->groups.items[i];

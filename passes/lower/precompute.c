@@ -55,7 +55,7 @@ static plan plan_node(const og_node *node, const plan *plans, budget *left)
     if (made.computable && (node->op == OG_CONCAT || bytes_of(node) < made.least_bytes))
         made.least_bytes = node->op == OG_CONCAT ? made.source_bytes : bytes_of(node);
     og_op_class op_class = og_ops[node->op].op_class;
-    /* A product with too few columns to pack would read a transposed weight across its grain. */
+    /* A product with too few columns to pack would read a transposed weight with a stride. */
     bool is_small_transpose =
         node->op == OG_TRANSPOSE && made.computable && bytes_of(node) <= SMALL_BYTES;
     made.computes = op_class != OG_SOURCE && (op_class != OG_VIEW || is_small_transpose);

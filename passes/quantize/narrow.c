@@ -2,6 +2,8 @@
  * shifts, which the product or the gather that reads them does in registers. */
 #include "passes/quantize/quantize.h"
 
+#include "ir/eval/array.h"
+
 enum { SMALLEST_PACKED = 16384, TERMS_PER_WORD = 4 };
 
 /* Which order of the fields is quickest to take apart. */
@@ -136,8 +138,13 @@ static og_node *unpacked(og_builder *builder, og_node *words, og_bit_packing pac
 
 typedef struct {
     const use *uses;
-    og_constants constants;
+    og_arena *scratch; /* holds one weight at a time, as a byte for each element */
 } narrower;
+
+static void release(void *arena)
+{
+    og_arena_release(arena);
+}
 
 static og_node *narrow_node(void *state, og_builder *builder, const og_node *old,
                             const og_node *model)
@@ -145,26 +152,38 @@ static og_node *narrow_node(void *state, og_builder *builder, const og_node *old
     (void)model;
     narrower *n = state;
     use read = n->uses[old->id];
-    const og_array *bytes =
-        read.how != UNREAD && is_weight(old) ? og_constant_value(&n->constants, old) : NULL;
+    if (read.how == UNREAD || !is_weight(old))
+        return NULL;
+    og_graph *graph = builder->graph;
+    og_arena_release(n->scratch);
+    *n->scratch = (og_arena){.on_exhaustion = graph->arena->on_exhaustion};
+    const og_array *bytes = og_constant_value(&(og_constants){graph, .arena = n->scratch}, old);
     if (!bytes)
         return NULL;
     bool may_pack = read.axis >= 0 && og_static_count(old->shape) >= SMALLEST_PACKED &&
                     old->shape.rank + 2 <= OG_MAX_RANK;
     og_bit_packing packing = may_pack ? choose_packing(bytes, read) : (og_bit_packing){0};
     if (packing.bits) {
-        og_array words = og_pack_bits(builder->graph->arena, bytes, packing);
+        og_array words = og_pack_bits(graph->arena, bytes, packing);
         return unpacked(builder, og_build_weight(builder, &words), packing, old);
     }
     /* Whatever other packing the source had would be slow to read. */
     const og_node *shown = old;
     while (og_ops[shown->op].op_class == OG_VIEW)
         shown = shown->operands[0];
-    return og_ops[shown->op].op_class == OG_SOURCE ? NULL : og_build_weight(builder, bytes);
+    if (og_ops[shown->op].op_class == OG_SOURCE)
+        return NULL;
+    og_array kept = *bytes;
+    og_array_allocate(graph->arena, &kept);
+    og_array_copy(&kept, bytes);
+    return og_build_weight(builder, &kept);
 }
 
 void og_narrow_weights(og_graph *graph)
 {
-    og_rewrite_graph(graph, narrow_node, &(narrower){find_uses(graph), {.graph = graph}});
+    og_arena *scratch = OG_NEW(graph->arena, og_arena);
+    og_arena_defer(graph->arena, release, scratch);
+    og_rewrite_graph(graph, narrow_node, &(narrower){find_uses(graph), scratch});
+    og_arena_release(scratch);
     og_remove_dead_code(graph);
 }

@@ -18,7 +18,8 @@ typedef struct {
 
 static known evaluate(og_constants *constants, const og_node *node, int depth)
 {
-    og_arena *arena = constants->values.arena = constants->graph->arena;
+    og_arena *arena = constants->values.arena =
+        constants->arena ? constants->arena : constants->graph->arena;
     const known *earlier = og_map_find_at(&constants->values, node);
     if (earlier)
         return *earlier;
@@ -35,7 +36,8 @@ static known evaluate(og_constants *constants, const og_node *node, int depth)
             value.source_count = operand.source_count;
     }
     if (ready && (og_eval_cost(node) - FREE_STEPS) / MOST_GROWTH <= value.source_count)
-        value.array = og_eval_node(&(og_evaluator){.graph = constants->graph}, node, operands);
+        value.array = og_eval_node(&(og_evaluator){.graph = constants->graph, .arena = arena}, node,
+                                   operands);
     *og_map_slot_at(&constants->values, node) = og_copy(arena, &value, 1, sizeof value);
     return value;
 }

@@ -9,7 +9,8 @@
 /* Evaluates constant nodes, each once. Zero-initialise all but `graph`. */
 typedef struct og_constants {
     og_graph *graph;
-    og_map values; /* by node */
+    og_arena *arena; /* for the values; NULL for the graph's */
+    og_map values;   /* by node */
 } og_constants;
 
 /* NULL if the node is not constant, or would take too much memory. */

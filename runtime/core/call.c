@@ -138,31 +138,46 @@ static og_status check_pointers(og_call *call)
     return status;
 }
 
-static og_status check_and_run(og_call *call)
+static og_status check_call(og_call *call)
 {
     og_status status = check_sizes(call);
+    return status == OG_OK ? choose_body(call) : status;
+}
+
+static og_status run_in_ieee_mode(og_call *call)
+{
+    og_float_state found = og_enter_ieee_mode();
+    og_status status = check_pointers(call);
     if (status == OG_OK)
-        status = choose_body(call);
+        status = run_on_device(call);
+    og_leave_ieee_mode(found);
+    return status;
+}
+
+static og_status run_plain_graph(og_call *call)
+{
+    og_status status = check_call(call);
+    return status == OG_OK ? run_in_ieee_mode(call) : status;
+}
+
+static og_status run_any_graph(og_call *call)
+{
+    og_status status = check_call(call);
     if (status == OG_OK && call->code->descriptor.sizes_are_drawn)
         status = og_call_recall_answer(call);
     if (status == OG_OK && call->code->weights)
         status = og_call_open_weights(call);
     if (status != OG_OK)
         return status;
-
-    og_float_state found = og_enter_ieee_mode();
-    status = check_pointers(call);
-    if (status == OG_OK)
-        status = run_on_device(call);
-    og_leave_ieee_mode(found);
-
+    status = run_in_ieee_mode(call);
     if (call->code->weights)
         og_call_close_weights(call);
     return status;
 }
 
-og_status og_call_graph(og_context *ctx, og_mode mode, const int64_t *sizes, void *const *arguments,
-                        void *result, const og_graph_code *code)
+static og_status call_graph(og_context *ctx, og_mode mode, const int64_t *sizes,
+                            void *const *arguments, void *result, const og_graph_code *code,
+                            og_status (*run)(og_call *call))
 {
     og_context *context = og_context_or_default(ctx);
     if (context->version != OG_ABI_VERSION)
@@ -198,13 +213,24 @@ og_status og_call_graph(og_context *ctx, og_mode mode, const int64_t *sizes, voi
             give_input_shapes(&call);
         return status;
     }
-    og_status status =
-        code->around_ranks ? code->around_ranks(&call, check_and_run) : check_and_run(&call);
+    og_status status = code->around_ranks ? code->around_ranks(&call, run) : run(&call);
     if (call.scratch)
         og_call_return_scratch(&call);
     if (status == OG_OK && mode == OG_MODE_WORKSPACE)
         *(size_t *)result = og_call_workspace_bytes(&call, *(size_t *)result);
     return status;
+}
+
+og_status og_call_graph(og_context *ctx, og_mode mode, const int64_t *sizes, void *const *arguments,
+                        void *result, const og_graph_code *code)
+{
+    return call_graph(ctx, mode, sizes, arguments, result, code, run_any_graph);
+}
+
+og_status og_call_plain_graph(og_context *ctx, og_mode mode, const int64_t *sizes,
+                              void *const *arguments, void *result, const og_graph_code *code)
+{
+    return call_graph(ctx, mode, sizes, arguments, result, code, run_plain_graph);
 }
 
 const void *og_call_weights(og_call *call)

@@ -134,7 +134,7 @@ def test_two_archives_link_into_one_program_and_share_a_context(opgraph):
 
 def test_a_library_is_small_and_needs_only_libc(opgraph):
     library = build(opgraph, BIAS_GELU, "libk.so")
-    assert library.stat().st_size <= 64 * 1000
+    assert library.stat().st_size <= 40 * 1000
     dynamic = subprocess.run(["readelf", "-d", library], capture_output=True, text=True, check=True)
     assert re.findall(r"NEEDED.*\[(.*)\]", dynamic.stdout) == ["libc.so.6"]
 
