@@ -7,6 +7,11 @@
 #include "runtime/abi.h"
 #include "tensorio/output.h"
 
+static inline int64_t og_round_up(int64_t bytes, int64_t unit)
+{
+    return (bytes + unit - 1) / unit * unit;
+}
+
 /* The room that a graph takes in the block, and that all of them do. */
 int64_t og_graph_weight_bytes(const og_graph *graph);
 int64_t og_module_weight_bytes(const og_module *module);
@@ -17,6 +22,7 @@ const char *og_weights_symbol(const og_module *module, const og_codegen_options 
 /* `file` is the name, without a folder, of the file that will hold the data; NULL to embed it. */
 og_weights_header og_describe_weights(const og_module *module, const char *file);
 
+bool og_write_weight_data(og_output *output, const og_module *module);
 bool og_write_weight_file(og_output *output, const og_module *module,
                           const og_weights_header *header);
 

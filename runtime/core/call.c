@@ -193,6 +193,7 @@ static og_status call_graph(og_context *ctx, og_mode mode, const int64_t *sizes,
     call.mode = mode == OG_MODE_RUN_SIZED ? OG_MODE_RUN : mode;
     call.given_shapes = mode == OG_MODE_RUN_SIZED ? result : NULL;
     call.is_question = call.mode != OG_MODE_RUN;
+    call.is_profiled = !call.is_question;
     call.is_alone = false;
     call.answer = NULL;
     call.task_scratch_bytes = 0;
@@ -245,7 +246,7 @@ const uint64_t *og_call_generator(og_call *call)
 
 void og_call_mark(og_call *call, int32_t step)
 {
-    if (!call->context->profiler || call->mode != OG_MODE_RUN)
+    if (!call->context->profiler || !call->is_profiled)
         return;
     if (call->device)
         call->device->finish_step(call);

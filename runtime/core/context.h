@@ -88,6 +88,7 @@ struct og_call {
     const int64_t *const *given_shapes; /* in OG_MODE_RUN_SIZED; else NULL */
     struct og_answer *answer;           /* see runtime/core/answers.h; may be NULL */
     bool is_question;
+    bool is_profiled;
     bool is_alone;    /* the other threads have tiles of their own */
     og_scratch spare; /* for when all of the defaults' are taken */
 };

@@ -166,7 +166,7 @@ static void do_tiles(void *closure, int64_t begin, int64_t end, void *scratch)
     og_call inner = *job->call;
     inner.is_alone = true;
     /* A profiler is told of one thread's steps, which last as long as any other's. */
-    inner.mode = scratch == inner.task_scratch ? inner.mode : OG_MODE_SHAPES;
+    inner.is_profiled &= scratch == inner.task_scratch;
     inner.task_scratch = scratch;
     inner.task_scratches = 1;
     job->task(job->closure, begin, end, scratch, &inner);

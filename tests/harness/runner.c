@@ -125,12 +125,27 @@ static void *open_library(const char *path)
 }
 #endif
 
+/* What a call's tensors leave over of their pages, on the side that no unmapped page guards. */
+static struct {
+    const char *begin, *end;
+} slack[MAX_PORTS];
+static int slack_count;
+
 /* Memory that touches an unmapped page. */
 static void *guarded(size_t bytes, bool guard_after)
 {
     size_t page = page_bytes(), room = (bytes + page - 1) / page * page;
-    char *memory = between_unmapped_pages(room, page);
-    return memset(memory + (guard_after ? room - bytes : 0), UNWRITTEN, bytes);
+    char *memory = memset(between_unmapped_pages(room, page), UNWRITTEN, room);
+    slack[slack_count].begin = guard_after ? memory : memory + bytes;
+    slack[slack_count++].end = guard_after ? memory + room - bytes : memory + room;
+    return memory + (guard_after ? room - bytes : 0);
+}
+
+static void check_slack(void)
+{
+    for (; slack_count; slack_count--)
+        for (const char *at = slack[slack_count - 1].begin; at < slack[slack_count - 1].end; at++)
+            require(*at == (char)UNWRITTEN, "the call wrote beside a tensor");
 }
 
 static size_t byte_count(const og_tensor_descriptor *tensor, const int64_t *shape)
@@ -187,6 +202,7 @@ static void serve(const runtime *api, og_context *ctx, const og_graph_descriptor
     }
     if (status == OG_OK)
         status = graph->call(ctx, OG_MODE_RUN, sizes, arguments, NULL);
+    check_slack();
 
     put_number(status);
     if (status != OG_OK) {

@@ -6,6 +6,9 @@
 #include "ir/schedule/schedule.h"
 #include "target/target.h"
 
+/* That are written out: of a window, or of several loops together. */
+enum { OG_MOST_COPIES = 32 };
+
 /* Loops are chosen for this many lanes on every CPU, so that the variants of one library agree on
  * their scratch space. */
 enum { OG_NOMINAL_LANES = 8 };

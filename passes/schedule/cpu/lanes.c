@@ -182,3 +182,23 @@ og_sweep og_choose_sweep(og_exprs *pool, const og_cpu_schedule *schedule, const 
     return (og_sweep){wide > schedule->lanes ? wide : 0, narrow,
                       fills(pool, schedule, narrow) ? OG_TAIL_NONE : tail};
 }
+
+static int chain_length(const og_value *sum)
+{
+    int length = 0;
+    for (; sum->kind == OG_VALUE_APPLY && sum->op == OG_FMA; sum = sum->operands[2])
+        length++;
+    return sum->kind == OG_VALUE_CONSTANT && sum->bits == 0 ? length : 0;
+}
+
+/* Taken one after another, sums that share their factors would keep them all in registers. */
+void og_order_sums(og_arena *arena, og_cpu_schedule *schedule)
+{
+    if (schedule->kernel->kind != OG_KERNEL_MAP || !schedule->kernel->was_contraction)
+        return;
+    og_value_list values = og_unguarded_values(arena, &schedule->kernel->last);
+    for (int length = 1; length <= OG_MOST_COPIES; length++)
+        og_each (value, values)
+            if (chain_length(*value) == length)
+                OG_PUSH(arena, schedule->interleaved_sums, *value);
+}

@@ -5,7 +5,6 @@
 enum {
     SHORT = 4,        /* worth writing out whatever its accesses are like */
     LONGEST_ROW = 16, /* of a reduction: past that, it fills enough of its vectors */
-    MOST_COPIES = 32, /* of a window, which overlaps the next; or of several loops together */
     FEWEST_ROWS_JAMMED = 16,
     SHORTEST_ROW_JAMMED = 256,
     FEWEST_JAMMED = 4,
@@ -28,8 +27,8 @@ static int kernel_cost(og_arena *arena, const og_kernel *kernel)
 typedef struct {
     og_values *values;
     int count;
-    og_substitution at[MOST_COPIES];
-    og_rewriter points[MOST_COPIES];
+    og_substitution at[OG_MOST_COPIES];
+    og_rewriter points[OG_MOST_COPIES];
 } nest;
 
 /* Long sums go by halves, so that their additions need not wait for each other. */
@@ -128,7 +127,7 @@ static og_kernel *copy_body(og_values *values, const og_kernel *kernel, const og
 {
     og_arena *arena = values->graph->arena;
     og_substitution *at = OG_ARRAY(arena, og_substitution, count);
-    og_rewriter copies[MOST_COPIES];
+    og_rewriter copies[OG_MOST_COPIES];
     for (int i = 0; i < count; i++) {
         at[i].by[loop->number] = places[i];
         copies[i] = og_substituting(values, &at[i]);
@@ -157,7 +156,7 @@ static og_kernel *copy_body(og_values *values, const og_kernel *kernel, const og
 static og_kernel *unroll_outer_loop(og_values *values, const og_kernel *kernel, const og_expr *loop)
 {
     int count = (int)og_loop_extent(loop)->constant;
-    const og_expr *places[MOST_COPIES] = {0};
+    const og_expr *places[OG_MOST_COPIES] = {0};
     for (int i = 0; i < count; i++)
         places[i] = og_int(values->graph->exprs, i);
     return copy_body(values, kernel, loop, places, count);
@@ -218,7 +217,7 @@ static int short_nest(og_graph *graph, const og_kernel *kernel)
 {
     const og_expr *count = og_iteration_count(graph->exprs, kernel->inner);
     if (kernel->kind == OG_KERNEL_MAP || kernel->kind == OG_KERNEL_SCATTER ||
-        !og_expr_is_constant(count) || count->constant > MOST_COPIES ||
+        !og_expr_is_constant(count) || count->constant > OG_MOST_COPIES ||
         og_iteration_count(graph->exprs, kernel->outer)->max < OG_NOMINAL_LANES)
         return 0;
     int points = (int)count->constant;
@@ -396,7 +395,7 @@ static void jam_windows(og_values *values, og_cpu_schedule *schedule, const og_c
 void og_unroll_short_loops(og_values *values, og_cpu_schedule *schedule, const og_cpu *cpu)
 {
     og_graph *graph = values->graph;
-    int points = short_nest(graph, schedule->kernel), room = MOST_COPIES;
+    int points = short_nest(graph, schedule->kernel), room = OG_MOST_COPIES;
     bool are_windows =
         points && schedule->kernel->inner.count > 1 && slides(graph, schedule->kernel);
     if (points &&
@@ -411,26 +410,6 @@ void og_unroll_short_loops(og_values *values, og_cpu_schedule *schedule, const o
             return;
         room /= count;
     }
-}
-
-static int chain_length(const og_value *sum)
-{
-    int length = 0;
-    for (; sum->kind == OG_VALUE_APPLY && sum->op == OG_FMA; sum = sum->operands[2])
-        length++;
-    return sum->kind == OG_VALUE_CONSTANT && sum->bits == 0 ? length : 0;
-}
-
-/* Taken one after another, sums that share their factors would keep them all in registers. */
-void og_order_sums(og_arena *arena, og_cpu_schedule *schedule)
-{
-    if (schedule->kernel->kind != OG_KERNEL_MAP || !schedule->kernel->was_contraction)
-        return;
-    og_value_list values = og_unguarded_values(arena, &schedule->kernel->last);
-    for (int length = 1; length <= MOST_COPIES; length++)
-        og_each (value, values)
-            if (chain_length(*value) == length)
-                OG_PUSH(arena, schedule->interleaved_sums, *value);
 }
 
 /* Whether a kernel only reduces the rows of one matrix, and so waits for one stream of memory. */
