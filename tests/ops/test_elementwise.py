@@ -223,3 +223,8 @@ def test_other_spellings(opgraph, rng):
     many = {f"x{i}": samples(rng, "f32", 11, special=0) for i in range(130)}
     total = sum(many.values())  # left to right
     check(opgraph, [*cases, Case(f"y = add_n({', '.join(many)})", many, total)])
+
+
+def test_widened_integers_are_added_wide(opgraph):
+    a = np.full(37, 2**31 - 1, np.int32)
+    check(opgraph, [Case("y = cast(a, i64) + cast(b, i64)", {"a": a, "b": a}, 2 * a.astype("i8"))])

@@ -51,3 +51,27 @@ def test_a_deep_product_is_summed_in_slices(opgraph, rng, dtype):
     inputs = [rng.integers(0, 9, (n, 13002), "u1") for n in (1, 7, 230)]
     for x, got in zip(inputs, opgraph.build(source).run([Call("g", {"x": x}) for x in inputs])):
         np.testing.assert_array_equal(got["y"], x @ (w + 0.5 if dtype == "f32" else w * 9.0))
+
+
+def test_weights_in_halves_are_joined_as_they_are(opgraph, rng):
+    for name in "ab":
+        np.save(opgraph.folder / f"{name}.npy", rng.random((64, 512)).astype("f2"))
+    source = """graph g(x: f32[N, 64]) -> (y) {
+      y = concat([x @ cast(load("a.npy"), f32), x @ cast(load("b.npy"), f32)])
+    }"""
+    assert "f16[64, 1024] = concat(" in opgraph.dump(source, "--after", "lower")
+
+
+def test_a_folded_normalisation_keeps_its_name(opgraph):
+    source = """graph g(x: f32[N, 1, 4]) -> (y) {
+      two, plain = tensor([2.0]), conv(x, tensor([[[3.0, 1.0]]]))
+      normed = batch_norm(plain, two, two, two, two)
+      y = exp(normed)
+    }"""
+    assert "normed: f32[N, 1, 3] = conv(" in opgraph.dump(source, "--after", "batchnorm")
+
+
+def test_a_weight_is_not_transposed_at_run_time(opgraph, rng):
+    np.save(opgraph.folder / "w.npy", rng.random((256, 256), "f"))
+    source = 'graph g(x: f32[256, 128]) -> (y) { y = load("w.npy").T @ x }'
+    assert "_transpose for" not in opgraph.dump(source, "--after", "fuse")

@@ -135,3 +135,12 @@ def test_the_benchmark_kernels_use_whole_vectors_and_call_no_libm(opgraph, targe
             name
         )
         assert not re.search(r"call\w*\s+\*?(exp|log|erf|sqrt|fma)f?\b", assembly), name
+
+
+def test_folding_has_a_budget_for_the_whole_graph(opgraph):
+    def is_folded(count):
+        terms = f"[sum(arange(60000.0) * i) for i in range(2, {count + 2})]"
+        source = f"graph g() -> (y) {{ y = add_n({terms}) }}"
+        return "reduce(" not in opgraph.dump(source, "--after", "fold")
+
+    assert is_folded(3) and not is_folded(600)

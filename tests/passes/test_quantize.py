@@ -191,3 +191,28 @@ def test_plain_arithmetic_on_bytes_is_not_requantised(opgraph):
         Case("y = rint((cast(a, f32) * 2 + cast(b, f32) * 2) / 12)", inputs, f32([2] * 16)),
     ]
     check(opgraph, cases)
+
+
+def test_the_first_peak_of_a_block_is_exact(opgraph):
+    np.save(opgraph.folder / "w.npy", np.tile(f32([[1], [-1]]), (128, 256)))
+    source = 'graph g(x: f32[N, 256]) -> (y) { y = x @ load("w.npy") }'
+    (got,) = opgraph.build(source, "--quantize", "int4").run(
+        [Call("g", {"x": f32(np.eye(2, 256))})]
+    )
+    np.testing.assert_allclose(got["y"][:, 0], [1, -7 / 8], rtol=1e-6)
+
+
+def test_small_weights_are_laid_out_for_their_product(opgraph, rng):
+    np.save(opgraph.folder / "w.npy", rng.integers(0, 16, (256, 256), "u1"))
+    shared = """graph g(x: f32[N, 256], i: i64[M]) -> (rows, y) {
+      w = load("w.npy")
+      rows, y = cast(w[i], f32), x @ cast(w, f32)
+    }"""
+    assert "i32[32, 256] = tensor(" in opgraph.dump(shared, "--after", "quantize")
+
+    def schedule(rows):
+        body = 'y = x @ (cast(load("w.npy"), f32) * 0.3)'
+        source = f"graph g(x: f32[{rows}, 256]) -> (y) {{ {body} }}"
+        return opgraph.dump(source, "--after", "schedule", "--target", "x86-64-v3")
+
+    assert "staged: if" in schedule("N") and "register tiles: 1x32, with" in schedule(1)

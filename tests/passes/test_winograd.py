@@ -66,3 +66,10 @@ def test_an_infinity_spoils_only_the_tiles_that_read_it(opgraph, layers, rng):
     assert spoilt[:, 4:7, 5:8].all()
     spoilt[:, 4:8, 4:8] = False
     assert not spoilt.any()
+
+
+def test_the_most_channels_for_large_tiles_and_their_shared_transforms(opgraph, rng):
+    np.save(opgraph.folder / "w.npy", rng.standard_normal((128, 128, 3, 3), "f"))
+    source = 'graph g(x: f32[1, 128, 20, 20]) -> (y) { y = conv(x, load("w.npy"), padding=1) }'
+    assert "Winograd's F(4x4" in opgraph("explain", opgraph.file(source)).stdout
+    assert opgraph.kernel_count(source, "--target", "x86-64-v3") <= 6
