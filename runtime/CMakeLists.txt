@@ -31,16 +31,15 @@ set(flags -std=c11 -D_GNU_SOURCE -O2 -fPIC -fvisibility=hidden -ffunction-sectio
           -fno-stack-protector -fno-ident -fno-plt -I${PROJECT_SOURCE_DIR})
 set(flags_aarch64 -mno-outline-atomics) # which would need libgcc
 if(OG_COVERAGE)
-  # Each library then carries Clang's counting code, with every counter, used or not. It has
-  # nothing to write at exit, and no atexit to call, so a harmless function stands in for that.
+  # Each library then carries Clang's counting code, with every counter, used or not.
   execute_process(COMMAND ${CMAKE_C_COMPILER} --print-runtime-dir
                   OUTPUT_VARIABLE clang_libraries OUTPUT_STRIP_TRAILING_WHITESPACE)
   find_library(OG_PROFILE NAMES clang_rt.profile clang_rt.profile-${CMAKE_SYSTEM_PROCESSOR}
                PATHS ${clang_libraries} ${clang_libraries}/../linux REQUIRED)
   list(APPEND flags_${CMAKE_SYSTEM_PROCESSOR} ${og_coverage_flags} -noprofilelib
-       -Wl,--force-group-allocation)
+       -fno-function-sections -Wl,--force-group-allocation)
   set(core_libraries_${CMAKE_SYSTEM_PROCESSOR} -u __llvm_profile_runtime ${OG_PROFILE}
-      -Wl,--wrap=atexit,--defsym=__wrap_atexit=__llvm_profile_get_magic)
+      -Wl,--wrap=atexit,--wrap=__llvm_write_binary_ids ${PROJECT_SOURCE_DIR}/cmake/coverage_stubs.c)
 endif()
 set(carried_dir ${CMAKE_CURRENT_BINARY_DIR}/carried)
 set(carried "")
