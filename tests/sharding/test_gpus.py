@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import ranks
-from harness import ROOT
+from harness import ROOT, array, difference
 from harness.gpu import needs_emulator
 from harness.isolation import in_child
 from harness.library import require_gpu
@@ -87,3 +87,27 @@ def test_bits_are_those_of_cpus(opgraph, rng):
     run(opgraph, 4, opgraph.file(text), *words, "--target", "cuda", "-o", "gpu")
     run(opgraph, 4, opgraph.file(text.replace("cuda", "cpu")), *words, "-o", "cpu")
     assert_same(outputs(opgraph.folder / "gpu"), outputs(opgraph.folder / "cpu"))
+
+
+@pytest.mark.parametrize("dtype", ["f16", "bf16", "i32", "i64", "f64", "i8", "i16"])
+def test_halos_deep_pieces_and_sums_of_each_type(opgraph, rng, dtype):
+    in_child(require_gpu)
+    text = spell(
+        f"""placement q = cuda([3])
+        graph g(x: {dtype}[N, 6, 5, 70] on q(S0))
+            -> (edges: {dtype}[N - 1, 6, 5, 70] on q(B), turned: {dtype}[N, 6, 5, 70] on q(S2),
+                total: {dtype}[6, 5, 70] on q(B)) {{
+          edges = x[1:] - x[:-1]
+          turned = to_global(x, q(split(1)))
+          total = cast(sum(x, axis=0), {dtype})
+        }}""".replace("S2", "split(2)")
+    )
+    x = array(rng.integers(-4, 4, (10, 6, 5, 70)), dtype)
+    if dtype.endswith("f16"):
+        x[0, 0, 0, :2] = np.nan, np.inf
+    words = save(opgraph, {"x": x})
+    run(opgraph, 3, opgraph.file(text), *words, "--target", "cuda", "-o", "out")
+    wanted = {"edges": x[1:] - x[:-1], "turned": x, "total": x.sum(0).astype(x.dtype)}
+    assert [difference(y, wanted[name]) for name, y in outputs(opgraph.folder / "out").items()] == [
+        None
+    ] * 3
