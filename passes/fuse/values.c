@@ -104,7 +104,7 @@ static const og_value *lower_view(og_lowering *l, const og_node *node, const og_
 {
     og_fuser *fuser = l->fuser;
     const og_node *operand = node->operands[0];
-    if (node->op == OG_RESHAPE && is_in_memory(l, operand))
+    if (node->op == OG_RESHAPE && is_in_memory(l, operand) && !is_empty(operand->shape))
         return read_at(l, operand, og_position_in(fuser, operand, node->shape, index));
     const og_expr *operand_index[OG_MAX_RANK] = {0};
     og_view_index(fuser->exprs, node, index, operand_index);

@@ -125,11 +125,18 @@ def product_cases(rng):
     a, b, bias = whole(rng, 2, 3, 9, 18), whole(rng, 18, 70), whole(rng, 70)
     heads = whole(rng, 2, 9, 3, 10, dtype="f64")
     q, half = heads.transpose(0, 2, 1, 3), a[0, 0].astype(np.float16)
+    brain = b[:, :8].astype(DTYPES["bf16"])
     scores = "q = transpose(h, [0, 2, 1, 3]); y = q @ transpose(q, [0, 1, 3, 2])"
     return [
         ("y = a @ b", {"a": a, "b": b}, a @ b + 0),
         ("y = relu(a @ b + c)", {"a": a, "b": b, "c": bias}, np.maximum(a @ b + bias, 0)),
         ("y = transpose(b) @ b", {"b": b}, b.T @ b + 0),
+        ("y = b[:, ::2].T @ b", {"b": b}, b[:, ::2].T @ b + 0),
+        ("y = b[::2, 1::2] @ b[:, ::2].T", {"b": b}, b[::2, 1::2] @ b[:, ::2].T + 0),
+        ("y = b[::-1] @ b.T", {"b": b}, b[::-1] @ b.T + 0),
+        ("y = b @ b[::-1].T", {"b": b}, b @ b[::-1].T + 0),
+        ("y = b[:1] @ b.T", {"b": b}, b[:1] @ b.T + 0),
+        ("y = b @ b.T", {"b": brain}, (b[:, :8] @ b[:, :8].T + 0).astype(brain.dtype)),
         ("y = b @ c", {"b": b, "c": bias}, b @ bias + 0),
         (scores, {"h": heads}, q @ q.swapaxes(2, 3) + 0),
         ("y = a @ transpose(a)", {"a": half}, half @ half.T + np.float16(0)),
