@@ -84,16 +84,21 @@ def test_on_ranks(opgraph, prefix, rank, words):
 @needs_mpi
 @needs_emulator
 @pytest.mark.parametrize(
-    "gpus, prefix, rank, words",
+    "gpus, prefix, code, rank, words",
     [
-        (4, "nccl", [1], ["ncclAllGather: 9", "another rank: 9"]),
-        (4, "memory", [1], ["another rank: 9"]),
-        (1, "cuMem", [1], ["another rank: 9"]),
+        (4, "nccl", 1, [1], ["ncclAllGather: 9", "another rank: 9"]),
+        (4, "memory", 0, [1], ["another rank: 9"]),
+        (4, "MPI_", 1, [], ["MPI_Allreduce: 9", "MPI_Comm_split: 9"]),
+        (4, "cuStreamQuery", 600, [], []),  # which only means that a stream is still busy
+        (1, "cuMem", 1, [1], ["another rank: 9"]),
+        (1, "MPI_", 1, [], ["MPI_Alltoallw: 9"]),
     ],
 )
-def test_on_the_gpus_of_ranks(opgraph, monkeypatch, gpus, prefix, rank, words):
+def test_on_the_gpus_of_ranks(opgraph, monkeypatch, gpus, prefix, code, rank, words):
     monkeypatch.setitem(MPI_ENVIRONMENT, "GPU_EMULATOR_DEVICES", str(gpus))
     monkeypatch.setitem(MPI_ENVIRONMENT, "GPU_EMULATOR_TIMEOUT_MS", "500")
     build(opgraph, ON_RANKS.replace("DEVICE", "cuda"), "cuda", on_ranks=True)
-    printed = mpirun(opgraph.folder, "-n", 4, "./failing", prefix, 1, TOTAL_ON_RANKS, *rank).stdout
+    printed = mpirun(
+        opgraph.folder, "-n", 4, "./failing", prefix, code, TOTAL_ON_RANKS, *rank
+    ).stdout
     assert [word for word in words if word not in printed] == [], printed

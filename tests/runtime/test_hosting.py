@@ -399,12 +399,18 @@ def test_a_weight_file_is_checked_against_the_code(opgraph, monkeypatch):
         (right[:-1], "cut short"),
         (right[:8] + b"\2" + right[9:], "another version"),
         (b"version https://git-lfs", "not an opgraph weight file"),
+        (b"?" + right[1:], "not an opgraph weight file"),
+        (right[:16] + bytes(8) + right[24:], "another build"),
     ]:
         weights.write_bytes(content)
         with pytest.raises(StatusError, match=f"libk.weights' .*{complaint}"):
             graph(x=a)
     weights.unlink()
+    monkeypatch.setenv("OPGRAPH_WEIGHTS_DIR", "")
     with pytest.raises(StatusError, match="cannot open the weight file"):
+        graph(x=a)
+    weights.mkdir()
+    with pytest.raises(StatusError, match="not an opgraph weight file"):
         graph(x=a)
     (opgraph.folder / "elsewhere").mkdir()
     (opgraph.folder / "elsewhere/libk.weights").write_bytes(right)

@@ -95,7 +95,7 @@ def test_halos_deep_pieces_and_sums_of_each_type(opgraph, rng, dtype):
     text = spell(
         f"""placement q = cuda([3])
         graph g(x: {dtype}[N, 6, 5, 70] on q(S0))
-            -> (edges: {dtype}[N - 1, 6, 5, 70] on q(B), turned: {dtype}[N, 6, 5, 70] on q(S2),
+            -> (edges: {dtype}[N - 1, 6, 5, 70] on q(S0), turned: {dtype}[N, 6, 5, 70] on q(S2),
                 total: {dtype}[6, 5, 70] on q(B)) {{
           edges = x[1:] - x[:-1]
           turned = to_global(x, q(split(1)))
