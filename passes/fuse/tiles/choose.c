@@ -236,8 +236,22 @@ static void try_chain(const chooser *c, plan *end, og_chain chain, const og_cut 
     }
     double saving = grow_tile(c, &chain) + end[-chain.length].saving;
     drop_idle_cuts(&chain);
-    if (chain.cut_count && saving > end->saving)
+    /* A cut that leaves the last link whole may have been all that bounded an earlier one. */
+    if (chain.cut_count && saving > end->saving && isfinite(estimate_of(c, &chain).saving))
         *end = (plan){saving, chain};
+}
+
+/* A temporary that no later link reads would live among the tiles, and so be given to each thread
+ * at its full size. That happens where its readers turn out to need none of its elements. */
+static bool leaves_unread(const chooser *c, const og_link *link)
+{
+    og_each (write, link->writes) {
+        const lifetime *life = &c->lifetimes[write->buffer->id];
+        if (write->buffer->kind == OG_BUFFER_TEMPORARY && !life->is_shared &&
+            life->last == link - c->links.items + 1)
+            return true;
+    }
+    return false;
 }
 
 static void try_chains(const chooser *c, plan *end, const og_link *last)
@@ -246,7 +260,7 @@ static void try_chains(const chooser *c, plan *end, const og_link *last)
     while (last->may_end && longest < OG_LONGEST_CHAIN && longest <= position &&
            may_feed(c, last - longest, last))
         longest++;
-    if (longest < 2)
+    if (longest < 2 || leaves_unread(c, last))
         return;
     og_cut *cuts = OG_ARRAY(c->fuser->arena, og_cut, last->group->rank);
     for (int axis = 0; axis < last->group->rank; axis++)

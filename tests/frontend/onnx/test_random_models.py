@@ -9,10 +9,11 @@ from random_models import generate
 from small_models import save
 
 SEEDS = range(*map(int, os.environ.get("OPGRAPH_MODEL_SEEDS", "0:20").split(":")))
+UNBOUNDED_TILES = [808, 2267]
 
 
 @pytest.mark.portable
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, *UNBOUNDED_TILES}))
 def test_random_model(opgraph, seed):
     model, feed, outputs = generate(seed)
     flags = ["-O0"] if seed % 5 == 4 else []
