@@ -27,11 +27,20 @@ static const og_expr *scratch_cells(const og_cpu_schedule *cpu)
     return cpu->scratch_cells || !cpu->fallback ? cpu->scratch_cells : scratch_cells(cpu->fallback);
 }
 
+/* Its phases pass their work on through scratch, even if that is empty. */
+static bool has_phases(const og_gpu_schedule *gpu)
+{
+    og_each (variant, gpu->variants)
+        if ((*variant)->phases->max > 1)
+            return true;
+    return false;
+}
+
 static og_buffer *add_scratch(og_program *program, const og_schedule *schedule)
 {
     const og_expr *count =
         schedule->gpu ? schedule->gpu->scratch_bytes : scratch_cells(schedule->cpus.items[0]);
-    if (!count || (schedule->gpu && og_expr_is(count, 0)))
+    if (!count || (schedule->gpu && og_expr_is(count, 0) && !has_phases(schedule->gpu)))
         return NULL;
     return og_add_buffer(program, OG_BUFFER_TEMPORARY, "partials", schedule->gpu ? OG_U8 : OG_I64,
                          count);

@@ -162,3 +162,8 @@ def test_neighbours(opgraph):
 
 def test_a_program_may_use_these_names_for_its_own(opgraph):
     check(opgraph, [Case("diff = x - 1\nsort = diff * 2\ny = sort", {"x": f32([3])}, f32([4]))])
+
+
+def test_no_rows_of_any_length(opgraph):
+    x = np.zeros((0, 5000), np.uint16)
+    check(opgraph, [Case("y = sort(x, 1)", {"x": x}, x, extents={"x": "0, N"})])
