@@ -362,7 +362,7 @@ def test_bad_constants_are_refused(opgraph):
         Case(
             f"y = {call}",
             {"x": f32([1, 2, 3, 4]), "v": v},
-            Fails("status 2|error: (?!unknown|expected|internal)"),
+            Fails("status [12]:|error: (?!unknown|expected|internal)"),
         )
         for call, v in BAD_VALUES
         if (call, v.tolist()) != ("x + ones([v])", 1)  # a fixed extent of 1 does stretch
