@@ -16,7 +16,8 @@ typedef struct og_pass_options {
 /* After: no node is dead and, when optimising, no two are equal and no simplification applies. */
 bool og_fold(og_graph *graph, const og_pass_options *options);
 
-/* After: every node is one rank's piece, and conversions are collectives. */
+/* After: every node is one rank's piece, and conversions are collectives. For a single process,
+ * the piece is the whole. */
 bool og_shard(og_graph *graph, const og_pass_options *options);
 
 /* After, when optimising: no batch normalisation follows a convolution that could do it. */

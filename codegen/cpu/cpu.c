@@ -35,6 +35,8 @@ static void fill_closure(og_host *host, const og_step *step)
         set_word(host, word++, og_buffer_address(host, *buffer));
     og_each (symbol, kernel->symbols)
         set_word(host, word++, og_host_size(host, *symbol));
+    og_each (extent, kernel->clamped_extents)
+        set_word(host, word++, og_host_size(host, *extent));
 }
 
 static void run_parallel(og_host *host, const og_cpu_schedule *schedule, LLVMValueRef function,
@@ -201,7 +203,9 @@ LLVMValueRef og_emit_cpu_body(og_unit *unit, og_program *program, int variant, u
                 *function = emit_kernel(unit, program->graph, schedule, cpu);
             *needs |= schedule->fallback ? 0 : features_of(schedule);
         }
-        make_room(&l, OG_FIRST_SLOT_WORD + step->kernel->slots.count + step->kernel->symbols.count);
+        const og_kernel *kernel = step->kernel;
+        make_room(&l, OG_FIRST_SLOT_WORD + kernel->slots.count + kernel->symbols.count +
+                          kernel->clamped_extents.count);
     }
     og_each (step, program->steps) {
         if (step->kind != OG_STEP_TILES)

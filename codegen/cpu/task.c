@@ -65,6 +65,7 @@ og_task og_begin_task(og_unit *unit, og_graph *graph, const og_cpu_schedule *sch
         LLVMFunctionType(unit->void_type, parameters, schedule->task_scratch_bytes ? 4 : 3, false);
     og_task task = {unit, graph, schedule, .emitter = og_emitter_new(unit, graph->exprs)};
     task.function = og_begin_function(unit, kernel->name, type, cpu);
+    LLVMSetUnnamedAddress(task.function, LLVMGlobalUnnamedAddr); /* so equal ones may be merged */
     task.closure = LLVMGetParam(task.function, 0);
     if (schedule->task_scratch_bytes)
         og_add_attribute(unit, task.function, 4, "noalias");
@@ -81,6 +82,8 @@ og_task og_begin_task(og_unit *unit, og_graph *graph, const og_cpu_schedule *sch
     }
     og_each (symbol, kernel->symbols)
         og_provide(e, *symbol, og_closure_word(&task, unit->i64, word++));
+    og_each (extent, kernel->clamped_extents)
+        og_provide(e, *extent, og_closure_word(&task, unit->i64, word++));
     if (kernel->draws)
         og_load_generator(e, og_closure_word(&task, unit->pointer, OG_WORD_GENERATOR));
     if (kernel->faults)

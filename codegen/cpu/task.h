@@ -5,7 +5,8 @@
 #include "codegen/host/host.h"
 #include "ir/schedule/cpu.h"
 
-/* A task's closure is an array of 8-byte words: these, the slots, and then the symbols. */
+/* A task's closure is an array of 8-byte words: these, the slots, the symbols, and then the
+ * clamped extents. */
 enum {
     OG_WORD_GENERATOR,
     OG_WORD_FAULT,

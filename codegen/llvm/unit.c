@@ -12,7 +12,10 @@
 #include <string.h>
 
 /* We emit vectors and hoist for ourselves, so LLVM has only to tidy up. */
-static const char host_passes[] = "function(sroa,early-cse,simplifycfg,loop-mssa(licm),adce)";
+#define TIDYING "function(sroa,early-cse,simplifycfg,loop-mssa(licm),adce)"
+static const char host_passes[] = TIDYING;
+/* Kernels that differ only in which sizes they are given come out as the same function. */
+static const char merging_passes[] = "mergefunc," TIDYING;
 /* A GPU has no out-of-order core to hide what is left, and its code is scalar and so small. */
 static const char device_passes[] = "default<O2>";
 
@@ -29,8 +32,9 @@ static void set_up_llvm(void)
     REGISTER_TARGET(WebAssembly);
     REGISTER_TARGET(NVPTX);
     /* To save registers, the machine scheduler puts the chains that we interleave one after another
-     * again, which costs up to a third of the speed. Only this global option turns it off. */
-    const char *const options[] = {"opgraph", "-enable-misched=0"};
+     * again, which costs up to a third of the speed. Only a global option turns it off, and only
+     * one lets a merged function be a second name, which needs no compiling, and not a jump. */
+    const char *const options[] = {"opgraph", "-enable-misched=0", "-mergefunc-use-aliases"};
     LLVMParseCommandLineOptions(OG_COUNT(options), options, NULL);
 }
 
@@ -127,7 +131,15 @@ og_unit *og_unit_new(og_module *module, const og_codegen_options *options, int s
     return create_machine(unit) ? unit : NULL;
 }
 
-static bool optimise(og_unit *unit)
+/* Listings and debuggers look for each kernel under its own name, and so does a GPU's driver. */
+static const char *passes_for(const og_unit *unit, og_code_form form)
+{
+    if (unit->sm)
+        return device_passes;
+    return form == OG_CODE_OBJECT && !unit->debug ? merging_passes : host_passes;
+}
+
+static bool optimise(og_unit *unit, og_code_form form)
 {
     char *message = NULL;
     if (LLVMVerifyModule(unit->module, LLVMReturnStatusAction, &message)) {
@@ -138,7 +150,7 @@ static bool optimise(og_unit *unit)
 
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
     LLVMErrorRef error =
-        LLVMRunPasses(unit->module, unit->sm ? device_passes : host_passes, unit->machine, options);
+        LLVMRunPasses(unit->module, passes_for(unit, form), unit->machine, options);
     LLVMDisposePassBuilderOptions(options);
     if (!error)
         return true;
@@ -151,7 +163,7 @@ static bool optimise(og_unit *unit)
 void og_unit_compile(og_unit *unit, og_code_form form)
 {
     og_debug_finish(unit);
-    if (!optimise(unit))
+    if (!optimise(unit, form))
         return;
     char *message;
     if (form == OG_CODE_LLVM) {

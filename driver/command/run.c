@@ -179,8 +179,8 @@ static bool run_batch(runner *self, og_invocation *invocation, const og_argument
 static bool prepare_for_evaluator(og_graph *graph, og_pass_options options)
 {
     options.optimise = false;
-    return og_fold(graph, &options) && og_lower_composites(graph, &options) &&
-           og_quantize(graph, &options);
+    return og_fold(graph, &options) && og_shard(graph, &options) &&
+           og_lower_composites(graph, &options) && og_quantize(graph, &options);
 }
 
 bool og_run_command(og_invocation *invocation)

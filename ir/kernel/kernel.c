@@ -300,6 +300,15 @@ static void note_symbol(void *state, const og_expr *part)
     *seen = finder;
 }
 
+static void note_clamped_extents(og_arena *arena, og_kernel *kernel, og_expr_list loops)
+{
+    og_each (loop, loops) {
+        const og_expr *extent = og_loop_extent(*loop);
+        if ((extent->kind == OG_EXPR_MIN || extent->kind == OG_EXPR_MAX) && !extent->loops)
+            OG_PUSH(arena, kernel->clamped_extents, extent);
+    }
+}
+
 void og_list_symbols(og_arena *arena, og_kernel *kernel)
 {
     symbol_finder finder = {kernel, {.arena = arena}};
@@ -307,4 +316,6 @@ void og_list_symbols(og_arena *arena, og_kernel *kernel)
     for (int i = 0; i < OG_COUNT(lists); i++)
         og_each (expr, lists[i])
             og_expr_walk(i < 2 ? og_loop_extent(*expr) : *expr, note_symbol, &finder);
+    note_clamped_extents(arena, kernel, kernel->outer);
+    note_clamped_extents(arena, kernel, kernel->inner);
 }

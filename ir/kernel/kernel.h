@@ -110,8 +110,11 @@ typedef struct og_kernel {
     og_stage last;             /* once for each outer iteration; has no reductions */
     OG_LIST(og_slot) slots;    /* no two overlap, if either is written */
     og_expr_list symbols;      /* every symbol that it mentions */
-    bool was_contraction;      /* so its products may be fused with their additions */
-    bool draws, faults;        /* uses the context's generator; has a CHECKED value */
+    /* Those extents of its loops that are a minimum or a maximum, as a slice's is. Code gains
+     * nothing from seeing inside one, and may serve other kernels too if it is given the value. */
+    og_expr_list clamped_extents;
+    bool was_contraction; /* so its products may be fused with their additions */
+    bool draws, faults;   /* uses the context's generator; has a CHECKED value */
 } og_kernel;
 
 /* The stages in order: number `stages.count` is the last. */
@@ -199,7 +202,7 @@ bool og_reads_own_stores(og_arena *arena, const og_kernel *kernel);
 /* The index of every value and every store. */
 og_expr_list og_kernel_indices(og_arena *arena, const og_kernel *kernel);
 
-/* Fills in its `symbols`. */
+/* Fills in its `symbols` and `clamped_extents`. */
 void og_list_symbols(og_arena *arena, og_kernel *kernel);
 
 /* The sum of og_op_cost over a stage, with 1 for each load and store. */

@@ -199,34 +199,14 @@ static void simplify(og_graph *graph)
     og_exprs_take_overflow(graph->exprs);
 }
 
-static og_node *drop_layout(void *state, og_builder *builder, const og_node *old,
-                            const og_node *model)
-{
-    (void)state;
-    (void)builder;
-    return old->op == OG_TO_GLOBAL ? model->operands[0] : NULL;
-}
-
-static void drop_layouts(og_graph *graph)
-{
-    og_rewrite_graph(graph, drop_layout, NULL);
-    og_each (node, graph->nodes)
-        (*node)->layout = NULL;
-    og_each (input, graph->inputs)
-        input->layout = NULL;
-    og_each (output, graph->outputs)
-        output->layout = NULL;
-}
-
 bool og_fold(og_graph *graph, const og_pass_options *options)
 {
-    if (options->single_process && og_is_global(graph))
-        drop_layouts(graph);
     og_remove_dead_code(graph);
     /* Simplifying could change what is communicated, so `shard` does it afterwards, on pieces. */
     if (options->optimise && (graph->rank || !og_is_global(graph))) {
         simplify(graph);
         og_remove_dead_code(graph);
+        og_flatten_concats(graph);
     }
     return true;
 }

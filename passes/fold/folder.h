@@ -44,6 +44,9 @@ og_node *og_fold_constants(og_folder *folder, const og_node *node);
 og_node *og_simplify_arithmetic(og_folder *folder, const og_node *node);
 og_node *og_simplify_movement(og_folder *folder, const og_node *node);
 og_node *og_sink_transpose(og_folder *folder, const og_node *node);
+/* Makes one concatenation of those that are nested along one axis. */
+void og_flatten_concats(og_graph *graph);
+
 /* Whether og_sink_transpose can move one past this op; and past which others it moves that of a
  * contraction. */
 bool og_transpose_passes(og_op op);

@@ -4,6 +4,7 @@
  * the zeros of a partial sum are ops like any other, and fuse. Only conversions that move data
  * between ranks remain special. A rank outside a tensor's placement holds an empty piece of it, and
  * so does none of its work. */
+#include "ir/build/rewrite.h"
 #include "ir/graph/placements.h"
 #include "ir/graph/timeline.h"
 #include "passes/passes.h"
@@ -291,10 +292,33 @@ static void localise(og_graph *graph)
     og_exprs_take_overflow(graph->exprs); /* only a count of bytes can have */
 }
 
+static og_node *drop_layout(void *state, og_builder *builder, const og_node *old,
+                            const og_node *model)
+{
+    (void)state;
+    (void)builder;
+    return old->op == OG_TO_GLOBAL ? model->operands[0] : NULL;
+}
+
+static void drop_layouts(og_graph *graph)
+{
+    og_rewrite_graph(graph, drop_layout, NULL);
+    og_each (node, graph->nodes)
+        (*node)->layout = NULL;
+    og_each (input, graph->inputs)
+        input->layout = NULL;
+    og_each (output, graph->outputs)
+        output->layout = NULL;
+}
+
 bool og_shard(og_graph *graph, const og_pass_options *options)
 {
     if (!og_is_global(graph))
         return true;
+    if (options->single_process) {
+        drop_layouts(graph);
+        return og_fold(graph, options);
+    }
     count_all_ranks(graph);
     if (options->optimise)
         og_choose_layouts_again(graph);

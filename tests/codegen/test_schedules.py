@@ -3,6 +3,8 @@
 Each family makes a case from random sizes. Values are small integers, so sums are exact.
 """
 
+import subprocess
+
 import numpy as np
 import pytest
 from harness import Case, Fails, array, check, f32, i32
@@ -310,6 +312,24 @@ def test_sizes_are_still_known_after_many_steps(opgraph, rng):
     steps = "".join(f"y = cumsum(y, {step % 2})\n" for step in range(140))
     body = f"k = as_size(max(x) - min(x)); y = x\n{steps}y = tile(y, [k, 1])"
     check(opgraph, [Case(body, {"x": x}, np.tile(wanted, (np.ptp(x), 1)))], ("optimised",))
+
+
+@pytest.mark.parametrize(
+    "text, advance",
+    [("y[1:]", lambda y: y[1:]), ("arange(y[-1] % 7 + 90)", lambda y: np.arange(y[-1] % 7 + 90))],
+)
+def test_kernels_that_differ_only_in_their_sizes_are_compiled_once(opgraph, rng, text, advance):
+    x = wanted = rng.integers(0, 9, 200)
+    for _ in range(60):
+        wanted = np.cumsum(advance(wanted))
+    case = Case("y = x\n" + f"y = cumsum({text})\n" * 60, {"x": x}, wanted)
+    check(opgraph, [case], ("optimised",))
+
+    library = opgraph.build(case.source("g"), target="native").path
+    symbols = subprocess.run(["nm", library], capture_output=True, text=True, check=True).stdout
+    addresses = {line.split()[0] for line in symbols.splitlines() if line.endswith("_cumsum")}
+    assert opgraph.kernel_count(case.source("g")) >= 60
+    assert 1 <= len(addresses) <= 10
 
 
 def test_chasing_indices_compiles_to_linear_code(opgraph):
