@@ -29,7 +29,7 @@ void og_prepare_frontend(og_frontend *frontend)
     og_module *module = frontend->module;
     if (frontend->library)
         return;
-    frontend->library = og_library_new(module->arena, module->diags, og_topics);
+    frontend->library = og_op_library_new(module->arena, module->diags, og_topics);
     module->math_body = og_math_body;
     /* Math is built on demand, perhaps after the caller's og_frontend has gone. */
     og_frontend lasting = {.module = module, .library = frontend->library};

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LINE_WIDTH = 80 };
+enum { INDENT = 2 };
 
 static const char *const topic_order[] = {
     "Elementwise", "Activations",          "Creation", "Random", "Views and movement",
@@ -69,7 +69,7 @@ static int compare_entries(const void *left, const void *right)
 static og_definitions public_ops(og_arena *arena)
 {
     og_diags diags = {.arena = arena};
-    og_library *library = og_library_new(arena, &diags, og_topics);
+    og_op_library *library = og_op_library_new(arena, &diags, og_topics);
     og_definitions ops = {0};
     og_each (definition, library->standard_list)
         if (!(*definition)->hidden && og_item_of_definition(library, *definition))
@@ -84,21 +84,10 @@ static bool starts_topic(og_definitions ops, int position)
     return position == 0 || strcmp(ops.items[position - 1]->topic, ops.items[position]->topic) != 0;
 }
 
-/* Indented lines of whole words. */
-static void append_wrapped(og_text *out, const char *words)
+static void append_indented(og_text *out, const char *words)
 {
-    int column = 0;
-    while (*words) {
-        int length = (int)strcspn(words, " ");
-        if (column > 0 && column + 1 + length > LINE_WIDTH) {
-            og_append(out, "\n");
-            column = 0;
-        }
-        og_append(out, "%s%.*s", column ? " " : "  ", length, words);
-        column += (column ? 1 : 2) + length;
-        words += length + (int)strspn(words + length, " ");
-    }
-    og_append(out, "\n");
+    og_append(out, "%*s", INDENT, "");
+    og_append_wrapped(out, words, INDENT);
 }
 
 void og_list_ops(og_text *out)
@@ -114,13 +103,13 @@ void og_list_ops(og_text *out)
                     og_append(&names, "%s ", alias->name);
             i++;
         } while (i < ops.count && !starts_topic(ops, i));
-        append_wrapped(out, names.chars);
+        append_indented(out, names.chars);
     }
 }
 
 bool og_describe_op(og_text *out, og_diags *diags, const char *name)
 {
-    og_library *library = og_library_new(out->arena, diags, og_topics);
+    og_op_library *library = og_op_library_new(out->arena, diags, og_topics);
     og_definition *definition = og_find_definition(library, name, OG_SCOPE_USER);
     if (!definition) {
         og_suggestion suggestion = {.wrong = name};
@@ -131,7 +120,7 @@ bool og_describe_op(og_text *out, og_diags *diags, const char *name)
     if (!og_item_of_definition(library, definition))
         return false;
     og_append(out, "%s\n", og_signature(out->arena, definition));
-    append_wrapped(out, description(out->arena, definition));
+    append_indented(out, description(out->arena, definition));
     return true;
 }
 

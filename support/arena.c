@@ -172,3 +172,19 @@ char *og_format(og_arena *arena, const char *format, ...)
     va_end(arguments);
     return chars;
 }
+
+void og_append_wrapped(og_text *text, const char *words, int column)
+{
+    enum { LINE_WIDTH = 80 };
+    for (int used = column; *words; words += strspn(words, " ")) {
+        int length = (int)strcspn(words, " ");
+        if (used > column && used + 1 + length > LINE_WIDTH) {
+            og_append(text, "\n%*s", column, "");
+            used = column;
+        }
+        og_append(text, "%s%.*s", used > column ? " " : "", length, words);
+        used += length + (used > column);
+        words += length;
+    }
+    og_append(text, "\n");
+}

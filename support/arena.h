@@ -57,5 +57,7 @@ typedef struct og_text {
 
 void og_append(og_text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void og_append_bytes(og_text *text, const void *bytes, size_t length);
+/* Fills a terminal's lines with whole words, from `column`, which the first has already reached. */
+void og_append_wrapped(og_text *text, const char *words, int column);
 
 #endif

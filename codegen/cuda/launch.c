@@ -5,9 +5,6 @@ typedef struct launcher {
     og_unit *unit;
     const og_step *step;
     LLVMValueRef parameters;
-    /* For bounding indices, in f64 so that the bounds cannot overflow: */
-    og_map bounds;
-    LLVMValueRef greatest;
 } launcher;
 
 static LLVMValueRef slot_address(launcher *l, int slot)
@@ -16,78 +13,6 @@ static LLVMValueRef slot_address(launcher *l, int slot)
     const og_buffer *buffer =
         slot < step->buffers.count ? step->buffers.items[slot] : step->scratch;
     return buffer ? og_buffer_address(l->host, buffer) : LLVMConstNull(l->unit->pointer);
-}
-
-static LLVMValueRef greater(og_unit *unit, LLVMValueRef a, LLVMValueRef b)
-{
-    return og_choose(unit, LLVMBuildFCmp(unit->builder, LLVMRealOGT, a, b, ""), a, b);
-}
-
-static LLVMValueRef bound(launcher *l, const og_expr *expr);
-
-static LLVMValueRef bound_size(launcher *l, const og_expr *size)
-{
-    og_unit *unit = l->unit;
-    LLVMValueRef value = LLVMBuildSIToFP(unit->builder, og_host_size(l->host, size), unit->f64, "");
-    return size->min >= 0 ? value : greater(unit, value, LLVMBuildFNeg(unit->builder, value, ""));
-}
-
-static LLVMValueRef bound_sum(launcher *l, const og_expr *sum)
-{
-    LLVMBuilderRef builder = l->unit->builder;
-    LLVMTypeRef f64 = l->unit->f64;
-    LLVMValueRef total = og_real(f64, __builtin_fabs((double)sum->constant));
-    for (int i = 0; i < sum->term_count; i++) {
-        LLVMValueRef coefficient = og_real(f64, __builtin_fabs((double)sum->terms[i].coefficient));
-        total = LLVMBuildFAdd(
-            builder, total, LLVMBuildFMul(builder, bound(l, sum->terms[i].factor), coefficient, ""),
-            "");
-    }
-    return total;
-}
-
-static LLVMValueRef bound_binary(launcher *l, const og_expr *expr)
-{
-    og_unit *unit = l->unit;
-    LLVMValueRef lhs = bound(l, expr->lhs), rhs = bound(l, expr->rhs), one = og_real(unit->f64, 1);
-    if (expr->kind == OG_EXPR_PRODUCT)
-        return LLVMBuildFMul(unit->builder, lhs, rhs, "");
-    if (expr->kind == OG_EXPR_DIV &&
-        (expr->rhs->kind == OG_EXPR_SYMBOL || og_expr_is_constant(expr->rhs)))
-        return LLVMBuildFAdd(
-            unit->builder, LLVMBuildFDiv(unit->builder, lhs, greater(unit, rhs, one), ""), one, "");
-    return expr->kind == OG_EXPR_DIV    ? lhs
-           : expr->kind == OG_EXPR_MOD  ? rhs
-           : expr->kind == OG_EXPR_LESS ? one
-                                        : greater(unit, lhs, rhs);
-}
-
-/* At least the magnitude of `expr` in any iteration. `greatest` comes to cover its parts too. */
-static LLVMValueRef bound(launcher *l, const og_expr *expr)
-{
-    void **known = og_map_slot(&l->bounds, &expr->id, sizeof expr->id);
-    if (*known)
-        return *known;
-    if (expr->kind == OG_EXPR_CONSTANT || expr->kind == OG_EXPR_SYMBOL)
-        *known = bound_size(l, expr);
-    else if (expr->kind == OG_EXPR_LOOP || expr->kind == OG_EXPR_OPAQUE)
-        *known = bound(l, expr->lhs);
-    else
-        *known = expr->kind == OG_EXPR_SUM ? bound_sum(l, expr) : bound_binary(l, expr);
-    if (expr->min <= -OG_NARROW_LIMIT || expr->max >= OG_NARROW_LIMIT)
-        l->greatest = greater(l->unit, l->greatest, *known);
-    return *known;
-}
-
-static LLVMValueRef fits_32_bits(launcher *l, const og_kernel *kernel)
-{
-    og_unit *unit = l->unit;
-    l->greatest = og_real(unit->f64, 0);
-    og_expr_list magnitudes = og_magnitudes(l->host->program->graph, kernel);
-    og_each (magnitude, magnitudes)
-        bound(l, *magnitude);
-    return LLVMBuildFCmp(unit->builder, LLVMRealOLT, l->greatest,
-                         og_real(unit->f64, OG_NARROW_LIMIT), "");
 }
 
 /* The workspace and the weights are aligned already. */
@@ -205,14 +130,14 @@ void og_emit_launch(og_host *host, const og_step *step, og_gpu_entries entries,
                     LLVMValueRef parameters)
 {
     og_unit *unit = host->unit;
-    launcher l = {host, unit, step, parameters, {.arena = unit->arena}, NULL};
+    launcher l = {host, unit, step, parameters};
     const og_gpu_entry *last = &entries.items[entries.count - 1];
     if (entries.count == 1) {
         launch(&l, last, NULL);
         return;
     }
     int scope = og_open_scope(&host->emitter);
-    LLVMValueRef narrow = fits_32_bits(&l, last->variant->kernel),
+    LLVMValueRef narrow = og_emit_fits_32_bits(host, last->variant->kernel),
                  first = og_variable(unit, unit->i64);
     LLVMBasicBlockRef done = og_new_block(unit, "launched");
     og_set(unit, first, og_i64(unit, 0));
@@ -240,7 +165,7 @@ LLVMValueRef og_emit_blas_call(og_host *host, const og_step *step, const og_blas
                                LLVMValueRef parameters)
 {
     og_unit *unit = host->unit;
-    launcher l = {.host = host, .unit = unit, .step = step, .parameters = parameters};
+    launcher l = {host, unit, step, parameters};
     put_word(&l, WORD_OF(a), operand_address(&l, product, &product->a));
     put_word(&l, WORD_OF(b), operand_address(&l, product, &product->b));
     put_word(&l, WORD_OF(c), slot_address(&l, product->c_slot));

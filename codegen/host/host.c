@@ -1,6 +1,7 @@
 #include "codegen/host/host.h"
 
 #include "codegen/host/mpi.h"
+#include "codegen/host/private.h"
 #include "ir/schedule/schedule.h"
 #include "runtime/abi.h"
 
@@ -9,15 +10,10 @@
  */
 enum { STEPS_REMEMBERED = 64 };
 
-static LLVMValueRef word_at(og_unit *unit, LLVMTypeRef type, LLVMValueRef array, int position)
-{
-    return og_element(unit, type, array, og_i64(unit, position));
-}
-
 static LLVMValueRef argument(og_host *host, int position)
 {
     og_unit *unit = host->unit;
-    return og_load(unit, unit->pointer, word_at(unit, unit->pointer, host->arguments, position));
+    return og_load(unit, unit->pointer, og_word_at(unit, unit->pointer, host->arguments, position));
 }
 
 LLVMValueRef og_host_size(og_host *host, const og_expr *size)
@@ -39,7 +35,7 @@ static LLVMValueRef captured(const og_host *host, LLVMTypeRef type, int word)
 {
     og_unit *unit = host->unit;
     return og_load(unit, type,
-                   word_at(unit, unit->i64, LLVMGetParam(host->tiles->function, 0), word));
+                   og_word_at(unit, unit->i64, LLVMGetParam(host->tiles->function, 0), word));
 }
 
 static LLVMValueRef fetch_symbol(og_emitter *e, const og_expr *symbol)
@@ -139,7 +135,7 @@ static void check_fault_among(og_host *host, og_value_list values)
         og_branch found =
             og_if_rarely(unit, og_compare(unit, slot, LLVMIntEQ, og_i64(unit, value->slot + 1)));
         fail(host, OG_FAILED_INDEX, og_fault_message(unit->arena, host->program, value->slot),
-             word_at(unit, unit->i64, fault, OG_FAULT_INDEX));
+             og_word_at(unit, unit->i64, fault, OG_FAULT_INDEX));
         og_end_if(unit, &found);
     }
 }
@@ -150,8 +146,7 @@ void og_host_check_fault(og_host *host, const og_kernel *kernel)
         check_fault_among(host, og_kernel_values(host->unit->arena, kernel));
 }
 
-/* As og_host_size, for a size that nothing has bounded yet. */
-static LLVMValueRef checked_size(og_host *host, const og_expr *size, og_span span)
+LLVMValueRef og_checked_size(og_host *host, const og_expr *size, og_span span)
 {
     og_unit *unit = host->unit;
     og_emitter *e = &host->emitter;
@@ -171,11 +166,11 @@ static LLVMValueRef checked_size(og_host *host, const og_expr *size, og_span spa
 static void emit_check(og_host *host, const og_check *check)
 {
     og_unit *unit = host->unit;
-    LLVMValueRef holds = checked_size(host, check->holds, check->span);
+    LLVMValueRef holds = og_checked_size(host, check->holds, check->span);
     og_branch failed = og_if_rarely(unit, LLVMBuildIsNull(unit->builder, holds, ""));
     int scope = og_open_scope(&host->emitter);
     for (int i = 0; i < OG_MAX_CHECK_VALUES && check->values[i]; i++)
-        og_put(unit, word_at(unit, unit->i64, host->reported, i),
+        og_put(unit, og_word_at(unit, unit->i64, host->reported, i),
                og_host_size(host, check->values[i]));
     fail(host, OG_FAILED_SIZE, with_place(unit->arena, check->span, check->message),
          host->reported);
@@ -187,7 +182,7 @@ void og_load_generator(og_emitter *e, LLVMValueRef generator)
 {
     og_unit *unit = e->unit;
     e->seed = og_load(unit, unit->i64, generator);
-    e->call = og_load(unit, unit->i64, word_at(unit, unit->i64, generator, 1));
+    e->call = og_load(unit, unit->i64, og_word_at(unit, unit->i64, generator, 1));
 }
 
 LLVMValueRef og_host_generator(og_host *host)
@@ -219,7 +214,7 @@ static void emit_binding(og_host *host, const og_step *step)
     check_fault_among(host, parts);
 }
 
-static LLVMValueRef at_least_peak(og_host *host, LLVMValueRef bytes)
+LLVMValueRef og_at_least_peak(og_host *host, LLVMValueRef bytes)
 {
     og_unit *unit = host->unit;
     return host->peak ? og_emit_op(unit, OG_MAXIMUM, OG_I64,
@@ -231,13 +226,13 @@ static void emit_reserve(og_host *host, const og_expr *bytes, const og_expr *kep
 {
     og_unit *unit = host->unit;
     og_announce_risk(host, false);
-    LLVMValueRef arguments[4] = {
-        host->call,
-        checked_size(host, bytes, host->program->graph->span), [3] = host->saved[SAVED_WORKSPACE]};
+    LLVMValueRef arguments[4] = {host->call,
+                                 og_checked_size(host, bytes, host->program->graph->span),
+                                 [3] = host->saved[SAVED_WORKSPACE]};
     arguments[2] = og_host_size(host, kept);
     og_host_try(host, og_call_runtime(unit, "og_call_reserve", unit->i32, arguments, 4));
     if (host->peak)
-        og_set(unit, host->peak, at_least_peak(host, arguments[1]));
+        og_set(unit, host->peak, og_at_least_peak(host, arguments[1]));
     host->workspace = og_get(unit, host->saved[SAVED_WORKSPACE]);
     host->is_reserved = true;
 }
@@ -274,7 +269,7 @@ static int emit_steps(og_host *host, const og_backend *backend, int begin, int e
 static int emit_branch(og_host *host, const og_backend *backend, int begin, int end)
 {
     const og_step *steps = host->program->steps.items;
-    LLVMValueRef holds = checked_size(host, steps[begin].condition, steps[begin].node->span);
+    LLVMValueRef holds = og_checked_size(host, steps[begin].condition, steps[begin].node->span);
     og_branch branch = og_if(host->unit, LLVMBuildIsNotNull(host->unit->builder, holds, ""));
     int last = emit_steps(host, backend, begin + 1, end);
     if (steps[last].kind == OG_STEP_ELSE) {
@@ -372,85 +367,6 @@ static int emit_steps(og_host *host, const og_backend *backend, int begin, int e
     return end;
 }
 
-/* Writes a port's extents, and for OG_MODE_PIECES its offsets and whole extents after them. */
-static void describe_port(og_host *host, const og_port *port, LLVMValueRef arrays, int position,
-                          og_mode mode)
-{
-    og_unit *unit = host->unit;
-    int rank = port->shape.rank;
-    if (rank == 0)
-        return;
-    LLVMValueRef array =
-        og_load(unit, unit->pointer, word_at(unit, unit->pointer, arrays, position));
-    og_branch wanted = og_if(unit, LLVMBuildIsNotNull(unit->builder, array, ""));
-    int scope = og_open_scope(&host->emitter);
-    for (int axis = 0; axis < rank; axis++) {
-        const og_expr *extent = port->shape.extents[axis];
-        const og_expr *row[] = {
-            extent, port->offsets ? port->offsets[axis] : og_int(host->emitter.exprs, 0),
-            port->offsets ? port->whole.extents[axis] : extent};
-        for (int i = 0; i < (mode == OG_MODE_PIECES ? 3 : 1); i++)
-            og_put(unit, word_at(unit, unit->i64, array, i * rank + axis),
-                   og_host_size(host, row[i]));
-    }
-    og_close_scope(&host->emitter, scope);
-    og_end_if(unit, &wanted);
-}
-
-static void answer_query(og_host *host, og_mode mode, LLVMValueRef result)
-{
-    og_unit *unit = host->unit;
-    const og_graph *graph = host->program->graph;
-    og_branch asked =
-        og_if_rarely(unit, og_compare(unit, host->mode, LLVMIntEQ, og_i32(unit, mode)));
-    int scope = og_open_scope(&host->emitter), position = 0;
-    if (mode == OG_MODE_WORKSPACE) {
-        og_put(
-            unit, result,
-            at_least_peak(host, checked_size(host, host->program->workspace_bytes, graph->span)));
-    } else {
-        for (int i = 0; mode == OG_MODE_PIECES && i < graph->inputs.count; i++)
-            describe_port(host, &graph->inputs.items[i], result, position++, mode);
-        og_each (port, graph->outputs)
-            describe_port(host, port, result, position++, mode);
-    }
-    LLVMBuildRet(unit->builder, og_i32(unit, OG_OK));
-    og_close_scope(&host->emitter, scope);
-    og_end_if(unit, &asked);
-}
-
-/* So that a caller can check its pieces before any of their data is read. */
-static void answer_for_inputs_alone(og_host *host, LLVMValueRef result)
-{
-    og_unit *unit = host->unit;
-    const og_graph *graph = host->program->graph;
-    og_branch asked =
-        og_if_rarely(unit, og_compare(unit, host->mode, LLVMIntEQ, og_i32(unit, OG_MODE_PIECES)));
-    LLVMValueRef none = og_integer(unit->i1, true);
-    for (int i = 0; i < graph->outputs.count; i++) {
-        LLVMValueRef place = word_at(unit, unit->pointer, result, graph->inputs.count + i);
-        none = og_and(unit, none, og_is_zero(unit, og_load(unit, unit->pointer, place)));
-    }
-    og_branch alone = og_if(unit, none);
-    for (int i = 0; i < graph->inputs.count; i++)
-        describe_port(host, &graph->inputs.items[i], result, i, OG_MODE_PIECES);
-    LLVMBuildRet(unit->builder, og_i32(unit, OG_OK));
-    og_end_if(unit, &alone);
-    og_end_if(unit, &asked);
-}
-
-static void check_outputs(og_host *host)
-{
-    og_unit *unit = host->unit;
-    const og_graph *graph = host->program->graph;
-    LLVMValueRef counts = og_stack_array(unit, unit->i64, graph->outputs.count);
-    for (int i = 0; i < graph->outputs.count; i++)
-        og_put(unit, word_at(unit, unit->i64, counts, i),
-               og_host_size(host, og_element_count(graph->exprs, graph->outputs.items[i].shape)));
-    og_host_try(host, og_call_runtime(unit, "og_call_check_outputs", unit->i32,
-                                      (LLVMValueRef[]){host->call, counts}, 2));
-}
-
 static void save_addresses(og_host *host)
 {
     og_unit *unit = host->unit;
@@ -519,7 +435,7 @@ static void begin_body(og_host *host, LLVMValueRef sizes)
     const og_graph *graph = host->program->graph;
     for (int i = 0; i < graph->sizes.count; i++)
         define_symbol(host, graph->sizes.items[i],
-                      og_load(unit, unit->i64, word_at(unit, unit->i64, sizes, i)));
+                      og_load(unit, unit->i64, og_word_at(unit, unit->i64, sizes, i)));
     if (graph->rank)
         define_symbol(host, graph->rank, og_emit_rank(host));
     host->workspace = host->weights = LLVMConstNull(unit->pointer);
@@ -555,13 +471,13 @@ LLVMValueRef og_emit_host(og_unit *unit, og_program *program, const og_cpu *cpu,
         backend->begin(host);
 
     if (program->graph->rank)
-        answer_for_inputs_alone(host, LLVMGetParam(body, 4));
+        og_answer_for_inputs(host, LLVMGetParam(body, 4));
     emit_steps(host, backend, 0, program->sizing_steps);
     if (og_sizes_follow_data(program))
-        check_outputs(host);
-    answer_query(host, OG_MODE_SHAPES, LLVMGetParam(body, 4));
-    answer_query(host, OG_MODE_WORKSPACE, LLVMGetParam(body, 4));
-    answer_query(host, OG_MODE_PIECES, LLVMGetParam(body, 4));
+        og_check_outputs(host);
+    og_answer_query(host, OG_MODE_SHAPES, LLVMGetParam(body, 4));
+    og_answer_query(host, OG_MODE_WORKSPACE, LLVMGetParam(body, 4));
+    og_answer_query(host, OG_MODE_PIECES, LLVMGetParam(body, 4));
     emit_steps(host, backend, program->sizing_steps, program->steps.count);
     mark_step(host, -1);
 

@@ -10,7 +10,7 @@
 
 /* GNU ld, called directly, needs a few milliseconds. Going through cc, or starting a linker that
  * loads LLVM, needs ten times that. */
-static bool begin_link(const og_library *lib, og_tool *linker)
+static bool begin_link(const og_package *lib, og_tool *linker)
 {
     og_architecture architecture = lib->options->target.architecture;
     bool cross = architecture != OG_HOST_ARCHITECTURE;
@@ -35,7 +35,7 @@ static bool begin_link(const og_library *lib, og_tool *linker)
     return true;
 }
 
-static bool add_input(og_library *lib, og_tool *linker, og_output *file)
+static bool add_input(og_package *lib, og_tool *linker, og_output *file)
 {
     if (file) {
         OG_PUSH(lib->arena, lib->inputs, file);
@@ -44,7 +44,7 @@ static bool add_input(og_library *lib, og_tool *linker, og_output *file)
     return file != NULL;
 }
 
-static bool add_objects(og_library *lib, og_tool *linker, const og_output *output)
+static bool add_objects(og_package *lib, og_tool *linker, const og_output *output)
 {
     og_each (object, lib->objects)
         if (!add_input(lib, linker,
@@ -60,7 +60,7 @@ static bool add_objects(og_library *lib, og_tool *linker, const og_output *outpu
            og_write_weight_object(file, lib->module, lib->options, &lib->weights, true);
 }
 
-static bool finish_link(og_library *lib, og_tool *linker, const og_output *output)
+static bool finish_link(og_package *lib, og_tool *linker, const og_output *output)
 {
     og_tool_argument(linker, "-o");
     og_tool_file(linker, output);
@@ -74,7 +74,7 @@ static bool finish_link(og_library *lib, og_tool *linker, const og_output *outpu
     return linked;
 }
 
-static void add_mpi_libraries(const og_library *lib, og_tool *linker)
+static void add_mpi_libraries(const og_package *lib, og_tool *linker)
 {
     for (const char *path = og_carried_file("mpi_libraries")->bytes; *path;) {
         int length = (int)strcspn(path, "\n");
@@ -84,7 +84,7 @@ static void add_mpi_libraries(const og_library *lib, og_tool *linker)
     }
 }
 
-bool og_write_shared_object(og_library *lib, og_output *output)
+bool og_write_shared_object(og_package *lib, og_output *output)
 {
     /* There is no soname, so that the bytes do not depend on the file's name. */
     static const char *const flags[] = {
@@ -109,7 +109,7 @@ bool og_write_shared_object(og_library *lib, og_output *output)
     return finish_link(lib, &linker, output);
 }
 
-bool og_join_with_weights(og_library *lib, og_output *output)
+bool og_join_with_weights(og_package *lib, og_output *output)
 {
     og_tool linker;
     if (!begin_link(lib, &linker))

@@ -6,7 +6,7 @@ const og_architecture_name og_architecture_names[] = {
     [OG_WASM32] = {"wasm32", NULL},
 };
 
-const og_embedded_file *og_runtime_file(const og_library *lib, const char *name)
+const og_embedded_file *og_runtime_file(const og_package *lib, const char *name)
 {
     const og_target *target = &lib->options->target;
     return og_carried_file(og_format(lib->arena, "%s%s/%s",
@@ -25,7 +25,7 @@ const char *og_with_extension(og_arena *arena, const char *path, const char *ext
     return og_format(arena, "%.*s%s", (int)(strrchr(path, '.') - path), path, extension);
 }
 
-bool og_add_file(og_library *lib, const char *path, const og_text *contents)
+bool og_add_file(og_package *lib, const char *path, const og_text *contents)
 {
     og_output *file = og_begin_output(path, 0666, lib->diags);
     OG_PUSH(lib->arena, lib->files, file);

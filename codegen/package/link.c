@@ -15,7 +15,7 @@
 
 #define MOST_EMBEDDED_BYTES ((int64_t)1 << 30)
 
-static bool add_part(og_library *lib, const char *name)
+static bool add_part(og_package *lib, const char *name)
 {
     const og_embedded_file *file = og_runtime_file(lib, name);
     if (file)
@@ -24,12 +24,10 @@ static bool add_part(og_library *lib, const char *name)
     return file != NULL;
 }
 
-static bool add_runtime(og_library *lib)
+static bool add_runtime(og_package *lib)
 {
     og_architecture architecture = lib->options->target.architecture;
     og_system system = lib->options->target.system;
-    if (system != OG_LINUX && lib->uses_mpi)
-        return og_error(lib->diags, OG_NOWHERE, "a graph with a placement runs only on Linux");
     if (system != OG_LINUX)
         return add_part(lib, "core.o") ||
                og_error(lib->diags, OG_NOWHERE,
@@ -76,8 +74,10 @@ static bool uses_placement(const og_module *module, const og_placement *placemen
     return used;
 }
 
-static bool check_placements(const og_library *lib)
+static bool check_placements(const og_package *lib)
 {
+    if (lib->options->target.system != OG_LINUX && lib->uses_mpi)
+        return og_error(lib->diags, OG_NOWHERE, "a graph with a placement runs only on Linux");
     int count;
     const og_placement *const *placements = og_module_placements(lib->module, &count);
     for (int i = 0; i < count; i++)
@@ -90,10 +90,10 @@ static bool check_placements(const og_library *lib)
     return true;
 }
 
-static bool begin_library(og_library *lib, og_module *module, const og_codegen_options *options,
+static bool begin_library(og_package *lib, og_module *module, const og_codegen_options *options,
                           bool with_runtime)
 {
-    *lib = (og_library){module, options, module->arena, module->diags, .uses_mpi = false};
+    *lib = (og_package){module, options, module->arena, module->diags, .uses_mpi = false};
     og_each (graph, module->graphs)
         lib->uses_mpi |= (*graph)->rank != NULL;
     OG_PUSH(lib->arena, lib->objects, (og_member){0});
@@ -102,12 +102,12 @@ static bool begin_library(og_library *lib, og_module *module, const og_codegen_o
 }
 
 /* Elsewhere than on Linux they are in the graphs' object. */
-static bool has_weight_object(const og_library *lib)
+static bool has_weight_object(const og_package *lib)
 {
     return lib->weights.bytes && lib->options->target.system == OG_LINUX;
 }
 
-static bool add_code(og_library *lib, bool is_linked)
+static bool add_code(og_package *lib, bool is_linked)
 {
     og_object_list code = {0};
     bool holds_weights = lib->weights.bytes && !has_weight_object(lib);
@@ -124,7 +124,7 @@ static bool add_code(og_library *lib, bool is_linked)
     return true;
 }
 
-static bool write_static(og_library *lib, og_output *output)
+static bool write_static(og_package *lib, og_output *output)
 {
     if (has_weight_object(lib))
         OG_PUSH(lib->arena, lib->objects,
@@ -136,7 +136,7 @@ static bool write_static(og_library *lib, og_output *output)
             og_write_weight_object(output, lib->module, lib->options, &lib->weights, false));
 }
 
-static bool write_object(og_library *lib, og_output *output)
+static bool write_object(og_package *lib, og_output *output)
 {
     const og_member *code = lib->objects.items;
     return has_weight_object(lib) ? og_join_with_weights(lib, output)
@@ -147,7 +147,7 @@ static const struct format {
     const char *extension;
     og_system system;
     bool has_runtime, is_linked;
-    bool (*write)(og_library *lib, og_output *output);
+    bool (*write)(og_package *lib, og_output *output);
 } formats[] = {
     {".so", OG_LINUX, true, true, og_write_shared_object},
     {".a", OG_LINUX, true, false, write_static},
@@ -182,7 +182,7 @@ static const char *header_path(og_arena *arena, const char *path)
     return og_format(arena, "%.*s%.*s.h", (int)(name - path), path, (int)(extension - stem), stem);
 }
 
-static bool place_weights(og_library *lib, const char *path)
+static bool place_weights(og_package *lib, const char *path)
 {
     int64_t bytes = og_module_weight_bytes(lib->module);
     if (bytes == 0 || (bytes <= MOST_EMBEDDED_BYTES && !lib->options->separate_weights)) {
@@ -196,7 +196,7 @@ static bool place_weights(og_library *lib, const char *path)
     return file && og_write_weight_file(file, lib->module, &lib->weights);
 }
 
-static bool add_header(og_library *lib, const char *path)
+static bool add_header(og_package *lib, const char *path)
 {
     if (lib->options->anonymous || lib->options->target.system == OG_NO_SYSTEM)
         return true;
@@ -215,7 +215,7 @@ bool og_link_to_file(og_module *module, const og_codegen_options *options, const
         return og_error(module->diags, OG_NOWHERE,
                         "cannot tell what '%s' should be: its name must end in %s for this target",
                         path, choices[options->target.system]);
-    og_library lib;
+    og_package lib;
     bool is_executable = format->is_linked && format->system != OG_NO_SYSTEM;
     og_output *output = og_begin_output(path, is_executable ? 0777 : 0666, module->diags);
     if (!output || !begin_library(&lib, module, options, format->has_runtime) ||
@@ -229,7 +229,7 @@ bool og_link_to_file(og_module *module, const og_codegen_options *options, const
 
 int og_link_in_memory(og_module *module, const og_codegen_options *options)
 {
-    og_library lib;
+    og_package lib;
     if (!begin_library(&lib, module, options, true))
         return -1;
     lib.weights = og_describe_weights(module, NULL);

@@ -5,7 +5,7 @@
 #include "codegen/package/wasm.h"
 #include "codegen/tool.h"
 
-static bool find_linker(const og_library *lib, const char *name, og_tool *linker)
+static bool find_linker(const og_package *lib, const char *name, og_tool *linker)
 {
     static const char *const releases[] = {"-22", "-21", "-20", "-19", ""};
     *linker = (og_tool){.diags = lib->diags};
@@ -26,7 +26,7 @@ static void add_arguments(og_tool *linker, const char *prefix, const char *const
         og_tool_argument(linker, og_format(linker->diags->arena, "%s%s", prefix, words[i]));
 }
 
-static void export_runtime(const og_library *lib, og_tool *linker, const char *flag)
+static void export_runtime(const og_package *lib, og_tool *linker, const char *flag)
 {
     for (const char *name = og_carried_file("public_functions")->bytes; *name;) {
         int length = (int)strcspn(name, "\n");
@@ -43,7 +43,7 @@ static bool add_input(og_tool *linker, const void *bytes, size_t size)
     return file != NULL;
 }
 
-static bool add_objects(const og_library *lib, og_tool *linker)
+static bool add_objects(const og_package *lib, og_tool *linker)
 {
     og_each (object, lib->objects)
         if (!add_input(linker, object->bytes, (size_t)object->size))
@@ -51,7 +51,7 @@ static bool add_objects(const og_library *lib, og_tool *linker)
     return true;
 }
 
-static void export_graph(const og_library *lib, og_tool *linker, const og_graph *graph)
+static void export_graph(const og_package *lib, og_tool *linker, const og_graph *graph)
 {
     og_signatures signatures = og_graph_signatures(graph, lib->options);
     og_each (signature, signatures)
@@ -60,7 +60,7 @@ static void export_graph(const og_library *lib, og_tool *linker, const og_graph 
                      og_format(lib->arena, "-export:%s_descriptor,DATA", signatures.items->name));
 }
 
-bool og_write_dll(og_library *lib, og_output *output)
+bool og_write_dll(og_package *lib, og_output *output)
 {
     static const char *const flags[] = {"-dll",          "-entry:og_enter_dll",
                                         "-nodefaultlib", "-opt:ref",
@@ -90,7 +90,7 @@ bool og_write_dll(og_library *lib, og_output *output)
            og_add_file(lib, og_with_extension(lib->arena, output->path, ".lib"), &made[1].contents);
 }
 
-bool og_write_wasm_module(og_library *lib, og_output *output)
+bool og_write_wasm_module(og_package *lib, og_output *output)
 {
     /* With the stack first, to overflow it is a trap. */
     static const char *const flags[] = {"--no-entry",           "--export-table",

@@ -3,26 +3,10 @@
 
 #include <string.h>
 
-enum { LINE_WIDTH = 80, HELP_COLUMN = 22 };
+enum { HELP_COLUMN = 22 };
 
 static const char purpose[] = "compile tensor graphs into plain C functions";
 static const char statuses[] = "0 done, 1 bad input or a failed run, 2 bad usage.";
-
-/* Continues a line that has reached `column`, where the lines after it begin too. */
-static void write_wrapped(og_text *out, const char *text, int column)
-{
-    for (int used = column; *text; text += strspn(text, " ")) {
-        int length = (int)strcspn(text, " ");
-        if (used > column && used + 1 + length > LINE_WIDTH) {
-            og_append(out, "\n%*s", column, "");
-            used = column;
-        }
-        og_append(out, "%s%.*s", used > column ? " " : "", length, text);
-        used += length + (used > column);
-        text += length;
-    }
-    og_append(out, "\n");
-}
 
 static const char *option_heading(og_arena *arena, const og_option_info *info)
 {
@@ -47,13 +31,13 @@ void og_write_help(og_text *out, const og_command *command)
     }
 
     og_append(out, "usage: opgraph %s %s\n\n", command->name, command->usage);
-    write_wrapped(out, command->description, 0);
+    og_append_wrapped(out, command->description, 0);
     og_append(out, "\n");
     for (int option = 0; option < OG_OPTION_COUNT; option++) {
         if (command->options >> option & 1) {
             const og_option_info *info = &og_option_table[option];
             og_append(out, "  %-*s", HELP_COLUMN - 2, option_heading(out->arena, info));
-            write_wrapped(out, option_help(out->arena, info), HELP_COLUMN);
+            og_append_wrapped(out, option_help(out->arena, info), HELP_COLUMN);
         }
     }
 }

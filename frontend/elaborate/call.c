@@ -317,7 +317,7 @@ bool og_has_op(og_elaborator *elaborator, const char *name)
 
 bool og_op_takes(og_elaborator *elaborator, const char *name, const char *parameter)
 {
-    og_library *library = elaborator->frontend->library;
+    og_op_library *library = elaborator->frontend->library;
     og_definition *definition = og_find_definition(library, name, OG_SCOPE_PRELUDE);
     const og_item *item = definition ? og_item_of_definition(library, definition) : NULL;
     return item && position_of(elaborator->arena, definition, parameter) >= 0;

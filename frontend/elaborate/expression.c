@@ -157,7 +157,7 @@ static og_definition *find_callee(og_elaborator *elaborator, const og_ast *name)
 
 og_datum og_evaluate_steps(og_elaborator *elaborator, const og_ast *expression, bool *may_run)
 {
-    const og_library *library = elaborator->frontend->library;
+    const og_op_library *library = elaborator->frontend->library;
     if (expression->kind != OG_AST_CALL || expression->left->kind != OG_AST_NAME ||
         expression->items.count > 3 ||
         (expression->items.last && expression->items.last->kind == OG_AST_KEYWORD))

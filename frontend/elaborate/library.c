@@ -34,7 +34,7 @@ static bool starts_with(const char *text, const char *prefix)
 }
 
 /* A built-in or a prelude fn may stand in for an elementwise primitive, to take more arguments. */
-static void add(og_library *library, og_definition definition)
+static void add(og_op_library *library, og_definition definition)
 {
     void **slot =
         og_map_slot(&library->scopes[definition.scope], definition.name, strlen(definition.name));
@@ -51,7 +51,7 @@ static void add(og_library *library, og_definition definition)
 }
 
 /* A file's first line is a comment with its topic. A fn starts a line, and runs to the next. */
-static void add_file(og_library *library, const og_embedded_file *file)
+static void add_file(og_op_library *library, const og_embedded_file *file)
 {
     og_arena *arena = library->arena;
     const og_source *source = og_source_new(arena, file->name, file->bytes, file->size);
@@ -75,9 +75,9 @@ static void add_file(og_library *library, const og_embedded_file *file)
     }
 }
 
-og_library *og_library_new(og_arena *arena, og_diags *diags, const og_topic *topics)
+og_op_library *og_op_library_new(og_arena *arena, og_diags *diags, const og_topic *topics)
 {
-    og_library *library = OG_NEW(arena, og_library);
+    og_op_library *library = OG_NEW(arena, og_op_library);
     library->arena = arena;
     for (int scope = 0; scope < OG_SCOPE_COUNT; scope++)
         library->scopes[scope].arena = arena;
@@ -112,7 +112,7 @@ og_library *og_library_new(og_arena *arena, og_diags *diags, const og_topic *top
     return library;
 }
 
-og_definition *og_find_definition(const og_library *library, const char *name, og_scope scope)
+og_definition *og_find_definition(const og_op_library *library, const char *name, og_scope scope)
 {
     size_t length = strlen(name);
     og_definition *found = og_map_find(&library->scopes[scope], name, length);
@@ -122,7 +122,7 @@ og_definition *og_find_definition(const og_library *library, const char *name, o
     return found && found->hidden && scope == OG_SCOPE_USER ? NULL : found;
 }
 
-og_definition *og_add_user_item(og_library *library, const og_item *item)
+og_definition *og_add_user_item(og_op_library *library, const og_item *item)
 {
     void **slot = og_map_slot(&library->scopes[OG_SCOPE_USER], item->name, strlen(item->name));
     og_definition *definition = *slot;
@@ -156,7 +156,7 @@ static og_span empty_fn(og_arena *arena, const og_definition *definition)
                      (uint32_t)strlen(text), NULL};
 }
 
-const og_item *og_item_of_definition(og_library *library, og_definition *definition)
+const og_item *og_item_of_definition(og_op_library *library, og_definition *definition)
 {
     if (!definition->item) {
         if (definition->kind != OG_DEFINED_PRELUDE)
@@ -169,7 +169,7 @@ const og_item *og_item_of_definition(og_library *library, og_definition *definit
     return definition->item->broken ? NULL : definition->item;
 }
 
-void og_offer_ops(const og_library *library, og_suggestion *suggestion)
+void og_offer_ops(const og_op_library *library, og_suggestion *suggestion)
 {
     for (int i = 0; i < library->user_list.count; i++)
         og_offer(suggestion, library->user_list.items[i]->name);
@@ -200,7 +200,7 @@ const char *og_signature(og_arena *arena, const og_definition *definition)
 const og_graph *og_math_body(void *frontend, og_op op, og_dtype dtype)
 {
     assert(og_ops[op].op_class == OG_MATH && (dtype == OG_F32 || dtype == OG_F64));
-    og_library *library = ((og_frontend *)frontend)->library;
+    og_op_library *library = ((og_frontend *)frontend)->library;
     const og_graph **body = &library->math_bodies[op][dtype == OG_F64];
     if (*body)
         return *body;

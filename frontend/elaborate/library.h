@@ -43,7 +43,7 @@ typedef struct og_alias {
 
 typedef OG_LIST(og_definition *) og_definitions;
 
-typedef struct og_library {
+typedef struct og_op_library {
     og_arena *arena;
     og_diags *diags;
     og_map scopes[OG_SCOPE_COUNT];
@@ -55,7 +55,7 @@ typedef struct og_library {
     int64_t nodes, steps; /* of the graphs built so far */
     int repeats;          /* of errors */
     const og_graph *math_bodies[OG_OP_COUNT][2];
-} og_library;
+} og_op_library;
 
 /* Ends with a row of zeros. */
 extern const og_alias og_aliases[];
@@ -66,18 +66,18 @@ typedef struct og_topic {
 } og_topic;
 
 /* Only finds the prelude's fns. Each is parsed when it is first used, as most never are. */
-og_library *og_library_new(og_arena *arena, og_diags *diags, const og_topic *topics);
+og_op_library *og_op_library_new(og_arena *arena, og_diags *diags, const og_topic *topics);
 
 /* NULL if there is none. */
-og_definition *og_find_definition(const og_library *library, const char *name, og_scope scope);
+og_definition *og_find_definition(const og_op_library *library, const char *name, og_scope scope);
 /* NULL, with an error, if the user has defined the name already. */
-og_definition *og_add_user_item(og_library *library, const og_item *item);
+og_definition *og_add_user_item(og_op_library *library, const og_item *item);
 
 /* Its parameters and body; NULL if it has a syntax error. */
-const og_item *og_item_of_definition(og_library *library, og_definition *definition);
+const og_item *og_item_of_definition(og_op_library *library, og_definition *definition);
 
 /* Offers the name of everything that a user can call. */
-void og_offer_ops(const og_library *library, og_suggestion *suggestion);
+void og_offer_ops(const og_op_library *library, og_suggestion *suggestion);
 
 /* "sum(x, axis=None)", for a standard definition that has been parsed. */
 const char *og_signature(og_arena *arena, const og_definition *definition);

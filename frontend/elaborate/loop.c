@@ -7,7 +7,7 @@
 
 og_trial og_begin_trial(og_elaborator *elaborator)
 {
-    og_library *library = elaborator->frontend->library;
+    og_op_library *library = elaborator->frontend->library;
     og_trial trial = {elaborator->diags->list.count,
                       elaborator->diags->error_count,
                       elaborator->builder.graph->nodes.count,

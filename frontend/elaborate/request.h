@@ -24,7 +24,7 @@ typedef struct og_frontend {
     bool narrows_caches;    /* f32 states that a call only patches are kept in f16 */
 
     OG_LIST(const char *) files; /* every file read: sources, imports and weights */
-    struct og_library *library;
+    struct og_op_library *library;
     struct og_onnx_library *onnx;
 } og_frontend;
 

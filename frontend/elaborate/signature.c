@@ -1,6 +1,7 @@
 /* A `graph` item: its sizes and inputs, what the settings fix, and its outputs. */
 #include "frontend/elaborate/interpret.h"
 #include "ir/build/layouts.h"
+#include "ir/graph/timeline.h"
 
 typedef enum role { UNUSED, INPUT = 1, SIZE = 2, OUTPUT = 4 } role;
 
@@ -81,28 +82,6 @@ static void declare_sizes(og_elaborator *elaborator, const og_ast *input, unsign
     }
 }
 
-typedef struct {
-    const og_graph *graph;
-    bool found;
-} binding_search;
-
-static void note_bound(void *state, const og_expr *part)
-{
-    binding_search *search = state;
-    if (part->kind == OG_EXPR_SYMBOL)
-        og_each (binding, search->graph->bindings)
-            search->found |= binding->symbol == part;
-}
-
-/* A caller learns the inputs' extents from the sizes, before any op has run. */
-static bool needs_an_op(const og_graph *graph, og_shape shape)
-{
-    binding_search search = {graph, false};
-    for (int axis = 0; axis < shape.rank && graph->bindings.count; axis++)
-        og_expr_walk(shape.extents[axis], note_bound, &search);
-    return search.found;
-}
-
 static og_datum declare_input(og_elaborator *elaborator, const og_ast *input,
                               const og_tensor *fixed)
 {
@@ -117,7 +96,8 @@ static og_datum declare_input(og_elaborator *elaborator, const og_ast *input,
     if (!og_evaluate_type(elaborator, input->left, &type))
         return OG_FAILED;
     og_locate(elaborator, input->span);
-    if (needs_an_op(builder->graph, type.shape)) {
+    /* A caller learns the inputs' extents from the sizes, before any op has run. */
+    if (og_shape_is_bound(builder->graph, type.shape)) {
         og_fail(elaborator,
                 "an extent of '%s' is too involved: an input's must be a short formula of sizes, "
                 "with + - * // %% minimum and maximum",
@@ -228,7 +208,7 @@ static void elaborate(og_elaborator *elaborator, const og_item *item)
 bool og_elaborate_graph(og_frontend *frontend, const og_item *item)
 {
     enum { MAX_NODES = OG_FILE_FACTOR * OG_MAX_NODES, MAX_STEPS = OG_FILE_FACTOR * OG_MAX_STEPS };
-    og_library *library = frontend->library;
+    og_op_library *library = frontend->library;
     if (library->nodes > MAX_NODES || library->steps > MAX_STEPS)
         return og_error(frontend->module->diags, item->span,
                         "the graphs before this one have more than %d ops, or take more than %d "

@@ -19,6 +19,17 @@ static void offer_constants(og_suggestion *suggestion)
         og_offer(suggestion, words[i]);
 }
 
+static bool is_in_an_extent_of_an_input(const og_item *item, const og_ast *name)
+{
+    if (item->kind != OG_ITEM_GRAPH)
+        return false;
+    for (const og_ast *input = item->parameters.first; input; input = input->next)
+        for (const og_ast *extent = input->left->items.first; extent; extent = extent->next)
+            if (extent->span.begin <= name->span.begin && name->span.end <= extent->span.end)
+                return true;
+    return false;
+}
+
 og_datum og_unknown_name(og_elaborator *elaborator, const og_ast *name)
 {
     og_frame *frame = elaborator->frame;
@@ -35,6 +46,11 @@ og_datum og_unknown_name(og_elaborator *elaborator, const og_ast *name)
     if (frame->item->kind == OG_ITEM_PLACEMENT)
         og_fail(elaborator, "'%s' has no value; give it one with --set %s=...", name->text,
                 name->text);
+    else if (is_in_an_extent_of_an_input(frame->item, name) && !suggestion.best)
+        og_fail(elaborator,
+                "no input gives '%s' its value: a size must be some input's whole extent, as in "
+                "f32[%s], before it is used in a formula",
+                name->text, name->text);
     else
         og_fail(elaborator, "unknown name '%s'%s", name->text,
                 strcmp(name->text, "break") != 0 && strcmp(name->text, "continue") != 0
@@ -47,7 +63,7 @@ og_datum og_unknown_name(og_elaborator *elaborator, const og_ast *name)
 
 og_datum og_unknown_op(og_elaborator *elaborator, const char *name)
 {
-    const og_library *library = elaborator->frontend->library;
+    const og_op_library *library = elaborator->frontend->library;
     if (og_map_find(&library->graphs, name, strlen(name)))
         return og_fail(elaborator, "'%s' is a graph, and only a fn can be called", name);
     og_suggestion op = {.wrong = name}, dtype = {.wrong = name};

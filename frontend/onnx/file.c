@@ -80,6 +80,8 @@ static const char *map_descriptor(int descriptor, mapping *map)
     return NULL;
 }
 
+/* Not og_map_file: a model names its own data files, so a pipe is refused, and its pages are given
+ * back as soon as they are parsed. */
 static mapping *map_file(og_onnx_file *file, const char *path, const char *what)
 {
     mapping *map = OG_NEW(file->arena, mapping);

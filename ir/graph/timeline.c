@@ -54,3 +54,24 @@ og_timeline og_timeline_of(const og_graph *graph)
     }
     return timeline;
 }
+
+typedef struct {
+    const og_graph *graph;
+    bool found;
+} binding_search;
+
+static void note_bound(void *state, const og_expr *part)
+{
+    binding_search *search = state;
+    if (part->kind == OG_EXPR_SYMBOL && !search->found)
+        og_each (binding, search->graph->bindings)
+            search->found |= binding->symbol == part;
+}
+
+bool og_shape_is_bound(const og_graph *graph, og_shape shape)
+{
+    binding_search search = {graph, false};
+    for (int axis = 0; axis < shape.rank && graph->bindings.count; axis++)
+        og_expr_walk(shape.extents[axis], note_bound, &search);
+    return search.found;
+}

@@ -29,4 +29,7 @@ typedef struct og_timeline {
 
 og_timeline og_timeline_of(const og_graph *graph);
 
+/* Whether an extent gets its value only in the course of a call. */
+bool og_shape_is_bound(const og_graph *graph, og_shape shape);
+
 #endif

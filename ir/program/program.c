@@ -13,24 +13,12 @@ og_buffer *og_add_buffer(og_program *program, og_buffer_kind kind, const char *n
     return buffer;
 }
 
-typedef struct {
-    const int *bound_at;
-    bool found;
-} binding_search;
-
-static void note_bound(void *state, const og_expr *part)
-{
-    binding_search *search = state;
-    search->found |= part->kind == OG_EXPR_SYMBOL && search->bound_at[part->number] >= 0;
-}
-
 bool og_sizes_follow_data(const og_program *program)
 {
-    binding_search search = {og_timeline_of(program->graph).bound_at, false};
     og_each (output, program->graph->outputs)
-        for (int axis = 0; axis < output->shape.rank; axis++)
-            og_expr_walk(output->shape.extents[axis], note_bound, &search);
-    return search.found;
+        if (og_shape_is_bound(program->graph, output->shape))
+            return true;
+    return false;
 }
 
 bool og_sizes_are_drawn(const og_program *program)

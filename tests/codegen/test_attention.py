@@ -68,6 +68,19 @@ def test_no_scores_are_stored(opgraph, form):
     assert [kernel["kind"] for kernel in graph["kernels"]] == ["attention"]
 
 
+@pytest.mark.parametrize("biases", [19, 20, 21, 22, 40])
+def test_scores_that_take_many_steps(opgraph, rng, biases):
+    """Around the most that the pattern may hold."""
+    scores = SCORES + " + m" * biases
+    body = f"w = softmax({scores}); y = where(w != w, 0, w) @ v"
+    source = f"graph g({SIGNATURE.format(16, 16)}) -> (y) {{ {body} }}"
+    feed = inputs(rng, 9, 20, 16, 16)
+    feed["m"] /= biases
+    [result] = opgraph.build(source).run([Call("g", feed)])
+    wanted = reference(lambda s, m, past: s + biases * m, **feed)
+    np.testing.assert_allclose(result["y"], wanted, atol=1e-4)
+
+
 def test_weights_that_are_wanted_are_stored(opgraph, rng):
     source = f"graph g({SIGNATURE.format(8, 8)}) -> (y, p) {{ p = softmax({SCORES}); y = p @ v }}"
     feed = inputs(rng, 5, 6, 8, 8)

@@ -165,6 +165,18 @@ def test_compact_weights(run, rng, block):
         np.testing.assert_array_equal(got, want, err_msg=call[0])
 
 
+def test_a_short_last_block_is_decoded_into_panels(opgraph, run, rng):
+    w, scales = rng.integers(-8, 8, (128, 64), "i1"), np.exp2(rng.integers(-2, 2, (3, 64)))
+    source = """graph g(x: f32[M, 128]) -> (y) {
+      y = x @ dequantize(load("w.npy"), load("scales.npy"), None, 0, 48)
+    }"""
+    rows = [rng.integers(-4, 5, (m, 128)).astype("f") for m in ROWS]
+    results = run(source, {"w": w, "scales": scales.astype("f")}, [("g", {"x": x}) for x in rows])
+    for x, got in zip(rows, results, strict=True):
+        np.testing.assert_array_equal(got, x @ (w * scales.repeat(48, 0)[:128]))
+    assert "contraction: f32 by f32" in opgraph.dump(source, "--after", "schedule")
+
+
 def test_products_in_bf16(run, rng):
     w = rng.standard_normal((77, 90), "f")
     source = """graph w(x: f32[M, 77]) -> (y) { y = x @ load("w.npy") }

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 
 import numpy as np
@@ -248,3 +249,20 @@ def test_the_linker(opgraph, target, name):
         opgraph(*words, env=os.environ | {"TMPDIR": str(temporary)})
         builds.add((opgraph.folder / name).read_bytes())
     assert len(builds) == 1 and not list(temporary.iterdir())
+
+
+@pytest.mark.parametrize(("target", "name"), [("wasm32", "k.wasm"), ("aarch64-windows", "k.dll")])
+def test_an_interrupted_linker_leaves_nothing(opgraph, target, name):
+    tools, temporary = opgraph.folder / "tools", opgraph.folder / "temporary"
+    tools.mkdir(), temporary.mkdir()
+    for linker in ("wasm-ld", "lld-link"):
+        (tools / linker).write_text("#!/bin/sh\nkill -INT 0\n")
+        (tools / linker).chmod(0o755)
+    opgraph(
+        *["build", ROOT / "examples/adam/adam.og", "--target", target, "-o", name],
+        status=-signal.SIGINT,
+        env=os.environ | {"PATH": str(tools), "TMPDIR": str(temporary)},
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    assert not list(temporary.iterdir()) and not list(opgraph.folder.glob("k.*"))

@@ -79,6 +79,23 @@ def test_with_mingw(opgraph, name, linked):
     assert run(opgraph.folder / "main.exe") == ANSWER
 
 
+def test_a_dll_with_line_tables_and_lib_in_its_name(opgraph):
+    build(opgraph, "libk.dll", "-g")
+    (opgraph.folder / "main.c").write_text(MAIN.replace("k.h", "libk.h"))
+    tool(opgraph, MINGW, "main.c", "libk.lib", "-o", "main.exe")
+    assert run(opgraph.folder / "main.exe") == ANSWER
+    objdump = MINGW.removesuffix("gcc") + "objdump"
+    assert ".og " in tool(opgraph, objdump, "--dwarf=decodedline", "libk.dll")
+
+
+@pytest.mark.parametrize("name", ["k.dll", "libk.a", "k.o"])
+def test_a_placement_is_refused(opgraph, name):
+    source = "placement p = cpu([2])\ngraph k(x: f32[N] on p(split(0))) -> (y) { y = sum(x) }"
+    process = opgraph("build", opgraph.file(source), "--target", TARGET, "-o", name, status=1)
+    assert "runs only on Linux" in process.stderr
+    assert not (opgraph.folder / name).exists()
+
+
 def test_two_archives_in_one_program(opgraph):
     build(opgraph, "libk.a")
     build(opgraph, "libother.a", "--prefix", "other_")
