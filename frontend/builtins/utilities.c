@@ -143,6 +143,12 @@ static og_datum range(og_elaborator *elaborator, const og_datum *arguments)
                                         : OG_FAILED;
 }
 
+static og_datum is_list(og_elaborator *elaborator, const og_datum *arguments)
+{
+    (void)elaborator;
+    return og_bool_datum(arguments[0].kind == OG_DATUM_LIST);
+}
+
 static og_datum as_list(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_datum *item = og_copy(elaborator->arena, arguments, 1, sizeof *arguments);
@@ -357,6 +363,7 @@ const og_builtin og_utility_builtins[] = {
     {"_axis_of", "x, axis", plain_axis, "An axis of x, counted from the front."},
     {"_choose", "key, *cases", choose, "Of pairs of a string and a value, the value for key."},
     /* A list as it is, and anything else as a list of one. */
+    {"_is_list", "x", is_list, NULL},
     {"_list", "item_or_items", as_list, NULL},
     /* A call, with its arguments in a list. */
     {"_apply", "fn, values", apply, NULL},

@@ -3,6 +3,7 @@
 #define OG_FRONTEND_ELABORATE_CONTROL_H
 
 #include "frontend/elaborate/elaborate.h"
+#include "ir/graph/timeline.h"
 
 /* Sets the values as they are at the end of one arm. */
 typedef void og_arm_fn(void *state, bool holds, og_datum *values);
@@ -56,5 +57,9 @@ og_datum og_from_node(og_elaborator *elaborator, og_node *node, og_value_form fo
 /* A new symbol for an extent that passes through `node`. */
 const og_expr *og_pass_extent(og_elaborator *elaborator, og_node *node, const char *name, int axis);
 bool og_may_nest(og_elaborator *elaborator);
+
+/* Reports an error if the body would tell these carried tensors from the numbers that they began
+ * as. */
+void og_check_stretched(og_elaborator *elaborator, og_node_list carried);
 
 #endif

@@ -36,6 +36,7 @@ typedef struct carried_value {
     struct carried_value *items;
     og_value_form form;
     og_axis_set resized;
+    bool was_number; /* which has been stretched to a tensor's shape */
     /* These belong to one try: for each axis that is resized, and last for the value itself. */
     og_node *carried[OG_MAX_RANK + 1], *next[OG_MAX_RANK + 1], *start[OG_MAX_RANK + 1];
 } carried_value;
@@ -52,6 +53,7 @@ typedef struct {
     og_region *region;
     const char *name; /* of the value at hand */
     bool has_widened;
+    og_node_list stretched; /* this try's carried values that were numbers */
 } loop_builder;
 
 static carried_value new_carried(og_elaborator *elaborator, og_datum first)
@@ -169,6 +171,7 @@ static void widen(loop_builder *k, carried_value *c, og_datum next)
     og_shape shape = shape_before(k, next.node->shape);
     if (!og_same_shape(shape, next.node->shape))
         refuse_change(k, c, next);
+    c->was_number = shape.rank > 0;
     c->first = og_tensor_datum(og_build_broadcast(
         builder, og_as_tensor_beside(k->elaborator, c->first, next.node->dtype), shape));
 }
@@ -202,6 +205,8 @@ static void set_next_tensor(loop_builder *k, carried_value *c, og_datum value)
             k->has_widened = k->loop->resizes = true;
         }
     }
+    if (c->was_number)
+        OG_PUSH(k->elaborator->arena, k->stretched, carried);
     c->start[WHOLE] = c->first.node;
     c->next[WHOLE] =
         og_build_to_global(builder, og_build_as_shape(builder, next, shape), carried->layout);
@@ -258,12 +263,15 @@ static bool try_body(loop_builder *k, carried_value *values)
     elaborator->builder = before;
     k->region->repeats = loop->count ? k->region->repeats : repeats;
     k->has_widened = false;
+    k->stretched.count = 0;
     bool is_sound = k->region->repeats != NULL;
     for (int i = 0; i < loop->value_count; i++) {
         k->name = loop->names[i];
         is_sound &= !og_failed(loop->values[i]);
         set_next(k, &values[i], loop->values[i]);
     }
+    if (!k->has_widened && is_sound)
+        og_check_stretched(elaborator, k->stretched);
     if (!k->has_widened && !loop->count && repeats && og_expr_is(repeats, 1))
         og_fail(elaborator, "this loop would never end");
     return is_sound && elaborator->diags->error_count == errors && !elaborator->exhausted;

@@ -219,6 +219,21 @@ static bool has_unit_steps(const og_node *slice)
     return true;
 }
 
+/* A slice is known to be in range, unless it is empty. */
+static const og_expr *const *starts_in_range(og_graph *graph, const og_node *slice)
+{
+    og_exprs *pool = graph->exprs;
+    const og_expr **starts = OG_ARRAY(graph->arena, const og_expr *, slice->shape.rank);
+    for (int axis = 0; axis < slice->shape.rank; axis++) {
+        const og_expr *start = slice->attributes.starts[axis], *length = slice->shape.extents[axis];
+        const og_expr *last = og_expr_sub(pool, slice->operands[0]->shape.extents[axis], length);
+        starts[axis] = length->min > 0 || og_expr_is(start, 0)
+                           ? start
+                           : og_expr_max(pool, og_expr_min(pool, start, last), og_int(pool, 0));
+    }
+    return starts;
+}
+
 /* A trip that reads one row of a tensor must not cost as much as the whole of it. */
 static bool add_in_place(og_backward *pass, og_node *node, og_node *cotangent)
 {
@@ -238,13 +253,12 @@ static bool add_in_place(og_backward *pass, og_node *node, og_node *cotangent)
     } else {
         og_node *old = og_build_slice(builder, *sum, a->starts, a->steps, node->shape);
         og_node *row = og_build_apply(builder, OG_ADD, (og_node *[]){old, cotangent});
-        /* The slice is known to be in range, unless it is empty. */
         og_node model = {OG_UPDATE,
                          node->dtype,
                          node->operands[0]->shape,
                          (og_node *[]){*sum, row},
                          2,
-                         .attributes.starts = a->starts,
+                         .attributes.starts = starts_in_range(builder->graph, node),
                          .span = builder->span};
         *sum = row ? og_graph_add(builder->graph, &model) : NULL;
     }

@@ -4,13 +4,38 @@
 #include "frontend/onnx/importer.h"
 #include "ir/build/control.h"
 
+/* The tensors of a sequence that an arm gives. An empty one in the other arm is taken to be alike.
+ */
+typedef struct {
+    bool is_known;
+    og_dtype dtype;
+    int64_t rank;
+} element_type;
+
 typedef struct {
     og_onnx_importer *importer;
     og_onnx_call *call;
     const onnx_graph *arms[2]; /* by whether the condition holds */
     bool fails[2];
-    bool packs; /* sequences, since their lengths may differ */
+    bool packs;                  /* sequences, since their lengths may differ */
+    element_type *element_types; /* by output */
+    bool left_one_unpacked;      /* for want of its element type */
 } branch;
+
+static og_datum pack(branch *b, og_datum sequence, element_type *type)
+{
+    enum { ELEMENTS = 1, SHAPES };
+    b->left_one_unpacked |= !sequence.count && !type->is_known;
+    if (!sequence.count && type->is_known)
+        return OG_ONNX_CALL(b->importer, b->call, "_empty_sequence", og_dtype_datum(type->dtype),
+                            og_int_datum(type->rank));
+    og_datum packed = OG_ONNX_CALL(b->importer, b->call, "_packed", sequence);
+    if (packed.kind == OG_DATUM_LIST && packed.count && !og_failed(packed.items[ELEMENTS]) &&
+        !og_failed(packed.items[SHAPES]))
+        *type = (element_type){true, packed.items[ELEMENTS].node->dtype,
+                               packed.items[SHAPES].node->shape.extents[1]->constant};
+    return packed;
+}
 
 static void import_arm(void *state, bool holds, og_datum *values)
 {
@@ -18,7 +43,7 @@ static void import_arm(void *state, bool holds, og_datum *values)
     const og_datum *outputs = og_onnx_inline(b->importer, b->call, b->arms[holds], NULL);
     for (int i = 0; i < b->call->output_count; i++) {
         bool packs = b->packs && outputs[i].kind == OG_DATUM_LIST;
-        values[i] = packs ? OG_ONNX_CALL(b->importer, b->call, "_packed", outputs[i]) : outputs[i];
+        values[i] = packs ? pack(b, outputs[i], &b->element_types[i]) : outputs[i];
         b->fails[holds] |= og_failed(values[i]);
     }
 }
@@ -99,7 +124,10 @@ void og_onnx_import_if(og_onnx_importer *importer, og_onnx_call *call)
         import_arm(&b, holds->constant, values);
     } else {
         b.packs = true;
+        b.element_types = OG_ARRAY(importer->arena, element_type, call->output_count);
         bool joins = join(&b, holds, values);
+        if (!joins && b.left_one_unpacked && !b.fails[0] && !b.fails[1])
+            joins = join(&b, holds, values);
         if (!joins && ((b.fails[0] && b.fails[1]) || importer->exhausted || can_be_settled(&b)))
             return;
         if (!joins)

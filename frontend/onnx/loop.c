@@ -31,6 +31,12 @@ static og_datum listed(const og_onnx_call *call, const char *name, int position)
     return og_int_datum(list && (size_t)position < list->n_ints ? list->ints[position] : 0);
 }
 
+static bool is_declared_a_vector(const onnx_value_info *input)
+{
+    return input->type && input->type->tensor_type && input->type->tensor_type->shape &&
+           input->type->tensor_type->shape->n_dim == 1;
+}
+
 /* Gives the node's outputs after one trip, with a row for each collected one, and whether another
  * trip is wanted; NULL after an error. */
 static const og_expr *make_trip(loop *l, og_datum trip, og_datum *values)
@@ -38,7 +44,9 @@ static const og_expr *make_trip(loop *l, og_datum trip, og_datum *values)
     og_onnx_importer *importer = l->importer;
     int first = l->is_scan ? 0 : 2;
     og_datum *inputs = OG_ARRAY(importer->arena, og_datum, l->body->n_input + 2);
-    inputs[0] = trip;
+    inputs[0] = !l->is_scan && is_declared_a_vector(l->body->input[0])
+                    ? OG_ONNX_CALL(importer, l->call, "_trip_vector", trip)
+                    : trip;
     inputs[1] = og_bool_datum(true);
     for (int i = 0; i < l->carried; i++)
         inputs[first + i] =
@@ -116,7 +124,10 @@ static const og_expr *run_trip(loop *l, og_datum trip, og_datum *values)
 {
     og_onnx_importer *importer = l->importer;
     og_datum *next = og_copy(importer->arena, values, (size_t)l->outputs, sizeof *values);
+    og_trip numbered = {trip, l->elaborator->trip};
+    l->elaborator->trip = &numbered;
     const og_expr *goes_on = make_trip(l, trip, next);
+    l->elaborator->trip = numbered.outer;
     for (int i = 0; i < l->outputs; i++) {
         bool is_unset = values[i].kind == OG_DATUM_UNSET;
         if (i >= l->carried)
@@ -254,6 +265,13 @@ static void import(loop *l)
         l->most->constant <= ALWAYS_WRITTEN_OUT) {
         write_out(l);
         return;
+    }
+    /* The body still has to give the types of what it collects, and needs room for a row to do so.
+     */
+    if (og_expr_is(l->enters, 0) || (is_known_count && l->most->constant <= 0 && !l->is_scan)) {
+        l->enters = og_int(l->elaborator->exprs, 0);
+        l->most = og_int(l->elaborator->exprs, 1);
+        l->may_stop = true;
     }
     og_onnx_trial trial = og_onnx_begin_trial(l->importer);
     bool runs = run(l);

@@ -19,15 +19,43 @@ typedef struct {
 
 static void visit_node(const name_visitor *v, const onnx_node *node, int depth);
 
-static void visit_subgraph(const name_visitor *v, const onnx_attribute *attribute, int depth)
+/* Passes on the names that a subgraph does not define for itself. */
+typedef struct {
+    const name_visitor *outer;
+    og_map own;
+} name_filter;
+
+static void note_unless_own(void *state, const char *name)
 {
-    const onnx_graph *graph = og_onnx_graph_of(v->importer, attribute);
-    if (!graph || !og_onnx_spend(v->importer, graph->n_node + graph->n_output))
+    const name_filter *filter = state;
+    if (!og_map_find(&filter->own, name, strlen(name)))
+        filter->outer->note(filter->outer->state, name);
+}
+
+static void add_own(name_filter *filter, const char *name)
+{
+    *og_map_slot(&filter->own, name, strlen(name)) = filter;
+}
+
+static void visit_subgraph(const name_visitor *outer, const onnx_attribute *attribute, int depth)
+{
+    const onnx_graph *graph = og_onnx_graph_of(outer->importer, attribute);
+    if (!graph || !og_onnx_spend(outer->importer, graph->n_node + graph->n_input +
+                                                      graph->n_initializer + graph->n_output))
         return;
-    for (size_t i = 0; i < graph->n_node; i++)
-        visit_node(v, graph->node[i], depth + 1);
+    name_filter filter = {outer, {.arena = outer->importer->arena}};
+    for (size_t i = 0; i < graph->n_input; i++)
+        add_own(&filter, graph->input[i]->name);
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        add_own(&filter, graph->initializer[i]->name);
+    for (size_t i = 0; i < graph->n_node; i++) {
+        visit_node(&(name_visitor){outer->importer, note_unless_own, &filter}, graph->node[i],
+                   depth + 1);
+        for (size_t j = 0; j < graph->node[i]->n_output; j++)
+            add_own(&filter, graph->node[i]->output[j]);
+    }
     for (size_t i = 0; i < graph->n_output; i++)
-        v->note(v->state, graph->output[i]->name);
+        note_unless_own(&filter, graph->output[i]->name);
 }
 
 /* A subgraph reads the values around it without listing them. */

@@ -20,6 +20,9 @@ typedef struct {
     og_node *tensor;  /* the input from now on */
     const rows *rows; /* NULL unless some are appended, along `axis` */
     int axis;
+    /* The arms of many branches may give the same node, so these remember each that has been met.
+     */
+    og_map searched, next;
 } state;
 
 typedef struct {
@@ -63,11 +66,15 @@ static bool appends(const rewriter *self, const state *s, const og_node *node)
     return node->op == OG_CONCAT && plain(self, node->operands[0]) == s->old;
 }
 
-static const og_node *find_append(const rewriter *self, const state *s, og_node *value)
+static const og_node *find_append(const rewriter *self, state *s, og_node *value)
 {
     value = plain(self, value);
     if (value->op != OG_ARM_RESULT)
         return appends(self, s, value) ? value : NULL;
+    void **searched = og_map_slot_at(&s->searched, value);
+    if (*searched)
+        return NULL;
+    *searched = value;
     const og_node *found = find_append(self, s, value->operands[OG_ITS_THEN]);
     return found ? found : find_append(self, s, value->operands[OG_ITS_ELSE]);
 }
@@ -216,23 +223,30 @@ static symbol_search search_for(const og_graph *graph, const og_expr *symbol, co
     return search;
 }
 
-/* The length of a mask over both the old rows and the new, by the names that exporters give it. */
+static const og_port *input_named(const og_graph *graph, const char *name)
+{
+    og_each (input, graph->inputs)
+        if (strcmp(input->name, name) == 0)
+            return input;
+    return NULL;
+}
+
+/* The length of a mask over both the old rows and the new, by the names that exporters give it.
+ * Where there are both, the plain name is the encoder's. */
 static const og_expr *mask_length(const rewriter *self, const rows *r)
 {
     symbol_search appended = search_for(self->graph, r->used, r->appended);
     if (self->all_rows.count > 1 || appended.has_it || appended.has_bound)
         return NULL;
-    og_each (input, self->graph->inputs) {
-        if ((strcmp(input->name, "attention_mask") != 0 &&
-             strcmp(input->name, "decoder_attention_mask") != 0) ||
-            input->shape.rank < 2)
-            continue;
-        const og_expr *length = input->shape.extents[input->shape.rank - 1];
-        if (og_size_position(self->graph, length) >= 0 &&
-            !search_for(self->graph, length, r->appended).has_it)
-            return length;
-    }
-    return NULL;
+    const og_port *mask = input_named(self->graph, "decoder_attention_mask");
+    mask = mask ? mask : input_named(self->graph, "attention_mask");
+    if (!mask || mask->shape.rank < 2)
+        return NULL;
+    const og_expr *length = mask->shape.extents[mask->shape.rank - 1];
+    return og_size_position(self->graph, length) >= 0 &&
+                   !search_for(self->graph, length, r->appended).has_it
+               ? length
+               : NULL;
 }
 
 static const og_expr *find_rows_in_use(rewriter *self, const rows *r)
@@ -345,26 +359,39 @@ static og_node *patch_narrowly(rewriter *self, const state *s, og_node *last)
     return narrow;
 }
 
+static og_node *next_state(rewriter *self, state *s, og_node *value, const og_node *anchor,
+                           const og_region *region);
+
+static og_node *join_next_states(rewriter *self, state *s, og_node *result)
+{
+    og_node *run = result->operands[OG_ITS_RUN];
+    const og_region *arm = run->attributes.region;
+    og_node *then = next_state(self, s, result->operands[OG_ITS_THEN], run, arm);
+    og_node *otherwise =
+        then ? next_state(self, s, result->operands[OG_ITS_ELSE], run, arm->otherwise) : NULL;
+    og_builder *builder = og_splice_before(&self->splicer, result, result->region);
+    return otherwise ? og_build_arm_result(builder, run, then, otherwise, s->tensor->shape) : NULL;
+}
+
+static og_node *remember(state *s, const og_node *value, og_node *next)
+{
+    return *og_map_slot_at(&s->next, value) = next;
+}
+
 /* What the state is after a call that gives `value`. That is built in `region`, before `anchor`. */
-static og_node *next_state(rewriter *self, const state *s, og_node *value, const og_node *anchor,
+static og_node *next_state(rewriter *self, state *s, og_node *value, const og_node *anchor,
                            const og_region *region)
 {
-    og_node *core = plain(self, value);
-    if (core->op == OG_ARM_RESULT) {
-        og_node *run = core->operands[OG_ITS_RUN];
-        const og_region *arm = run->attributes.region;
-        og_node *then = next_state(self, s, core->operands[OG_ITS_THEN], run, arm);
-        og_node *otherwise = next_state(self, s, core->operands[OG_ITS_ELSE], run, arm->otherwise);
-        og_builder *builder = og_splice_before(&self->splicer, core, core->region);
-        return then && otherwise
-                   ? og_build_arm_result(builder, run, then, otherwise, s->tensor->shape)
-                   : NULL;
-    }
+    og_node *core = plain(self, value), *known = og_map_find_at(&s->next, core);
+    if (known)
+        return known;
+    if (core->op == OG_ARM_RESULT)
+        return remember(s, core, join_next_states(self, s, core));
     /* A merged decoder gives an empty tensor for what it leaves as it was. */
     if (core == s->old || (region && og_static_count(value->shape) == 0))
         return s->tensor;
     if (s->rows && appends(self, s, core) && core->attributes.axis == s->axis)
-        return append_in_place(self, s, core);
+        return remember(s, core, append_in_place(self, s, core));
     if (!s->rows && s->tensor != s->old)
         return patch_narrowly(self, s, value);
     og_splice_before(&self->splicer, anchor, region);
@@ -378,7 +405,8 @@ static bool make_states(og_frontend *frontend, og_graph *graph, og_state_pairs p
     rewriter self = {frontend, graph, graph->exprs, .splicer = og_begin_splicing(graph)};
     state *states = OG_ARRAY(graph->arena, state, pairs.count);
     for (int i = 0; i < pairs.count; i++) {
-        states[i].pair = pairs.items[i];
+        states[i] =
+            (state){pairs.items[i], .searched.arena = graph->arena, .next.arena = graph->arena};
         if (!survey(&self, &states[i]))
             return false;
         declare(&self, &states[i]);
@@ -386,7 +414,7 @@ static bool make_states(og_frontend *frontend, og_graph *graph, og_state_pairs p
     og_each (r, self.all_rows)
         if (!bind_rows_in_use(&self, *r))
             return false;
-    for (const state *s = states; s < states + pairs.count; s++) {
+    for (state *s = states; s < states + pairs.count; s++) {
         og_port *input = &graph->inputs.items[s->pair.input];
         og_port *output = &graph->outputs.items[s->pair.output];
         og_node *next = next_state(&self, s, output->node, end, NULL);

@@ -94,8 +94,8 @@ static const og_expr *bind(looker *self, og_node *node, int64_t position)
     if (!node)
         return NULL;
     const og_expr *symbol =
-        og_expr_symbol(self->pool, name, og_scalar_to_int(og_identity(OG_MAXIMUM, dtype)),
-                       og_scalar_to_int(og_identity(OG_MINIMUM, dtype)));
+        og_expr_data_symbol(self->pool, name, og_scalar_to_int(og_identity(OG_MAXIMUM, dtype)),
+                            og_scalar_to_int(og_identity(OG_MINIMUM, dtype)));
     OG_PUSH(graph->arena, graph->bindings, (og_binding){symbol, node});
     return symbol;
 }
@@ -121,9 +121,6 @@ static const og_expr *wrap(looker *self, const og_expr *value, og_dtype dtype)
     if (!value || dtype == OG_I64)
         return value;
     if (dtype == OG_BOOL) {
-        /* Sizes do not wrap round, as a sum of arbitrary data may. */
-        if (value->kind != OG_EXPR_SYMBOL && value->min == INT64_MIN && value->max == INT64_MAX)
-            return NULL;
         const og_expr *zero = og_int(pool, 0);
         return og_expr_max(pool, og_expr_less(pool, zero, value), og_expr_less(pool, value, zero));
     }
@@ -191,6 +188,28 @@ static const og_expr *choose(og_exprs *pool, const og_expr *condition, const og_
     return og_expr_select(pool, condition, a, b);
 }
 
+static void note_data(void *has_data, const og_expr *part)
+{
+    *(bool *)has_data |= part->is_data;
+}
+
+/* Expressions are exact, which sizes may be taken to be. A sum or a product of data, as in a hash,
+ * is right only modulo 2^64. */
+static bool may_have_wrapped(const og_expr *x)
+{
+    bool has_data = false;
+    if ((x->kind == OG_EXPR_SUM || x->kind == OG_EXPR_PRODUCT) &&
+        (x->min == INT64_MIN || x->max == INT64_MAX))
+        og_expr_walk(x, note_data, &has_data);
+    return has_data;
+}
+
+static bool holds_modulo(const og_node *node)
+{
+    return node->op == OG_ADD || node->op == OG_SUB || node->op == OG_MUL ||
+           node->op == OG_NEGATIVE || (node->op == OG_CAST && node->dtype == OG_I64);
+}
+
 static const og_expr *through_elementwise(looker *self, const og_node *node, int64_t position)
 {
     const og_expr *x[3] = {0};
@@ -207,7 +226,7 @@ static const og_expr *through_elementwise(looker *self, const og_node *node, int
         return NULL;
     x[0] = operand(self, node, 0, position);
     x[1] = x[0] ? operand(self, node, node->operand_count - 1, position) : NULL;
-    if (!x[1])
+    if (!x[1] || (!holds_modulo(node) && (may_have_wrapped(x[0]) || may_have_wrapped(x[1]))))
         return NULL;
     return wrap(self, og_apply_to_sizes(self->pool, node->op, dtype == OG_BOOL, x[0], x[1]),
                 node->dtype);

@@ -232,6 +232,13 @@ const og_expr *og_expr_offset_symbol(og_exprs *pool, const char *name, int64_t m
     return symbol;
 }
 
+const og_expr *og_expr_data_symbol(og_exprs *pool, const char *name, int64_t min, int64_t max)
+{
+    og_expr *symbol = (og_expr *)og_expr_symbol(pool, name, min, max);
+    symbol->is_data = true;
+    return symbol;
+}
+
 const og_expr *og_expr_loop(og_exprs *pool, int number, const og_expr *extent)
 {
     assert(number >= 0 && number < OG_MAX_LOOPS);

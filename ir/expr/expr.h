@@ -45,6 +45,7 @@ struct og_expr {
     og_loop_set loops; /* the variables that the value changes with */
     bool has_opaque;
     bool is_offset; /* a symbol that says where something begins, and not how large it is */
+    bool is_data;   /* a symbol for a tensor's element, on which arithmetic may wrap round */
     int depth;      /* the greatest at which one of its symbols was made */
     int64_t constant;
     const og_expr *lhs, *rhs;
@@ -70,6 +71,8 @@ const og_expr *og_int(og_exprs *pool, int64_t value);
 const og_expr *og_expr_symbol(og_exprs *pool, const char *name, int64_t min, int64_t max);
 /* One that is an offset. Estimates take it to be 0. */
 const og_expr *og_expr_offset_symbol(og_exprs *pool, const char *name, int64_t max);
+/* One that is data. */
+const og_expr *og_expr_data_symbol(og_exprs *pool, const char *name, int64_t min, int64_t max);
 /* Interned by number and extent. An extent of 1 gives the constant 0. */
 const og_expr *og_expr_loop(og_exprs *pool, int number, const og_expr *extent);
 const og_expr *og_expr_opaque(og_exprs *pool, const void *payload, const og_expr *extent,

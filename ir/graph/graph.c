@@ -287,3 +287,11 @@ void og_remark(og_graph *graph, og_span span, const char *message)
 {
     OG_PUSH(graph->arena, graph->remarks, (og_diag){OG_SEVERITY_NOTE, span, message});
 }
+
+bool og_has_empty_axis(og_shape shape)
+{
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (og_expr_is(shape.extents[axis], 0))
+            return true;
+    return false;
+}

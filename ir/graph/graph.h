@@ -187,6 +187,8 @@ og_shape og_copy_shape(og_arena *arena, og_shape shape);
 /* The number of elements, or -1 if that is not a constant. */
 int64_t og_static_count(og_shape shape);
 const og_expr *og_element_count(og_exprs *pool, og_shape shape);
+/* Whether an extent is the constant 0. The count may be 0 otherwise too, as `a * (1 - a)` is. */
+bool og_has_empty_axis(og_shape shape);
 bool og_same_shape(og_shape a, og_shape b);
 
 /* Row-major positions, and back. `index` has one entry for each axis. */

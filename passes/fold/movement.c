@@ -94,6 +94,39 @@ static og_node *slice_of_concat(og_folder *folder, const og_node *concat, region
     return NULL;
 }
 
+typedef struct {
+    og_arena *arena;
+    OG_LIST(const og_expr *) symbols;
+} symbol_set;
+
+static void add_symbol(void *state, const og_expr *part)
+{
+    symbol_set *set = state;
+    bool is_new = part->kind == OG_EXPR_SYMBOL;
+    for (int i = 0; is_new && i < set->symbols.count; i++)
+        is_new = set->symbols.items[i] != part;
+    if (is_new)
+        OG_PUSH(set->arena, set->symbols, part);
+}
+
+static int add_symbols(symbol_set *set, og_shape shape)
+{
+    for (int axis = 0; axis < shape.rank; axis++)
+        og_expr_walk(shape.extents[axis], add_symbol, set);
+    return set->symbols.count;
+}
+
+/* Whether `node` may skip the view that it reads. If the view alone has some size, the checks that
+ * tie both ends to that size would no longer have to come before their kernel. */
+static bool may_skip_view(const og_folder *folder, const og_node *node)
+{
+    const og_node *view = node->operands[0];
+    symbol_set set = {.arena = folder->graph->arena};
+    add_symbols(&set, node->shape);
+    int at_the_ends = add_symbols(&set, view->operands[0]->shape);
+    return add_symbols(&set, view->shape) == at_the_ends;
+}
+
 static og_node *simplify_slice(og_folder *folder, const og_node *node)
 {
     og_node *x = node->operands[0];
@@ -105,9 +138,9 @@ static og_node *simplify_slice(og_folder *folder, const og_node *node)
         part.steps[axis] = node->attributes.steps[axis];
         part.extents[axis] = node->shape.extents[axis];
     }
-    if (x->op == OG_SLICE)
+    if (x->op == OG_SLICE && may_skip_view(folder, node))
         return slice_of_slice(folder, x, &part);
-    if (x->op == OG_BROADCAST)
+    if (x->op == OG_BROADCAST && may_skip_view(folder, node))
         return slice_of_broadcast(folder, node, &part);
     return x->op == OG_CONCAT ? slice_of_concat(folder, x, &part) : NULL;
 }
@@ -183,8 +216,9 @@ og_node *og_simplify_movement(og_folder *folder, const og_node *node)
     case OG_BROADCAST:
         if (og_same_shape(x->shape, node->shape))
             return x;
-        return x->op == node->op ? og_fold_view(folder, node->op, x->operands[0], node->shape)
-                                 : NULL;
+        return x->op == node->op && may_skip_view(folder, node)
+                   ? og_fold_view(folder, node->op, x->operands[0], node->shape)
+                   : NULL;
     case OG_TRANSPOSE: return simplify_transpose(folder, node);
     case OG_SLICE: return simplify_slice(folder, node);
     case OG_CONCAT: return drop_empty_parts(folder, node);

@@ -174,7 +174,7 @@ static void declare(og_fuser *fuser, og_buffer *buffer)
 /* No kernel copies an empty tensor, but its buffer has to begin somewhere. */
 static void copy_value(og_fuser *fuser, const og_node *value, og_buffer *to)
 {
-    if (og_expr_is(og_element_count(fuser->exprs, value->shape), 0))
+    if (og_has_empty_axis(value->shape))
         declare(fuser, to);
     else
         og_place_copy(fuser, value, to);

@@ -456,7 +456,7 @@ void og_place_root(og_fuser *fuser, const og_node *root)
         place_call(fuser, root);
         return;
     }
-    if (og_expr_is(og_element_count(fuser->exprs, root->shape), 0))
+    if (og_has_empty_axis(root->shape))
         return;
     if (root->attributes.shares_work) {
         place_stack(fuser, root);

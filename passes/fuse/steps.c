@@ -203,7 +203,7 @@ static void write_step(writer *w, const og_group *group)
     w->kernel = OG_NEW(fuser->arena, og_kernel);
     w->kernel->kind = group->kind;
     if (step->kind == OG_STEP_KERNEL) {
-        if (og_expr_is(og_element_count(fuser->exprs, (og_shape){group->rank, group->extents}), 0))
+        if (og_has_empty_axis((og_shape){group->rank, group->extents}))
             return;
         lay_out_loops(w, group);
         lay_out_stages(w, group, &rewriter);

@@ -9,14 +9,6 @@ static const og_value *zero(og_lowering *l, og_dtype dtype)
     return og_value_constant(l->fuser->values, (og_scalar){dtype, 0});
 }
 
-static bool is_empty(og_shape shape)
-{
-    for (int axis = 0; axis < shape.rank; axis++)
-        if (og_expr_is(shape.extents[axis], 0))
-            return true;
-    return false;
-}
-
 static bool is_by_value(const og_fuser *fuser, const og_node *node)
 {
     return node->op == OG_INPUT && node->shape.rank == 0 &&
@@ -104,7 +96,7 @@ static const og_value *lower_view(og_lowering *l, const og_node *node, const og_
 {
     og_fuser *fuser = l->fuser;
     const og_node *operand = node->operands[0];
-    if (node->op == OG_RESHAPE && is_in_memory(l, operand) && !is_empty(operand->shape))
+    if (node->op == OG_RESHAPE && is_in_memory(l, operand) && !og_has_empty_axis(operand->shape))
         return read_at(l, operand, og_position_in(fuser, operand, node->shape, index));
     const og_expr *operand_index[OG_MAX_RANK] = {0};
     og_view_index(fuser->exprs, node, index, operand_index);
@@ -119,7 +111,7 @@ static const og_value *lower_inset(og_lowering *l, const og_node *node, const og
     og_fuser *fuser = l->fuser;
     og_values *values = fuser->values;
     const og_value *outside = og_lower(l, outer, index);
-    if (is_empty(inner->shape))
+    if (og_has_empty_axis(inner->shape))
         return outside;
     const og_expr *within[OG_MAX_RANK] = {0};
     for (int axis = 0; axis < node->shape.rank; axis++)
@@ -224,7 +216,7 @@ static const og_value *lower_gather(og_lowering *l, const og_node *node,
 {
     const og_node *x = node->operands[0];
     int axis = node->attributes.axis, index_rank = node->operands[1]->shape.rank;
-    if (is_empty(x->shape)) /* the host has refused the call by now */
+    if (og_has_empty_axis(x->shape)) /* the host has refused the call by now */
         return zero(l, node->dtype);
     const og_value *checked = NULL;
     const og_expr *picked[OG_MAX_RANK] = {0};
@@ -307,7 +299,7 @@ static const og_value *compute(og_lowering *l, const og_node *node, const og_exp
 const og_value *og_lower(og_lowering *l, const og_node *node, const og_expr *const *index)
 {
     og_fuser *fuser = l->fuser;
-    if (is_empty(node->shape))
+    if (og_has_empty_axis(node->shape))
         return zero(l, node->dtype);
 
     /* On an axis of extent 1 any other index is under a guard that fails. */
@@ -328,7 +320,7 @@ const og_value *og_lower(og_lowering *l, const og_node *node, const og_expr *con
 static bool reduces_nothing(const og_node *node)
 {
     return (node->op == OG_REDUCE || node->op == OG_CONTRACT || node->op == OG_MATMUL) &&
-           is_empty(node->operands[0]->shape);
+           og_has_empty_axis(node->operands[0]->shape);
 }
 
 og_shape og_domain_of(const og_fuser *fuser, const og_node *root, const og_expr **extents,

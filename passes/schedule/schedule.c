@@ -53,7 +53,8 @@ static bool needs_schedule(const og_step *step, const og_target *target)
            (target->cuda && step->kind == OG_STEP_CALL && og_orders_rows(step->node->op));
 }
 
-static og_buffer *add_sorting_scratch(og_program *program, const og_buffer *keys)
+/* By the node, since its buffer may have become one of another shape. */
+static og_buffer *add_sorting_scratch(og_program *program, const og_node *keys)
 {
     og_exprs *pool = program->graph->exprs;
     const og_expr *length = keys->shape.extents[keys->shape.rank - 1];
@@ -73,7 +74,7 @@ bool og_schedule_kernels(og_graph *graph, const og_pass_options *options)
     og_map schedules = {.arena = graph->arena};
     og_each (step, program->steps) {
         if (!options->target->cuda && step->kind == OG_STEP_CALL && step->node->op == OG_SORT)
-            step->scratch = add_sorting_scratch(program, step->buffers.items[0]);
+            step->scratch = add_sorting_scratch(program, step->node->operands[0]);
         if (!needs_schedule(step, options->target))
             continue;
         const void *key = step->kernel ? (const void *)step->kernel : step;

@@ -177,6 +177,34 @@ def test_a_short_last_block_is_decoded_into_panels(opgraph, run, rng):
     assert "contraction: f32 by f32" in opgraph.dump(source, "--after", "schedule")
 
 
+def test_a_factor_that_is_the_same_for_every_term(run, rng):
+    """Nothing then tells the words of a sum apart, or the panels of one length from another's."""
+    w, depths = rng.integers(-9, 9, (1, 5), "i1"), (5, 6, 8)
+    signature = ", ".join(f"a{k}: u8[3, {k}]" for k in depths)
+    y = " + ".join(f"cast(a{k}, i32) @ broadcast_to(w, [{k}, 5])" for k in depths)
+    source = "".join(
+        f"graph {name}({signature}, v: i8[1, 5]) -> (y) {{ w = cast({text}, i32); y = {y} }}\n"
+        for name, text in (("given", "v"), ("stored", 'load("w.npy")'))
+    )
+    feed = {f"a{k}": rng.integers(0, 256, (3, k), "u1") for k in depths}
+    wanted = sum(wide(a).sum(1, keepdims=True) for a in feed.values()) * w
+    for got in run(source, {"w": w}, [(name, feed | {"v": w}) for name in ("given", "stored")]):
+        np.testing.assert_array_equal(got, wanted)
+
+
+def test_a_packed_weight_that_is_also_read_transposed(run, rng):
+    q, scales = rng.integers(0, 16, (128, 128), "u1"), np.exp2(rng.integers(0, 2, (16, 128)))
+    source = """graph g(x: i8[1, 128], u: f32[1, 128]) -> (y) {
+      w = dequantize(load("q.npy"), load("scales.npy"), 8, 0, 8)
+      y = dequantize(x, 0.5) @ w + u @ w.T
+    }"""
+    x, u = rng.integers(-9, 9, (2, 1, 128), "i1")
+    feed = {"x": x, "u": u.astype("f")}
+    [got] = run(source, {"q": q, "scales": scales.astype("f")}, [("g", feed)])
+    w = (wide(q) - 8) * scales.repeat(8, 0)
+    np.testing.assert_array_equal(got, x / 2 @ w + u @ w.T)
+
+
 def test_products_in_bf16(run, rng):
     w = rng.standard_normal((77, 90), "f")
     source = """graph w(x: f32[M, 77]) -> (y) { y = x @ load("w.npy") }

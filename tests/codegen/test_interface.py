@@ -8,7 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 from harness import ROOT, StatusError, difference, f32, i64, samples
-from harness.library import RUN, Guarded, libc
+from harness.library import RUN, UNWRITTEN, Guarded, libc
 
 WORKLOADS = (ROOT / "bench/graphs/workloads.og").read_text()
 BIAS_GELU = re.search(r"(?ms)^graph bias_gelu\(.*?^}", WORKLOADS)[0]
@@ -222,6 +222,21 @@ def test_the_workspace_that_is_asked_for_is_enough(opgraph, rng, flags):
         with pytest.raises(StatusError, match="workspace"):
             graph(context, **inputs)
         supply(size)
+
+
+def test_a_sort_has_its_room_when_its_keys_lie_in_an_output(opgraph, rng):
+    library = opgraph.build("""graph g(k: u32[N], n: i64[]) -> (y, s) {
+      c, s = k, zeros_like(k)
+      for t in range(n) { s += sort_keys(c); c = c * 3 + 1 }
+      y = c[:, None]
+    }""").open()
+    graph, context, k = library["g"], library.context(), rng.integers(0, 2**32, 131072, "u4")
+    size = graph.workspace(k=k, n=1)
+    memory = Guarded([size + 2**20], np.dtype("u1"), guard_after=True)
+    pointer, length = ctypes.c_void_p(memory.address), ctypes.c_size_t(size)
+    context.require(library.dll.og_context_set_workspace(context.pointer, pointer, length))
+    np.testing.assert_array_equal(graph(context, k=k, n=1)["s"], np.sort(k))
+    assert (memory.read()[size:] == UNWRITTEN).all()
 
 
 def test_update_slice_in_place_touches_only_its_region(opgraph):

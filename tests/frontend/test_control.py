@@ -190,6 +190,20 @@ def test_mistakes(opgraph):
     )
 
 
+def test_a_number_is_stretched_only_where_that_changes_nothing(opgraph):
+    def case(statements, expected):
+        return Case(f"a, b, y = 1.0, 0.0, 0.0\nfor r in x {{ {statements} }}", {"x": X}, expected)
+
+    refused = Fails("'a' begins as a number and becomes f32")
+    cases = [
+        case("y += sum(a); a = r", refused),
+        case("y += sum(exp(a) * 2 + b); a, b = r, r", refused),
+        case("y += sum(r - a); a = r", f32(X[-1].sum() - X.shape[1])),
+        case("b = maximum(b, r); y += sum(b)", np.maximum.accumulate(X.clip(0)).sum()),
+    ]
+    check(opgraph, cases, modes=["optimised", "evaluator"])
+
+
 def test_names_and_fns(opgraph):
     for layer in range(12):
         np.save(opgraph.folder / f"layer.{layer}.npy", np.full(3, layer, "f"))

@@ -99,6 +99,7 @@ PROGRAMS = {
           y[t] = h
         }""",
     "no trips": "y = x * x\nfor t in range(N - 5) { y = y * x }",
+    "slices past the end": "y = x[0]\nfor t in range(N + 2) { y += sum(x[t : t + 1] ** 3, 0) }",
     "nested": """y, count = x, 0
         for i in range(N) {
           count += i
@@ -209,6 +210,44 @@ def test_an_imported_model(opgraph):
     check_slopes(opgraph, ["y = m(x)"], 'import "m.onnx" as m\n')
 
 
+SAMPLERS = {
+    "linear": "b = GridSample<align_corners = 1>(image, a)",
+    "cubic": 'b = GridSample<align_corners = 1, mode = "cubic">(image, a)',
+    "deformed": "one = Constant<value = double[1, 1, 1, 1] {1}>()\nb = DeformConv(image, one, a)",
+}
+
+
+@pytest.mark.parametrize("name", SAMPLERS)
+def test_a_sample_that_lies_on_a_pixel_has_a_slope(opgraph, rng, name):
+    on_pixels = np.zeros((1, 2, 5, 5)) if name == "deformed" else rng.integers(-2, 2, (1, 3, 3, 2))
+    a, image = on_pixels / 2, rng.standard_normal((1, 1, 5, 5))
+    text = f"""<ir_version: 10, opset_import: ["" : 22]>
+    g (double{list(a.shape)} a, double[1, 1, 5, 5] image) => (double[1, 1, ?, ?] b) {{
+      {SAMPLERS[name]}
+    }}"""
+    onnx.save(onnx.parser.parse_model(text), opgraph.folder / "m.onnx")
+    source = f"""import "m.onnx" as m
+    graph g(a: f64{list(a.shape)}, image: f64[1, 1, 5, 5]) -> (y, slope) {{
+      y = sum(m(a, image) ** 2)
+      slope = grad(y, a)
+    }}"""
+    step = rng.random(a.shape) * 1e-7
+    calls = [Call("g", {"a": point, "image": image}) for point in (a, a + step)]
+    here, there = opgraph.build(source).run(calls)
+    np.testing.assert_allclose((here["slope"] * step).sum(), there["y"] - here["y"], 1e-4)
+
+
+def test_the_curve_of_an_imported_log_softmax_at_a_tie(opgraph):
+    text = """<ir_version: 10, opset_import: ["" : 21]>
+    g (double[B, 4] a) => (double[B, 4] b) { b = LogSoftmax(a) }"""
+    onnx.save(onnx.parser.parse_model(text), opgraph.folder / "m.onnx")
+    tied = "t = x - stop_gradient(x)\ny = m(t) - log_softmax(t)"
+    source = f"""import "m.onnx" as m
+    graph g(x: f64[1, 4]) -> (curve) {{ {tied}; curve = grad(grad(y[0, 0], x)[0, 1], x) }}"""
+    [result] = opgraph.build(source).run([Call("g", {"x": np.ones((1, 4))})])
+    np.testing.assert_allclose(result["curve"], 0, atol=1e-15)
+
+
 def test_every_op_has_a_case(opgraph):
     ops = set(re.findall(r"(?m)^\| `(\w+)\(", opgraph("ops", "--markdown").stdout))
     tried = set(re.findall(r"(\w+)\(", " ".join(CASES)))
@@ -227,6 +266,7 @@ def test_kinks_ties_and_extremes(opgraph):
     cases = {
         "relu(x) + abs(x)": ([0, 1], [0, 2]),
         "clip(x, 0, 1)": ([0, 1, 2], [1, 1, 0]),
+        "clip(x, [0, 3], [2, 4]) + hardtanh(x, [0, 0], 9)": ([1, 2], [2, 1]),
         "hardtanh(x) + relu6(x)": ([-1, 1, 6], [0, 1, 0]),
         "maximum(x, 1)": ([0, 1, 2], [0, 0.5, 1]),
         "max(x)": ([1, 2, 2], [0, 0.5, 0.5]),

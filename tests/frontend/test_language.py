@@ -217,6 +217,23 @@ def test_a_long_chain_of_updates_to_a_narrow_cache(opgraph):
     assert "s: f16[N]" in signature.stdout
 
 
+def test_a_state_behind_many_nested_branches(opgraph):
+    steps = "".join(f"if c[{i}] {{ if c[{i + 1}] {{ t = t * 2 }} }}\n" for i in range(60))
+    source = opgraph.file(f"graph g(s: f32[2], c: bool[61]) -> (t) {{\nt = s\n{steps}}}")
+    flags = str([True] * 4 + [False] * 57).lower()
+    words = ["--state", "s=t", "--evaluate", "s=[1, 2]", f"c={flags}"]
+    assert "[ 8. 16.]" in opgraph.capped("run", source, *words).stdout
+
+
+def test_rows_in_use_come_from_the_decoders_mask(opgraph):
+    source = opgraph.file("""
+    graph g(rows: f32[P], x: f32[S], attention_mask: f32[1, E], decoder_attention_mask: f32[1, T])
+        -> (more) { more = concat([rows, x]) }""")
+    masks = ["attention_mask=[[1, 1, 1, 1]]", "decoder_attention_mask=[[1, 1]]"]
+    words = ["--state", "rows=more", "rows=[1, 0, 0, 0]", "x=[9]", *masks]
+    assert "[1. 9. 0. 0.]" in opgraph("run", source, *words).stdout
+
+
 def test_a_mistake_in_a_const_is_reported_once(opgraph):
     source = opgraph.file(graph("a = A\ny = x + A", "const A = foo"))
     assert opgraph("check", source, status=1).stderr.count("unknown name") == 1

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 from harness import ROOT
+from harness.compiler import is_sanitized
 
 SOURCE = """\
 # In Türkiye, 0,5 is a half.
@@ -95,7 +96,7 @@ int main(void)
 
 def test_the_library_in_a_program_that_sets_it(opgraph, here, turkish):
     library = opgraph.binary.with_name("libopgraph.so")
-    if not library.exists() or b"__asan_init" in library.read_bytes():
+    if not library.exists() or is_sanitized(library):
         pytest.skip("there is no libopgraph.so that a plain program can link")
     (here / "main.c").write_text(HOST)
     flags = [f"-I{ROOT}/driver", f"-I{ROOT}/runtime", library, f"-Wl,-rpath,{library.parent}"]

@@ -4,7 +4,7 @@ import operator
 import random
 
 import numpy as np
-from harness import Case, array, check, i64
+from harness import Case, Fails, array, check, f32, i64
 
 DTYPES = {"i8": np.int8, "u8": np.uint8, "i16": np.int16, "u32": np.uint32, "i64": np.int64}
 FORMS = {
@@ -65,3 +65,33 @@ def test_sizes_keep_their_values(opgraph):
 def test_a_flag_may_come_from_a_sum_that_wraps(opgraph):
     inputs = {"a": i64(2**63 - 1), "b": i64(5)}
     check(opgraph, [Case("y = arange(cast(cast(a + b, bool), i64))", inputs, i64([0]))])
+
+
+def test_arithmetic_on_data_wraps_in_conditions_and_indices(opgraph):
+    factor = 6364136223846793005
+    inputs = {"a": i64(2), "b": array(2**32 - 1, "u32"), "x": i64([0, 1, 2, 3, 4])}
+    hashes = {f"a * {factor}": 2 * factor, f"cast(b, i64) * {factor}": (2**32 - 1) * factor}
+    hashes |= {f"a + {2**63 - 1}": 2**63 + 1, "cast(b, i64) * cast(b, i64)": (2**32 - 1) ** 2}
+    cases = []
+    for text, exact in hashes.items():
+        h = (exact + 2**63) % 2**64 - 2**63
+        uses = {"x[1] if h > 0 else x[2]": 1 if h > 0 else 2, "x[h % 5]": h % 5}
+        uses["len(x[: clip(h, 1, 3)])"] = min(max(h, 1), 3)
+        cases += [Case(f"h = {text}; y = {use}", inputs, i64(y)) for use, y in uses.items()]
+    check(opgraph, cases, modes=["optimised", "evaluator"])
+
+
+def test_a_view_that_is_folded_away_is_still_checked_first(opgraph):
+    huge, refused = i64(10**9), Fails("cannot turn 4 elements", 0)
+    inputs = {"x": i64([1, 1, 1, 1]), "b": huge, "c": huge, "bs": i64([10**9, 10**9])}
+    bodies = [
+        "y = arange(sum(reshape(reshape(x, [b]), [c])) % 5)",
+        "y, m = 0, as_size(c); for n in bs { y += sum(reshape(reshape(x, [n]), [m])) }",
+    ]
+    check(opgraph, [Case(body, inputs, refused) for body in bodies], modes=["optimised"])
+
+
+def test_a_count_may_be_zero_though_no_extent_always_is(opgraph):
+    body = """a = 1 if len(x) < 3 else 0
+              y = sum(broadcast_to(x[:, None, None], [len(x), a, 1 - a]), axis=[1, 2]) + x"""
+    check(opgraph, [Case(body, {"x": f32([1, 2, 3, 4, 5])}, f32([1, 2, 3, 4, 5]))])

@@ -58,8 +58,9 @@ def gpu_architectures():
 
 
 @cache
-def _is_sanitized(binary):
-    return b"__asan_init" in binary.read_bytes()
+def is_sanitized(binary):
+    """By its symbols: LLVM itself has the name among its strings."""
+    return b"__asan_init" in subprocess.check_output(["nm", "--dynamic", binary])
 
 
 class Built:
@@ -115,7 +116,7 @@ class Compiler:
 
         # A sanitizer reserves more address space than any cap allows.
         return self(
-            *arguments, preexec_fn=None if _is_sanitized(self.binary) else set_caps, **options
+            *arguments, preexec_fn=None if is_sanitized(self.binary) else set_caps, **options
         )
 
     def fresh(self, pattern):

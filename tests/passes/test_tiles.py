@@ -131,6 +131,16 @@ def test_no_tile_reads_what_another_has_overwritten(opgraph, rng, threads):
     np.testing.assert_array_equal(repeated["y"], blurred(x, 6))
 
 
+@pytest.mark.parametrize("rows", ["H", 3])
+def test_two_indices_may_have_one_position(opgraph, rng, rows):
+    """t[i, j] under one guard and t[i + 1, j - 1024] under the other are one load."""
+    body = "t = tanh(x); y = concat([t[:-1], t[1:]], axis=1)"
+    source = f"graph g(x: f32[{rows}, 1024]) -> (y) {{ {body} }}"
+    x = rng.standard_normal((3, 1024), "f")
+    [result] = opgraph.build(source).run([Call("g", {"x": x})])
+    np.testing.assert_allclose(result["y"], np.tanh(np.hstack([x[:-1], x[1:]])), atol=1e-6)
+
+
 def test_explain_counts_a_kernel_over_all_its_tiles(opgraph):
     words = ["explain", opgraph.file(BLUR_TWICE), "--graph", "g", "H=3000", "W=2000", "--json"]
     first, second = json.loads(opgraph(*words).stdout)["graphs"][0]["kernels"]

@@ -17,14 +17,20 @@ static void add_accesses(og_fuser *fuser, og_tile_access_list *list, og_buffer *
     const void *key[] = {buffer, position};
     const og_place_list *places = og_map_find(&fuser->places, (const void *)key, sizeof key);
     if (!places || position->has_opaque) {
-        OG_PUSH(fuser->arena, *list, (og_tile_access){buffer, position, NULL});
+        OG_PUSH(fuser->arena, *list, (og_tile_access){buffer, .position = position});
         return;
     }
+    int first = list->count;
+    bool differ = false;
     og_each (place, *places) {
         const og_expr **index = OG_ARRAY(fuser->arena, const og_expr *, OG_MAX_RANK);
         og_reshape_index(fuser->exprs, place->shape, place->index, buffer->shape, index);
-        OG_PUSH(fuser->arena, *list, (og_tile_access){buffer, position, index});
+        OG_PUSH(fuser->arena, *list, (og_tile_access){buffer, position, .index = index});
+        for (int axis = 0; axis < buffer->shape.rank; axis++)
+            differ |= index[axis] != list->items[first].index[axis];
     }
+    for (int i = first; i < list->count; i++)
+        list->items[i].has_aliases = differ;
 }
 
 static bool is_new(surveyor *s, const void *thing)

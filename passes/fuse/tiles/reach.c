@@ -112,12 +112,18 @@ static const og_expr *loop_of(og_exprs *pool, const og_link *link, int axis)
     return og_expr_loop(pool, axis, link->group->extents[axis]);
 }
 
+/* How many of its buffer's axes, from the first, an access allows to be cut. */
+static int axes_to_cut(const og_tile_access *access)
+{
+    return !access->index ? 0 : access->has_aliases ? 1 : access->buffer->shape.rank;
+}
+
 static void note_reads(og_exprs *pool, og_cut *cut, const og_link *link, og_reach from)
 {
     const og_expr *loop = loop_of(pool, link, from.axis);
     og_each (read, link->reads) {
         og_reach reach = nowhere;
-        for (int axis = 0; read->index && !reach.scale && axis < read->buffer->shape.rank; axis++) {
+        for (int axis = 0; !reach.scale && axis < axes_to_cut(read); axis++) {
             if (read->index[axis]->loops & loop->loops)
                 reach = reach_of(pool, read->index[axis], loop, from);
             reach.axis = axis;
@@ -131,7 +137,8 @@ static og_reach reach_for(og_exprs *pool, const og_cut *cut, const og_link *link
                           const og_tile_access *write)
 {
     og_reach wanted = og_region_of(cut, write->buffer);
-    const og_expr *index = wanted.scale && write->index ? write->index[wanted.axis] : NULL;
+    const og_expr *index =
+        wanted.scale && wanted.axis < axes_to_cut(write) ? write->index[wanted.axis] : NULL;
     if (!index || !index->loops)
         return nowhere;
     int axis = __builtin_ctzll(index->loops);

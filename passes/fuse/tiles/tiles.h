@@ -13,6 +13,9 @@ typedef struct og_tile_access {
     og_buffer *buffer;
     const og_expr *position;
     const og_expr *const *index; /* by axis; NULL if only the position is known */
+    /* Other indices have this position too, as [i, j] and [i + 1, j - width] may under two guards.
+     * One load serves them all, so its rows must keep their length. */
+    bool has_aliases;
 } og_tile_access;
 
 typedef OG_LIST(og_tile_access) og_tile_access_list;

@@ -3,6 +3,8 @@
 #include "passes/schedule/cpu/cpu.h"
 #include "passes/schedule/cpu/panels.h"
 
+#include <assert.h>
+
 enum {
     RUN_LOOP = OG_MAX_LOOPS - 1,
     LARGEST_LOCAL = 2 << 20, /* bytes */
@@ -298,6 +300,7 @@ void og_choose_operands(og_values *values, og_cpu_schedule *schedule, og_cpu_pro
     chooser c = {values, graph->exprs, graph->arena, schedule, p, &p->contraction};
     int terms = og_terms_per_word(p->microkernel);
     p->word = terms > 1 ? og_last_loop(p->contraction.k) : NULL;
+    assert(!p->word || og_expr_is(og_loop_extent(p->word), terms));
     p->right_lane =
         og_expr_loop(c.pool, OG_LANE_LOOP, og_int(c.pool, (int64_t)p->panels.width * terms));
     p->row = og_expr_loop(c.pool, OG_ROW_LOOP, og_int(c.pool, p->microkernel->mr));

@@ -110,7 +110,11 @@ static og_kernel *reading_panels(const og_packing *p)
     multiply->slots.capacity = multiply->slots.count;
     og_each (part, p->parts)
         OG_PUSH(graph->arena, multiply->slots, (og_slot){.dtype = part->value->dtype});
-    return og_merge_inner_loops(values, multiply);
+    /* The last loop has to stay a word, even if no index tells it from the one before. */
+    og_kernel *merged = og_merge_inner_loops(values, multiply);
+    bool keeps_words = p->panels.word == 1 ||
+                       og_expr_is(og_loop_extent(og_last_loop(merged->inner)), p->panels.word);
+    return keeps_words ? merged : multiply;
 }
 
 /* Returns the kind of kernel that is to read the panels, or OG_KERNEL_MAP if none would gain. */
@@ -243,6 +247,7 @@ static og_buffer *packed_weight(packer *k, const og_packing *p, const og_part *p
                                 const og_buffer *source)
 {
     const void *key[] = {source, part->value->index, part->size,
+                         part->in_words ? p->words.loop : NULL,
                          og_packed_position(p, part, p->panels.columns, p->panels.lane)};
     void **slot = og_map_slot(&k->weights, (void *)key, sizeof key);
     if (!*slot) {

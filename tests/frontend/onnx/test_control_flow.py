@@ -60,6 +60,64 @@ def test_a_loop_may_make_no_trips(opgraph):
     assert (got["y"].tolist(), got["y_seen"].shape) == ([1, 2], (0, 2))
 
 
+@pytest.mark.parametrize("limits", ['zero, ""', "five, no", "zero, yes"])
+def test_a_loop_that_is_known_to_make_no_trips_collects_nothing(opgraph, rng, limits):
+    body = f"""y = Loop({limits}) <body = b (int64 i, bool c) => (bool on, float[2] row) {{
+        on = Identity(c)
+        row = Neg(x)
+    }}>"""
+    known = {"zero": i64(0), "five": i64(5), "no": np.array(False), "yes": np.array(True)}
+    agree(opgraph, every_result("float[2] x", body, **known), {"x": normal(rng, 2)})
+
+
+def test_a_body_may_declare_its_trip_a_vector(opgraph):
+    body = """y = Loop(n, go) <body = b (int64[1] i, bool[1] c) => (bool[1] on, float[1] row) {
+        on = Identity(c)
+        row = Cast<to = 1>(i)
+    }>"""
+    agree(opgraph, every_result("int64[1] n", body, go=np.array([True])), {"n": i64([3])})
+
+
+def test_each_trip_draws_its_own_numbers(opgraph):
+    body = """y = Loop(n, "") <body = b (int64 i, bool c) => (bool on, float[4] row) {
+        on = Identity(c)
+        row = RandomUniform<shape = [4]>()
+    }>"""
+    built = opgraph.build(save(opgraph, every_result("int64 n", body)))
+    [result] = built.run([Call("model", {"n": i64(5)})])
+    assert len(np.unique(result["y"])) == 5 * 4
+
+
+def test_a_subgraph_may_have_names_that_are_defined_later_outside(opgraph, rng):
+    body = """
+        u = Loop(n, "", x) <body = b (int64 i, bool c, float[2] s) => (bool on, float[2] w) {
+            on = Identity(c)
+            t = Neg(s)
+            w = Add(t, x)
+        }>
+        s = Relu(u)
+        t = Neg(s)
+        y = Abs(t)"""
+    agree(opgraph, every_result("int64 n, float[2] x", body), {"n": i64(2), "x": normal(rng, 2)})
+
+
+@pytest.mark.parametrize("arms", [("then", "else"), ("else", "then")])
+def test_an_empty_sequence_grows_in_either_arm(opgraph, rng, arms):
+    body = f"""
+        empty = SequenceEmpty()
+        all = Loop(n, "", empty) <body = b (int64 i, bool c, seq(float[2]) s) =>
+                                           (bool on, seq(float[2]) more) {{
+            on = Identity(c)
+            is_early = Less(i, two)
+            more = If(is_early) <
+                {arms[0]}_branch = keep () => (seq(float[2]) same) {{ same = Identity(s) }},
+                {arms[1]}_branch = add () => (seq(float[2]) new) {{ new = SequenceInsert(s, x) }}>
+        }}>
+        y = ConcatFromSequence<axis = 0>(all)"""
+    model = every_result("int64 n, float[2] x", body, two=i64(2))
+    agree(opgraph, model, {"n": i64(6), "x": normal(rng, 2)})
+
+
 def test_a_sequence_grows_in_a_loop(opgraph, rng):
     body = """
         none = SequenceEmpty()

@@ -117,6 +117,12 @@ def test_linear_models_and_preprocessing(opgraph, rng):
     nodes += [("Normalizer", "x", f"y{norm}", {"norm": norm}) for norm in ("MAX", "L1", "L2")]
     nodes += [
         ("LinearClassifier", "x", "y_two p_two", {"classlabels_ints": [4, 2], **weights(1)}),
+        (
+            "LinearClassifier",
+            "x",
+            "y_odds p_odds",
+            {"classlabels_ints": [4, 2], "post_transform": "LOGISTIC", **weights(1)},
+        ),
         ("LinearRegressor", "x", "y_line", {"targets": 2, **weights(2)}),
         ("Scaler", "x", "y_scaled", {"offset": normal(rng, 4), "scale": normal(rng, 4)}),
         ("Binarizer", "x", "y_bits", {"threshold": 0.5}),
@@ -124,6 +130,11 @@ def test_linear_models_and_preprocessing(opgraph, rng):
         ("Imputer", "y_bits", "y_filled", {"imputed_value_floats": [5.0, 6.0, 7.0, 8.0]}),
     ]
     agree(opgraph, model_of(*nodes), {"x": normal(rng, 9, 4)})
+
+
+def test_doubles_are_scaled_before_they_are_rounded(opgraph):
+    scaler = ("Scaler", "x", "y", {"offset": [2.0**31], "scale": [2.0]})
+    agree(opgraph, model_of(scaler, element="double"), {"x": 2.0**31 + np.arange(4.0)[None]})
 
 
 def test_encoders(opgraph, rng):
@@ -153,6 +164,8 @@ def test_support_vector_machines(opgraph, rng, kernel):
         return "SVMClassifier", "x", f"y{name} p{name}", options
 
     nodes = [classifier(c, chances) for c in ([2, 3], [3, 1, 2, 2]) for chances in (False, True)]
+    logistic = classifier([2, 3], False)[3] | {"post_transform": "LOGISTIC"}
+    nodes.append(("SVMClassifier", "x", "y_odds p_odds", logistic))
     nodes.append(("SVMRegressor", "x", "y", machine(1, 1, 5) | {"n_supports": 5}))
     agree(opgraph, model_of(*nodes), {"x": normal(rng, 7, 4)})
 

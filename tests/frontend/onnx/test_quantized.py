@@ -174,6 +174,17 @@ def test_fused_dynamic_products(opgraph, rng):
     agree(opgraph, model, {"x": normal(rng, 2, 5, 40)})
 
 
+def test_an_lstm_with_quantised_weights(opgraph, rng):
+    """ONNX Runtime rounds the activations to 8 bits too."""
+    body = """y = com.microsoft.DynamicQuantizeLSTM<hidden_size = 3, direction = "reverse">(
+                  x, w, r, "", "", "", "", "", scale, zero, scale, zero)"""
+    weights = {"w": in_bytes(rng, 1, 2, 12), "r": in_bytes(rng, 1, 3, 12)}
+    weights |= {"scale": f32([0.01]), "zero": np.array([128], "u1")}
+    model, feed = every_result("float[T, 1, 2] x", body, **weights), {"x": normal(rng, 4, 1, 2)}
+    [result] = opgraph.build(save(opgraph, model)).run([Call("model", feed)])
+    np.testing.assert_allclose(result["y"], expected(model, feed)["y"], atol=0.01)
+
+
 def test_a_signed_result_saturates(opgraph):
     constants = {"s": f32(0.5), "one": f32(1)}
     constants |= {name: array(z, "i8") for name, z in {"az": 2, "bz": 0, "z": -5}.items()}

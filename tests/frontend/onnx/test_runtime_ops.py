@@ -97,3 +97,14 @@ def test_a_decoder(opgraph, rng):
 
     model = every_result(inputs, theirs(body), start=i64([3]), **weights)
     agree(opgraph, model, feed(5, 0, [5, 5]), feed(1, 5, [6, 4]), feed(3, 4, [7]))
+
+
+def test_causal_attention_over_other_keys_than_the_queries(opgraph, rng):
+    body = """y, y_keys, y_values = .MultiHeadAttention<num_heads = 1, unidirectional = 1>(
+                  q, k, k, "", "", "", past, past)"""
+    inputs = "float[1, S, 8] q, float[1, T, 8] k, float[1, 1, P, 8] past"
+    feeds = [
+        {"q": normal(rng, 1, s, 8), "k": normal(rng, 1, t, 8), "past": normal(rng, 1, 1, p, 8)}
+        for s, t, p in [(3, 3, 2), (3, 5, 2), (4, 2, 1), (1, 3, 2)]
+    ]
+    agree(opgraph, every_result(inputs, theirs(body)), *feeds)
