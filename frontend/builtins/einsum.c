@@ -208,17 +208,21 @@ static term contract_pair(equation *state, const term *a, const term *b)
 
 static bool read_operands(equation *state, og_datum operands, term *terms)
 {
-    for (int i = 0; i < operands.count; i++) {
+    if (!operands.count)
+        return refuse(state, "has no operands");
+    og_node **nodes = og_as_tensors(state->elaborator, operands.items, operands.count,
+                                    OG_ARRAY(state->elaborator->arena, og_node *, operands.count));
+    for (int i = 0; nodes && i < operands.count; i++) {
         if (i > 0 && *state->next++ != ',')
             return refuse(state, "has fewer terms than there are operands");
-        terms[i].node = og_as_tensor(state->elaborator, operands.items[i]);
-        if (!terms[i].node || !read_term(state, terms[i].node->shape.rank, &terms[i]))
+        terms[i].node = nodes[i];
+        if (!read_term(state, terms[i].node->shape.rank, &terms[i]))
             return false;
         if (terms[i].node->dtype != terms[0].node->dtype)
             return og_mismatch(state->elaborator, operands.items[i], "of the first one's dtype");
         count_readers(state, &terms[i], 1);
     }
-    return operands.count > 0 || refuse(state, "has no operands");
+    return nodes != NULL;
 }
 
 og_datum og_einsum(og_elaborator *elaborator, const og_datum *arguments)

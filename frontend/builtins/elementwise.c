@@ -214,14 +214,20 @@ static og_datum pick(og_elaborator *elaborator, const og_datum *arguments)
         return OG_FAILED;
     og_datum *values =
         og_copy(elaborator->arena, choices.items, (size_t)choices.count, sizeof *values);
-    if (!og_is_none(arguments[2]))
-        values[0] = og_tensor_datum(og_as_tensor_beside(elaborator, values[0], dtype));
+    for (int i = 0; !og_is_none(arguments[2]) && i < choices.count; i++) {
+        og_node *choice = og_as_tensor_beside(elaborator, values[i], dtype);
+        if (!choice || (choice->dtype != dtype &&
+                        !og_mismatch(elaborator, og_item_of(choices, i), "of the given dtype")))
+            return OG_FAILED;
+        values[i] = og_tensor_datum(choice);
+    }
     og_node **nodes = og_as_tensors(elaborator, values, choices.count,
                                     OG_ARRAY(elaborator->arena, og_node *, choices.count));
     if (!nodes)
         return OG_FAILED;
     og_datum picked = og_tensor_datum(nodes[choices.count - 1]);
-    for (int i = choices.count - 2; i >= 0 && !og_failed(picked); i--) {
+    /* A lone choice is still chosen, which gives it the index's shape. */
+    for (int i = choices.count > 1 ? choices.count - 2 : 0; i >= 0 && !og_failed(picked); i--) {
         og_datum is_this = apply2(elaborator, OG_EQUAL, arguments[0], og_int_datum(i));
         picked = og_apply(elaborator, OG_WHERE,
                           (og_datum[]){is_this, og_tensor_datum(nodes[i]), picked});

@@ -143,6 +143,20 @@ static og_datum range(og_elaborator *elaborator, const og_datum *arguments)
                                         : OG_FAILED;
 }
 
+/* Lists and plain numbers take the dtype of the tensor among them, as an op's operands do. */
+static og_datum as_tensors(og_elaborator *elaborator, const og_datum *arguments)
+{
+    int count = arguments[0].count;
+    og_node **nodes = og_as_tensors(elaborator, arguments[0].items, count,
+                                    OG_ARRAY(elaborator->arena, og_node *, count));
+    if (!nodes)
+        return OG_FAILED;
+    og_datum *tensors = OG_ARRAY(elaborator->arena, og_datum, count);
+    for (int i = 0; i < count; i++)
+        tensors[i] = og_tensor_datum(nodes[i]);
+    return og_list_datum(elaborator->arena, tensors, count);
+}
+
 static og_datum is_list(og_elaborator *elaborator, const og_datum *arguments)
 {
     (void)elaborator;
@@ -363,6 +377,7 @@ const og_builtin og_utility_builtins[] = {
     {"_axis_of", "x, axis", plain_axis, "An axis of x, counted from the front."},
     {"_choose", "key, *cases", choose, "Of pairs of a string and a value, the value for key."},
     /* A list as it is, and anything else as a list of one. */
+    {"_as_tensors", "*values", as_tensors, NULL},
     {"_is_list", "x", is_list, NULL},
     {"_list", "item_or_items", as_list, NULL},
     /* A call, with its arguments in a list. */

@@ -204,7 +204,12 @@ og_node **og_as_tensors(og_elaborator *elaborator, const og_datum *values, int c
         if (values[i].kind == OG_DATUM_TENSOR || is_wider || is_list)
             leader = i;
     }
-    if (!(nodes[leader] = og_as_tensor(elaborator, values[leader])))
+    bool has_float = false;
+    for (int i = 0; i < count; i++)
+        has_float |= og_is_weak(values[i]) && og_held_dtype(values[i]) == OG_F64;
+    nodes[leader] = has_float ? og_as_tensor_beside(elaborator, values[leader], OG_F32)
+                              : og_as_tensor(elaborator, values[leader]);
+    if (!nodes[leader])
         return NULL;
     for (int i = 0; i < count; i++)
         if (i != leader &&

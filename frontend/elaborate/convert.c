@@ -183,6 +183,16 @@ static og_node *list_as_tensor(og_elaborator *elaborator, og_datum list, const o
     return OG_CALL(elaborator, "stack", list).node;
 }
 
+/* Floats keep all their digits until they are cast. */
+static og_node *list_to_be_cast(og_elaborator *elaborator, og_datum list, og_dtype dtype)
+{
+    survey found;
+    if (!survey_list(elaborator, list, &found))
+        return NULL;
+    return list_as_tensor(elaborator, list,
+                          found.has_floats && dtype != OG_F32 ? &(og_dtype){OG_F64} : NULL);
+}
+
 /* Tensors. */
 
 og_node *og_as_cast(og_elaborator *elaborator, og_datum value, og_dtype dtype)
@@ -193,6 +203,8 @@ og_node *og_as_cast(og_elaborator *elaborator, og_datum value, og_dtype dtype)
         return og_build_fill(builder, og_scalar_cast(value.scalar, dtype), scalar_shape);
     if (value.kind == OG_DATUM_SIZE || value.kind == OG_DATUM_CONDITION)
         node = og_build_size(builder, value.size);
+    else if (value.kind == OG_DATUM_LIST)
+        node = list_to_be_cast(elaborator, value, dtype);
     else
         node = value.kind == OG_DATUM_COMPUTED ? value.node : og_as_tensor(elaborator, value);
     return node && node->dtype != dtype ? og_build_cast(builder, node, dtype) : node;

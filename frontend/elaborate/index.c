@@ -228,6 +228,28 @@ static og_datum replace_item(og_elaborator *elaborator, og_datum list, og_datum 
     return (og_datum){.kind = OG_DATUM_LIST, .items = items, .count = list.count};
 }
 
+static og_datum replace_items(og_elaborator *elaborator, og_datum list, const og_datum *range,
+                              og_datum value)
+{
+    int64_t step = 1, begin = 0, end = list.count;
+    if (!og_is_none(range[2]) && !og_as_int(elaborator, range[2], &step))
+        return OG_FAILED;
+    if (step != 1)
+        return og_fail(elaborator, "a slice of a list that is assigned to cannot have a step");
+    if (!list_bound(elaborator, range[0], list.count, step, &begin) ||
+        !list_bound(elaborator, range[1], list.count, step, &end) ||
+        !og_spend(elaborator, (int64_t)list.count + value.count))
+        return OG_FAILED;
+    OG_LIST(og_datum) items = {0};
+    for (int64_t i = 0; i < begin; i++)
+        OG_PUSH(elaborator->arena, items, list.items[i]);
+    for (int i = 0; i < value.count; i++)
+        OG_PUSH(elaborator->arena, items, value.items[i]);
+    for (int64_t i = end > begin ? end : begin; i < list.count; i++)
+        OG_PUSH(elaborator->arena, items, list.items[i]);
+    return og_list_datum(elaborator->arena, items.items, items.count);
+}
+
 /* If `part` is a box that has been cut from x, gives its shape and where it begins. */
 static bool find_box(og_exprs *pool, const og_node *x, const og_node *part, og_shape *box,
                      const og_expr **starts)
@@ -237,8 +259,10 @@ static bool find_box(og_exprs *pool, const og_node *x, const og_node *part, og_s
     for (int axis = 0; axis < x->shape.rank; axis++)
         starts[axis] = og_int(pool, 0);
     for (; part != x; part = part->operands[0]) {
+        if (part->op != OG_SLICE || part->shape.rank != x->shape.rank)
+            return false;
         for (int axis = 0; axis < x->shape.rank; axis++) {
-            if (part->op != OG_SLICE || !og_expr_is(part->attributes.steps[axis], 1))
+            if (!og_expr_is(part->attributes.steps[axis], 1))
                 return false;
             starts[axis] = og_expr_add(pool, starts[axis], part->attributes.starts[axis]);
         }
@@ -267,6 +291,9 @@ og_datum og_replace_part(og_elaborator *elaborator, og_datum whole, const og_dat
         return OG_FAILED;
     if (whole.kind == OG_DATUM_LIST && count == 1 && og_is_weak(indices[0]))
         return replace_item(elaborator, whole, indices[0], value);
+    if (whole.kind == OG_DATUM_LIST && count == 1 && indices[0].kind == OG_DATUM_RANGE &&
+        value.kind == OG_DATUM_LIST)
+        return replace_items(elaborator, whole, indices[0].items, value);
     whole.parameter = "what is indexed";
     value.parameter = "what is assigned";
     og_node *x = og_as_tensor(elaborator, whole);
@@ -291,7 +318,9 @@ og_datum og_replace_part(og_elaborator *elaborator, og_datum whole, const og_dat
         return og_tensor_datum(
             og_build_update(builder, x, og_build_reshape(builder, given, box), starts));
     if (count == 1 && gathers(indices[0]) && !og_is_mask(indices[0]))
-        return OG_CALL(elaborator, "_replace_rows", whole, indices[0], og_tensor_datum(given));
+        return OG_CALL(elaborator, "_replace_rows", whole,
+                       og_tensor_datum(og_as_tensor_beside(elaborator, indices[0], OG_I64)),
+                       og_tensor_datum(given));
     og_datum places = og_index(elaborator, OG_CALL(elaborator, "_places", whole), indices, count);
     return OG_CALL(elaborator, "_replace_at", whole, places, og_tensor_datum(given));
 }

@@ -273,17 +273,17 @@ og_node *og_build_scatter(og_builder *builder, og_op combine, og_node *x, og_nod
 og_node *og_build_compress(og_builder *builder, og_node *x, og_node *mask, og_node *starts,
                            const og_expr *length)
 {
-    enum { LONGEST_ROW = 1024 };
     if (!x || !mask || !starts || !length)
         return NULL;
     const og_expr *row = x->shape.rank == 2 ? x->shape.extents[1] : NULL;
-    if (!row || !og_expr_is_constant(row) || row->constant < 2 || row->constant > LONGEST_ROW ||
-        mask->dtype != OG_BOOL || starts->dtype != OG_I64)
+    if (!row || !og_expr_is_constant(row) || row->constant < 2 ||
+        row->constant > OG_LONGEST_COMPRESSED_ROW || mask->dtype != OG_BOOL ||
+        starts->dtype != OG_I64)
         return og_refuse(
             builder,
             "%s needs rows of 2 to %d elements, a bool mask and i64 starts, but got %s, "
             "%s and %s",
-            og_callee(builder, OG_COMPRESS), LONGEST_ROW, og_type_of(builder, x),
+            og_callee(builder, OG_COMPRESS), OG_LONGEST_COMPRESSED_ROW, og_type_of(builder, x),
             og_type_of(builder, mask), og_type_of(builder, starts));
     og_shape shape = {1, &length};
     og_node *operands[] = {x, og_build_broadcast(builder, mask, x->shape),

@@ -18,6 +18,8 @@ typedef struct og_random {
 } og_random;
 
 enum { OG_MAX_SPATIAL = (OG_MAX_RANK - 4) / 2 };
+/* So that what an OG_COMPRESS keeps of one row fits on the stack. */
+enum { OG_LONGEST_COMPRESSED_ROW = 1024 };
 
 /* How a window moves along each spatial axis. */
 typedef struct og_sliding {

@@ -208,8 +208,8 @@ static bool is_well_typed(const og_graph *graph, const og_node *node)
                last->shape.rank == node->shape.rank && same_except(last->shape, node->shape, 0) &&
                has_type(node->operands[1], OG_I64, (og_shape){1, last->shape.extents});
     case OG_COMPRESS:
-        return x->shape.rank == 2 && node->shape.rank == 1 &&
-               has_type(node->operands[1], OG_BOOL, x->shape) &&
+        return x->shape.rank == 2 && x->shape.extents[1]->max <= OG_LONGEST_COMPRESSED_ROW &&
+               node->shape.rank == 1 && has_type(node->operands[1], OG_BOOL, x->shape) &&
                has_type(last, OG_I64, (og_shape){1, x->shape.extents});
     case OG_CONV: return conv_is_sound(node);
     case OG_BATCH_NORM: return node->shape.rank >= x->shape.rank && last->dtype == node->dtype;

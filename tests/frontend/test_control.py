@@ -301,3 +301,43 @@ def test_a_const_keeps_its_stream_when_a_loop_is_built_again(opgraph):
 def test_a_counter_is_read_in_the_next_trip_of_an_outer_loop(opgraph):
     body = "y = x\nj = 0\nfor i in range(2) {\ny = y + j\nfor j in range(len(x)) { y = y * 2 }\n}"
     check(opgraph, [Case(body, {"x": f32([1, 2, 3])}, f32([80, 144, 208]))])
+
+
+def test_assignment_at_a_computed_index(opgraph):
+    def with_nine(*index):
+        y = X.copy()
+        y[index] = 9
+        return y
+
+    inputs = {"x": X, "n": i64(3), "a": i64([2, 0, 1])}
+    one_hot = "y = zeros([3, len(a)]); for i in range(len(a)) { y[a[i], i] = 1 }"
+    cases = [
+        Case("y = x; y[n - 1, 1] = 9", inputs, with_nine(2, 1)),
+        Case("y = x; y[argmin(a), 1:3] = 9", inputs, with_nine(1, slice(1, 3))),
+        Case("y = x; y[[]] = 9", inputs, X),
+        Case(one_hot, inputs, np.eye(3, dtype="f")[[2, 0, 1]].T),
+        Case("y = n; y[y > 0] += 1", inputs, i64(4)),
+    ]
+    check(opgraph, cases)
+
+
+def test_lists_of_numbers(opgraph):
+    inputs = {"k": i32([0, 1]), "d": np.array([0.1, 0.2])}
+    cases = {
+        "l = [1, 2, 3]; l[:1] = [9, 8]; l[9:] = [7]; y = l + [4]": i64([9, 8, 2, 3, 7, 4]),
+        "y = cast([0.1, 1e300], f64)": np.array([0.1, 1e300]),
+        "y = cast([16777217.0], i64)": i64([16777217]),
+        "y = [1, 2] * 0.5": f32([0.5, 1]),
+        'y = einsum("i,i,->i", d, [1, 2], 2)': np.array([0.2, 0.8]),
+        'y = searchsorted([0.1, 0.2], d, "right")': i64([1, 2]),
+        "y = searchsorted(d, [0.2])": i64([1]),
+        "y = searchsorted([16777216, 16777217], 16777217)": i64(1),
+        "y = diff(d, prepend=[0.1])": np.array([0, 0.1]),
+        "y = pick(k, [5])": i64([5, 5]),
+        "y = dequantize(cast(k, u64) << 63, 1.0)": f32([0, 2**63]),
+        "y = searchsorted([0.5, 1.5], k)": Fails("i32"),
+        "y = diff(k, prepend=0.5)": Fails("i32"),
+        "y = pick(k, [d, 1], f32)": Fails("of the given dtype"),
+        "y = [1, 2, 3]; y[::2] = [0, 0]": Fails("cannot have a step"),
+    }
+    check(opgraph, [Case(body, inputs, y) for body, y in cases.items()], ["optimised", "evaluator"])

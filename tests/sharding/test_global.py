@@ -240,6 +240,18 @@ def test_dtypes_sizes_from_data_and_large_outputs(opgraph, rng):
     assert got["same"].all()
 
 
+@needs_mpi
+def test_a_mask_on_a_placement_that_leaves_a_rank_out(opgraph):
+    source = spell("""
+        placement second = cpu([1], ranks=[1])
+        graph g(n: i64[]) -> (y) {
+          x = arange(n, layout=second(B))
+          y = x[x % 2 == 0]
+        }""")
+    run(opgraph, 2, opgraph.file(source), "n=3000", "-o", "split")
+    assert outputs(opgraph.folder / "split")["y"].tolist() == list(range(0, 3000, 2))
+
+
 LOOKUP = spell("""placement p = cpu([2])
     graph g(x: f32[N] on p(B), i: i64[4] on p(S0)) -> (y: f32[4] on p(B)) {
       y = gather(x, i, axis=0)

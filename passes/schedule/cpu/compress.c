@@ -10,7 +10,8 @@ void og_schedule_compression(const og_cpu_scheduler *scheduler, og_cpu_schedule 
     schedule->vector = kernel->inner.items[0];
     schedule->along_rows = true;
     schedule->rows = kernel->outer;
-    schedule->block = (int)og_loop_extent(schedule->vector)->constant;
+    /* A row is short, and on a rank outside its placement empty. */
+    schedule->block = (int)og_loop_extent(schedule->vector)->max;
     schedule->tasks = og_iteration_count(graph->exprs, kernel->outer);
     og_choose_lanes(graph, schedule, scheduler->cpu);
     schedule->interleave = 1;

@@ -108,3 +108,34 @@ def test_causal_attention_over_other_keys_than_the_queries(opgraph, rng):
         for s, t, p in [(3, 3, 2), (3, 5, 2), (4, 2, 1), (1, 3, 2)]
     ]
     agree(opgraph, every_result(inputs, theirs(body)), *feeds)
+
+
+def test_a_bias_may_be_shared_by_extents_of_the_call(opgraph, rng):
+    body = """
+        y = .MultiHeadAttention<num_heads = 2>(q, q, q, "", "", bias)
+        y_grouped, k, v = .GroupQueryAttention<num_heads = 2, kv_num_heads = 2>(
+            q, q, q, "", "", lasts, total, "", "", "", bias)"""
+    known = {"lasts": i32([2, 2]), "total": i32(3)}
+    model = every_result("float[2, 3, 16] q, float[B, H, 3, 3] bias", theirs(body), **known)
+    shapes = [(1, 2), (2, 1), (2, 2)]
+    agree(
+        opgraph,
+        model,
+        *({"q": normal(rng, 2, 3, 16), "bias": normal(rng, *s, 3, 3)} for s in shapes),
+    )
+
+
+def test_a_first_prompt_counts_on_from_its_first_position(opgraph, rng):
+    body = """y, y_keys, v = .GroupQueryAttention<num_heads = 2, kv_num_heads = 2, do_rotary = 1>(
+                  q, q, q, "", "", lasts, total, cos, sin, positions)"""
+    known = {"lasts": i32([2, 2]), "total": i32(3), "positions": i64([[4, 5, 6], [1, 2, 3]])}
+    known |= {"cos": normal(rng, 8, 8), "sin": normal(rng, 8, 8)}
+    model = every_result("float[2, 3, 32] q", theirs(body), **known)
+    agree(opgraph, model, {"q": normal(rng, 2, 3, 32)})
+
+
+@pytest.mark.parametrize("name", ["ScaledTanh", "ParametricSoftplus"])
+def test_a_product_with_a_scaled_activation(opgraph, rng, name):
+    body = f"""y = .FusedGemm<activation = "{name}", activation_alpha = 0.3, activation_beta = 0.7>(
+                   x, x)"""
+    agree(opgraph, every_result("float[3, 3] x", theirs(body)), {"x": normal(rng, 3, 3)})
