@@ -2,6 +2,7 @@
 #include "ir/build/layouts.h"
 #include "ir/build/private.h"
 
+#include <limits.h>
 #include <string.h>
 
 void **og_memo(og_graph *graph, og_memo_kind kind, const void *subject, int64_t detail)
@@ -132,23 +133,46 @@ static bool sizes_are_sound(og_builder *builder, bool too_heavy)
                                    OG_MAX_EXPR_WEIGHT);
 }
 
-static void note_newest_symbol(void *newest, const og_expr *part)
+typedef struct {
+    const og_graph *graph;
+    OG_LIST(const og_expr *) needed; /* by the condition */
+    int newest;
+    bool is_late;
+} lateness;
+
+static void note_needed(void *state, const og_expr *part)
 {
-    if (part->kind == OG_EXPR_SYMBOL && part->number > *(int *)newest)
-        *(int *)newest = part->number;
+    lateness *l = state;
+    if (part->kind != OG_EXPR_SYMBOL)
+        return;
+    OG_PUSH(l->graph->arena, l->needed, part);
+    l->newest = part->number > l->newest ? part->number : l->newest;
+}
+
+static void note_shown(void *state, const og_expr *part)
+{
+    lateness *l = state;
+    bool is_extra = part->kind == OG_EXPR_SYMBOL;
+    for (int i = 0; is_extra && i < l->needed.count; i++)
+        is_extra = l->needed.items[i] != part;
+    /* What does not change between trips would run ahead of a check that waits for a trip. */
+    const og_region *region = l->graph->region;
+    l->is_late |=
+        is_extra && (part->number > l->newest || (region && part->depth >= region->depth));
 }
 
 /* A check waits for the values in its message too, and nothing may rely on it meanwhile. */
 static bool is_made_late(const og_graph *graph, const og_check *check)
 {
-    if (graph->bindings.count == 0)
+    if (graph->bindings.count == 0 && !graph->region)
         return false;
-    int needed = graph->bindings.items[0].symbol->number - 1;
-    og_expr_walk(check->holds, note_newest_symbol, &needed);
-    int awaited = needed;
+    lateness l = {graph, .newest = graph->bindings.count
+                                       ? graph->bindings.items[0].symbol->number - 1
+                                       : INT_MAX};
+    og_expr_walk(check->holds, note_needed, &l);
     for (int i = 0; i < OG_MAX_CHECK_VALUES && check->values[i]; i++)
-        og_expr_walk(check->values[i], note_newest_symbol, &awaited);
-    return awaited > needed;
+        og_expr_walk(check->values[i], note_shown, &l);
+    return l.is_late;
 }
 
 /* Lets the simplifier rely on a comparison with a constant. */
@@ -175,11 +199,10 @@ bool og_add_check(og_builder *builder, og_check check)
         check.message = og_format(graph->arena, "%s", check.message);
         check.span = builder->span;
         check.region = graph->region;
+        check.is_relied_on = !is_made_late(graph, &check);
         OG_PUSH(graph->arena, graph->checks, check);
-        /* What does not change between trips would run ahead of a check that waits for a trip. */
-        bool is_late = is_made_late(graph, &check);
-        *checked = is_late && graph->region ? NULL : graph;
-        if (!is_late)
+        *checked = check.is_relied_on ? graph : NULL;
+        if (check.is_relied_on)
             assume(graph->exprs, check.holds);
     }
     return true;

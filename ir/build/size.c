@@ -100,6 +100,26 @@ static const og_expr *bind(looker *self, og_node *node, int64_t position)
     return symbol;
 }
 
+static void note_data(void *found, const og_expr *part)
+{
+    *(bool *)found |= part->is_data;
+}
+
+static bool has_data(const og_expr *x)
+{
+    bool found = false;
+    og_expr_walk(x, note_data, &found);
+    return found;
+}
+
+/* Expressions are exact, which sizes may be taken to be. A sum or a product of data, as in a hash,
+ * is right only modulo 2^64. */
+static bool may_have_wrapped(const og_expr *x)
+{
+    return (x->kind == OG_EXPR_SUM || x->kind == OG_EXPR_PRODUCT) &&
+           (x->min == INT64_MIN || x->max == INT64_MAX) && has_data(x);
+}
+
 const og_expr *og_abbreviate(og_builder *builder, const og_expr *size)
 {
     og_graph *graph = builder->graph;
@@ -108,7 +128,8 @@ const og_expr *og_abbreviate(og_builder *builder, const og_expr *size)
     void **symbol = og_memo(graph, OG_MEMO_SYMBOL, size, 0);
     og_node *node = *symbol ? NULL : og_build_size(builder, size);
     if (node) {
-        *symbol = (void *)og_expr_symbol(graph->exprs, "size", size->min, size->max);
+        *symbol = (void *)(has_data(size) ? og_expr_data_symbol : og_expr_symbol)(
+            graph->exprs, "size", size->min, size->max);
         OG_PUSH(graph->arena, graph->bindings, (og_binding){*symbol, node});
     }
     return *symbol;
@@ -131,7 +152,7 @@ static const og_expr *wrap(looker *self, const og_expr *value, og_dtype dtype)
     if (value->min >= min && value->max <= max)
         return value;
     /* Exporters pass extents through i32, and the result has to stay recognisable as the extent. */
-    if (dtype == OG_I32 && value->min >= min && value->max == INT64_MAX)
+    if (dtype == OG_I32 && value->min >= min && value->max == INT64_MAX && !has_data(value))
         return self->may_bind &&
                        og_require(self->builder, og_expr_at_most(pool, value, og_int(pool, max)),
                                   "the size {} does not fit in i32", value)
@@ -188,26 +209,19 @@ static const og_expr *choose(og_exprs *pool, const og_expr *condition, const og_
     return og_expr_select(pool, condition, a, b);
 }
 
-static void note_data(void *has_data, const og_expr *part)
+/* Whether the exact result of an op is the one that i64 tensors would give, at least modulo 2^64.
+ */
+static bool stays_exact(og_exprs *pool, og_op op, const og_expr *a, const og_expr *b)
 {
-    *(bool *)has_data |= part->is_data;
-}
-
-/* Expressions are exact, which sizes may be taken to be. A sum or a product of data, as in a hash,
- * is right only modulo 2^64. */
-static bool may_have_wrapped(const og_expr *x)
-{
-    bool has_data = false;
-    if ((x->kind == OG_EXPR_SUM || x->kind == OG_EXPR_PRODUCT) &&
-        (x->min == INT64_MIN || x->max == INT64_MAX))
-        og_expr_walk(x, note_data, &has_data);
-    return has_data;
-}
-
-static bool holds_modulo(const og_node *node)
-{
-    return node->op == OG_ADD || node->op == OG_SUB || node->op == OG_MUL ||
-           node->op == OG_NEGATIVE || (node->op == OG_CAST && node->dtype == OG_I64);
+    if (op == OG_ADD || op == OG_SUB || op == OG_MUL || op == OG_NEGATIVE)
+        return true;
+    if (may_have_wrapped(a) || may_have_wrapped(b))
+        return false;
+    /* A comparison moves the terms of a sum to the other side. */
+    if (og_ops[op].op_class == OG_PREDICATE && (a->kind == OG_EXPR_SUM || b->kind == OG_EXPR_SUM))
+        return !may_have_wrapped(og_expr_sub(pool, a, b));
+    bool negates = op == OG_ABS || (op == OG_FLOOR_DIV && b->min < 0);
+    return !negates || a->min > INT64_MIN || !has_data(a);
 }
 
 static const og_expr *through_elementwise(looker *self, const og_node *node, int64_t position)
@@ -226,7 +240,7 @@ static const og_expr *through_elementwise(looker *self, const og_node *node, int
         return NULL;
     x[0] = operand(self, node, 0, position);
     x[1] = x[0] ? operand(self, node, node->operand_count - 1, position) : NULL;
-    if (!x[1] || (!holds_modulo(node) && (may_have_wrapped(x[0]) || may_have_wrapped(x[1]))))
+    if (!x[1] || !stays_exact(self->pool, node->op, x[0], x[1]))
         return NULL;
     return wrap(self, og_apply_to_sizes(self->pool, node->op, dtype == OG_BOOL, x[0], x[1]),
                 node->dtype);
@@ -282,7 +296,9 @@ static const og_expr *through_reduce(looker *self, const og_node *node)
     const og_expr *total = element(&sizes, x, 0);
     for (int64_t position = 1; total && position < count; position++) {
         const og_expr *next = element(&sizes, x, position);
-        total = next ? og_apply_to_sizes(self->pool, combine, false, total, next) : NULL;
+        total = next && stays_exact(self->pool, combine, total, next)
+                    ? og_apply_to_sizes(self->pool, combine, false, total, next)
+                    : NULL;
     }
     return wrap(self, total, node->dtype);
 }
@@ -335,11 +351,45 @@ static const og_expr *element(looker *self, og_node *node, int64_t position)
     if (og_exprs_take_overflow(self->pool))
         size = NULL;
     if (size && size->weight > MAX_WEIGHT)
-        size = self->may_bind ? og_abbreviate(self->builder, size) : NULL;
+        size =
+            self->may_bind && !may_have_wrapped(size) ? og_abbreviate(self->builder, size) : NULL;
     if (!size && self->may_bind)
         size = bind(self, node, position);
     *known = size ? (void *)size : graph;
     return size;
+}
+
+static bool is_modest_sum(const og_expr *x)
+{
+    enum { MODEST = 1 << 30 };
+    bool is = x->kind == OG_EXPR_SUM && x->constant > -MODEST && x->constant < MODEST;
+    for (int i = 0; is && i < x->term_count; i++)
+        is = x->terms[i].factor->kind != OG_EXPR_PRODUCT && x->terms[i].coefficient > -MODEST &&
+             x->terms[i].coefficient < MODEST;
+    return is;
+}
+
+/* A size is taken to be exact, and clamps are dropped on the strength of its range. A sum such as
+ * `position + count` has to stay recognisable, so the call checks that it is far from wrapping.
+ * Anything else gets a symbol. */
+static const og_expr *made_exact(looker *self, og_node *node, int64_t position, const og_expr *size)
+{
+    static const char message[] = "a size or an index overflows: this sum must be within 2^62 of 0";
+    const int64_t far = INT64_C(1) << 62;
+    if (!is_modest_sum(size)) {
+        void **symbol = og_memo(self->builder->graph, OG_MEMO_SYMBOL, node, position);
+        return *symbol = *symbol ? *symbol : (void *)bind(self, node, position);
+    }
+    /* The greatest i64 often stands for "to the end", and 1 may be taken from it. */
+    bool only_falls =
+        size->term_count == 1 && size->terms[0].coefficient == 1 && size->constant < 0;
+    return (only_falls ||
+            og_require(self->builder, og_expr_less(self->pool, size, og_int(self->pool, far)),
+                       message)) &&
+                   og_require(self->builder,
+                              og_expr_less(self->pool, og_int(self->pool, -far), size), message)
+               ? size
+               : NULL;
 }
 
 const og_expr *og_size_of(og_builder *builder, og_node *node, int64_t position)
@@ -356,6 +406,8 @@ const og_expr *og_size_of(og_builder *builder, og_node *node, int64_t position)
         return og_refuse(builder, "a size overflows 64 bits");
     looker self = {builder, builder->graph->exprs, true, 0};
     const og_expr *size = element(&self, node, position);
+    if (size && node->op != OG_SIZE && may_have_wrapped(size))
+        size = made_exact(&self, node, position, size);
     if (!size || node->dtype != OG_U64)
         return size;
     /* It has been cast to i64, and a huge one must not pass for a negative one. */

@@ -118,6 +118,7 @@ typedef struct og_check {
     const og_expr *values[OG_MAX_CHECK_VALUES];
     og_span span;
     const og_region *region;
+    bool is_relied_on; /* by later nodes, which may have dropped checks or clamps of their own */
 } og_check;
 
 typedef struct og_graph {

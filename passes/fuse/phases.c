@@ -4,6 +4,7 @@
 typedef struct {
     og_fuser *fuser;
     og_node **bound; /* by symbol number */
+    bool *is_tested; /* the same, by the check at hand */
     og_phase phase;
 } phase_search;
 
@@ -43,11 +44,41 @@ static void need_shape(phase_search *p, og_shape shape)
         need_symbols(p, shape.extents[axis]);
 }
 
+static void flag_symbol(void *flags, const og_expr *part)
+{
+    if (part->kind == OG_EXPR_SYMBOL)
+        ((bool *)flags)[part->number] = true;
+}
+
+static void unflag_symbol(void *flags, const og_expr *part)
+{
+    if (part->kind == OG_EXPR_SYMBOL)
+        ((bool *)flags)[part->number] = false;
+}
+
+static void need_unless_tested(void *state, const og_expr *part)
+{
+    phase_search *p = state;
+    if (part->kind == OG_EXPR_SYMBOL && !p->is_tested[part->number])
+        need_symbol(p, part);
+}
+
+/* A kernel of any phase may rely on a check, which must then not wait for its message. */
+static void need_message(phase_search *p, const og_check *check)
+{
+    p->phase = OG_PHASE_SIZES;
+    og_expr_walk(check->holds, flag_symbol, p->is_tested);
+    for (int i = 0; i < OG_MAX_CHECK_VALUES && check->values[i]; i++)
+        og_expr_walk(check->values[i], need_unless_tested, p);
+    og_expr_walk(check->holds, unflag_symbol, p->is_tested);
+}
+
 void og_choose_phases(og_fuser *fuser)
 {
     const og_graph *graph = fuser->graph;
-    phase_search p = {fuser, OG_ARRAY(fuser->arena, og_node *, og_exprs_symbol_count(fuser->exprs)),
-                      0};
+    int symbols = og_exprs_symbol_count(fuser->exprs);
+    phase_search p = {fuser, OG_ARRAY(fuser->arena, og_node *, symbols),
+                      .is_tested = OG_ARRAY(fuser->arena, bool, symbols)};
     og_check_list *awaited = OG_ARRAY(fuser->arena, og_check_list, graph->nodes.count);
     for (int i = 0; i < graph->nodes.count; i++)
         fuser->facts[i].phase = OG_PHASE_REST;
@@ -62,6 +93,9 @@ void og_choose_phases(og_fuser *fuser)
     }
     og_each (node, graph->nodes)
         need_shape(&p, (*node)->shape);
+    og_each (check, graph->checks)
+        if (check->is_relied_on && !check->region)
+            need_message(&p, check);
     /* A check inside a region may be all that waits for a symbol from outside. */
     og_each (check, graph->checks)
         if (check->region)

@@ -95,3 +95,60 @@ def test_a_count_may_be_zero_though_no_extent_always_is(opgraph):
     body = """a = 1 if len(x) < 3 else 0
               y = sum(broadcast_to(x[:, None, None], [len(x), a, 1 - a]), axis=[1, 2]) + x"""
     check(opgraph, [Case(body, {"x": f32([1, 2, 3, 4, 5])}, f32([1, 2, 3, 4, 5]))])
+
+
+def test_conditions_near_the_limits_of_i64(opgraph):
+    inputs = {
+        "most": i64(2**63 - 1),
+        "least": i64(-(2**63)),
+        "k": array(1, "i32"),
+        "x": i64([1, 2]),
+    }
+    inputs |= {"a": i64(2**62 + 1), "b": i64(2), "c": i64(2**32 + 3), "h": i64(range(99991, 99998))}
+    steps = "".join(f"z = (z + 1) * h[{i}]; " for i in range(1, 7))
+    conditions = [
+        "most > 10 - cast(k, i64)",
+        "most < 100 - len(x)",
+        "max(stack([a * b, b])) == b",
+        "abs(least) < 0",
+        "least // (1 - b) < 0",
+        "cast(maximum(c, 0), i32) == 3",
+        "z * 3 % 3 == 0",
+    ]
+    body = "z = h[0]; {}c = {}; y = len(x[: where(c, 2, 1)]) == 1 + cast(c, i64)"
+    cases = [Case(body.format(steps, c), inputs, np.array(True)) for c in conditions]
+    check(opgraph, cases, modes=["optimised", "evaluator"])
+
+
+def test_a_bound_that_has_wrapped_reads_nothing_outside(opgraph):
+    inputs = {"x": i64([1] * 10), "a": i64(3 * 10**18), "u": array(4 * 10**9, "u32")}
+    inputs["most"] = i64(2**63 - 1)
+    cases = {
+        "s = maximum(a, 0) * 4; y = sum(x[s : s + 4])": Fails("overflows"),
+        "s = cast(u, i64) * cast(u, i64); y = sum(x[s : s + 4])": i64(0),
+        "y = sum(x[: most - 1])": i64(10),
+        "y = sum(x[: where(a > 0, 9223372036854775807, a)])": i64(10),
+    }
+    check(opgraph, [Case(body, inputs, y) for body, y in cases.items()], ["optimised", "-O0"])
+
+
+def test_no_kernel_relies_on_a_check_that_waits_for_its_message(opgraph):
+    inputs = {"x": i64([1] * 10), "k": i64(10**11), "w": i64([1, 2, 3, 4])}
+    bodies = {
+        "too far": [
+            """m, s = as_size(sum(w)), as_size(k); require(s >= 0)
+               require(s < 8, "{} is too far of {}", s, m); y = zeros([sum(x[s : s + 2])])""",
+            """y = x[:2]; for t in range(len(w)) { s = as_size(k); require(s >= 0)
+               require(s < 8, "{} is too far in {}", s, t); y = y * 2 + sum(x[s : s + 2]) }""",
+        ],
+        "out of range": [
+            "s, one = as_size(-k), ones([1], i64); _ = update_slice(zeros([sum(w)], i64), one, [s]); "
+            "y = zeros([sum(cumsum(update_slice(update_slice(x, one, [3]), one, [s])))])"
+        ],
+    }
+    cases = [
+        Case(b, inputs, Fails(text), dynamic=False, extents={"w": "W"})
+        for text in bodies
+        for b in bodies[text]
+    ]
+    check(opgraph, cases, modes=["optimised", "-O0"])
