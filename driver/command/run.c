@@ -119,6 +119,21 @@ static bool is_blank(const char *text)
     return text[strspn(text, " \t")] == '\0';
 }
 
+/* A model is compiled before any line is read, so a line cannot change what is compiled in. */
+static void note_ignored_tensors(const runner *self, const og_tensor_file *file, og_diags *diags)
+{
+    og_each (entry, file->entries) {
+        bool is_input = false;
+        og_each (port, self->signatures[0].inputs)
+            is_input |= strcmp(port->name, entry->name) == 0;
+        if (!is_input)
+            og_note(diags, OG_NOWHERE,
+                    "'%s' in '%s' is ignored: it is no input of the model as it was compiled, with "
+                    "the command's own arguments",
+                    entry->name, file->path);
+    }
+}
+
 static bool run_line(og_diags *diags, void *state)
 {
     const batch_line *line = state;
@@ -137,11 +152,15 @@ static bool run_line(og_diags *diags, void *state)
     og_arguments arguments = {0};
     og_each (setting, line->shared->named)
         OG_PUSH(diags->arena, arguments.named, *setting);
-    og_each (file, line->shared->files)
+    if (!og_parse_words(&invocation, words.items, words.count) ||
+        !og_read_arguments(invocation.operands, &arguments, diags))
+        return false;
+    if (og_is_onnx_path(line->whole->file))
+        og_each (file, arguments.files)
+            note_ignored_tensors(line->runner, *file, diags);
+    og_each (file, line->shared->files) /* last, so that the line's own are searched first */
         OG_PUSH(diags->arena, arguments.files, *file);
-    return og_parse_words(&invocation, words.items, words.count) &&
-           og_read_arguments(invocation.operands, &arguments, diags) &&
-           run_once(line->runner, &invocation, &arguments) && og_flush(&invocation.out, diags);
+    return run_once(line->runner, &invocation, &arguments) && og_flush(&invocation.out, diags);
 }
 
 static bool run_batch(runner *self, og_invocation *invocation, const og_arguments *shared,

@@ -228,5 +228,14 @@ og_work og_step_work(const og_sizes *sizes, const og_step *step)
         const og_expr *all = og_expr_scale(pool, step->count, og_guess_size(sizes, *totals[i]));
         *totals[i] = og_expr_div(pool, all, og_int(pool, og_guess_size(sizes, points)));
     }
+    const og_expr *most = og_int(pool, 0);
+    og_each (buffer, step->buffers)
+        if (!(*buffer)->is_per_tile &&
+            !step->kernel->slots.items[buffer - step->buffers.items].written)
+            most = og_expr_add(pool, most,
+                               og_expr_scale(pool, og_element_count(pool, (*buffer)->shape),
+                                             og_dtype_bytes((*buffer)->dtype)));
+    if (og_guess_size(sizes, most) < og_guess_size(sizes, work.bytes_read))
+        work.bytes_read = most;
     return work;
 }

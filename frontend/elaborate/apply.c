@@ -187,6 +187,16 @@ static og_datum on_weak(og_elaborator *elaborator, og_op op, const og_datum *ope
 
 /* Tensors. */
 
+static bool holds_a_float(og_elaborator *elaborator, og_datum value, int depth)
+{
+    for (int i = 0;
+         value.kind == OG_DATUM_LIST && depth > 0 && i < value.count && og_spend(elaborator, 1);
+         i++)
+        if (holds_a_float(elaborator, value.items[i], depth - 1))
+            return true;
+    return og_is_weak(value) && og_held_dtype(value) == OG_F64;
+}
+
 og_node **og_as_tensors(og_elaborator *elaborator, const og_datum *values, int count,
                         og_node **nodes)
 {
@@ -205,8 +215,8 @@ og_node **og_as_tensors(og_elaborator *elaborator, const og_datum *values, int c
             leader = i;
     }
     bool has_float = false;
-    for (int i = 0; i < count; i++)
-        has_float |= og_is_weak(values[i]) && og_held_dtype(values[i]) == OG_F64;
+    for (int i = 0; values[leader].kind != OG_DATUM_TENSOR && i < count; i++)
+        has_float |= i != leader && holds_a_float(elaborator, values[i], OG_MAX_RANK);
     nodes[leader] = has_float ? og_as_tensor_beside(elaborator, values[leader], OG_F32)
                               : og_as_tensor(elaborator, values[leader]);
     if (!nodes[leader])

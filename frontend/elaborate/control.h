@@ -58,8 +58,10 @@ og_datum og_from_node(og_elaborator *elaborator, og_node *node, og_value_form fo
 const og_expr *og_pass_extent(og_elaborator *elaborator, og_node *node, const char *name, int axis);
 bool og_may_nest(og_elaborator *elaborator);
 
-/* Reports an error if the body would tell these carried tensors from the numbers that they began
- * as. */
-void og_check_stretched(og_elaborator *elaborator, og_node_list carried);
+/* The nodes from number `first` on that put elements together: reductions and concatenations. */
+og_node_list og_list_combiners(const og_graph *graph, int first);
+/* The first that takes other shapes in one try at a loop's body than in the other, or NULL. */
+const og_node *og_find_changed_combiner(og_node_list before, og_node_list after,
+                                        const og_region *loop);
 
 #endif

@@ -228,16 +228,21 @@ static og_datum replace_item(og_elaborator *elaborator, og_datum list, og_datum 
     return (og_datum){.kind = OG_DATUM_LIST, .items = items, .count = list.count};
 }
 
+/* Whether an index is `a:b`, with bounds that are known now. */
+static bool is_known_run(og_datum index)
+{
+    bool is = index.kind == OG_DATUM_RANGE && og_is_none(index.items[2]);
+    for (int i = 0; is && i < 2; i++)
+        is = og_is_none(index.items[i]) || index.items[i].kind == OG_DATUM_LITERAL;
+    return is;
+}
+
 static og_datum replace_items(og_elaborator *elaborator, og_datum list, const og_datum *range,
                               og_datum value)
 {
-    int64_t step = 1, begin = 0, end = list.count;
-    if (!og_is_none(range[2]) && !og_as_int(elaborator, range[2], &step))
-        return OG_FAILED;
-    if (step != 1)
-        return og_fail(elaborator, "a slice of a list that is assigned to cannot have a step");
-    if (!list_bound(elaborator, range[0], list.count, step, &begin) ||
-        !list_bound(elaborator, range[1], list.count, step, &end) ||
+    int64_t begin = 0, end = list.count;
+    if (!list_bound(elaborator, range[0], list.count, 1, &begin) ||
+        !list_bound(elaborator, range[1], list.count, 1, &end) ||
         !og_spend(elaborator, (int64_t)list.count + value.count))
         return OG_FAILED;
     OG_LIST(og_datum) items = {0};
@@ -291,7 +296,7 @@ og_datum og_replace_part(og_elaborator *elaborator, og_datum whole, const og_dat
         return OG_FAILED;
     if (whole.kind == OG_DATUM_LIST && count == 1 && og_is_weak(indices[0]))
         return replace_item(elaborator, whole, indices[0], value);
-    if (whole.kind == OG_DATUM_LIST && count == 1 && indices[0].kind == OG_DATUM_RANGE &&
+    if (whole.kind == OG_DATUM_LIST && count == 1 && is_known_run(indices[0]) &&
         value.kind == OG_DATUM_LIST)
         return replace_items(elaborator, whole, indices[0].items, value);
     whole.parameter = "what is indexed";

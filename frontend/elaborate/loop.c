@@ -36,7 +36,6 @@ typedef struct carried_value {
     struct carried_value *items;
     og_value_form form;
     og_axis_set resized;
-    bool was_number; /* which has been stretched to a tensor's shape */
     /* These belong to one try: for each axis that is resized, and last for the value itself. */
     og_node *carried[OG_MAX_RANK + 1], *next[OG_MAX_RANK + 1], *start[OG_MAX_RANK + 1];
 } carried_value;
@@ -53,7 +52,8 @@ typedef struct {
     og_region *region;
     const char *name; /* of the value at hand */
     bool has_widened;
-    og_node_list stretched; /* this try's carried values that were numbers */
+    const char *stretched;  /* a number that the last try made a tensor with axes, or NULL */
+    og_node_list combiners; /* the last try's */
 } loop_builder;
 
 static carried_value new_carried(og_elaborator *elaborator, og_datum first)
@@ -171,7 +171,7 @@ static void widen(loop_builder *k, carried_value *c, og_datum next)
     og_shape shape = shape_before(k, next.node->shape);
     if (!og_same_shape(shape, next.node->shape))
         refuse_change(k, c, next);
-    c->was_number = shape.rank > 0;
+    k->stretched = shape.rank > 0 ? k->name : k->stretched;
     c->first = og_tensor_datum(og_build_broadcast(
         builder, og_as_tensor_beside(k->elaborator, c->first, next.node->dtype), shape));
 }
@@ -205,8 +205,6 @@ static void set_next_tensor(loop_builder *k, carried_value *c, og_datum value)
             k->has_widened = k->loop->resizes = true;
         }
     }
-    if (c->was_number)
-        OG_PUSH(k->elaborator->arena, k->stretched, carried);
     c->start[WHOLE] = c->first.node;
     c->next[WHOLE] =
         og_build_to_global(builder, og_build_as_shape(builder, next, shape), carried->layout);
@@ -250,28 +248,44 @@ static void read_all_carried(loop_builder *k, carried_value *values, og_node *ru
     }
 }
 
+static void compare_with_last_try(loop_builder *k, int first_node, bool is_sound)
+{
+    og_node_list combiners = og_list_combiners(k->elaborator->builder.graph, first_node);
+    const og_node *changed = k->stretched && is_sound
+                                 ? og_find_changed_combiner(k->combiners, combiners, k->region)
+                                 : NULL;
+    if (changed) {
+        og_fail(k->elaborator,
+                "'%s' begins as a number and becomes a tensor, and the body depends on which it "
+                "is; give it its whole shape before the loop",
+                k->stretched);
+        og_note(k->elaborator->diags, changed->span,
+                "this would see the number stretched to that shape");
+    }
+    k->stretched = NULL;
+    k->combiners = combiners;
+}
+
 /* False after an error, even one that was reported before. */
 static bool try_body(loop_builder *k, carried_value *values)
 {
     og_elaborator *elaborator = k->elaborator;
     og_carrying *loop = k->loop;
     og_builder before = elaborator->builder;
-    int errors = elaborator->diags->error_count;
+    int errors = elaborator->diags->error_count, first = before.graph->nodes.count;
     k->region = og_open_loop(&elaborator->builder, loop->count, loop->enters, loop->trip_name);
     read_all_carried(k, values, NULL);
     const og_expr *repeats = loop->body(loop->state, k->region->trip, loop->values);
     elaborator->builder = before;
     k->region->repeats = loop->count ? k->region->repeats : repeats;
+    compare_with_last_try(k, first, elaborator->diags->error_count == errors);
     k->has_widened = false;
-    k->stretched.count = 0;
     bool is_sound = k->region->repeats != NULL;
     for (int i = 0; i < loop->value_count; i++) {
         k->name = loop->names[i];
         is_sound &= !og_failed(loop->values[i]);
         set_next(k, &values[i], loop->values[i]);
     }
-    if (!k->has_widened && is_sound)
-        og_check_stretched(elaborator, k->stretched);
     if (!k->has_widened && !loop->count && repeats && og_expr_is(repeats, 1))
         og_fail(elaborator, "this loop would never end");
     return is_sound && elaborator->diags->error_count == errors && !elaborator->exhausted;

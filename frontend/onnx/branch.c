@@ -19,21 +19,23 @@ typedef struct {
     bool fails[2];
     bool packs;                  /* sequences, since their lengths may differ */
     element_type *element_types; /* by output */
-    bool left_one_unpacked;      /* for want of its element type */
+    bool has_learnt;             /* one of those, in this try */
 } branch;
 
 static og_datum pack(branch *b, og_datum sequence, element_type *type)
 {
     enum { ELEMENTS = 1, SHAPES };
-    b->left_one_unpacked |= !sequence.count && !type->is_known;
     if (!sequence.count && type->is_known)
         return OG_ONNX_CALL(b->importer, b->call, "_empty_sequence", og_dtype_datum(type->dtype),
                             og_int_datum(type->rank));
     og_datum packed = OG_ONNX_CALL(b->importer, b->call, "_packed", sequence);
-    if (packed.kind == OG_DATUM_LIST && packed.count && !og_failed(packed.items[ELEMENTS]) &&
-        !og_failed(packed.items[SHAPES]))
-        *type = (element_type){true, packed.items[ELEMENTS].node->dtype,
-                               packed.items[SHAPES].node->shape.extents[1]->constant};
+    if (packed.kind != OG_DATUM_LIST || !packed.count || og_failed(packed.items[ELEMENTS]) ||
+        og_failed(packed.items[SHAPES]))
+        return packed;
+    element_type shown = {true, packed.items[ELEMENTS].node->dtype,
+                          packed.items[SHAPES].node->shape.extents[1]->constant};
+    b->has_learnt |= !type->is_known || type->dtype != shown.dtype || type->rank != shown.rank;
+    *type = shown;
     return packed;
 }
 
@@ -124,9 +126,12 @@ void og_onnx_import_if(og_onnx_importer *importer, og_onnx_call *call)
         import_arm(&b, holds->constant, values);
     } else {
         b.packs = true;
-        b.element_types = OG_ARRAY(importer->arena, element_type, call->output_count);
+        /* They are kept, or each level of a nest would double the tries of those inside it. */
+        void **types = og_map_slot_at(&importer->sequence_types, call->proto);
+        b.element_types = *types =
+            *types ? *types : OG_ARRAY(importer->arena, element_type, call->output_count);
         bool joins = join(&b, holds, values);
-        if (!joins && b.left_one_unpacked && !b.fails[0] && !b.fails[1])
+        if (!joins && b.has_learnt && !b.fails[0] && !b.fails[1])
             joins = join(&b, holds, values);
         if (!joins && ((b.fails[0] && b.fails[1]) || importer->exhausted || can_be_settled(&b)))
             return;

@@ -90,7 +90,7 @@ static og_onnx_scope *begin_attempt(og_onnx_importer *importer)
 {
     const onnx_model *model = importer->file->model;
     importer->parameters = importer->traced = importer->reported = importer->problems =
-        (og_map){.arena = importer->arena};
+        importer->sequence_types = (og_map){.arena = importer->arena};
     importer->errors = importer->guesses_made = 0;
     og_onnx_scope *scope = og_onnx_new_scope(importer, NULL);
     scope->opsets = og_onnx_read_opsets(importer, model->opset_import, model->n_opset_import);

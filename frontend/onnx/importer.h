@@ -96,6 +96,7 @@ typedef struct og_onnx_importer {
     og_map reported;   /* nodes, by address, and problems, by text */
     int errors;        /* reported for nodes, and left out of the diagnostics' count meanwhile */
     og_map problems;   /* by the address of a message, the same without the name of its node */
+    og_map sequence_types; /* by an If, what its arms have shown of the sequences that it gives */
     const og_onnx_call *call; /* whose op is being called */
     int depth;
     bool exhausted;

@@ -9,7 +9,7 @@ typedef enum og_memo_kind {
     OG_MEMO_CHECK,   /* a condition: itself, if it is checked */
     OG_MEMO_VALUE,   /* a node: its og_array */
     OG_MEMO_ELEMENT, /* a node and a position: that element as a size */
-    OG_MEMO_SYMBOL,  /* a long size, or a node and a position: the symbol that stands for it */
+    OG_MEMO_SYMBOL,  /* a size, and whether it may wrap: the symbol that stands for it */
     OG_MEMO_LAYOUT,  /* a node and a layout: the node converted */
 } og_memo_kind;
 

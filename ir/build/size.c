@@ -112,27 +112,41 @@ static bool has_data(const og_expr *x)
     return found;
 }
 
+static bool has_modest_numbers(const og_expr *x)
+{
+    enum { MODEST = 1 << 30 };
+    bool has = x->constant > -MODEST && x->constant < MODEST;
+    for (int i = 0; i < x->term_count; i++)
+        has &= x->terms[i].coefficient > -MODEST && x->terms[i].coefficient < MODEST;
+    return has;
+}
+
 /* Expressions are exact, which sizes may be taken to be. A sum or a product of data, as in a hash,
  * is right only modulo 2^64. */
 static bool may_have_wrapped(const og_expr *x)
 {
     return (x->kind == OG_EXPR_SUM || x->kind == OG_EXPR_PRODUCT) &&
-           (x->min == INT64_MIN || x->max == INT64_MAX) && has_data(x);
+           (x->min == INT64_MIN || x->max == INT64_MAX) && (has_data(x) || !has_modest_numbers(x));
+}
+
+/* A symbol for the value that the host gets, which nothing can see through. */
+static const og_expr *symbol_for(og_builder *builder, const og_expr *size, bool may_wrap)
+{
+    og_graph *graph = builder->graph;
+    void **symbol = og_memo(graph, OG_MEMO_SYMBOL, size, may_wrap);
+    og_node *node = *symbol ? NULL : og_build_size(builder, size);
+    if (node) {
+        *symbol = (void *)(has_data(size) ? og_expr_data_symbol : og_expr_symbol)(
+            graph->exprs, "size", may_wrap ? INT64_MIN : size->min,
+            may_wrap ? INT64_MAX : size->max);
+        OG_PUSH(graph->arena, graph->bindings, (og_binding){*symbol, node});
+    }
+    return *symbol;
 }
 
 const og_expr *og_abbreviate(og_builder *builder, const og_expr *size)
 {
-    og_graph *graph = builder->graph;
-    if (size->weight <= MAX_WEIGHT)
-        return size;
-    void **symbol = og_memo(graph, OG_MEMO_SYMBOL, size, 0);
-    og_node *node = *symbol ? NULL : og_build_size(builder, size);
-    if (node) {
-        *symbol = (void *)(has_data(size) ? og_expr_data_symbol : og_expr_symbol)(
-            graph->exprs, "size", size->min, size->max);
-        OG_PUSH(graph->arena, graph->bindings, (og_binding){*symbol, node});
-    }
-    return *symbol;
+    return size->weight <= MAX_WEIGHT ? size : symbol_for(builder, size, false);
 }
 
 /* An exact result as the dtype holds it; NULL if that is better left to a tensor op. */
@@ -209,19 +223,30 @@ static const og_expr *choose(og_exprs *pool, const og_expr *condition, const og_
     return og_expr_select(pool, condition, a, b);
 }
 
-/* Whether the exact result of an op is the one that i64 tensors would give, at least modulo 2^64.
- */
-static bool stays_exact(og_exprs *pool, og_op op, const og_expr *a, const og_expr *b)
+static const og_expr *opaque(looker *self, const og_expr *x)
+{
+    return self->may_bind ? symbol_for(self->builder, x, may_have_wrapped(x)) : NULL;
+}
+
+/* As og_apply_to_sizes, with the result that i64 tensors would give, at least modulo 2^64. */
+static const og_expr *apply(looker *self, og_op op, bool logical, const og_expr *a,
+                            const og_expr *b)
 {
     if (op == OG_ADD || op == OG_SUB || op == OG_MUL || op == OG_NEGATIVE)
-        return true;
-    if (may_have_wrapped(a) || may_have_wrapped(b))
-        return false;
-    /* A comparison moves the terms of a sum to the other side. */
-    if (og_ops[op].op_class == OG_PREDICATE && (a->kind == OG_EXPR_SUM || b->kind == OG_EXPR_SUM))
-        return !may_have_wrapped(og_expr_sub(pool, a, b));
-    bool negates = op == OG_ABS || (op == OG_FLOOR_DIV && b->min < 0);
-    return !negates || a->min > INT64_MIN || !has_data(a);
+        return og_apply_to_sizes(self->pool, op, logical, a, b);
+    /* A comparison moves the terms of a sum to its other side. */
+    bool moves_terms = og_ops[op].op_class == OG_PREDICATE &&
+                       (a->kind == OG_EXPR_SUM || b->kind == OG_EXPR_SUM) &&
+                       may_have_wrapped(og_expr_sub(self->pool, a, b));
+    const og_expr *x[] = {a, b};
+    for (int i = 0; i < OG_COUNT(x); i++)
+        if ((may_have_wrapped(x[i]) || (moves_terms && x[i]->kind == OG_EXPR_SUM)) &&
+            !(x[i] = opaque(self, x[i])))
+            return NULL;
+    bool negates = op == OG_ABS || (op == OG_FLOOR_DIV && x[1]->min < 0);
+    return negates && x[0]->min == INT64_MIN && has_data(x[0])
+               ? NULL
+               : og_apply_to_sizes(self->pool, op, logical, x[0], x[1]);
 }
 
 static const og_expr *through_elementwise(looker *self, const og_node *node, int64_t position)
@@ -240,10 +265,9 @@ static const og_expr *through_elementwise(looker *self, const og_node *node, int
         return NULL;
     x[0] = operand(self, node, 0, position);
     x[1] = x[0] ? operand(self, node, node->operand_count - 1, position) : NULL;
-    if (!x[1] || !stays_exact(self->pool, node->op, x[0], x[1]))
+    if (!x[1])
         return NULL;
-    return wrap(self, og_apply_to_sizes(self->pool, node->op, dtype == OG_BOOL, x[0], x[1]),
-                node->dtype);
+    return wrap(self, apply(self, node->op, dtype == OG_BOOL, x[0], x[1]), node->dtype);
 }
 
 static const og_expr *element_at(looker *self, og_node *node, const og_expr *const *index)
@@ -296,9 +320,7 @@ static const og_expr *through_reduce(looker *self, const og_node *node)
     const og_expr *total = element(&sizes, x, 0);
     for (int64_t position = 1; total && position < count; position++) {
         const og_expr *next = element(&sizes, x, position);
-        total = next && stays_exact(self->pool, combine, total, next)
-                    ? og_apply_to_sizes(self->pool, combine, false, total, next)
-                    : NULL;
+        total = next ? apply(self, combine, false, total, next) : NULL;
     }
     return wrap(self, total, node->dtype);
 }
@@ -351,35 +373,21 @@ static const og_expr *element(looker *self, og_node *node, int64_t position)
     if (og_exprs_take_overflow(self->pool))
         size = NULL;
     if (size && size->weight > MAX_WEIGHT)
-        size =
-            self->may_bind && !may_have_wrapped(size) ? og_abbreviate(self->builder, size) : NULL;
+        size = opaque(self, size);
     if (!size && self->may_bind)
         size = bind(self, node, position);
     *known = size ? (void *)size : graph;
     return size;
 }
 
-static bool is_modest_sum(const og_expr *x)
+/* A size is taken to be exact, and clamps are dropped on the strength of its range. One such as
+ * `block * N + 4` has to stay recognisable, so the call checks that it is far from wrapping. */
+static const og_expr *made_exact(looker *self, const og_expr *size)
 {
-    enum { MODEST = 1 << 30 };
-    bool is = x->kind == OG_EXPR_SUM && x->constant > -MODEST && x->constant < MODEST;
-    for (int i = 0; is && i < x->term_count; i++)
-        is = x->terms[i].factor->kind != OG_EXPR_PRODUCT && x->terms[i].coefficient > -MODEST &&
-             x->terms[i].coefficient < MODEST;
-    return is;
-}
-
-/* A size is taken to be exact, and clamps are dropped on the strength of its range. A sum such as
- * `position + count` has to stay recognisable, so the call checks that it is far from wrapping.
- * Anything else gets a symbol. */
-static const og_expr *made_exact(looker *self, og_node *node, int64_t position, const og_expr *size)
-{
-    static const char message[] = "a size or an index overflows: this sum must be within 2^62 of 0";
+    static const char message[] = "a size or an index overflows: it must be within 2^62 of 0";
     const int64_t far = INT64_C(1) << 62;
-    if (!is_modest_sum(size)) {
-        void **symbol = og_memo(self->builder->graph, OG_MEMO_SYMBOL, node, position);
-        return *symbol = *symbol ? *symbol : (void *)bind(self, node, position);
-    }
+    if (!has_modest_numbers(size))
+        return opaque(self, size);
     /* The greatest i64 often stands for "to the end", and 1 may be taken from it. */
     bool only_falls =
         size->term_count == 1 && size->terms[0].coefficient == 1 && size->constant < 0;
@@ -407,7 +415,7 @@ const og_expr *og_size_of(og_builder *builder, og_node *node, int64_t position)
     looker self = {builder, builder->graph->exprs, true, 0};
     const og_expr *size = element(&self, node, position);
     if (size && node->op != OG_SIZE && may_have_wrapped(size))
-        size = made_exact(&self, node, position, size);
+        size = made_exact(&self, size);
     if (!size || node->dtype != OG_U64)
         return size;
     /* It has been cast to i64, and a huge one must not pass for a negative one. */

@@ -366,7 +366,9 @@ static void dispatch(job *self)
     case OG_FILL: eval_fill(self, attributes->value); break;
     case OG_DATA: self->result = og_array_of(attributes->tensor); break;
     case OG_SIZE:
-        eval_fill(self, og_scalar_from_int(OG_I64, value_of(self, attributes->size)));
+        eval_fill(self,
+                  og_scalar_from_int(OG_I64, og_expr_evaluate_wrapping(
+                                                 attributes->size, symbol_value, self->evaluator)));
         break;
     case OG_IOTA: eval_iota(self); break;
     case OG_PAD: eval_overlay(self, x[1], x[0]); break;

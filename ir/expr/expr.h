@@ -73,6 +73,8 @@ const og_expr *og_expr_symbol(og_exprs *pool, const char *name, int64_t min, int
 const og_expr *og_expr_offset_symbol(og_exprs *pool, const char *name, int64_t max);
 /* One that is data. */
 const og_expr *og_expr_data_symbol(og_exprs *pool, const char *name, int64_t min, int64_t max);
+/* Once data has become an extent, it is a size like any other. */
+void og_expr_make_size(const og_expr *extent);
 /* Interned by number and extent. An extent of 1 gives the constant 0. */
 const og_expr *og_expr_loop(og_exprs *pool, int number, const og_expr *extent);
 const og_expr *og_expr_opaque(og_exprs *pool, const void *payload, const og_expr *extent,
@@ -137,6 +139,10 @@ void og_expr_walk(const og_expr *expr, void (*visit)(void *state, const og_expr 
 /* The value, given that of each leaf. False on overflow. */
 bool og_expr_evaluate(const og_expr *expr, int64_t (*leaf_value)(void *state, const og_expr *leaf),
                       void *state, int64_t *value);
+/* The same modulo 2^64, as compiled code has it where nothing checks. */
+int64_t og_expr_evaluate_wrapping(const og_expr *expr,
+                                  int64_t (*leaf_value)(void *state, const og_expr *leaf),
+                                  void *state);
 /* The value with every symbol at `nominal` (kept within its range), saturating: for cost models. */
 int64_t og_expr_estimate(const og_expr *expr, int64_t nominal);
 

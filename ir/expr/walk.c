@@ -102,7 +102,7 @@ typedef struct evaluator {
     int64_t (*leaf_value)(void *state, const og_expr *leaf);
     void *state;
     uint64_t traversal;
-    bool overflowed;
+    bool overflowed, wraps;
 } evaluator;
 
 static int64_t saturated(evaluator *self, bool negative)
@@ -114,7 +114,9 @@ static int64_t saturated(evaluator *self, bool negative)
 static int64_t multiply(evaluator *self, int64_t a, int64_t b)
 {
     int64_t product;
-    return __builtin_mul_overflow(a, b, &product) ? saturated(self, (a < 0) != (b < 0)) : product;
+    return __builtin_mul_overflow(a, b, &product) && !self->wraps
+               ? saturated(self, (a < 0) != (b < 0))
+               : product;
 }
 
 static int64_t evaluate(evaluator *self, const og_expr *expr);
@@ -133,7 +135,7 @@ static int64_t compute(evaluator *self, const og_expr *expr)
         for (int i = 0; i < expr->term_count; i++) {
             int64_t term =
                 multiply(self, expr->terms[i].coefficient, evaluate(self, expr->terms[i].factor));
-            if (__builtin_add_overflow(result, term, &result))
+            if (__builtin_add_overflow(result, term, &result) && !self->wraps)
                 result = saturated(self, term < 0);
         }
         break;
@@ -160,9 +162,16 @@ static int64_t evaluate(evaluator *self, const og_expr *expr)
 bool og_expr_evaluate(const og_expr *expr, int64_t (*leaf_value)(void *state, const og_expr *leaf),
                       void *state, int64_t *value)
 {
-    evaluator self = {leaf_value, state, begin_traversal(expr), false};
+    evaluator self = {leaf_value, state, .traversal = begin_traversal(expr)};
     *value = evaluate(&self, expr);
     return !self.overflowed;
+}
+
+int64_t og_expr_evaluate_wrapping(const og_expr *expr,
+                                  int64_t (*leaf_value)(void *state, const og_expr *leaf),
+                                  void *state)
+{
+    return evaluate(&(evaluator){leaf_value, state, begin_traversal(expr), .wraps = true}, expr);
 }
 
 static int64_t nominal_value(void *state, const og_expr *leaf)

@@ -271,7 +271,8 @@ static void add_steps(planner *p, int begin, int end)
     const og_expr *one = og_int(p->exprs, 1), *runs = one;
     for (int i = begin; i < end; i = o->closers[i] + (o->closers[i] == i)) {
         const og_step *step = &o->steps[i];
-        bool is_hoisted = step->kind == OG_STEP_REPEAT && is_steady(o, i, o->closers[i]);
+        bool is_hoisted =
+            step->kind == OG_STEP_REPEAT && i + 1 < o->closers[i] && is_steady(o, i, o->closers[i]);
         if (!is_hoisted)
             add_step(p, *step);
         if (o->closers[i] == i)

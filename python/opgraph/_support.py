@@ -108,6 +108,11 @@ def convert(graph: Graph, position: int, value: Any) -> np.ndarray[Any, Any]:
         array = np.asarray(value)
         if array.size == 0 or (_kind(dtype) == "f" and _kind(array.dtype) == "i"):
             return array.astype(dtype)
+        if array.dtype.kind in "fO" and _kind(dtype) != "b":
+            # NumPy guesses these for integers that i64 cannot hold.
+            items = np.array(value, object)
+            if all(type(item) is int for item in items.flat):
+                return items.astype(np.float64 if _kind(dtype) == "f" else dtype).astype(dtype)
     elif str(getattr(value, "dtype", "")) == "torch.bfloat16":
         # NumPy takes no bf16 through DLPack, but it can take the bits.
         bits = np.from_dlpack(value.view(sys.modules["torch"].int16))

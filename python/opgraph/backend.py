@@ -29,7 +29,8 @@ class OpgraphRep(BackendRep):
         self._names = [value.name for value in model.graph.input if value.name not in weights]
         self._all_names = [value.name for value in model.graph.input]
         self._overriding: dict[frozenset[str], OpgraphRep] = {}
-        self._outputs = namedtupledict("Outputs", [value.name for value in model.graph.output])
+        self._output_names = [value.name for value in model.graph.output]
+        self._outputs = namedtupledict("Outputs", self._output_names)
         self._fixed: list[str] = []
         self._variants: dict[object, Graph] = {}
         self._general: Graph | None = None
@@ -83,8 +84,13 @@ class OpgraphRep(BackendRep):
         if overridden := frozenset(self._all_names).difference(self._names).intersection(inputs):
             return self._without_defaults(overridden).run(inputs)
         graph = self._general or self._specialise(inputs)
-        results = graph(**{p.name: inputs[p.name] for p in graph.inputs if p.name in inputs})
-        return self._outputs(*(results if len(graph.outputs) > 1 else [results]))
+        given = {p.name: inputs[p.name] for p in graph.inputs if p.name in inputs}
+        # An output that is also an input counts as updated in place.
+        given |= {p.name: np.array(given[p.name]) for p in graph.outputs if p.name in given}
+        results = graph(**given)
+        ports = [port.name for port in graph.outputs]
+        by_name = dict(zip(ports, results if len(ports) > 1 else [results]))
+        return self._outputs(*(by_name[name] for name in self._output_names))
 
 
 class OpgraphBackend(Backend):

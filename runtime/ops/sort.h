@@ -161,7 +161,7 @@ static sort_key unsorted_bits(const sort_key *keys, int64_t length)
     const sort_key ends = (sort_key)1 << (KEY_BITS - 1) | 1;
     for (int64_t i = 1; i < length; i++) {
         if ((varying & ends) == ends && (falls & ~lower))
-            break;
+            return (sort_key)-1; /* any bit between may vary too, further on */
         varying |= keys[i] ^ keys[i - 1];
         falls |= (keys[i] & lower) - (keys[i - 1] & lower);
     }

@@ -10,6 +10,7 @@ import time
 import zipfile
 
 import numpy as np
+import onnx
 import pytest
 from harness import ALL, DTYPES, Library
 from harness.compiler import fake_linker
@@ -157,6 +158,22 @@ def test_batch_goes_on_after_a_failure(opgraph, here):
     assert "line 3 of" in opgraph("run", "scale.og", "x.npy", "--batch", "list", status=1).stderr
     assert np.array_equal(np.load(here / "a/y.npy"), X * 2) and not (here / "b").exists()
     assert np.array_equal(np.load(here / "c/y.npy"), X * 3)
+
+
+def test_the_files_of_a_batch_line(opgraph, here):
+    np.savez(here / "all.npz", x=X, gain=np.float32(2))
+    np.savez(here / "one.npz", gain=np.float32(5))
+    (here / "list").write_text("one.npz\t-o\ta\n")
+    opgraph("run", "scale.og", "all.npz", "--batch", "list")
+    assert np.array_equal(np.load(here / "a/y.npy"), X * 5)
+
+    text = """<ir_version: 10, opset_import: ["" : 21]>
+    g (float[N, M] x, float gain) => (float[N, M] y) <float gain = {3}> { y = Mul(x, gain) }"""
+    onnx.save(onnx.parser.parse_model(text), here / "m.onnx")
+    assert (
+        "'gain' in 'one.npz' is ignored"
+        in opgraph("run", "m.onnx", "x.npy", "--batch", "list").stderr
+    )
 
 
 def test_source_on_standard_input(opgraph):

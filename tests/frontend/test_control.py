@@ -194,10 +194,18 @@ def test_a_number_is_stretched_only_where_that_changes_nothing(opgraph):
     def case(statements, expected):
         return Case(f"a, b, y = 1.0, 0.0, 0.0\nfor r in x {{ {statements} }}", {"x": X}, expected)
 
-    refused = Fails("'a' begins as a number and becomes f32")
+    refused = Fails("begins as a number and becomes a tensor")
     cases = [
         case("y += sum(a); a = r", refused),
         case("y += sum(exp(a) * 2 + b); a, b = r, r", refused),
+        case("y += sum(ones_like(a)); a = r", refused),
+        case("c = a; for _ in x { y += sum(c); c = c * 2 }; a = r", refused),
+        case("b += full(r.shape, r[0]); y += sum(b)", X[:, 0].cumsum().sum() * f32(X.shape[1])),
+        Case(
+            "y, s = zeros_like(x), 0\nfor t in range(len(x)) { y[t] = s; s += x[t] }",
+            {"x": X},
+            X.cumsum(0) - X,
+        ),
         case("y += sum(r - a); a = r", f32(X[-1].sum() - X.shape[1])),
         case("b = maximum(b, r); y += sum(b)", np.maximum.accumulate(X.clip(0)).sum()),
     ]
@@ -338,6 +346,12 @@ def test_lists_of_numbers(opgraph):
         "y = searchsorted([0.5, 1.5], k)": Fails("i32"),
         "y = diff(k, prepend=0.5)": Fails("i32"),
         "y = pick(k, [d, 1], f32)": Fails("of the given dtype"),
-        "y = [1, 2, 3]; y[::2] = [0, 0]": Fails("cannot have a step"),
+        "y = [1, 2, 3]; y[::2] = [0, 0]": i64([0, 2, 0]),
+        "y = searchsorted([1, 2, 3], [2.5])": i64([2]),
     }
     check(opgraph, [Case(body, inputs, y) for body, y in cases.items()], ["optimised", "evaluator"])
+
+
+def test_a_loop_with_nothing_left_to_do(opgraph):
+    body = "y, go = x, len(x) > 0; while go { y = y * 1; go = false }"
+    check(opgraph, [Case(body, {"x": X}, X)], ["optimised"])

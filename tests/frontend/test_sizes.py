@@ -114,6 +114,7 @@ def test_conditions_near_the_limits_of_i64(opgraph):
         "least // (1 - b) < 0",
         "cast(maximum(c, 0), i32) == 3",
         "z * 3 % 3 == 0",
+        "cast(len(x), i64) * 6364136223846793005 > 0",
     ]
     body = "z = h[0]; {}c = {}; y = len(x[: where(c, 2, 1)]) == 1 + cast(c, i64)"
     cases = [Case(body.format(steps, c), inputs, np.array(True)) for c in conditions]
@@ -125,7 +126,8 @@ def test_a_bound_that_has_wrapped_reads_nothing_outside(opgraph):
     inputs["most"] = i64(2**63 - 1)
     cases = {
         "s = maximum(a, 0) * 4; y = sum(x[s : s + 4])": Fails("overflows"),
-        "s = cast(u, i64) * cast(u, i64); y = sum(x[s : s + 4])": i64(0),
+        "s = cast(u, i64) * cast(u, i64); y = sum(x[s : s + 4])": Fails("overflows"),
+        "s = cast(u, i64) * 4000000000; y = sum(x[s : s + 4])": i64(0),
         "y = sum(x[: most - 1])": i64(10),
         "y = sum(x[: where(a > 0, 9223372036854775807, a)])": i64(10),
     }
@@ -142,7 +144,8 @@ def test_no_kernel_relies_on_a_check_that_waits_for_its_message(opgraph):
                require(s < 8, "{} is too far in {}", s, t); y = y * 2 + sum(x[s : s + 2]) }""",
         ],
         "out of range": [
-            "s, one = as_size(-k), ones([1], i64); _ = update_slice(zeros([sum(w)], i64), one, [s]); "
+            "s, one = as_size(-k), ones([1], i64); "
+            "_ = update_slice(zeros([sum(w)], i64), one, [s]); "
             "y = zeros([sum(cumsum(update_slice(update_slice(x, one, [3]), one, [s])))])"
         ],
     }
@@ -152,3 +155,14 @@ def test_no_kernel_relies_on_a_check_that_waits_for_its_message(opgraph):
         for b in bodies[text]
     ]
     check(opgraph, cases, modes=["optimised", "-O0"])
+
+
+def test_arithmetic_on_an_input_keeps_extents_and_counters_known(opgraph):
+    source = """graph g(x: f32[N], a: i64[]) -> (block, ring, y) {
+      block = arange(a * N, a * N + 4)
+      ring = arange((a + 1) % N, (a + 1) % N + 4)
+      y, i = x, a
+      while i + 1 < N { y = cumsum(y); i += 1 }
+    }"""
+    assert "(block: i64[4], ring: i64[4]," in opgraph("check", opgraph.file(source)).stdout
+    assert "temporary i" not in opgraph.dump(source, "--after", "plan")

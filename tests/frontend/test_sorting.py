@@ -54,6 +54,14 @@ def test_long_rows_however_their_keys_are_spread(opgraph):
     check(opgraph, [Case("y = sort(x)", {"x": rows}, np.sort(rows))], ["optimised"])
 
 
+@pytest.mark.parametrize("dtype", ["u4", "u8"])
+def test_long_rows_whose_first_keys_differ_in_few_bits(opgraph, rng, dtype):
+    top = 1 << (8 * np.dtype(dtype).itemsize - 1)
+    x = rng.integers(0, 2 * top, 1 << 16, dtype)
+    x[:2] = top + 1, 0
+    check(opgraph, [Case("y = sort(x)", {"x": x}, np.sort(x))], ["optimised"])
+
+
 def test_a_mask_keeps_elements_across_rows_of_any_density(opgraph):
     cases = []
     for dtype, n, limit in zip("fdBe?lff", [5000, 2048, 1025, 70, 3000, 1, 1024, 0], range(-3, 5)):

@@ -146,4 +146,5 @@ def test_explain_counts_a_kernel_over_all_its_tiles(opgraph):
     first, second = json.loads(opgraph(*words).stdout)["graphs"][0]["kernels"]
     assert first["within"][0]["part"] == "each tile of the result"
     assert first["flops"]["value"] == second["flops"]["value"] == 5 * 3000 * 2000
+    assert 0 < first["bytes_read"]["value"] <= 4 * 3000 * 2000
     assert first["bytes_written"]["value"] == second["bytes_read"]["value"] == 0

@@ -78,6 +78,14 @@ def test_more_arguments_than_fit_on_the_stack(og):
     assert y.dtype == DTYPES["bf16"] and y.tolist() == [40, 40]
 
 
+def test_lists_of_integers_past_i64(og):
+    f = og.compile_text("graph f(u: u64[N], x: f32[M]) -> (v, y) { v, y = u + 0, x + 0 }")
+    v, y = f([2**63 + 1, 1], [2**70])
+    assert (v.tolist(), y.tolist()) == ([2**63 + 1, 1], [2**70])
+    with pytest.raises(OverflowError):
+        f([2**64], [0])
+
+
 def test_wrong_arguments(og):
     f = og.compile_text("graph f(x: f32[N, 3], i: u8[N // 2]) -> (y) { y = gather(x, i, axis=0) }")
     for error, message, arguments, named in [
@@ -356,6 +364,16 @@ def test_what_dlpack_says_and_does_not_say(og):
     assert np.array_equal(frozen, X) and np.array_equal(immutable.array, X)
     assert np.array_equal(f(Foreign(frozen), 2), X * 2)
     assert np.array_equal(f(Negated(X), 2), X * -2)
+
+
+def test_the_backend_gives_outputs_that_repeat_or_are_inputs(og):
+    onnx = pytest.importorskip("onnx")
+    from opgraph import backend
+
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 21]>
+        g (float[2, 3] x) => (float[2, 3] y, float[2, 3] x, float[2, 3] y) { y = Neg(x) }""")
+    read_only = np.broadcast_to(X, X.shape)
+    assert np.array_equal(backend.prepare(model).run([read_only]), [-X, X, -X])
 
 
 def test_the_backend_takes_a_value_for_an_initializer(og):
