@@ -52,7 +52,8 @@ typedef struct {
     og_region *region;
     const char *name; /* of the value at hand */
     bool has_widened;
-    const char *stretched;  /* a number that the last try made a tensor with axes, or NULL */
+    const char *stretched;  /* the numbers that the last try made tensors with axes, or NULL */
+    bool has_resized;       /* in the last try */
     og_node_list combiners; /* the last try's */
 } loop_builder;
 
@@ -171,7 +172,9 @@ static void widen(loop_builder *k, carried_value *c, og_datum next)
     og_shape shape = shape_before(k, next.node->shape);
     if (!og_same_shape(shape, next.node->shape))
         refuse_change(k, c, next);
-    k->stretched = shape.rank > 0 ? k->name : k->stretched;
+    if (shape.rank > 0)
+        k->stretched = og_format(k->elaborator->arena, "%s%s'%s'", k->stretched ? k->stretched : "",
+                                 k->stretched ? " or " : "", k->name);
     c->first = og_tensor_datum(og_build_broadcast(
         builder, og_as_tensor_beside(k->elaborator, c->first, next.node->dtype), shape));
 }
@@ -202,7 +205,7 @@ static void set_next_tensor(loop_builder *k, carried_value *c, og_datum value)
             ((const og_expr **)shape.extents)[axis] = old;
         } else {
             c->resized |= 1U << axis;
-            k->has_widened = k->loop->resizes = true;
+            k->has_widened = k->has_resized = k->loop->resizes = true;
         }
     }
     c->start[WHOLE] = c->first.node;
@@ -251,18 +254,20 @@ static void read_all_carried(loop_builder *k, carried_value *values, og_node *ru
 static void compare_with_last_try(loop_builder *k, int first_node, bool is_sound)
 {
     og_node_list combiners = og_list_combiners(k->elaborator->builder.graph, first_node);
-    const og_node *changed = k->stretched && is_sound
+    /* A new extent may change the ops as well. */
+    const og_node *changed = k->stretched && is_sound && !k->has_resized
                                  ? og_find_changed_combiner(k->combiners, combiners, k->region)
                                  : NULL;
     if (changed) {
         og_fail(k->elaborator,
-                "'%s' begins as a number and becomes a tensor, and the body depends on which it "
+                "%s begins as a number and becomes a tensor, and the body depends on which it "
                 "is; give it its whole shape before the loop",
                 k->stretched);
         og_note(k->elaborator->diags, changed->span,
                 "this would see the number stretched to that shape");
     }
     k->stretched = NULL;
+    k->has_resized = false;
     k->combiners = combiners;
 }
 

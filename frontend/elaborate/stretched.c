@@ -3,13 +3,20 @@
  * elements together could tell, so the body must have the same of those either way. */
 #include "frontend/elaborate/control.h"
 
+static bool counts_copies(const og_node *node)
+{
+    if (node->op == OG_REDUCE)
+        return node->attributes.combine != OG_MINIMUM && node->attributes.combine != OG_MAXIMUM;
+    return node->op == OG_CONCAT ||
+           (og_ops[node->op].op_class == OG_REDUCTION && node->op != OG_SCATTER);
+}
+
 og_node_list og_list_combiners(const og_graph *graph, int first)
 {
     og_node_list found = {0};
     for (int id = first; id < graph->nodes.count; id++) {
         const og_node *node = graph->nodes.items[id];
-        if (node->op == OG_CONCAT ||
-            (og_ops[node->op].op_class == OG_REDUCTION && node->op != OG_SCATTER))
+        if (counts_copies(node))
             OG_PUSH(graph->arena, found, node);
     }
     return found;

@@ -8,6 +8,7 @@
  */
 typedef struct {
     bool is_known;
+    bool is_assumed; /* for an empty one, in this try */
     og_dtype dtype;
     int64_t rank;
 } element_type;
@@ -19,12 +20,14 @@ typedef struct {
     bool fails[2];
     bool packs;                  /* sequences, since their lengths may differ */
     element_type *element_types; /* by output */
-    bool has_learnt;             /* one of those, in this try */
+    bool was_mistaken; /* about one that it assumed: a function is inlined with other types */
+    bool has_learnt;   /* one of those, in this try */
 } branch;
 
 static og_datum pack(branch *b, og_datum sequence, element_type *type)
 {
     enum { ELEMENTS = 1, SHAPES };
+    type->is_assumed |= !sequence.count && type->is_known;
     if (!sequence.count && type->is_known)
         return OG_ONNX_CALL(b->importer, b->call, "_empty_sequence", og_dtype_datum(type->dtype),
                             og_int_datum(type->rank));
@@ -32,9 +35,11 @@ static og_datum pack(branch *b, og_datum sequence, element_type *type)
     if (packed.kind != OG_DATUM_LIST || !packed.count || og_failed(packed.items[ELEMENTS]) ||
         og_failed(packed.items[SHAPES]))
         return packed;
-    element_type shown = {true, packed.items[ELEMENTS].node->dtype,
+    element_type shown = {true, false, packed.items[ELEMENTS].node->dtype,
                           packed.items[SHAPES].node->shape.extents[1]->constant};
-    b->has_learnt |= !type->is_known || type->dtype != shown.dtype || type->rank != shown.rank;
+    bool is_new = !type->is_known || type->dtype != shown.dtype || type->rank != shown.rank;
+    b->has_learnt |= is_new;
+    b->was_mistaken |= is_new && type->is_assumed;
     *type = shown;
     return packed;
 }
@@ -54,10 +59,13 @@ static bool join(branch *b, const og_expr *holds, og_datum *values)
 {
     og_elaborator *elaborator = b->importer->elaborator;
     og_graph *graph = elaborator->builder.graph;
+    b->was_mistaken = false;
+    for (int i = 0; i < b->call->output_count; i++)
+        b->element_types[i].is_assumed = false;
     og_onnx_trial trial = og_onnx_begin_trial(b->importer);
     const og_region *then =
         og_join_arms(elaborator, holds, import_arm, b, NULL, values, b->call->output_count);
-    bool joins = b->importer->errors == trial.errors;
+    bool joins = b->importer->errors == trial.errors && !b->was_mistaken;
     for (int i = 0; i < b->call->output_count; i++)
         joins &= !og_failed(values[i]) && values[i].kind != OG_DATUM_UNSET;
     /* If neither arm works, all that is wrong with both is reported. */

@@ -236,7 +236,6 @@ bool og_require_shape(og_builder *builder, og_shape shape)
                                    "an extent cannot be negative, but this one is {}", extent))
             return false;
         og_expr_assume(pool, extent, 0, INT64_MAX);
-        og_expr_make_size(extent);
     }
     return true;
 }

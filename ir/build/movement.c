@@ -165,6 +165,10 @@ og_node *og_build_range(og_builder *builder, og_node *x, int axis, const og_expr
     const og_expr *zero = og_int(pool, 0), *one = og_int(pool, 1);
     if (!x || !og_has_axis(builder, OG_SLICE, x, axis))
         return NULL;
+    const og_expr **given[] = {&start, &end, &step};
+    for (int i = 0; i < OG_COUNT(given); i++)
+        if (*given[i] && !(*given[i] = og_exact_size(builder, *given[i])))
+            return NULL;
     step = step ? step : one;
     if (!og_require(builder, og_expr_sub(pool, one, og_expr_equal(pool, step, zero)),
                     "a slice's step cannot be 0"))

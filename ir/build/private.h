@@ -16,6 +16,11 @@ typedef enum og_memo_kind {
 /* What is noted in a region is known there and in the regions inside it. */
 void **og_memo(og_graph *graph, og_memo_kind kind, const void *subject, int64_t detail);
 
+/* Sizes are taken to be exact, and clamps are dropped on the strength of their ranges. This makes
+ * that safe for one that is computed from data. NULL stays NULL, and is also the result of an
+ * error. */
+const og_expr *og_exact_size(og_builder *builder, const og_expr *size);
+
 /* Reports an error at the builder's span, and returns NULL. */
 void *og_refuse(og_builder *builder, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

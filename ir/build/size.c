@@ -225,7 +225,17 @@ static const og_expr *choose(og_exprs *pool, const og_expr *condition, const og_
 
 static const og_expr *opaque(looker *self, const og_expr *x)
 {
-    return self->may_bind ? symbol_for(self->builder, x, may_have_wrapped(x)) : NULL;
+    if (!self->may_bind)
+        return NULL;
+    /* As far out as its parts allow, so that it is seen not to change between trips. */
+    og_graph *graph = self->builder->graph;
+    const og_region *here = graph->region, *home = here;
+    while (home && home->depth > x->depth)
+        home = home->parent;
+    og_enter_region(graph, home);
+    const og_expr *symbol = symbol_for(self->builder, x, may_have_wrapped(x));
+    og_enter_region(graph, here);
+    return symbol;
 }
 
 /* As og_apply_to_sizes, with the result that i64 tensors would give, at least modulo 2^64. */
@@ -380,22 +390,23 @@ static const og_expr *element(looker *self, og_node *node, int64_t position)
     return size;
 }
 
-/* A size is taken to be exact, and clamps are dropped on the strength of its range. One such as
- * `block * N + 4` has to stay recognisable, so the call checks that it is far from wrapping. */
-static const og_expr *made_exact(looker *self, const og_expr *size)
+/* One such as `block * N + 4` has to stay recognisable, so the call checks that it is far from
+ * wrapping. */
+const og_expr *og_exact_size(og_builder *builder, const og_expr *size)
 {
     static const char message[] = "a size or an index overflows: it must be within 2^62 of 0";
     const int64_t far = INT64_C(1) << 62;
+    og_exprs *pool = builder->graph->exprs;
+    if (!size || !may_have_wrapped(size))
+        return size;
     if (!has_modest_numbers(size))
-        return opaque(self, size);
+        return opaque(&(looker){builder, pool, true, 0}, size);
     /* The greatest i64 often stands for "to the end", and 1 may be taken from it. */
     bool only_falls =
         size->term_count == 1 && size->terms[0].coefficient == 1 && size->constant < 0;
     return (only_falls ||
-            og_require(self->builder, og_expr_less(self->pool, size, og_int(self->pool, far)),
-                       message)) &&
-                   og_require(self->builder,
-                              og_expr_less(self->pool, og_int(self->pool, -far), size), message)
+            og_require(builder, og_expr_less(pool, size, og_int(pool, far)), message)) &&
+                   og_require(builder, og_expr_less(pool, og_int(pool, -far), size), message)
                ? size
                : NULL;
 }
@@ -414,8 +425,7 @@ const og_expr *og_size_of(og_builder *builder, og_node *node, int64_t position)
         return og_refuse(builder, "a size overflows 64 bits");
     looker self = {builder, builder->graph->exprs, true, 0};
     const og_expr *size = element(&self, node, position);
-    if (size && node->op != OG_SIZE && may_have_wrapped(size))
-        size = made_exact(&self, size);
+    size = node->op == OG_SIZE ? size : og_exact_size(builder, size);
     if (!size || node->dtype != OG_U64)
         return size;
     /* It has been cast to i64, and a huge one must not pass for a negative one. */

@@ -239,11 +239,6 @@ const og_expr *og_expr_data_symbol(og_exprs *pool, const char *name, int64_t min
     return symbol;
 }
 
-void og_expr_make_size(const og_expr *extent)
-{
-    ((og_expr *)extent)->is_data = false;
-}
-
 const og_expr *og_expr_loop(og_exprs *pool, int number, const og_expr *extent)
 {
     assert(number >= 0 && number < OG_MAX_LOOPS);

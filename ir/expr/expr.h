@@ -73,8 +73,6 @@ const og_expr *og_expr_symbol(og_exprs *pool, const char *name, int64_t min, int
 const og_expr *og_expr_offset_symbol(og_exprs *pool, const char *name, int64_t max);
 /* One that is data. */
 const og_expr *og_expr_data_symbol(og_exprs *pool, const char *name, int64_t min, int64_t max);
-/* Once data has become an extent, it is a size like any other. */
-void og_expr_make_size(const og_expr *extent);
 /* Interned by number and extent. An extent of 1 gives the constant 0. */
 const og_expr *og_expr_loop(og_exprs *pool, int number, const og_expr *extent);
 const og_expr *og_expr_opaque(og_exprs *pool, const void *payload, const og_expr *extent,

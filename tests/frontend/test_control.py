@@ -206,6 +206,12 @@ def test_a_number_is_stretched_only_where_that_changes_nothing(opgraph):
             {"x": X},
             X.cumsum(0) - X,
         ),
+        case("y += max(b); b = r", X[:-1].max(1).sum()),
+        Case(
+            "y = 0\nfor t in range(n) { y += x[t, : minimum(n + 1, 9)] }",
+            {"x": X, "n": i64(2)},
+            X[:2, :3].sum(0),
+        ),
         case("y += sum(r - a); a = r", f32(X[-1].sum() - X.shape[1])),
         case("b = maximum(b, r); y += sum(b)", np.maximum.accumulate(X.clip(0)).sum()),
     ]

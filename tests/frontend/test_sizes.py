@@ -128,6 +128,9 @@ def test_a_bound_that_has_wrapped_reads_nothing_outside(opgraph):
         "s = maximum(a, 0) * 4; y = sum(x[s : s + 4])": Fails("overflows"),
         "s = cast(u, i64) * cast(u, i64); y = sum(x[s : s + 4])": Fails("overflows"),
         "s = cast(u, i64) * 4000000000; y = sum(x[s : s + 4])": i64(0),
+        "s = maximum(as_size(a), 0) * 4; y = sum(x[s : s + 4])": Fails("overflows"),
+        "y = 0; for i in range(abs(a), abs(a) + 1) { y += sum(x[4 * i :]) }": Fails("overflows"),
+        "n = a % 7 + 7001; _ = zeros([n]); s = n**4 * n; y = sum(x[s : s + 4])": i64(0),
         "y = sum(x[: most - 1])": i64(10),
         "y = sum(x[: where(a > 0, 9223372036854775807, a)])": i64(10),
     }

@@ -118,6 +118,26 @@ def test_an_empty_sequence_grows_in_either_arm(opgraph, rng, arms):
     agree(opgraph, model, {"n": i64(6), "x": normal(rng, 2)})
 
 
+def test_a_function_gives_sequences_of_two_ranks(opgraph, rng):
+    model = parse("""
+        g (bool c, float[2] a, float[2, 3] b) => (float[?] y, float[?, ?] z) {
+            y = local.Perhaps(c, a)
+            z = local.Perhaps(c, b)
+        }
+        <domain: "local", opset_import: ["" : 21]>
+        Perhaps (c, x) => (y) {
+            s = If(c) <then_branch = none () => (seq(float) e) { e = SequenceEmpty() },
+                       else_branch = one () => (seq(float) o) { o = SequenceConstruct(x) }>
+            more = SequenceInsert(s, x)
+            y = ConcatFromSequence<axis = 0>(more)
+        }""")
+    a, b = normal(rng, 2), normal(rng, 2, 3)
+    calls = [Call("model", {"a": a, "b": b, "c": np.array(c)}) for c in (True, False)]
+    for copies, result in enumerate(opgraph.build(save(opgraph, model)).run(calls), 1):
+        np.testing.assert_array_equal(result["y"], np.concatenate([a] * copies))
+        np.testing.assert_array_equal(result["z"], np.concatenate([b] * copies))
+
+
 def test_a_sequence_grows_in_a_loop(opgraph, rng):
     body = """
         none = SequenceEmpty()
