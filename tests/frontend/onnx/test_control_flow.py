@@ -132,7 +132,7 @@ def test_a_function_gives_sequences_of_two_ranks(opgraph, rng):
             y = ConcatFromSequence<axis = 0>(more)
         }""")
     a, b = normal(rng, 2), normal(rng, 2, 3)
-    calls = [Call("model", {"a": a, "b": b, "c": np.array(c)}) for c in (True, False)]
+    calls = [Call("model", {"c": np.array(c), "a": a, "b": b}) for c in (True, False)]
     for copies, result in enumerate(opgraph.build(save(opgraph, model)).run(calls), 1):
         np.testing.assert_array_equal(result["y"], np.concatenate([a] * copies))
         np.testing.assert_array_equal(result["z"], np.concatenate([b] * copies))
