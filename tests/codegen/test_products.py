@@ -86,3 +86,11 @@ def test_an_infinity_is_not_multiplied_by_padding(opgraph):
         return Case("y = x @ w", inputs, array(np.full((20, 8), np.inf), "bf16"), dynamic=dynamic)
 
     check(opgraph, [case(depth, dynamic) for depth in (3, 4, 33) for dynamic in (False, True)])
+
+
+@pytest.mark.parametrize("depth", [0, 1])
+def test_a_sum_of_at_most_one_term_is_packed(opgraph, rng, depth):
+    source = "graph g(x: f32[K, M], w: f32[N, K]) -> (y) { require(K < 2); y = x.T @ w.T }"
+    x, w = rng.standard_normal((depth, 9), "f"), rng.standard_normal((37, depth), "f")
+    [result] = opgraph.build(source).run([Call("g", {"x": x, "w": w})])
+    np.testing.assert_array_equal(result["y"], x.T @ w.T)

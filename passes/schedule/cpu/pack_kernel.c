@@ -60,16 +60,16 @@ static og_kernel *filling(const og_packing *p, const char *suffix, const og_expr
         mirror(graph, pack, &s, p->words.term);
     const og_expr *column = og_expr_add(pool, og_expr_scale(pool, panel, p->panels.width), lane);
     s.by[p->panels.columns->number] = column;
+    s.by[OG_PANEL_LOOP] = panel;
+    s.by[OG_LANE_LOOP] = lane;
 
     og_rewriter rewriter = og_substituting(values, &s);
     const og_value *value =
         og_rewrite_value(&rewriter, part->in_words ? once_only(p, part->value) : part->value);
     if (with_zeros)
         value = og_value_constant(values, (og_scalar){value->dtype, 0});
-    /* `panel` and `lane` are this kernel's loops already, so they stay out of the rewriting. */
-    const og_expr *none = og_int(pool, 0), *start = og_packed_position(p, part, none, none);
-    const og_expr *onward = og_expr_sub(pool, og_packed_position(p, part, panel, lane), start);
-    const og_expr *position = og_expr_add(pool, og_rewrite_index(&rewriter, start), onward);
+    const og_expr *position =
+        og_rewrite_index(&rewriter, og_packed_position(p, part, p->panels.panel, p->panels.lane));
     OG_PUSH(graph->arena, pack->last.stores, (og_store){p->kernel->slots.count, position, value});
     og_list_symbols(graph->arena, pack);
     return pack;

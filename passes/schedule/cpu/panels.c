@@ -101,6 +101,7 @@ bool og_choose_one_panel(og_graph *graph, const og_kernel *kernel, const og_cont
         return false;
     *panels = by_last_loop(graph, kernel, c);
     panels->width = (int)width->constant;
+    panels->panel = og_int(graph->exprs, 0);
     panels->lane = og_expr_loop(graph->exprs, OG_LANE_LOOP, width);
     return true;
 }
