@@ -332,6 +332,12 @@ def test_kernels_that_differ_only_in_their_sizes_are_compiled_once(opgraph, rng,
     assert 1 <= len(addresses) <= 10
 
 
+def test_rows_that_turn_out_to_be_one_for_each_stream(opgraph, rng):
+    x = values(rng, "i32", 27, 17)
+    body = "y = sum(x[-4:], 1); require(len(x) > 20)"
+    check(opgraph, [Case(body, {"x": x}, x[-4:].sum(1, np.int32))], ("optimised", "-O0"))
+
+
 def test_chasing_indices_compiles_to_linear_code(opgraph):
     def lines(depth):
         body = "y = gather(x, y + 1); " * depth

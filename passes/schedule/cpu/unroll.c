@@ -450,6 +450,7 @@ void og_unroll_and_jam_rows(og_values *values, og_cpu_schedule *schedule)
         places[i] = og_expr_select(pool, og_expr_less(pool, place, extent), place, loop);
     }
     schedule->kernel = copy_body(values, schedule->kernel, rows, places, OG_STREAMS);
-    OG_PUSH(graph->arena, schedule->kernel->outer, loop);
+    if (loop->kind == OG_EXPR_LOOP)
+        OG_PUSH(graph->arena, schedule->kernel->outer, loop);
     schedule->copies *= OG_STREAMS;
 }
