@@ -178,8 +178,12 @@ def main():
     add("--shrink", type=int, default=3, help=f"how many failures in {BATCH} seeds to shrink")
     add("--progress", type=Path, help="a JSON file that counts what has run, to resume from")
     arguments = parser.parse_args()
+    if arguments.long and (arguments.most_steps or 10) < 10:
+        parser.error("a long program has at least 10 steps")
 
-    make = generate_long if arguments.long else partial(generate, most_steps=arguments.most_steps)
+    make = generate_long if arguments.long else generate
+    if arguments.most_steps:
+        make = partial(make, most_steps=arguments.most_steps)
     state = {"first": arguments.first, "ran": 0, "failed": []}
     if arguments.progress and arguments.progress.exists():
         state = json.loads(arguments.progress.read_text())

@@ -58,6 +58,9 @@ class Generator(Builder):
         steps = 40 if self.chance(0.01) else steps
         return self.random.randint(1, self.most_steps) if self.most_steps else steps
 
+    def steps_taken(self, results):
+        return len(results)
+
     def kinds(self):
         return STEPS
 
@@ -72,12 +75,13 @@ class Generator(Builder):
         results, steps, every = [], self.step_count(), self.kinds()
         # A program that keeps to a few kinds of step is likelier to combine them deeply.
         favourites = self.random.choices(every, k=self.choice([2, 3, 5, 100]))
-        while len(results) < steps:
+        while self.steps_taken(results) < steps:
             x = latest if self.chance(0.7) else self.choice(self.values)
             kept, kinds = len(self.values), favourites if self.chance(0.8) else every
             try:
-                latest = self.choice(VIEWS if x.loose else kinds)(self, x)
-                results.append(latest)
+                result = self.choice(VIEWS if x.loose else kinds)(self, x)
+                need(self.steps_taken([*results, result]) <= steps)
+                results.append(latest := result)
             except Abandon:
                 del self.values[kept:]
         self.finish(results)

@@ -13,7 +13,11 @@ EXACT = 2**24  # f32 holds every whole number below this
 
 class LongGenerator(Generator):
     def step_count(self):
-        return self.random.randint(10, 60)
+        return self.random.randint(10, self.most_steps)
+
+    def steps_taken(self, results):
+        """Every statement counts, even a cast that only prepares an operand."""
+        return sum(value.text is not None for value in self.values)
 
     def kinds(self):
         own = LongGenerator
@@ -146,6 +150,6 @@ class LongGenerator(Generator):
         return self.step(f"sort({{0}}, {axis})", [x], lambda x: np.sort(x, axis), x.extents)
 
 
-def generate_long(seed):
+def generate_long(seed, most_steps=60):
     with np.errstate(all="ignore"):
-        return LongGenerator(seed, most_steps=60).generate()
+        return LongGenerator(seed, most_steps).generate()
