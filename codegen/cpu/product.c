@@ -23,11 +23,10 @@ static LLVMValueRef divide_up(og_unit *unit, LLVMValueRef a, LLVMValueRef b)
 }
 
 /* Adds the run to the totals, which the first run starts, and leaves them in the sums too. */
-static void add_run(const og_multiplier *m, LLVMValueRef totals)
+static void add_run(const og_multiplier *m, LLVMValueRef totals, LLVMValueRef is_first)
 {
     og_unit *unit = m->task->unit;
     const og_cpu_schedule *schedule = m->task->schedule;
-    LLVMValueRef is_first = og_is_zero(unit, m->run_begin);
     og_for cells = og_begin_for(
         unit, og_i64(unit, 0), og_i64(unit, (int64_t)m->product->microkernel->mr * schedule->block),
         schedule->lanes);
@@ -43,27 +42,51 @@ static void add_run(const og_multiplier *m, LLVMValueRef totals)
     og_end_for(unit, &cells);
 }
 
-static void multiply_in_runs(og_multiplier *m, LLVMValueRef totals, LLVMValueRef height)
+static const og_expr *runs_along(const og_multiplier *m, int loop)
+{
+    og_exprs *pool = m->task->emitter.exprs;
+    const og_expr *extent = og_loop_extent(m->contraction->k.items[loop]);
+    const og_expr *steps = m->product->run.items[loop];
+    return steps == extent ? og_int(pool, 1) : og_expr_ceil_div(pool, extent, steps);
+}
+
+static void enter_run(og_multiplier *m, LLVMValueRef number, LLVMValueRef is_long)
 {
     og_task *task = m->task;
     og_unit *unit = task->unit;
-    const og_cpu_product *p = m->product;
+    for (int i = m->product->run.count - 1; i >= 0; i--) {
+        if (og_expr_is(runs_along(m, i), 1))
+            continue;
+        LLVMValueRef extent = og_extent(task, m->contraction->k.items[i]);
+        LLVMValueRef steps = og_emit_index(&task->emitter, m->product->run.items[i]);
+        const og_expr *runs =
+            og_expr_max(task->emitter.exprs, runs_along(m, i), og_int(task->emitter.exprs, 1));
+        LLVMValueRef begin = og_mul(unit, i ? og_take_digit(task, &number, runs) : number, steps);
+        LLVMValueRef end = og_least(unit, og_add(unit, begin, steps), extent);
+        m->steps[i] = (og_steps){begin, og_choose(unit, is_long, end, extent)};
+    }
+}
+
+/* A sum that turns out to be short is one run, even if it is empty. */
+static void multiply_in_runs(og_multiplier *m, LLVMValueRef totals, LLVMValueRef height)
+{
+    og_emitter *e = &m->task->emitter;
+    og_unit *unit = e->unit;
+    int scope = og_open_scope(e);
     LLVMValueRef is_long =
-        LLVMBuildIsNotNull(unit->builder, og_emit_index(&task->emitter, p->is_long), "");
-    LLVMValueRef extent = og_extent(task, p->long_loop);
-    /* An empty sum still needs one run, to give its zeros. */
-    og_for runs = og_begin_for(unit, og_i64(unit, 0),
-                               og_choose(unit, is_long, extent, og_i64(unit, 1)), p->run_length);
-    int scope = og_open_scope(&task->emitter);
-    m->run_begin = runs.counter;
-    m->run_end = og_choose(unit, is_long,
-                           og_least(unit, og_add(unit, runs.counter, runs.step), extent), extent);
+        LLVMBuildIsNotNull(unit->builder, og_emit_index(e, m->product->is_long), "");
+    LLVMValueRef count = og_emit_index(e, runs_along(m, 0));
+    for (int i = 1; i < m->product->run.count; i++)
+        count = og_mul(unit, count, og_emit_index(e, runs_along(m, i)));
+    og_for runs =
+        og_begin_for(unit, og_i64(unit, 0), og_choose(unit, is_long, count, og_i64(unit, 1)), 1);
+    enter_run(m, runs.counter, is_long);
     og_multiply_rows(m, height);
     og_branch adds = og_if(unit, is_long);
-    add_run(m, totals);
+    add_run(m, totals, og_is_zero(unit, runs.counter));
     og_end_if(unit, &adds);
-    og_close_scope(&task->emitter, scope);
     og_end_for(unit, &runs);
+    og_close_scope(e, scope);
 }
 
 static void multiply_with(product_task *t, const og_tiling *tiling, LLVMValueRef height)
@@ -245,7 +268,7 @@ static LLVMValueRef next_panels(const og_multiplier *m)
     og_provide(e, p->panels.lane, og_i64(unit, 0));
     og_each (loop, m->contraction->k)
         og_provide(e, *loop,
-                   p->slice && loop == m->contraction->k.items ? m->run_end : og_i64(unit, 0));
+                   p->slice && loop == m->contraction->k.items ? m->steps[0].end : og_i64(unit, 0));
     LLVMValueRef next =
         og_element(unit, og_storage_type(unit, p->prefetched->dtype), e->slots[p->prefetched->slot],
                    og_emit_index(e, p->prefetched->index));
@@ -304,10 +327,10 @@ static void emit_slices(product_task *t, LLVMValueRef first_row, LLVMValueRef en
     LLVMValueRef extent = og_extent(m->task, m->contraction->k.items[0]);
     og_for slices = og_begin_for(unit, og_i64(unit, 0), extent, m->product->slice);
     int scope = og_open_scope(&m->task->emitter);
-    m->run_begin = slices.counter;
-    m->run_end = og_least(unit, og_add(unit, slices.counter, slices.step), extent);
+    m->steps[0] = (og_steps){slices.counter,
+                             og_least(unit, og_add(unit, slices.counter, slices.step), extent)};
     aim_prefetch(m, first_row, og_sub(unit, end, first_row), first_row);
-    emit_tiles(t, first_row, end, og_compare(unit, m->run_end, LLVMIntEQ, extent));
+    emit_tiles(t, first_row, end, og_compare(unit, m->steps[0].end, LLVMIntEQ, extent));
     og_close_scope(&m->task->emitter, scope);
     og_end_for(unit, &slices);
 }
@@ -353,12 +376,13 @@ void og_emit_product(og_task *task)
                        .row_count =
                            og_emit_index(&task->emitter,
                                          og_iteration_count(task->graph->exprs, p->contraction.m))},
-        .totals = p->long_loop ? og_stack_array(unit, unit->f64, cells) : NULL,
+        .totals = p->run.count ? og_stack_array(unit, unit->f64, cells) : NULL,
         .staged_rows = og_variable_of(unit, og_i64(unit, -1)),
         .staged_block = og_variable_of(unit, og_i64(unit, -1)),
     };
     t.multiplier.points =
         og_stack_array(unit, unit->i64, (int64_t)p->microkernel->mr * (p->contraction.m.count + 1));
+    t.multiplier.steps = OG_ARRAY(unit->arena, og_steps, p->contraction.k.count);
     og_allocate_locals(task);
     task->emitter.register_lanes = task->schedule->lanes;
     og_emit_index(&task->emitter, p->task_rows); /* once, since it divides */

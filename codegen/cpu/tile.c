@@ -184,7 +184,7 @@ static void start_sums(const tiles *t)
     if (!t->product->slice)
         return;
     og_branch goes_on =
-        og_if(unit, LLVMBuildIsNotNull(unit->builder, t->multiplier->run_begin, ""));
+        og_if(unit, LLVMBuildIsNotNull(unit->builder, t->multiplier->steps[0].begin, ""));
     for (int tile = 0; tile < t->shape.across; tile++)
         for (int row = 0; row < t->shape.rows; row++)
             og_set(unit, t->sums[tile][row], og_load(unit, type, address_of(t, tile, row)));
@@ -228,11 +228,11 @@ static void multiply_loop(const tiles *t, int depth)
 {
     const og_multiplier *m = t->multiplier;
     const og_expr *loop = m->contraction->k.items[depth];
-    bool is_cut = loop == t->product->long_loop || (t->product->slice && depth == 0);
+    og_steps cut = m->steps[depth];
     bool is_last = depth + 1 == m->tiling->rolled;
-    og_for steps = og_begin_for(t->unit, is_cut ? m->run_begin : og_i64(t->unit, 0),
-                                is_cut ? m->run_end : og_extent(m->task, loop),
-                                is_last ? m->tiling->unroll : 1);
+    og_for steps =
+        og_begin_for(t->unit, cut.begin ? cut.begin : og_i64(t->unit, 0),
+                     cut.end ? cut.end : og_extent(m->task, loop), is_last ? m->tiling->unroll : 1);
     int scope = og_open_scope(t->emitter);
     og_provide(t->emitter, loop, steps.counter);
     multiply_nest(t, depth + 1);

@@ -4,6 +4,10 @@
 
 #include "codegen/cpu/task.h"
 
+typedef struct og_steps {
+    LLVMValueRef begin, end; /* NULL for all of them */
+} og_steps;
+
 typedef struct og_multiplier {
     og_task *task;
     const og_cpu_product *product;
@@ -11,9 +15,9 @@ typedef struct og_multiplier {
     const og_tiling *tiling;
     LLVMValueRef sums; /* [mr][the widest block] */
     LLVMValueRef row_count;
-    LLVMValueRef points;             /* [mr][the row loops]: their values in each row of the tile */
-    LLVMValueRef run_begin, run_end; /* of the long loop, or of a slice */
-    LLVMValueRef ahead, pace;        /* the prefetch's address, in a variable, and its step */
+    LLVMValueRef points;      /* [mr][the row loops]: their values in each row of the tile */
+    og_steps *steps;          /* for each k loop, those of this run or slice */
+    LLVMValueRef ahead, pace; /* the prefetch's address, in a variable, and its step */
 } og_multiplier;
 
 LLVMValueRef og_sum_address(const og_multiplier *m, LLVMValueRef row, LLVMValueRef column);

@@ -109,10 +109,10 @@ typedef struct og_cpu_product {
      * contraction's sum then grows to `rescaled`. */
     const og_value *block_sum, *rescaled;
     og_staging left_sums; /* for each row of a tile, what the right factor's zero takes off */
-    /* Unless `long_loop` is NULL, a float sum may be long. When `is_long`, that loop is taken
-     * `run_length` steps at a time, and the runs are added up in f64. */
-    const og_expr *long_loop, *is_long;
-    int run_length;
+    /* If a float sum may be long, a run is so many steps of each of the first k loops. When
+     * `is_long`, the sum is formed a run at a time, and the runs are added up in f64. */
+    og_expr_list run;
+    const og_expr *is_long;
     /* Unless 0, a panel is too deep to stay cached. All of a task's rows then take this many steps
      * of the first k loop before any takes the next, and their sums wait in the local
      * `parked_sums`. */

@@ -68,6 +68,15 @@ static void print_tiling(const printer *p, const char *name, const og_cpu_produc
     og_append(p->out, "with k unrolled by %d\n", tiling->unroll);
 }
 
+static const char *run_text(const printer *p, const og_cpu_product *product)
+{
+    og_text text = {.arena = p->out->arena};
+    for (int i = 0; i < product->run.count; i++)
+        og_append(&text, "%s%s along %s", i ? " by " : "", text_of(p, product->run.items[i]),
+                  text_of(p, product->contraction.k.items[i]));
+    return text.chars;
+}
+
 static void print_product(const printer *p, const og_cpu_schedule *schedule)
 {
     const og_cpu_product *product = schedule->product;
@@ -94,9 +103,9 @@ static void print_product(const printer *p, const og_cpu_schedule *schedule)
         text_of(p, product->block_width), text_of(p, product->row_tasks));
     if (product->slice)
         SAY(p, "slices", "%d of %s", product->slice, text_of(p, product->contraction.k.items[0]));
-    if (product->long_loop)
-        SAY(p, "float sums", "in runs of %d along %s, added up in f64, if %s", product->run_length,
-            text_of(p, product->long_loop), text_of(p, product->is_long));
+    if (product->run.count)
+        SAY(p, "float sums", "in runs of %s, added up in f64, if %s", run_text(p, product),
+            text_of(p, product->is_long));
     SAY(p, "epilogue", "%s", sweep_text(p, schedule->sweep));
 }
 

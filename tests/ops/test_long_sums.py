@@ -39,6 +39,27 @@ def test_a_long_product_does_not_drift(opgraph):
     np.testing.assert_allclose(y, np.full((8, 8), np.float32(0.1)), rtol=1e-6)
 
 
+@pytest.mark.parametrize("extents", ["A, 9, B, 17, C", "90, 9, 33, 17, 7", "3, 9, B, 17, 300"])
+def test_a_product_over_separate_axes_does_not_drift(opgraph, rng, extents):
+    if opgraph.target == "cuda":
+        pytest.skip("cuBLAS chooses the order of a product's additions")
+    sizes = [(90, 33, 7), (3, 21, 300), (3, 5, 300), (2, 2, 2), (3, 0, 300), (9000, 1, 2)]
+    fixed = extents.split(", ")[::2]
+    sizes = [s for s in sizes if all(f.isalpha() or int(f) == n for f, n in zip(fixed, s))]
+    shapes = [(a, 9, b, 17, c) for a, b, c in sizes]
+    feeds = [{"x": rng.integers(-3, 4, shape).astype(np.float32)} for shape in shapes]
+    tenths = {"x": np.full(max(shapes, key=np.prod), 0.1, np.float32)}
+    formula = "aibc,abjc->ij"
+    body = f'einsum("{formula}", x[:, :, :, 0], x[:, 1])'
+    *exact, (y,) = run(opgraph, f"x: f32[{extents}]", [body], [*feeds, tenths])
+    for feed, (product,) in zip(feeds, exact, strict=True):
+        x = feed["x"]
+        np.testing.assert_array_equal(product, np.einsum(formula, x[:, :, :, 0], x[:, 1]))
+    np.testing.assert_allclose(
+        y, np.float32(0.1) ** 2 * np.float64(tenths["x"].size / (9 * 17)), rtol=4e-6
+    )
+
+
 @pytest.mark.parametrize("dtype", ["f32", "f64"])
 def test_a_running_sum_never_falls(opgraph, rng, dtype):
     def terms(*shape):

@@ -21,6 +21,7 @@ enum {
     /* A longer sum is formed in runs, which costs about a tenth more. */
     LONGEST_PLAIN_SUM = 16384,
     RUN = 64,
+    RUN_OF_A_NEST = 256, /* longer, since whole rows seldom fill it */
     SMALLEST_IMAGE = 32,
     LARGEST_SMALL_IMAGE = 128,
     MOST_ROWS_OF_A_TILE = 128,
@@ -149,7 +150,7 @@ static void choose_slices(og_graph *graph, og_cpu_schedule *schedule, og_cpu_pro
     const og_expr *depth = og_iteration_count(graph->exprs, p->contraction.k);
     og_dot dot = p->microkernel->dot;
     if ((dot != OG_DOT_FMA && dot != OG_DOT_VPDPBUSD) || !og_expr_is_constant(depth) ||
-        schedule->locals.count || p->block_sum || p->long_loop || !p->direct.rolled)
+        schedule->locals.count || p->block_sum || p->run.count || !p->direct.rolled)
         return;
     int64_t bytes = depth->constant * p->panels.width * bytes_per_term(p);
     if (bytes <= LARGEST_WHOLE_PANEL)
@@ -164,16 +165,22 @@ static void choose_slices(og_graph *graph, og_cpu_schedule *schedule, og_cpu_pro
                        .purpose = "a task's sums, between slices"});
 }
 
-static void choose_runs(og_exprs *pool, og_cpu_product *p)
+/* Each loop, from the innermost out, takes as many steps as the run still has room for. */
+static void choose_runs(og_graph *graph, og_cpu_product *p)
 {
+    og_exprs *pool = graph->exprs;
     og_expr_list k = p->contraction.k;
     p->is_long = og_expr_less(pool, og_int(pool, LONGEST_PLAIN_SUM), og_iteration_count(pool, k));
     if (p->microkernel->sum != OG_F32 || p->is_long->max == 0)
         return;
-    p->run_length = RUN;
-    for (int i = 0; i < p->direct.rolled; i++)
-        if (!p->long_loop || og_loop_extent(k.items[i])->max >= og_loop_extent(p->long_loop)->max)
-            p->long_loop = k.items[i];
+    int count = p->direct.rolled;
+    p->run = (og_expr_list){OG_ARRAY(graph->arena, const og_expr *, count), count, count};
+    const og_expr *one = og_int(pool, 1), *room = og_int(pool, count > 1 ? RUN_OF_A_NEST : RUN);
+    for (int i = count - 1; i >= 0; i--) {
+        const og_expr *extent = og_loop_extent(k.items[i]);
+        p->run.items[i] = extent->max <= room->min ? extent : room;
+        room = og_expr_max(pool, og_expr_div(pool, room, og_expr_max(pool, extent, one)), one);
+    }
 }
 
 void og_schedule_product(const og_cpu_scheduler *scheduler, og_cpu_schedule *schedule,
@@ -190,7 +197,7 @@ void og_schedule_product(const og_cpu_scheduler *scheduler, og_cpu_schedule *sch
     og_choose_operands(values, schedule, p);
     if (!scheduler->cpu->has_prefetch)
         p->prefetched = NULL;
-    choose_runs(graph->exprs, p);
+    choose_runs(graph, p);
     og_tiling *tilings[] = {p->is_staged->min < 1 ? &p->direct : NULL,
                             p->is_staged->max > 0 ? &p->staged : NULL};
     for (int i = 0; i < OG_COUNT(tilings); i++) {
