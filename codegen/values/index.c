@@ -72,6 +72,20 @@ static LLVMValueRef floor_by_positive(og_unit *unit, LLVMValueRef x, LLVMValueRe
     return LLVMBuildXor(b, LLVMBuildUDiv(b, LLVMBuildXor(b, x, sign, ""), y, ""), sign, "");
 }
 
+/* For an x of either sign. */
+static LLVMValueRef divide_by_constant(og_unit *unit, og_expr_kind kind, LLVMValueRef x, int64_t y)
+{
+    LLVMTypeRef type = LLVMTypeOf(x);
+    bool is_shift = (y & (y - 1)) == 0;
+    if (is_shift && kind == OG_EXPR_MOD)
+        return og_and(unit, x, og_integer(type, y - 1));
+    if (is_shift)
+        return LLVMBuildAShr(unit->builder, x, og_integer(type, __builtin_ctzll((uint64_t)y)), "");
+    LLVMValueRef quotient = floor_by_positive(unit, x, og_integer(type, y));
+    return kind == OG_EXPR_DIV ? quotient
+                               : og_sub(unit, x, og_mul(unit, quotient, og_integer(type, y)));
+}
+
 static LLVMValueRef emit_division(const form *f, const og_expr *expr, const LLVMValueRef *x)
 {
     og_emitter *e = f->emitter;
@@ -80,6 +94,8 @@ static LLVMValueRef emit_division(const form *f, const og_expr *expr, const LLVM
      * and while the host is checking, they may rest on the very thing that it checks. */
     bool is_trusted = !e->overflowed && !og_varies(e, expr->rhs->loops);
     if (!is_trusted || expr->lhs->min < 0 || expr->rhs->min < 0) {
+        if (og_expr_is_constant(expr->rhs) && expr->rhs->constant > 0)
+            return divide_by_constant(unit, expr->kind, x[0], expr->rhs->constant);
         if (is_trusted && expr->rhs->min > 0 && !f->every_lane && expr->kind == OG_EXPR_DIV)
             return floor_by_positive(unit, x[0], x[1]);
         og_dtype dtype = og_lane_bytes(f->type) == 4 ? OG_I32 : OG_I64;
