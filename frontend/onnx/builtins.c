@@ -13,6 +13,11 @@ static og_datum known(og_elaborator *elaborator, const og_datum *arguments)
     return og_onnx_known(elaborator->frontend->onnx->importer, arguments[0], arguments[1].string);
 }
 
+static bool as_sizes(og_elaborator *elaborator, og_datum value, og_shape *sizes)
+{
+    return og_onnx_sizes(elaborator->frontend->onnx->importer, value, sizes);
+}
+
 static og_datum literal_or_nan(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_node *node = og_as_tensor(elaborator, arguments[0]);
@@ -31,15 +36,15 @@ static og_datum is_state(og_elaborator *elaborator, const og_datum *arguments)
 static og_datum sizes(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_shape list = {0};
-    return og_as_sizes(elaborator, arguments[0], &list) ? og_shape_datum(elaborator->arena, list)
-                                                        : OG_FAILED;
+    return as_sizes(elaborator, arguments[0], &list) ? og_shape_datum(elaborator->arena, list)
+                                                     : OG_FAILED;
 }
 
 static og_datum size_vector(og_elaborator *elaborator, const og_datum *arguments)
 {
     og_builder *builder = &elaborator->builder;
     og_shape list = {0};
-    if (!og_as_sizes(elaborator, arguments[0], &list))
+    if (!as_sizes(elaborator, arguments[0], &list))
         return OG_FAILED;
     const og_expr *length = og_int(elaborator->exprs, list.rank > 0);
     if (list.rank == 0)
@@ -151,7 +156,7 @@ static og_datum reshape(og_elaborator *elaborator, const og_datum *arguments)
     og_node *x = og_as_tensor(elaborator, arguments[0]);
     og_shape entries = {0};
     int64_t allow_zero = 0;
-    if (!x || !og_as_sizes(elaborator, arguments[1], &entries) ||
+    if (!x || !as_sizes(elaborator, arguments[1], &entries) ||
         !og_as_int(elaborator, arguments[2], &allow_zero))
         return OG_FAILED;
 
@@ -205,7 +210,7 @@ static og_datum expand(og_elaborator *elaborator, const og_datum *arguments)
     og_exprs *pool = elaborator->exprs;
     og_node *x = og_as_tensor(elaborator, arguments[0]);
     og_shape wanted = {0};
-    if (!x || !og_as_sizes(elaborator, arguments[1], &wanted) || !og_require_shape(builder, wanted))
+    if (!x || !as_sizes(elaborator, arguments[1], &wanted) || !og_require_shape(builder, wanted))
         return OG_FAILED;
 
     const og_expr *one = og_int(pool, 1), *starts[OG_MAX_RANK], *steps[OG_MAX_RANK];

@@ -134,6 +134,8 @@ bool og_onnx_fix_settled_sizes(og_onnx_signature *signature, og_graph *graph);
 /* known.c: a numeric value as a literal, or a flat list of them. If it is not known at compile
  * time, reports that, and marks the parameters that it depends on as needed. */
 og_datum og_onnx_known(og_onnx_importer *importer, og_datum value, const char *what);
+/* As og_as_sizes, and likewise if a vector's length is not known. */
+bool og_onnx_sizes(og_onnx_importer *importer, og_datum value, og_shape *sizes);
 
 /* scope.c */
 

@@ -111,3 +111,15 @@ og_datum og_onnx_known(og_onnx_importer *importer, og_datum value, const char *w
     trace_pending(&tracing);
     return OG_FAILED;
 }
+
+bool og_onnx_sizes(og_onnx_importer *importer, og_datum value, og_shape *sizes)
+{
+    if (og_as_sizes(importer->elaborator, value, sizes))
+        return true;
+    if (value.kind == OG_DATUM_TENSOR && value.node->shape.rank == 1) {
+        tracer tracing = {.importer = importer};
+        trace_size(&tracing, value.node->shape.extents[0]);
+        trace_pending(&tracing);
+    }
+    return false;
+}

@@ -88,3 +88,13 @@ def test_a_refusal_gives_each_op_once_with_a_count(opgraph):
         "Odd, opset 21): this op is not supported (200 nodes)",
         "Rare, opset 21): this op is not supported",
     ]
+
+
+@pytest.mark.parametrize(
+    ("node", "shape"),
+    [("Reshape(x, a)", "[1, 2]"), ("Expand(x, a)", "[1, 2]"), ("Slice(x, zero, b)", "[1]")],
+)
+def test_run_takes_the_length_of_a_shape_from_its_value(opgraph, node, shape):
+    save(opgraph, every_result("float[2] x, int64[A] a, int64[B] b", f"y = {node}", zero=i64([0])))
+    assert "fix it with --set" in opgraph("check", "model.onnx", status=1).stderr
+    assert f"y: f32{shape}" in opgraph("run", "model.onnx", "x=[1, 2]", "a=[1, 2]", "b=[1]").stdout

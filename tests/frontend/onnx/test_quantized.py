@@ -174,6 +174,50 @@ def test_fused_dynamic_products(opgraph, rng):
     agree(opgraph, model, {"x": normal(rng, 2, 5, 40)})
 
 
+QLINEAR_OPS = [
+    "QLinearAdd(x, s, z, row, t, v, t, z)",
+    "QLinearMul(row, s, z, x, t, v, t, z)",
+    "QLinearSigmoid(x, s, z, step, least)",
+    "QLinearLeakyRelu<alpha = 0.2>(x, s, z, t, v)",
+    "QLinearSoftmax<axis = 1, opset = 13>(x, s, z, step, least)",
+    "QLinearSoftmax<axis = 2, opset = 11>(x, s, z, step, least)",
+    "QLinearConcat<axis = -2>(t, v, x, s, z, x, t, v)",
+    "QLinearGlobalAveragePool<channels_last = 1>(x, s, z, t, v)",
+    "QLinearAveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1], channels_last = 1>(x, s, z, t, v)",
+    "QLinearAveragePool<kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1>(x, s, z, t, v)",
+    "QLinearConv<channels_last = 1>(x, s, z, filters, step, zero, t, v)",
+    "QGemm<transB = 1, alpha = 0.5>(m, s, z, w, scales, zeros, bias, t, v)",
+    "QGemm<transB = 1>(m, s, z, w, scales, zeros, bias)",
+]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+def test_each_qlinear_op(opgraph, rng, dtype):
+    def codes(*shape):
+        return in_bytes(rng, *shape).view(dtype)
+
+    zero_points = {"z": 100, "v": 17, "zero": 0, "zeros": [0] * 5, "least": np.iinfo(dtype).min}
+    weights = {name: np.array(value, dtype) for name, value in zero_points.items()}
+    weights |= {"s": f32(0.031), "t": f32(0.047), "step": f32(1 / 256), "row": codes(8)}
+    weights |= {"filters": codes(6, 8, 3, 3) // 32, "w": codes(5, 8) // 4}
+    weights |= {"scales": f32([1, 2, 3, 1, 2]) / 200, "bias": rng.integers(-999, 999, 5, "i4")}
+    body = "\n".join(f"y{i} = com.microsoft.{op}" for i, op in enumerate(QLINEAR_OPS))
+    model = every_result(f"{dtype}[2, 4, 7, 8] x, {dtype}[3, 8] m", body, **weights)
+    feed = {"x": codes(2, 4, 7, 8), "m": codes(3, 8)}
+    [result] = opgraph.build(save(opgraph, model)).run([Call("model", feed)])
+    for op, (name, wanted) in zip(QLINEAR_OPS, expected(model, feed).items(), strict=True):
+        assert (result[name].dtype, result[name].shape) == (wanted.dtype, wanted.shape), op
+        # A value that falls halfway between two steps may go either way.
+        steps = np.abs(result[name].astype(float) - wanted)
+        assert steps.max() <= 1 and (steps > 1e-4).mean() < 0.05, op
+
+
+def test_a_parameter_of_one_element_adds_no_axis(opgraph, rng):
+    body = "y = QLinearMatMul(x, s, z, x, s, z, s, z)  y_clipped = Clip(f, s, s)"
+    model = every_result("uint8[4] x, float f", body, s=f32([0.1]), z=array([99], "u8"))
+    agree(opgraph, model, {"x": array([97, 101, 110, 99], "u8"), "f": f32(3)})
+
+
 def test_an_lstm_with_quantised_weights(opgraph, rng):
     """ONNX Runtime rounds the activations to 8 bits too."""
     body = """y = com.microsoft.DynamicQuantizeLSTM<hidden_size = 3, direction = "reverse">(
