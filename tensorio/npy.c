@@ -65,6 +65,7 @@ static const char *read_dtype(header *text)
     }
     const char *what = code[0] == 'O'                     ? "Python objects"
                        : code[0] == 'c'                   ? "complex numbers"
+                       : code[0] == 'f'                   ? "long doubles"
                        : code[0] == 'U' || code[0] == 'S' ? "strings"
                                                           : "elements";
     return og_format(text->arena, "holds %s of type '%s', for which there is no dtype", what, word);

@@ -146,6 +146,9 @@ const char *og_list_npz(og_arena *arena, og_bytes contents, og_tensor_file *file
         og_named_tensor entry;
         if (!read_entry(arena, &directory, &entry))
             return damaged;
+        const char *leaf = strrchr(entry.name, '/');
+        if (leaf && strcmp(leaf, "/data.pkl") == 0)
+            return "is a PyTorch checkpoint: save its tensors as safetensors or .npz";
         OG_PUSH(arena, file->entries, entry);
     }
     return directory.failed ? damaged : NULL;

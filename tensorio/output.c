@@ -119,6 +119,8 @@ static og_output *begin(const char *path, int mode, bool makes_folders, og_diags
     struct stat status;
     output->replaces = stat(path, &status) == 0;
     output->direct = output->replaces && (!S_ISREG(status.st_mode) || is_open_stream(&status));
+    if (output->replaces) /* a private file stays private */
+        mode &= (int)(status.st_mode | S_IRWXU);
     if (output->direct)
         output->descriptor = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
     else if (output->replaces || errno == ENOENT)

@@ -136,6 +136,11 @@ static const og_named_tensor *widest_first(og_arena *arena, const og_named_tenso
 bool og_write_safetensors(og_output *output, const og_named_tensor *entries, int count)
 {
     og_arena *arena = output->diags->arena;
+    for (int i = 0; i < count; i++)
+        if (strcmp(entries[i].name, "__metadata__") == 0)
+            return og_error(output->diags, OG_NOWHERE,
+                            "cannot write '%s': safetensors reserves the name '%s'", output->path,
+                            entries[i].name);
     entries = widest_first(arena, entries, count);
     json_t *header = make_header(entries, count);
     if (!header)

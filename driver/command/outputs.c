@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+enum { LONGEST_STEM = 240 }; /* a file's name may have 255 bytes */
+
 /* NAME.npy, with `_` for all but letters and digits. Names such as 'a/b' and 'a.b' would then share
  * a file, so later ones get a number. */
 static const char **paths_in_folder(const og_run *run)
@@ -18,7 +20,8 @@ static const char **paths_in_folder(const og_run *run)
         const char *name = run->graph->outputs.items[i].name;
         og_text stem = {.arena = arena};
         og_append(&stem, "%s/", run->destination);
-        for (const unsigned char *c = (const unsigned char *)name; *c; c++)
+        size_t most = stem.length + LONGEST_STEM;
+        for (const unsigned char *c = (const unsigned char *)name; *c && stem.length < most; c++)
             if ((*c & 0xC0) != 0x80) /* one underscore for each character of UTF-8 */
                 og_append(&stem, "%c", isalnum(*c) ? *c : '_');
 

@@ -57,10 +57,10 @@ def safetensors_with(description):
     return struct.pack("<Q", len(header)) + header + bytes(24)
 
 
-def npz_bytes(member, method=zipfile.ZIP_STORED):
+def npz_bytes(member, method=zipfile.ZIP_STORED, name="x.npy"):
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w", method) as archive:
-        archive.writestr("x.npy", member)
+        archive.writestr(name, member)
     return stream.getvalue()
 
 
@@ -139,6 +139,22 @@ def test_a_failed_run_writes_nothing(opgraph, here):
     source = opgraph.file("graph f(x: f32[N, M], i: i64[1]) -> (y) { y = gather(x, i, axis=0) }")
     assert "range" in opgraph("run", source, "x=x.npy", "i=[2]", "-o", "a/b", status=1).stderr
     assert not (here / "a").exists()
+
+
+def test_a_private_file_stays_private(opgraph, here):
+    (here / "y.npy").touch(0o600)
+    source = opgraph.file("graph g() -> (y) { y = ones([2]) }")
+    opgraph("run", source, "-o", "y.npy")
+    assert (here / "y.npy").stat().st_mode & 0o777 == 0o600 and np.load(here / "y.npy").sum() == 2
+
+
+def test_names_that_a_file_cannot_hold(opgraph, here):
+    names = ["y" * 300, "y" * 301, "__metadata__"]
+    source = opgraph.file(f"graph g() -> ({', '.join(names)}) {{ {', '.join(names)} = 1, 2, 3 }}")
+    opgraph("run", source, "-o", "out")
+    assert [np.load(here / "out" / f"{'y' * 240}{end}.npy") for end in ("", "_2")] == [1, 2]
+    assert "reserves the name" in opgraph("run", source, "-o", "o.safetensors", status=1).stderr
+    assert not (here / "o.safetensors").exists()
 
 
 def test_an_output_too_large_for_memory(opgraph):
@@ -327,6 +343,8 @@ DAMAGED = {
     "version 9": b"\x93NUMPY\x09" + npy_bytes(X)[7:],
     "Python objects": npy_bytes(np.array([[None]])),
     "complex numbers": npy_bytes(X.astype(complex)),
+    "long doubles": npy_bytes(X.astype(np.longdouble)),
+    "PyTorch checkpoint": npz_bytes(b"", name="model/data.pkl"),
     "structured array": npy_bytes(np.zeros(1, "f4,f4")),
     "damaged or cut short": npz_bytes(npy_bytes(X))[:-30],
     "'x' in 'data' is damaged": npz_bytes(npy_bytes(X)).replace(X.tobytes(), bytes(24)),
