@@ -123,6 +123,8 @@ static bool begin_codegen(og_compilation *compilation)
     if (compilation->module.graphs.count == 0)
         return og_error(compilation->module.diags, OG_NOWHERE, "'%s' has no graph to compile",
                         compilation->path);
+    /* A WebAssembly module offers C nothing. */
+    compilation->codegen.anonymous |= compilation->codegen.target.system == OG_NO_SYSTEM;
     compilation->codegen.unoptimised = !compilation->passes.optimise;
     begin_stage(compilation, "codegen");
     return true;

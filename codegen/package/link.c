@@ -198,7 +198,7 @@ static bool place_weights(og_package *lib, const char *path)
 
 static bool add_header(og_package *lib, const char *path)
 {
-    if (lib->options->anonymous || lib->options->target.system == OG_NO_SYSTEM)
+    if (lib->options->anonymous)
         return true;
     og_text text = {.arena = lib->arena};
     og_print_header(&text, lib->module, lib->options);

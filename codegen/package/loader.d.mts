@@ -27,7 +27,7 @@ export type Scalar<T extends Type> =
   | Tensor<T>
   | (T extends "f16" | "bf16" ? never : number | bigint | boolean);
 
-/** Lies in the module's memory, so calls do not copy it. Read `data` afresh after any call. */
+/** Lies in the module's memory, so calls do not copy it. Read `data` afresh after any call or `tensor`. */
 export interface Resident<T extends Type> extends Tensor<T> {
   free(): void;
 }
@@ -49,7 +49,7 @@ export interface CallOptions<Outputs, Size extends string> {
 }
 
 export interface Graph<Inputs, Outputs, Size extends string> {
-  (inputs: Inputs, options?: CallOptions<Outputs, Size>): Outputs;
+  (inputs: Inputs, options?: CallOptions<Omit<Outputs, keyof Inputs>, Size>): Outputs;
   readonly inputs: readonly Port[];
   readonly outputs: readonly Port[];
   readonly sizes: readonly Size[];

@@ -43,6 +43,12 @@ const countOf = (shape) => shape.reduce((a, b) => a * b, 1);
 /** @param {unknown} size */
 const isSize = (size) => Number.isInteger(size) && Number(size) >= 0 && Number(size) <= MOST;
 
+/** @param {ArrayBufferView} a @param {ArrayBufferView} b */
+const overlap = (a, b) =>
+  a.buffer === b.buffer &&
+  Math.max(a.byteOffset, b.byteOffset) <
+    Math.min(a.byteOffset + a.byteLength, b.byteOffset + b.byteLength);
+
 // Node's own modules, by names that a bundler does not follow.
 /** @param {string} name */
 const fromNode = (name) => import(/* webpackIgnore: true */ /* @vite-ignore */ `node:${name}`);
@@ -54,7 +60,7 @@ async function read(source) {
   if (ArrayBuffer.isView(source))
     return new Uint8Array(source.buffer, source.byteOffset, source.byteLength).slice();
   if (source instanceof ArrayBuffer) return new Uint8Array(source.slice(0));
-  if (isNode && !/^https?:/.test(String(source))) {
+  if (isNode && !/^(https?|data|blob):/.test(String(source))) {
     const isUrl = String(source).startsWith("file:");
     return (await fromNode("fs/promises")).readFile(isUrl ? new URL(source) : source);
   }
@@ -287,6 +293,22 @@ class Call {
     this.refuse(STATUS.size, `'${name}' must be ${expected}, but is ${given}`);
   }
 
+  // An input is safe from an output once it has been copied.
+  /** @param {Tensor[]} inputs @param {(Tensor | undefined)[]} outputs */
+  checkOverlap(inputs, outputs) {
+    const { machine, graph } = this;
+    const held = inputs
+      .filter((tensor, i) => graph.inputs[i].partner < 0 && machine.residents.has(tensor))
+      .map((tensor) => tensor.data);
+    for (const [i, { name }] of graph.outputs.entries()) {
+      const data = outputs[i]?.data;
+      if (!data) continue;
+      if (held.some((other) => overlap(data, other)))
+        this.refuse(STATUS.argument, `'${name}' is written, so it may not be given twice`);
+      held.push(data);
+    }
+  }
+
   /** @param {Tensor[]} inputs @param {Record<string, number>} given */
   findSizes(inputs, given) {
     this.checkNames(given, this.graph.sizes, "size");
@@ -300,6 +322,7 @@ class Call {
       const size = sizes[i];
       if (size === undefined)
         this.refuse(STATUS.size, `no input shows the size ${name}, so it must be in \`sizes\``);
+      if (typeof size !== "number") this.refuse(STATUS.size, `the size ${name} must be a number`);
       if (!isSize(size))
         this.refuse(
           STATUS.size,
@@ -309,6 +332,13 @@ class Call {
     });
     this.sizes = this.borrow(8 * values.length, "sizes");
     this.machine.view("i64", this.sizes, values.length).set(values);
+  }
+
+  /** @param {number | bigint} seed */
+  setSeed(seed) {
+    if (typeof seed === "number" && !Number.isInteger(seed))
+      this.refuse(STATUS.argument, `the seed is ${seed}, but must be a whole number`);
+    this.machine.exports.og_context_set_seed(0, BigInt(seed));
   }
 
   /** @param {number} mode @param {number} result */
@@ -351,26 +381,15 @@ class Call {
     this.checkNames(
       out,
       fresh.map((port) => port.name),
-      "output",
+      "separate output",
     );
     const inputs = graph.inputs.map((port) => this.check(port, given[port.name]));
     const outputs = graph.outputs.map((port) => {
       if (port.partner >= 0) return inputs[port.partner];
-      if (!Object.hasOwn(out, port.name)) return undefined;
+      if (!Object.hasOwn(out, port.name) || out[port.name] === undefined) return undefined;
       return this.check({ ...port, partner: 0 }, out[port.name]);
     });
-    const read = inputs.filter((_, i) => graph.inputs[i].partner < 0);
-    outputs.forEach((tensor, i) => {
-      if (
-        tensor &&
-        machine.residents.has(tensor) &&
-        [...read, ...outputs.slice(0, i)].includes(tensor)
-      )
-        this.refuse(
-          STATUS.argument,
-          `'${graph.outputs[i].name}' is written, so it may not be given twice`,
-        );
-    });
+    this.checkOverlap(inputs, outputs);
     this.findSizes(inputs, sizes);
     for (const [i, shape] of this.shapes(MODE.inputShapes, graph.inputs).shapes.entries())
       this.checkShape(graph.inputs[i], inputs[i], shape);
@@ -383,7 +402,7 @@ class Call {
     });
     this.pointers = this.borrow(4 * (inputs.length + fresh.length), "arguments");
     machine.view("u32", this.pointers, pointers.length).set(pointers);
-    if (seed !== undefined) machine.exports.og_context_set_seed(0, BigInt(seed));
+    if (seed !== undefined) this.setSeed(seed);
     const { table, shapes } = this.shapes(MODE.shapes, graph.outputs);
     const addresses = graph.outputs.map((port, i) => {
       const tensor = outputs[i];

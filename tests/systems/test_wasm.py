@@ -20,6 +20,8 @@ graph pairs(a: i32[N], b: i32[N + 1]) -> (y) { y = a + b[1:] }
 graph bump(total: i64[N], by: i64[]) -> (total) { total = total + by }
 graph noise(n: i64[]) -> (y) { y = randn([n]) }
 graph outer(x: f32[N]) -> (y) { y = x[:, None] * x }
+graph select(m: f32[N], v: f32[N]) -> (m, v) { m, v = m + 1, v + 2 }
+graph fixed() -> (y) { y = ones([2]) }
 graph halves(x: f32[2, N]) -> (y) { y = x[0] + x[1] }
 """
 PRELUDE = """
@@ -64,6 +66,20 @@ def test_calls(opgraph):
     ]
 
 
+def test_neighbouring_views_and_an_inlined_module(opgraph):
+    build(opgraph)
+    script = """
+    const bytes = (await import("node:fs")).readFileSync(new URL("k.wasm", import.meta.url));
+    const wasm = `data:application/wasm;base64,${bytes.toString("base64")}`;
+    const { select, fixed } = await load({ wasm });
+    const both = new Float32Array(2);
+    const [m, v] = [0, 1].map((i) => ({ data: both.subarray(i, i + 1), shape: [1] }));
+    select({ m, v });
+    show([both, fixed({}, { out: { y: undefined } }).y.data]);
+    """
+    assert node(opgraph, script) == [[[1, 2], [1, 1]]]
+
+
 def test_resident_tensors_outlast_the_growth_of_memory(opgraph):
     build(opgraph)
     script = """
@@ -102,6 +118,10 @@ REFUSALS = {
     "pick({ x: one, at: 0.5 })": "5 pick: 'at' is i64, and cannot be given as 0.5",
     "pick({ x: one, at: 2n ** 64n })": "5 pick: 'at' is i64, and cannot be given as 1844",
     "halves({ x: f32([2, 0]) }, { sizes: { N: 2 ** 32 } })": "1 halves: the size N is 4294967296",
+    "halves({ x: f32([2, 0]) }, { sizes: { N: 0n } })": "1 halves: the size N must be a number",
+    "select({ m: one, v: { ...one } })": "5 select: 'v' is written, so it may not be given twice",
+    "select({ m: one, v: one }, { out: { m: one } })": "5 select: there is no separate output 'm'",
+    "noise({ n: 1 }, { seed: 0.5 })": "5 noise: the seed is 0.5, but must be a whole number",
     "noise({ n: 2 ** 32 })": "3 out of memory: 'y' of noise needs 17179869184 bytes, which does",
     "noise({ n: 2 ** 30 - 1 })": "3 out of memory: 'y' of noise needs 4294967292 bytes",
 }
@@ -110,7 +130,7 @@ REFUSALS = {
 def test_refusals(opgraph):
     build(opgraph)
     script = """
-    const { scale, pick, pairs, noise, halves } = await load();
+    const { scale, pick, pairs, noise, halves, select } = await load();
     const one = f32([1], 1), ints = (n) => ({ data: new Int32Array(n), shape: [n] });
     """
     script += "".join(f"show(refusal(() => {call}));\n" for call in REFUSALS)
@@ -198,7 +218,7 @@ def test_weights_and_awkward_names(opgraph, flags):
 def test_types(opgraph):
     build(opgraph)
     (opgraph.folder / "use.mts").write_text("""import { load } from "./k.mjs";
-    const { scale, halves } = await load();
+    const { scale, halves, select } = await load();
     const x = scale.tensor("f32", [4, 2]);
     export const y: Float32Array = scale({ x, gain: 2 }).y.data;
     halves({ x }, { sizes: { N: 2 } });
@@ -206,6 +226,8 @@ def test_types(opgraph):
     scale({ x: { data: new Int32Array(2), shape: [1, 2] }, gain: 2 });
     // @ts-expect-error
     scale({ x });
+    // @ts-expect-error
+    select({ m: x, v: x }, { out: { m: x } });
     // @ts-expect-error
     halves({ x }, { sizes: { M: 2 } });
     """)
