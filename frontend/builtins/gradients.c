@@ -42,9 +42,12 @@ static void suspect_carried(og_backward *pass)
 static og_datum gradients_of(og_backward *pass, og_datum x)
 {
     og_arena *arena = pass->elaborator->arena;
-    if (x.kind != OG_DATUM_LIST)
-        return og_tensor_datum(
-            og_build_to_global(pass->builder, og_cotangent_of(pass, x.node), x.node->layout));
+    if (x.kind != OG_DATUM_LIST) {
+        og_node *gradient = og_cotangent_of(pass, x.node);
+        return og_tensor_datum(x.node->layout
+                                   ? og_build_to_global(pass->builder, gradient, x.node->layout)
+                                   : og_build_whole(pass->builder, gradient));
+    }
     og_datum *items = OG_ARRAY(arena, og_datum, x.count + 1);
     for (int i = 0; i < x.count; i++)
         items[i] = gradients_of(pass, x.items[i]);

@@ -162,9 +162,9 @@ static void join_numbers(joiner *j, const og_datum *values, const char *name, og
         *joined = disagreement(j, values);
         return;
     }
-    const og_layout *layout = !model                    ? NULL
-                              : model->layout || !other ? model->layout
-                                                        : other->layout;
+    const og_layout *layout =
+        model ? og_layout_for_both(elaborator->builder.graph->module, model, other ? other : model)
+              : NULL;
     for (int arm = 0; arm < 2; arm++) {
         og_builder *builder = in_arm(j, arm);
         og_node *node = model ? og_as_tensor_beside(elaborator, values[arm], model->dtype)

@@ -190,8 +190,9 @@ static void set_next_tensor(loop_builder *k, carried_value *c, og_datum value)
         refuse_change(k, c, value);
         return;
     }
-    if (next->layout && !carried->layout) {
-        c->first = og_tensor_datum(og_build_to_global(outside(k), c->first.node, next->layout));
+    const og_layout *layout = og_layout_for_both(builder->graph->module, c->first.node, next);
+    if (layout != carried->layout) {
+        c->first = og_tensor_datum(og_build_to_global(outside(k), c->first.node, layout));
         k->has_widened = true;
         return;
     }

@@ -2,6 +2,7 @@
 #include "frontend/gradient/gradient.h"
 
 #include "ir/build/axes.h"
+#include "ir/build/layouts.h"
 
 og_backward og_begin_backward(const og_backward *outer, bool is_in_loop)
 {
@@ -69,6 +70,14 @@ static og_node *sum_to(og_builder *builder, og_node *x, og_shape shape)
     return og_build_broadcast(builder, x, shape);
 }
 
+/* A tensor with no layout may be used on several placements. */
+static og_node *beside(og_builder *builder, og_node *part, const og_node *sum)
+{
+    if (!part || !part->layout || !sum->layout || part->layout->placement == sum->layout->placement)
+        return part;
+    return og_build_layout_like(builder, part, sum);
+}
+
 void og_add_cotangent(og_backward *pass, const og_node *node, og_node *part)
 {
     og_builder *builder = pass->builder;
@@ -77,7 +86,8 @@ void og_add_cotangent(og_backward *pass, const og_node *node, og_node *part)
     void **sum = og_map_slot_at(&pass->cotangents, node);
     if (part)
         part = og_build_cast(builder, sum_to(builder, part, node->shape), node->dtype);
-    *sum = *sum ? og_build_apply(builder, OG_ADD, (og_node *[]){*sum, part}) : part;
+    *sum = *sum ? og_build_apply(builder, OG_ADD, (og_node *[]){*sum, beside(builder, part, *sum)})
+                : part;
     pass->failed |= !*sum;
 }
 

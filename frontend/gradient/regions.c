@@ -2,11 +2,14 @@
  *
  * That of a loop is two loops. The first records what each trip begins with; the second goes back
  * through the trips, and computes each again from its record. A record that the second never reads
- * is dead code, and so takes no memory. */
+ * is dead code, and so takes no memory.
+ *
+ * Whatever passes out of an arm, or round a loop, is given its layout beforehand. */
 #include "frontend/gradient/gradient.h"
 
 #include "ir/build/axes.h"
 #include "ir/build/control.h"
+#include "ir/build/layouts.h"
 
 typedef struct {
     og_backward *pass;
@@ -15,7 +18,7 @@ typedef struct {
     og_node_list results;
     og_node_list captured; /* what it reads from outside, and has to give a cotangent */
     og_map is_captured;
-    bool is_global;
+    const og_placement *placement; /* one that it or its cotangents are on, or NULL */
 } region_pass;
 
 static bool is_inside(const region_pass *p, const og_node *node)
@@ -24,9 +27,35 @@ static bool is_inside(const region_pass *p, const og_node *node)
            (p->region->otherwise && og_encloses(p->region->otherwise, node->region));
 }
 
+static void note_placement(region_pass *p, const og_node *node)
+{
+    if (!p->placement && node && node->layout)
+        p->placement = node->layout->placement;
+}
+
+/* The node's own, with `unsplit` on each mesh axis that does not split it. */
+static const og_layout *cotangent_layout(const region_pass *p, const og_node *node, int unsplit)
+{
+    if (!p->placement)
+        return NULL;
+    int shares[OG_MAX_MESH_RANK];
+    const og_placement *placement = node->layout ? node->layout->placement : p->placement;
+    for (int m = 0; m < placement->mesh_rank; m++)
+        shares[m] =
+            node->layout && node->layout->shares[m] >= 0 ? node->layout->shares[m] : unsplit;
+    return og_intern_layout(p->pass->builder->graph->module, placement, shares);
+}
+
+static og_node *laid_out_for(const region_pass *p, og_node *cotangent, const og_node *node,
+                             int unsplit)
+{
+    return og_build_to_global(p->pass->builder, cotangent, cotangent_layout(p, node, unsplit));
+}
+
 static void capture(region_pass *p, const og_node *node)
 {
-    p->is_global |= node->layout != NULL;
+    note_placement(p, node);
+    note_placement(p, og_map_find_at(&p->pass->cotangents, node));
     if (is_inside(p, node) || !og_wants_cotangent(p->pass, node) ||
         og_map_find_at(&p->is_captured, node))
         return;
@@ -64,8 +93,11 @@ static og_node **pull_through_arm(region_pass *p, const og_region *arm, int oper
     }
     og_run_backward(&inner);
     og_node **parts = OG_ARRAY(inner.elaborator->arena, og_node *, p->captured.count + 1);
-    for (int i = 0; i < p->captured.count; i++)
-        parts[i] = og_cotangent_of(&inner, p->captured.items[i]);
+    for (int i = 0; i < p->captured.count; i++) {
+        const og_node *node = p->captured.items[i];
+        parts[i] = laid_out_for(p, og_cotangent_of(&inner, node), node, OG_BROADCAST_SHARE);
+        inner.failed |= !parts[i];
+    }
     p->pass->failed |= inner.failed;
     return parts;
 }
@@ -93,11 +125,14 @@ typedef struct {
 static void begin_carrying(og_builder *builder, loop_value *loop_values, int count)
 {
     for (loop_value *each = loop_values; each < loop_values + count; each++)
-        each->carried = og_build_carried(builder, each->first->dtype, each->first->shape, NULL);
+        each->carried =
+            og_build_carried(builder, each->first->dtype, each->first->shape, each->first->layout);
 }
 
 static void close_loop(og_backward *pass, const og_region *loop, loop_value *loop_values, int count)
 {
+    for (loop_value *each = loop_values; each < loop_values + count; each++)
+        each->next = og_build_to_global(pass->builder, each->next, each->carried->layout);
     og_node *run = og_build_run(pass->builder, loop);
     for (loop_value *each = loop_values; each < loop_values + count && !pass->failed; each++) {
         pass->failed |= !each->next;
@@ -124,6 +159,16 @@ static row row_at(og_exprs *pool, const og_expr *trip, const og_expr *length, og
     return r;
 }
 
+static const og_layout *record_layout(og_module *module, const og_layout *layout)
+{
+    if (!layout)
+        return NULL;
+    int shares[OG_MAX_MESH_RANK];
+    for (int m = 0; m < layout->placement->mesh_rank; m++)
+        shares[m] = layout->shares[m] + (layout->shares[m] >= 0);
+    return og_intern_layout(module, layout->placement, shares);
+}
+
 /* For each result, a loop_value with its record and then one with its value. */
 static loop_value *record_trips(region_pass *p, const og_expr *count)
 {
@@ -135,8 +180,10 @@ static loop_value *record_trips(region_pass *p, const og_expr *count)
         const og_node *result = p->results.items[i];
         row whole = row_at(pool, NULL, count, result->shape);
         values[i].first = result->operands[OG_ITS_FIRST];
-        records[i].first =
+        og_node *zeros =
             og_build_fill(builder, (og_scalar){result->dtype, 0}, og_extents_shape(&whole.shape));
+        records[i].first = og_build_to_global(
+            builder, zeros, record_layout(builder->graph->module, result->layout));
         if (!records[i].first)
             return NULL;
     }
@@ -165,10 +212,10 @@ static void undo_trip(region_pass *p, const og_expr *trip, const loop_value *rec
     for (int i = 0; i < p->results.count; i++) {
         og_shape shape = p->results.items[i]->shape;
         row r = row_at(builder->graph->exprs, trip, NULL, shape);
-        starts[i] = og_build_reshape(
-            builder,
-            og_build_slice(builder, records[i].last, r.starts, r.steps, og_extents_shape(&r.shape)),
-            shape);
+        og_node *start =
+            og_build_slice(builder, records[i].last, r.starts, r.steps, og_extents_shape(&r.shape));
+        starts[i] = og_build_to_global(builder, og_build_reshape(builder, start, shape),
+                                       p->results.items[i]->layout);
     }
     og_backward inner = og_begin_backward(p->pass, true);
     og_replay replay = og_begin_replay(&inner, &p->timeline);
@@ -207,9 +254,15 @@ static void pull_through_loop(region_pass *p)
             OG_PUSH(arena, varying, *result);
     int captured = p->captured.count, total = captured + varying.count;
     loop_value *sums = OG_ARRAY(arena, loop_value, total);
-    for (int i = 0; i < total; i++)
-        sums[i].first = og_cotangent_of(pass, i < captured ? p->captured.items[i]
-                                                           : varying.items[i - captured]);
+    /* Each rank adds up its own part over the trips, so that the ranks need meet only once. */
+    for (int i = 0; i < total; i++) {
+        const og_node *node = i < captured ? p->captured.items[i] : varying.items[i - captured];
+        sums[i].first = laid_out_for(p, og_cotangent_of(pass, node), node,
+                                     i < captured ? OG_PARTIAL_SHARE : OG_BROADCAST_SHARE);
+        pass->failed |= !sums[i].first;
+    }
+    if (pass->failed)
+        return;
 
     const og_region *loop = og_open_loop(pass->builder, count, NULL, "back");
     begin_carrying(pass->builder, sums, total);
@@ -217,7 +270,8 @@ static void pull_through_loop(region_pass *p)
               varying);
     close_loop(pass, loop, sums, total);
     for (int i = 0; i < captured; i++)
-        *og_map_slot_at(&pass->cotangents, p->captured.items[i]) = sums[i].last;
+        *og_map_slot_at(&pass->cotangents, p->captured.items[i]) =
+            laid_out_for(p, sums[i].last, p->captured.items[i], OG_BROADCAST_SHARE);
     for (int i = 0; i < varying.count; i++)
         og_add_cotangent(pass, varying.items[i]->operands[OG_ITS_FIRST], sums[captured + i].last);
 }
@@ -250,6 +304,7 @@ void og_pull_through_region(og_backward *pass, const og_node *run)
         capture_in(&p, arm);
     og_each (item, p.results) {
         const og_node *result = *item;
+        note_placement(&p, og_map_find_at(&pass->cotangents, result));
         capture(&p, result->operands[region->trip ? OG_ITS_NEXT : OG_ITS_THEN]);
         capture(&p, result->operands[region->trip ? OG_ITS_CARRIED : OG_ITS_ELSE]);
         resizes |=
@@ -260,10 +315,7 @@ void og_pull_through_region(og_backward *pass, const og_node *run)
         varies |= region->trip && og_wants_cotangent(pass, (*result)->operands[OG_ITS_FIRST]);
     if (!varies)
         return;
-    if (p.is_global)
-        og_cannot_differentiate(pass, run, "a run-time loop or branch over global tensors",
-                                "use a list for the loop, and `where` for the branch");
-    else if (!region->trip)
+    if (!region->trip)
         pull_through_branch(&p);
     else if (!region->count)
         og_cannot_differentiate(

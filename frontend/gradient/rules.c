@@ -253,14 +253,9 @@ static bool add_in_place(og_backward *pass, og_node *node, og_node *cotangent)
     } else {
         og_node *old = og_build_slice(builder, *sum, a->starts, a->steps, node->shape);
         og_node *row = og_build_apply(builder, OG_ADD, (og_node *[]){old, cotangent});
-        og_node model = {OG_UPDATE,
-                         node->dtype,
-                         node->operands[0]->shape,
-                         (og_node *[]){*sum, row},
-                         2,
-                         .attributes.starts = starts_in_range(builder->graph, node),
-                         .span = builder->span};
-        *sum = row ? og_graph_add(builder->graph, &model) : NULL;
+        *sum = row ? og_build_update_in_range(builder, *sum, row,
+                                              starts_in_range(builder->graph, node))
+                   : NULL;
     }
     pass->failed |= !*sum;
     return true;

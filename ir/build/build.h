@@ -86,6 +86,9 @@ og_node *og_build_pad(og_builder *builder, og_node *x, const og_expr *const *bef
 og_node *og_build_concat(og_builder *builder, og_node *const *parts, int count, int axis);
 og_node *og_build_update(og_builder *builder, og_node *x, og_node *region,
                          const og_expr *const *starts);
+/* The same with no checks, for a region that is known to fit. */
+og_node *og_build_update_in_range(og_builder *builder, og_node *x, og_node *region,
+                                  const og_expr *const *starts);
 og_node *og_build_gather(og_builder *builder, og_node *x, og_node *indices, int axis);
 
 /* Reducing nothing gives og_identity; a caller for whom that is an error requires otherwise. */

@@ -19,6 +19,17 @@ static bool suits(og_builder *builder, const og_layout *layout, const og_node *x
                      og_piece_count(layout, axis));
 }
 
+const og_layout *og_layout_for_both(og_module *module, const og_node *a, const og_node *b)
+{
+    if (!a->layout && !b->layout)
+        return NULL;
+    og_layout layout = a->layout ? *a->layout : *b->layout;
+    for (int m; (m = og_invalid_share(&layout, a->dtype, a->shape)) >= 0 ||
+                (m = og_invalid_share(&layout, b->dtype, b->shape)) >= 0;)
+        layout.shares[m] = OG_BROADCAST_SHARE;
+    return og_intern_layout(module, layout.placement, layout.shares);
+}
+
 og_node *og_build_global_input(og_builder *builder, const char *name, og_dtype dtype,
                                og_shape shape, const og_layout *layout)
 {
@@ -62,7 +73,7 @@ og_node *og_build_converted(og_builder *builder, og_node *x, const og_layout *la
 
 og_node *og_build_whole(og_builder *builder, og_node *x)
 {
-    if (!x->layout)
+    if (!x || !x->layout)
         return x;
     return og_build_to_global(builder, x,
                               og_intern_layout(builder->graph->module, x->layout->placement, NULL));

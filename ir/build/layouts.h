@@ -16,10 +16,15 @@ og_node *og_build_global_input(og_builder *builder, const char *name, og_dtype d
 og_node *og_build_to_global(og_builder *builder, og_node *x, const og_layout *layout);
 /* The same for an operand, in a layout that the program has not asked for. */
 og_node *og_build_converted(og_builder *builder, og_node *x, const og_layout *layout);
+/* x as broadcast on its placement, if it has one. */
+og_node *og_build_whole(og_builder *builder, og_node *x);
 /* For `layout=` on a random op, which cannot be partial_sum. */
 og_node *og_build_random_layout(og_builder *builder, og_node *x, const og_layout *layout);
 /* For the `_like` ops: `result` laid out as `model` is, with broadcast for partial_sum. */
 og_node *og_build_layout_like(og_builder *builder, og_node *result, const og_node *model);
+
+/* a's layout, or else b's, with broadcast for each split that one of them is too short for. */
+const og_layout *og_layout_for_both(og_module *module, const og_node *a, const og_node *b);
 
 /* Prelude ops whose signatures are their own, and not their primitives'. */
 typedef enum og_signature_family {

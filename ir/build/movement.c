@@ -319,6 +319,12 @@ og_node *og_build_update(og_builder *builder, og_node *x, og_node *region,
                         message, length, start, n))
             return NULL;
     }
+    return og_build_update_in_range(builder, x, region, starts);
+}
+
+og_node *og_build_update_in_range(og_builder *builder, og_node *x, og_node *region,
+                                  const og_expr *const *starts)
+{
     if (x->shape.rank == 0)
         return region;
     return og_finish(builder, (og_node){OG_UPDATE, x->dtype, x->shape, (og_node *[]){x, region}, 2,

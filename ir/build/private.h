@@ -69,7 +69,5 @@ og_node *og_finish(og_builder *builder, og_node node);
 /* Converts the operands of `node`, which may yet have to be broadcast to its shape, and sets its
  * layout. Does nothing if none has a layout. */
 bool og_arrange(og_builder *builder, og_node *node, og_node **operands);
-/* x, whole on every rank of its placement. */
-og_node *og_build_whole(og_builder *builder, og_node *x);
 
 #endif

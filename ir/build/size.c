@@ -1,5 +1,6 @@
 /* Sizes that are written as tensors: constants are evaluated, arithmetic on sizes is seen through,
  * and what is left becomes a symbol that the call binds. */
+#include "ir/build/layouts.h"
 #include "ir/build/private.h"
 #include "ir/eval/eval.h"
 

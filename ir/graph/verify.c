@@ -156,7 +156,8 @@ static bool control_is_sound(const og_node *node)
                  (!is_loop || node->operands[OG_ITS_CARRIED]->op == OG_CARRIED);
     for (int i = 1; i < node->operand_count; i++)
         sound &= node->operands[i]->id < run->id && node->operands[i]->dtype == node->dtype &&
-                 node->operands[i]->shape.rank == node->shape.rank;
+                 node->operands[i]->shape.rank == node->shape.rank &&
+                 node->operands[i]->layout == node->layout;
     return sound;
 }
 

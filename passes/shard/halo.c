@@ -142,6 +142,7 @@ void og_survey_halos(og_sharder *self, og_node *const *nodes, int count)
     for (int id = 0; id < count; id++)
         for (int i = 0; i < nodes[id]->operand_count; i++) {
             const og_node *node = nodes[id];
+            og_enter_region(self->graph, node->region); /* where its checks are known to hold */
             halo own = halo_of(self, node, i);
             if (!own.count)
                 continue;
@@ -155,6 +156,7 @@ void og_survey_halos(og_sharder *self, og_node *const *nodes, int count)
                 shared = *first = og_copy(self->graph->arena, &own, 1, sizeof own);
             *halo_slot(self, node, i) = shared;
         }
+    og_enter_region(self->graph, NULL);
 }
 
 static range range_for(og_sharder *self, const og_node *node, const og_node *x,

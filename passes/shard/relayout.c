@@ -237,6 +237,33 @@ static bool keeps_answer(const og_node *node, const og_layout *inferred, int m, 
     return !has_addends || is_inferred || !og_dtype_is(node->dtype, OG_FLOATING);
 }
 
+static bool is_offered(const planner *p, const og_node *node, int m, int share)
+{
+    bool offered = node->layout && node->layout->shares[m] == share;
+    og_each (w, p->nodes[node->id].ways)
+        offered |= result_of(node, w)->shares[m] == share;
+    return offered;
+}
+
+/* The signatures to try on one mesh axis. A frugal list splits no operand anew, unless inference
+ * has. */
+static og_signatures signatures_along(const planner *p, const og_node *node, og_signatures all,
+                                      const og_layout *inferred, int m, bool is_frugal)
+{
+    og_signatures kept = {0};
+    og_each (shares, all) {
+        bool is_at_hand = true;
+        for (int i = 0; is_frugal && i < node->operand_count; i++) {
+            int share = (*shares)[i];
+            is_at_hand &= share == B || share == inferred[i].shares[m] ||
+                          is_offered(p, source_of(node->operands[i]), m, share);
+        }
+        if (is_at_hand && keeps_answer(node, inferred, m, *shares))
+            OG_PUSH(p->graph->arena, kept, *shares);
+    }
+    return kept;
+}
+
 static void list_ways(planner *p, const og_node *node)
 {
     og_graph *graph = p->graph;
@@ -249,18 +276,18 @@ static void list_ways(planner *p, const og_node *node)
         inferred[i] = trial[i] = own ? *own : *og_intern_layout(graph->module, placement, NULL);
     }
     add_way(p, node, inferred);
-    og_signatures signatures = list_signatures(graph, node);
-    double combinations = pow(signatures.count, placement->mesh_rank);
+    og_signatures all = list_signatures(graph, node), along[OG_MAX_MESH_RANK];
+    bool is_frugal = pow(all.count, placement->mesh_rank) > MOST_WAYS;
+    double combinations = 1;
+    for (int m = 0; m < placement->mesh_rank; m++) {
+        along[m] = signatures_along(p, node, all, inferred, m, is_frugal);
+        combinations *= along[m].count;
+    }
     for (int number = 0; combinations <= MOST_WAYS && number < combinations; number++) {
-        bool is_safe = true;
-        for (int m = 0, rest = number; m < placement->mesh_rank; m++, rest /= signatures.count) {
-            const int *shares = signatures.items[rest % signatures.count];
-            is_safe &= keeps_answer(node, inferred, m, shares);
+        for (int m = 0, rest = number; m < placement->mesh_rank; rest /= along[m++].count)
             for (int i = 0; i <= count; i++)
-                trial[i].shares[m] = shares[i];
-        }
-        if (is_safe)
-            add_way(p, node, trial);
+                trial[i].shares[m] = along[m].items[rest % along[m].count][i];
+        add_way(p, node, trial);
     }
 }
 
@@ -292,9 +319,12 @@ static void survey(planner *p)
         p->nodes[output->node->id].is_pinned = true;
     og_each (binding, graph->bindings)
         p->nodes[binding->node->id].is_pinned = true;
-    og_each (node, graph->nodes)
+    og_each (node, graph->nodes) {
+        og_enter_region(graph, (*node)->region); /* where its checks are known to hold */
         if (can_change(*node))
             list_ways(p, *node);
+    }
+    og_enter_region(graph, NULL);
 }
 
 static void ask_for(planner *p, const og_node *node, const og_layout *layout, const og_node *reader)
