@@ -237,12 +237,22 @@ static bool keeps_answer(const og_node *node, const og_layout *inferred, int m, 
     return !has_addends || is_inferred || !og_dtype_is(node->dtype, OG_FLOATING);
 }
 
+static bool gives_freely(const og_layout *layout, int m, int share)
+{
+    return !layout || layout->shares[m] == share || layout->shares[m] == B;
+}
+
+/* Whether one of the cheaper ways to compute a node gives this share with nothing more to send. */
 static bool is_offered(const planner *p, const og_node *node, int m, int share)
 {
-    bool offered = node->layout && node->layout->shares[m] == share;
-    og_each (w, p->nodes[node->id].ways)
-        offered |= result_of(node, w)->shares[m] == share;
-    return offered;
+    const facts *f = &p->nodes[node->id];
+    double least = INFINITY, with_share = INFINITY;
+    og_each (w, f->ways) {
+        least = fmin(least, w->price);
+        if (gives_freely(result_of(node, w), m, share))
+            with_share = fmin(with_share, w->price);
+    }
+    return f->ways.count ? with_share <= 2 * least + LATENCY : gives_freely(node->layout, m, share);
 }
 
 /* The signatures to try on one mesh axis. A frugal list splits no operand anew, unless inference

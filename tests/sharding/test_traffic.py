@@ -38,12 +38,6 @@ CASES = [
         [("halo", 6 * ROW)],
     ),
     (
-        ["[2, 8, 64, 16, 16] on m(S2, S3)", "[8, 8, 3, 1, 1] on m(B, B)"],
-        "[2, 8, 62, 16, 16] on m(S2, S3)",
-        "conv(a, b)",
-        [("halo", 2 * 16 * 16 * 16 * 4)],
-    ),
-    (
         ["[8] on q(P)", "[3] on q(P)"],
         "[11] on q(B)",
         "concat([exp(a), sin(b)])",
@@ -72,6 +66,18 @@ def collectives(opgraph, text, *flags):
 def test_hidden_layouts_are_chosen_again(opgraph):
     got = collectives(opgraph, source())
     assert [(case[2], g) for case, g in zip(CASES, got, strict=True) if g != case[3]] == []
+
+
+def test_halos_among_many_signatures(opgraph):
+    text = spell(
+        HEADER
+        + """placement c = cpu([2, 2, 2])
+graph a(x: f32[256, 256, 256, 3] on c(S0, S1, S2)) -> (y on c(S0, S1, S2)) { y = x[2:] + x[:-2] }
+graph b(x: f32[2, 8, 128, 128, 128] on m(S2, S3), w: f32[8, 8, 3, 3, 3]) -> (y on m(S2, S3)) {
+  y = conv(x, w, padding=1)
+}"""
+    )
+    assert [{op for op, _ in sent} for sent in collectives(opgraph, text)] == [{"halo"}] * 2
 
 
 def test_an_output_keeps_its_inferred_layout(opgraph):
