@@ -9,6 +9,7 @@ enum {
 
 static void emit_stores(og_task *task, void *stage)
 {
+    og_emit_prefetches(task, stage);
     og_each (sum, task->schedule->interleaved_sums)
         og_emit_value(&task->emitter, *sum);
     og_emit_stores(&task->emitter, stage);

@@ -197,8 +197,11 @@ static void print_cpu(const printer *p, const og_cpu_schedule *schedule)
     if (schedule->task_scratch_bytes)
         SAY(p, "workspace", "%" PRId64 " bytes for each thread", schedule->task_scratch_bytes);
     og_each (prefetch, schedule->prefetches)
-        SAY(p, "prefetch", "%s, in stage %d", buffer_name(p, prefetch->slot),
-            (int)(schedule->prefetching - schedule->kernel->stages.items));
+        SAY(p, "prefetch", "%s, %s", buffer_name(p, prefetch->slot),
+            schedule->kernel->stages.count
+                ? og_format(p->out->arena, "in stage %d",
+                            (int)(schedule->prefetching - schedule->kernel->stages.items))
+                : "for a later row");
     og_each (slot, schedule->nontemporal_slots)
         SAY(p, "non-temporal", "%s, from %" PRId64 " elements", buffer_name(p, *slot),
             schedule->nontemporal_from);

@@ -48,8 +48,8 @@ static const og_expr *bind(tiler *t, symbol_role role, const og_expr *value, int
     return *slot;
 }
 
-/* Tiles are of even size, and of an even number so that threads can share them. */
-static const og_expr *tiles_along(const tiler *t, int cut)
+/* Tiles are of even size, and of an even number in all so that threads can share them. */
+static const og_expr *tiles_along(const tiler *t, int cut, const og_expr *const *earlier)
 {
     og_exprs *pool = t->pool;
     const og_expr *cells = t->chain->cuts[cut]->cells;
@@ -57,8 +57,9 @@ static const og_expr *tiles_along(const tiler *t, int cut)
     if (t->chain->cells[cut] <= 2)
         return fewest;
     const og_expr *is_several = og_expr_less(pool, og_int(pool, 1), fewest);
+    const og_expr *in_all = og_expr_mul(pool, og_expr_product(pool, earlier, cut), fewest);
     return og_expr_add(pool, fewest,
-                       og_expr_mul(pool, is_several, og_expr_mod(pool, fewest, og_int(pool, 2))));
+                       og_expr_mul(pool, is_several, og_expr_mod(pool, in_all, og_int(pool, 2))));
 }
 
 /* The first `cells % count` tiles have a cell more than the others. */
@@ -68,7 +69,7 @@ static void open_tiles(tiler *t)
     const og_chain *chain = t->chain;
     const og_expr *counts[OG_MOST_CUTS] = {0};
     for (int i = 0; i < chain->cut_count; i++)
-        counts[i] = bind(t, SIZE, tiles_along(t, i), INT64_MAX);
+        counts[i] = bind(t, SIZE, tiles_along(t, i, counts), INT64_MAX);
     const og_expr *number = symbol_named(t, "tile", OFFSET, INT64_MAX - 1);
     add_step(t, (og_step){OG_STEP_TILES, .symbol = number,
                           .count = og_expr_product(pool, counts, chain->cut_count),
@@ -165,8 +166,9 @@ static void shrink_buffer(const tiler *t, og_buffer *buffer)
         og_reach region = og_region_of(t->chain->cuts[i], buffer);
         int64_t length = og_reach_length(region, t->chain->cells[i]);
         int64_t line = OG_BUFFER_ALIGNMENT / og_dtype_bytes(buffer->dtype);
+        /* With an odd number of lines each, the rows of a stencil fall in different cache sets. */
         if (region.axis == shape.rank - 1 && length > line)
-            length = (length + line - 1) / line * line;
+            length = ((length + line - 1) / line | 1) * line;
         ((const og_expr **)shape.extents)[region.axis] = og_int(t->pool, length);
     }
     buffer->shape = shape;

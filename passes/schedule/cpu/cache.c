@@ -4,6 +4,7 @@
 enum {
     FARTHEST_AHEAD = 16384, /* bytes */
     MOST_PREFETCHES = 8,
+    ROWS_AHEAD = 2,
     /* On AVX-512 servers, writing around the cache halves the speed of a kernel as costly as GELU.
      */
     COSTLIEST_WIDE_NONTEMPORAL = 16,
@@ -61,6 +62,56 @@ void og_choose_prefetches(og_graph *graph, og_cpu_schedule *schedule)
         if (schedule->prefetching != last && og_is_stream(pool, schedule, store->index))
             add_prefetch(graph->arena, schedule,
                          (og_prefetch){store->slot, store->value->dtype, store->index});
+}
+
+static bool runs_in_tiles(const og_step *step)
+{
+    og_each (buffer, step->buffers)
+        if ((*buffer)->is_per_tile)
+            return true;
+    return false;
+}
+
+/* Of a slot's accesses that go steadily down its rows, the index of the one that gets there first.
+ */
+static const og_expr *leading_index(og_graph *graph, const og_cpu_schedule *schedule,
+                                    og_access_list accesses, int slot)
+{
+    const og_expr *leader = NULL;
+    og_each (access, accesses) {
+        const og_expr *stride =
+            og_expr_stride(graph->exprs, access->index, og_last_loop(schedule->rows));
+        if (access->slot != slot || !stride || og_expr_is(stride, 0) || access->index->has_opaque ||
+            !og_is_consecutive(graph->exprs, access->index, schedule->vector))
+            continue;
+        const og_expr *lead = leader ? og_expr_sub(graph->exprs, access->index, leader) : NULL;
+        if (!lead || (!lead->loops && og_expr_estimate(lead, OG_TYPICAL_EXTENT) > 0))
+            leader = access->index;
+    }
+    return leader;
+}
+
+/* A tile has only a short piece of each row of a whole tensor, which ends before the hardware has
+ * learnt to follow it. */
+void og_prefetch_next_rows(og_graph *graph, og_cpu_schedule *schedule, const og_step *step)
+{
+    og_exprs *pool = graph->exprs;
+    if (schedule->kernel->kind != OG_KERNEL_MAP || !schedule->vector || !schedule->rows.count ||
+        schedule->across || !runs_in_tiles(step))
+        return;
+    og_access_list accesses = og_accesses(graph->arena, schedule->kernel);
+    for (int slot = 0; slot < step->buffers.count; slot++) {
+        const og_buffer *buffer = step->buffers.items[slot];
+        const og_expr *index =
+            buffer->is_per_tile ? NULL : leading_index(graph, schedule, accesses, slot);
+        if (!index)
+            continue;
+        const og_expr *ahead = og_expr_scale(
+            pool, og_expr_stride(pool, index, og_last_loop(schedule->rows)), ROWS_AHEAD);
+        add_prefetch(graph->arena, schedule,
+                     (og_prefetch){slot, buffer->dtype, og_expr_add(pool, index, ahead)});
+        schedule->prefetching = &schedule->kernel->last;
+    }
 }
 
 /* Outputs past this size would leave the cache before anything read them, so they are written

@@ -102,6 +102,8 @@ static og_cpu_schedule *schedule_with(const og_cpu_scheduler *scheduler, const o
         og_schedule_compression(scheduler, schedule);
     else
         schedule_loops(scheduler, schedule);
+    if (scheduler->cpu->has_prefetch)
+        og_prefetch_next_rows(graph, schedule, step);
     place_arrays(graph->arena, schedule);
     schedule->nanoseconds = estimate_time(graph->exprs, schedule);
     if (schedule->condition) {

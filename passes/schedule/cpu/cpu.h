@@ -47,6 +47,7 @@ og_sweep og_choose_sweep(og_exprs *pool, const og_cpu_schedule *schedule, const 
 /* Whether an index walks through memory and never comes back. */
 bool og_is_stream(og_exprs *pool, const og_cpu_schedule *schedule, const og_expr *index);
 void og_choose_prefetches(og_graph *graph, og_cpu_schedule *schedule);
+void og_prefetch_next_rows(og_graph *graph, og_cpu_schedule *schedule, const og_step *step);
 void og_choose_nontemporal_stores(og_graph *graph, og_cpu_schedule *schedule, const og_cpu *cpu);
 
 void og_schedule_stages(og_graph *graph, og_cpu_schedule *schedule, const og_cpu *cpu,
