@@ -99,12 +99,16 @@ static bool describe_graph(bench *b, const og_run *run, const og_times *times)
         if (!weigh(b, run, step, &l))
             return false;
         int position = (int)json_array_size(kernels) + 1;
-        og_json_push(arena, kernels,
-                     describe_kernel(b->sizes, step, position, &l, times->steps[i]));
-        total.bytes += l.bytes;
-        total.flops += l.flops;
-        total.integer_operations += l.integer_operations;
-        least += least_seconds(&l);
+        json_t *kernel = describe_kernel(b->sizes, step, position, &l, times->steps[i]);
+        og_json_set(arena, kernel, "runs", og_json(arena, "I", (json_int_t)times->runs[i]));
+        og_json_push(arena, kernels, kernel);
+        if (!times->runs[i])
+            continue;
+        double runs = (double)times->runs[i];
+        total.bytes += runs * l.bytes;
+        total.flops += runs * l.flops;
+        total.integer_operations += runs * l.integer_operations;
+        least += runs * least_seconds(&l);
     }
 
     json_t *result = og_json(arena, "{sO sO sI sO}", "name", og_json_text(arena, graph->name),

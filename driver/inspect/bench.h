@@ -13,7 +13,9 @@ bool og_bind_random_inputs(og_run *run, const og_sizes *sizes, const og_argument
 typedef struct og_times {
     double median, best; /* of a whole call, in seconds */
     int64_t calls;
-    double *steps; /* the median of each, by its position among all of the program's */
+    /* By position among all of the program's steps: */
+    double *steps; /* the median time */
+    int64_t *runs; /* in the last call; all of a kernel's tiles are one */
 } og_times;
 
 /* Calls a prepared run over and over: first plainly, and then, unless `step_count` is 0, with its

@@ -109,7 +109,8 @@ bool og_bind_random_inputs(og_run *run, const og_sizes *sizes, const og_argument
         const og_port *port = &run->graph->inputs.items[i];
         if (pass_on(arena, given, port->name, &arguments))
             continue;
-        if (run->descriptor->inputs[i].sets_a_size)
+        bool is_data = port->shape.rank && og_dtype_is(port->dtype, OG_FLOATING);
+        if (run->descriptor->inputs[i].sets_a_size && !is_data)
             return og_error(run->diags, port->span,
                             "input '%s' sets a size, so it cannot be random; add %s=%s", port->name,
                             port->name, port->shape.rank ? "FILE.npy" : "VALUE");

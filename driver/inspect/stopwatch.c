@@ -97,6 +97,7 @@ static bool time_calls(const og_run *run, og_times *times)
 typedef struct {
     const og_step *steps;
     double *samples; /* MOST_SAMPLES for each step */
+    int64_t *runs;
     int sample, step;
     double since;
 } profile;
@@ -116,8 +117,12 @@ static void mark(void *state, int32_t step)
     }
     /* A kernel's time is that of all its tiles, but of one trip of any loop around those. */
     if (step >= 0 && p->steps[step].kind == OG_STEP_TILES)
-        for (int inner = step; p->steps[inner].kind != OG_STEP_END; inner++)
+        for (int inner = step + 1; p->steps[inner].kind != OG_STEP_END; inner++) {
             *sample_of(p, inner) = 0;
+            p->runs[inner] += p->steps[inner].count != NULL;
+        }
+    if (step >= 0 && !p->steps[step].count)
+        p->runs[step]++;
     p->step = step;
     p->since = now;
 }
@@ -126,11 +131,15 @@ static bool time_steps(const og_run *run, int step_count, og_times *times)
 {
     og_arena *arena = run->diags->arena;
     profile p = {run->graph->program->steps.items,
-                 OG_ARRAY(arena, double, (size_t)step_count *MOST_SAMPLES), .step = -1};
+                 OG_ARRAY(arena, double, (size_t)step_count *MOST_SAMPLES),
+                 OG_ARRAY(arena, int64_t, step_count), .step = -1};
     bool ok = og_run_succeeded(run, run->library->set_profiler(run->context, mark, &p));
     double whole;
-    for (double start = og_seconds(); ok && wants_more(p.sample, start); p.sample++)
+    for (double start = og_seconds(); ok && wants_more(p.sample, start); p.sample++) {
+        memset(p.runs, 0, (size_t)step_count * sizeof *p.runs);
         ok = time_batch(run, 1, &whole);
+    }
+    times->runs = p.runs;
     run->library->set_profiler(run->context, NULL, NULL);
     times->steps = OG_ARRAY(arena, double, step_count);
     for (int step = 0; ok && step < step_count; step++)

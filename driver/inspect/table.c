@@ -40,7 +40,9 @@ static const char *lines_of(og_text *out, const json_t *kernel)
 static void write_kernel(og_text *out, const json_t *kernel, int width)
 {
     const char *limit = og_shown(out->arena, json_object_get(kernel, "limit"));
-    if (strcmp(limit, "copy") == 0)
+    if (number(kernel, "runs") == 0)
+        limit = "not run";
+    else if (strcmp(limit, "copy") == 0)
         limit = og_format(out->arena, "copy, %.1f GB/s", number(kernel, "copy_gb_per_s"));
     og_append(out, "%4.0f  %-*s", number(kernel, "step"), width,
               og_shown(out->arena, json_object_get(kernel, "name")));

@@ -60,7 +60,8 @@ static void add_to(const counter *c, const og_expr **total, const og_expr *count
                          og_expr_scale(c->pool, count, factor));
 }
 
-/* `accesses` is by slot. Those that overlap cannot come to more than the whole buffer. */
+/* `accesses` is by slot. Those that overlap cannot come to more than the whole buffer, which
+ * for a tile is seen to later. */
 static const og_expr *bytes_touched(const counter *c, const og_step *step,
                                     const og_expr *const *accesses)
 {
@@ -70,7 +71,8 @@ static const og_expr *bytes_touched(const counter *c, const og_step *step,
         if (!accesses[slot] || buffer->is_per_tile)
             continue;
         const og_expr *whole = og_element_count(c->pool, buffer->shape);
-        bool partly = og_guess_size(c->sizes, accesses[slot]) < og_guess_size(c->sizes, whole);
+        bool partly =
+            step->count || og_guess_size(c->sizes, accesses[slot]) < og_guess_size(c->sizes, whole);
         add_to(c, &total, partly ? accesses[slot] : whole, og_dtype_bytes(buffer->dtype));
     }
     return total;

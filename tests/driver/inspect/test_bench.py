@@ -42,6 +42,22 @@ def test_figures(opgraph):
         assert kernel["share_of_limit"] == pytest.approx(shares[kernel["limit"]], rel=1e-4)
 
 
+def test_a_step_counts_as_often_as_it_runs(opgraph):
+    source = """graph f(x: f32[N], w: f32[64, 64]) -> (y, z) {
+      y = x
+      for i in range(200) { y = y[::-1] * 0.5 }
+      if N > 1000 { z = x + sum(w @ w) } else { z = x }
+    }
+    graph g(x: f32[N]) -> (y) {
+      y = x
+      for i in range(N) { y[i] = sum(x[:i]) }
+    }"""
+    words = ("N=100", "--threads", "1", "--json")
+    f, g = json.loads(opgraph("bench", opgraph.file(source), *words).stdout)["graphs"]
+    assert f["flops"] == 200 * 100 and {kernel["runs"] for kernel in f["kernels"]} == {0, 1, 200}
+    assert 100 in [kernel["runs"] for kernel in g["kernels"]]
+
+
 def test_a_kernel_with_no_points_has_no_work(opgraph):
     source = "graph f(x: f32[N, 500], w: f32[500, 500], b: f32[500]) -> (y, z) "
     source += "{ y = x @ w; z = x + b }"

@@ -192,3 +192,13 @@ def test_a_report_says_so_when_graphviz_is_missing_or_fails(opgraph):
     (tools / "dot").chmod(0o755)
     assert "no layout engine" in opgraph(*words, status=1, env={"PATH": str(tools)}).stderr
     assert not (opgraph.folder / "r.html").exists()
+
+
+def test_a_tensor_that_is_smaller_than_a_tile(opgraph):
+    source = """graph g(x: f32[H, W]) -> (y) {
+      s = exp(x[:-2] + x[2:])
+      y = s[:-2, :-2] + s[1:-1, 1:-1] + s[2:, 2:]
+    }"""
+    first, last = explain(opgraph, source, "H=8", "W=9")["g"]["kernels"]
+    assert first["within"] and first["bytes_read"]["value"] == 8 * 9 * 4
+    assert last["bytes_written"]["value"] == 4 * 7 * 4
