@@ -79,11 +79,15 @@ static int find_members(grouping *g)
 
 static bool is_name_free(const grouping *g, const og_codegen_options *options)
 {
+    static const char *const endings[] = {
+        "_state",      "_state_place",       "_state_create",        "_state_destroy",
+        "_with_state", "_shapes_with_state", "_workspace_with_state"};
     size_t length = strlen(g->run->name);
     og_each (other, g->graph->module->graphs) {
         const char *name = og_function_name(*other, options);
-        if (strncmp(name, g->run->name, length) == 0 && strstr(name + length, "_state"))
-            return false;
+        for (int i = 0; strncmp(name, g->run->name, length) == 0 && i < OG_COUNT(endings); i++)
+            if (strcmp(name + length, endings[i]) == 0)
+                return false;
     }
     return true;
 }
@@ -124,7 +128,8 @@ static void print_place(const grouping *g)
                            og_format(arena, "void *%s", g->memory), g->size_declarations));
     og_append(out, "\n{\n    size_t %s = 0;\n", g->used);
     og_each (name, g->size_names)
-        og_append(out, "    %s->%s = %s;\n", g->state, *name, *name);
+        og_append(out, "    if ((%s->%s = %s) < 0)\n        %s = SIZE_MAX;\n", g->state, *name,
+                  *name, g->used);
     og_each (parameter, g->run->parameters) {
         if (!is_in_place(parameter))
             continue;
@@ -210,9 +215,11 @@ void og_print_state(og_text *out, const og_graph *graph, const og_codegen_option
         !is_name_free(&g, options))
         return;
     og_map taken = {.arena = arena};
-    og_each (signature, signatures)
+    og_each (signature, signatures) {
+        og_parameter_name(&taken, signature->name);
         og_each (parameter, signature->parameters)
             og_parameter_name(&taken, parameter->name);
+    }
     g.state = og_parameter_name(&taken, "state");
     g.memory = og_parameter_name(&taken, "memory");
     g.used = og_parameter_name(&taken, "used");
