@@ -13,6 +13,34 @@ og_buffer *og_add_buffer(og_program *program, og_buffer_kind kind, const char *n
     return buffer;
 }
 
+static void flag_symbol(void *flags, const og_expr *part)
+{
+    if (part->kind == OG_EXPR_SYMBOL)
+        ((bool *)flags)[part->number] = true;
+}
+
+int og_count_shaping_steps(const og_program *program)
+{
+    const og_graph *graph = program->graph;
+    bool *shapes_output = OG_ARRAY(graph->arena, bool, og_exprs_symbol_count(graph->exprs));
+    og_each (output, graph->outputs)
+        for (int axis = 0; axis < output->shape.rank; axis++)
+            og_expr_walk(output->shape.extents[axis], flag_symbol, shapes_output);
+    int count = 0;
+    bool is_needed = false;
+    for (int i = 0, depth = 0; i < program->sizing_steps; i++) {
+        const og_step *step = &program->steps.items[i];
+        depth += og_step_opens(step->kind) - og_step_closes(step->kind);
+        is_needed |= step->kind == OG_STEP_BIND ? shapes_output[step->symbol->number]
+                                                : step->kind == OG_STEP_CHECK && depth == 0;
+        if (is_needed && depth == 0) {
+            count = i + 1;
+            is_needed = false;
+        }
+    }
+    return count;
+}
+
 bool og_sizes_follow_data(const og_program *program)
 {
     og_each (output, program->graph->outputs)

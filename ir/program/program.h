@@ -108,6 +108,10 @@ enum { OG_BUFFER_ALIGNMENT = 64 };
 og_buffer *og_add_buffer(og_program *program, og_buffer_kind kind, const char *name, og_dtype dtype,
                          const og_expr *count);
 
+/* How many of the sizing steps it takes to know and check the outputs' shapes. The others size
+ * only temporaries, and may be a whole loop. */
+int og_count_shaping_steps(const og_program *program);
+
 /* Whether an output's extent is bound in the call; and whether finding sizes takes random draws. */
 bool og_sizes_follow_data(const og_program *program);
 bool og_sizes_are_drawn(const og_program *program);

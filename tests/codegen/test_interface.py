@@ -283,7 +283,8 @@ def test_a_state_is_one_pointer(opgraph, language):
       more = concat([rows, x], axis=1)
       next = state + 1
       y = sum(more, axis=1)
-    }"""
+    }
+    graph note_initial_state() -> (y) { y = 1 }"""
     build(opgraph, source, "libk.so", "--state", "rows=more", "--state", "state=next")
     program = """#include "k.h"
     int main(void) {
@@ -299,13 +300,14 @@ def test_a_state_is_one_pointer(opgraph, language):
         CHECK(state->state[2] == 2 && state->rows[3] == 2 && state->rows[4] == 0);
         CHECK(note_shapes_with_state(NULL, state, 2, x, 0, shape) == OG_OK && shape[0] == 2);
         note_state_destroy(state);
+        CHECK(!note_state_create(-2, -3) && !note_state_create(0, -3));
         CHECK(!note_state_create(2, -1) && !note_state_create(INT64_MAX, INT64_MAX));
         return 0;
     }"""
     run_c(opgraph, program, "libk.so", language=language)
 
 
-@pytest.mark.parametrize("name", ["step", "llvm"])
+@pytest.mark.parametrize("name", ["step", "llvm", "state"])
 def test_a_graph_may_share_its_name_with_a_parameter_or_a_namespace(opgraph, name):
     source = f"graph {name}(w: f32[], {name}: f32[]) -> (next) {{ next = w + {name} }}"
     build(opgraph, source, "libk.so", "--state", "w=next")
@@ -317,3 +319,17 @@ def test_a_graph_may_share_its_name_with_a_parameter_or_a_namespace(opgraph, nam
         return 0;
     }"""
     run_c(opgraph, program.replace("NAME", name), "libk.so")
+
+
+def test_shapes_are_answered_without_a_loop_that_sizes_only_temporaries(opgraph):
+    graph = opgraph.build("""graph g(x: f32[N], n: i64[]) -> (y) {
+      y = zeros([n])
+      for i in range(N) {
+        require(i < 2, "a third trip")
+        y = y + sum(sort(x[:i]))
+      }
+    }""").open()["g"]
+    assert [list(shape) for shape in graph.shapes(x=f32([1, 2, 3]), n=i64(4))] == [[4]]
+    with pytest.raises(StatusError, match="a third trip"):
+        graph(x=f32([1, 2, 3]), n=i64(4))
+    assert graph(x=f32([1, 2]), n=i64(2))["y"].tolist() == [1, 1]
