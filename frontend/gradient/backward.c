@@ -7,7 +7,7 @@
 og_backward og_begin_backward(const og_backward *outer, bool is_in_loop)
 {
     og_backward pass = *outer;
-    pass.cotangents = (og_map){.arena = outer->elaborator->arena};
+    pass.cotangents = pass.global_addends = (og_map){.arena = outer->elaborator->arena};
     pass.first = outer->builder->graph->nodes.count;
     pass.is_in_loop = is_in_loop;
     pass.timeline = (og_timeline){0};
@@ -70,12 +70,12 @@ static og_node *sum_to(og_builder *builder, og_node *x, og_shape shape)
     return og_build_broadcast(builder, x, shape);
 }
 
-/* A tensor with no layout may be used on several placements. */
-static og_node *beside(og_builder *builder, og_node *part, const og_node *sum)
+og_node *og_beside(og_builder *builder, og_node *x, const og_node *sum)
 {
-    if (!part || !part->layout || !sum->layout || part->layout->placement == sum->layout->placement)
-        return part;
-    return og_build_layout_like(builder, part, sum);
+    if (!x || !x->layout || !sum->layout || x->layout->placement == sum->layout->placement)
+        return x;
+    return og_build_to_global(
+        builder, x, og_intern_layout(builder->graph->module, sum->layout->placement, NULL));
 }
 
 void og_add_cotangent(og_backward *pass, const og_node *node, og_node *part)
@@ -86,8 +86,11 @@ void og_add_cotangent(og_backward *pass, const og_node *node, og_node *part)
     void **sum = og_map_slot_at(&pass->cotangents, node);
     if (part)
         part = og_build_cast(builder, sum_to(builder, part, node->shape), node->dtype);
-    *sum = *sum ? og_build_apply(builder, OG_ADD, (og_node *[]){*sum, beside(builder, part, *sum)})
-                : part;
+    if (part && part->layout)
+        *og_map_slot_at(&pass->global_addends, node) = part;
+    *sum =
+        *sum ? og_build_apply(builder, OG_ADD, (og_node *[]){*sum, og_beside(builder, part, *sum)})
+             : part;
     pass->failed |= !*sum;
 }
 

@@ -19,10 +19,11 @@ typedef struct og_derivative {
 typedef struct og_backward {
     og_elaborator *elaborator;
     og_builder *builder;
-    og_map *varying;   /* the nodes that depend on a target */
-    og_map *targets;   /* what the gradient is taken by */
-    og_map cotangents; /* by node */
-    int first;         /* the id at which the pass ends */
+    og_map *varying;       /* the nodes that depend on a target */
+    og_map *targets;       /* what the gradient is taken by */
+    og_map cotangents;     /* by node */
+    og_map global_addends; /* by node, the last part of its cotangent that has a layout */
+    int first;             /* the id at which the pass ends */
     bool is_in_loop; /* so the cotangents of earlier nodes are carried, and are added to in place */
     bool failed;
     og_timeline timeline; /* made at the first region, when all that the pass visits are whole */
@@ -38,6 +39,9 @@ void og_spread_variation(const og_backward *pass);
 bool og_wants_cotangent(const og_backward *pass, const og_node *node);
 /* Adds `part`, summed to the node's shape. NULL is an error that has been reported. */
 void og_add_cotangent(og_backward *pass, const og_node *node, og_node *part);
+/* x, moved to the placement of `sum` if it is on another: a tensor with no layout may be used on
+ * several. */
+og_node *og_beside(og_builder *builder, og_node *x, const og_node *sum);
 /* Zeros if it has none. */
 og_node *og_cotangent_of(og_backward *pass, const og_node *node);
 void og_run_backward(og_backward *pass);

@@ -2,9 +2,7 @@
  *
  * That of a loop is two loops. The first records what each trip begins with; the second goes back
  * through the trips, and computes each again from its record. A record that the second never reads
- * is dead code, and so takes no memory.
- *
- * Whatever passes out of an arm, or round a loop, is given its layout beforehand. */
+ * is dead code, and so takes no memory. */
 #include "frontend/gradient/gradient.h"
 
 #include "ir/build/axes.h"
@@ -18,7 +16,6 @@ typedef struct {
     og_node_list results;
     og_node_list captured; /* what it reads from outside, and has to give a cotangent */
     og_map is_captured;
-    const og_placement *placement; /* one that it or its cotangents are on, or NULL */
 } region_pass;
 
 static bool is_inside(const region_pass *p, const og_node *node)
@@ -27,35 +24,8 @@ static bool is_inside(const region_pass *p, const og_node *node)
            (p->region->otherwise && og_encloses(p->region->otherwise, node->region));
 }
 
-static void note_placement(region_pass *p, const og_node *node)
-{
-    if (!p->placement && node && node->layout)
-        p->placement = node->layout->placement;
-}
-
-/* The node's own, with `unsplit` on each mesh axis that does not split it. */
-static const og_layout *cotangent_layout(const region_pass *p, const og_node *node, int unsplit)
-{
-    if (!p->placement)
-        return NULL;
-    int shares[OG_MAX_MESH_RANK];
-    const og_placement *placement = node->layout ? node->layout->placement : p->placement;
-    for (int m = 0; m < placement->mesh_rank; m++)
-        shares[m] =
-            node->layout && node->layout->shares[m] >= 0 ? node->layout->shares[m] : unsplit;
-    return og_intern_layout(p->pass->builder->graph->module, placement, shares);
-}
-
-static og_node *laid_out_for(const region_pass *p, og_node *cotangent, const og_node *node,
-                             int unsplit)
-{
-    return og_build_to_global(p->pass->builder, cotangent, cotangent_layout(p, node, unsplit));
-}
-
 static void capture(region_pass *p, const og_node *node)
 {
-    note_placement(p, node);
-    note_placement(p, og_map_find_at(&p->pass->cotangents, node));
     if (is_inside(p, node) || !og_wants_cotangent(p->pass, node) ||
         og_map_find_at(&p->is_captured, node))
         return;
@@ -93,13 +63,17 @@ static og_node **pull_through_arm(region_pass *p, const og_region *arm, int oper
     }
     og_run_backward(&inner);
     og_node **parts = OG_ARRAY(inner.elaborator->arena, og_node *, p->captured.count + 1);
-    for (int i = 0; i < p->captured.count; i++) {
-        const og_node *node = p->captured.items[i];
-        parts[i] = laid_out_for(p, og_cotangent_of(&inner, node), node, OG_BROADCAST_SHARE);
-        inner.failed |= !parts[i];
-    }
+    for (int i = 0; i < p->captured.count; i++)
+        parts[i] = og_cotangent_of(&inner, p->captured.items[i]);
     p->pass->failed |= inner.failed;
     return parts;
+}
+
+static og_node *converted_in(og_builder *builder, const og_region *arm, og_node *x,
+                             const og_layout *layout)
+{
+    og_enter_region(builder->graph, arm);
+    return og_build_to_global(builder, x, layout);
 }
 
 static void pull_through_branch(region_pass *p)
@@ -109,6 +83,11 @@ static void pull_through_branch(region_pass *p)
     og_node **if_so = pull_through_arm(p, p->region, OG_ITS_THEN);
     og_enter_region(builder->graph, then->otherwise);
     og_node **if_not = pull_through_arm(p, p->region->otherwise, OG_ITS_ELSE);
+    for (int i = 0; i < p->captured.count && !p->pass->failed; i++) {
+        const og_layout *layout = og_layout_for_both(builder->graph->module, if_so[i], if_not[i]);
+        if_so[i] = converted_in(builder, then, if_so[i], layout);
+        if_not[i] = converted_in(builder, then->otherwise, if_not[i], layout);
+    }
     og_node *run = og_build_run(builder, then);
     for (int i = 0; i < p->captured.count && !p->pass->failed; i++)
         if_so[i] =
@@ -120,6 +99,7 @@ static void pull_through_branch(region_pass *p)
 /* One value that a new loop carries. */
 typedef struct {
     og_node *first, *carried, *next, *last;
+    const og_layout *suggested; /* by a trip, if the value came in with none */
 } loop_value;
 
 static void begin_carrying(og_builder *builder, loop_value *loop_values, int count)
@@ -230,12 +210,52 @@ static void undo_trip(region_pass *p, const og_expr *trip, const loop_value *rec
         og_add_cotangent(&inner, og_replayed(&replay, varying.items[i]->operands[OG_ITS_NEXT]),
                          states[i].carried);
     og_run_backward(&inner);
-    for (int i = 0; i < p->captured.count; i++)
+    for (int i = 0; i < p->captured.count; i++) {
+        /* In the layout of what a trip adds, the ranks need not meet until after the last. */
+        const og_node *addend = og_map_find_at(&inner.global_addends, p->captured.items[i]);
         sums[i].next = og_cotangent_of(&inner, p->captured.items[i]);
+        sums[i].suggested = addend ? addend->layout : NULL;
+    }
     for (int i = 0; i < varying.count; i++)
         states[i].next = og_cotangent_of(
             &inner, og_replayed(&replay, varying.items[i]->operands[OG_ITS_CARRIED]));
     p->pass->failed |= inner.failed;
+}
+
+/* Whether a trip has made global any value that came in with no layout. */
+static bool gains_layouts(loop_value *sums, int count)
+{
+    bool gains = false;
+    for (loop_value *each = sums; each < sums + count; each++) {
+        bool is_new = !each->first->layout && each->next && each->next->layout;
+        each->suggested = !is_new ? NULL : each->suggested ? each->suggested : each->next->layout;
+        gains |= is_new;
+    }
+    return gains;
+}
+
+/* The second loop, which is built again until the layouts of `sums` hold still. */
+static void go_back(region_pass *p, const og_expr *count, const loop_value *records,
+                    loop_value *sums, og_node_list varying)
+{
+    og_builder *builder = p->pass->builder;
+    og_exprs *pool = builder->graph->exprs;
+    int total = p->captured.count + varying.count;
+    for (;;) {
+        int nodes = builder->graph->nodes.count;
+        const og_region *loop = og_open_loop(builder, count, NULL, "back");
+        begin_carrying(builder, sums, total);
+        undo_trip(p, og_expr_offset(pool, og_expr_sub(pool, count, loop->trip), -1), records, sums,
+                  varying);
+        if (p->pass->failed || !gains_layouts(sums, total)) {
+            close_loop(p->pass, loop, sums, total);
+            return;
+        }
+        og_abandon_region(builder->graph, loop, nodes);
+        for (loop_value *each = sums; each < sums + total; each++)
+            *each =
+                (loop_value){.first = og_build_to_global(builder, each->first, each->suggested)};
+    }
 }
 
 static void pull_through_loop(region_pass *p)
@@ -254,24 +274,15 @@ static void pull_through_loop(region_pass *p)
             OG_PUSH(arena, varying, *result);
     int captured = p->captured.count, total = captured + varying.count;
     loop_value *sums = OG_ARRAY(arena, loop_value, total);
-    /* Each rank adds up its own part over the trips, so that the ranks need meet only once. */
-    for (int i = 0; i < total; i++) {
-        const og_node *node = i < captured ? p->captured.items[i] : varying.items[i - captured];
-        sums[i].first = laid_out_for(p, og_cotangent_of(pass, node), node,
-                                     i < captured ? OG_PARTIAL_SHARE : OG_BROADCAST_SHARE);
-        pass->failed |= !sums[i].first;
+    for (int i = 0; i < total; i++)
+        sums[i].first = og_cotangent_of(pass, i < captured ? p->captured.items[i]
+                                                           : varying.items[i - captured]);
+    go_back(p, count, records, sums, varying);
+    for (int i = 0; i < captured; i++) {
+        *og_map_slot_at(&pass->cotangents, p->captured.items[i]) = sums[i].last;
+        if (sums[i].last && sums[i].last->layout)
+            *og_map_slot_at(&pass->global_addends, p->captured.items[i]) = sums[i].last;
     }
-    if (pass->failed)
-        return;
-
-    const og_region *loop = og_open_loop(pass->builder, count, NULL, "back");
-    begin_carrying(pass->builder, sums, total);
-    undo_trip(p, og_expr_offset(pool, og_expr_sub(pool, count, loop->trip), -1), records, sums,
-              varying);
-    close_loop(pass, loop, sums, total);
-    for (int i = 0; i < captured; i++)
-        *og_map_slot_at(&pass->cotangents, p->captured.items[i]) =
-            laid_out_for(p, sums[i].last, p->captured.items[i], OG_BROADCAST_SHARE);
     for (int i = 0; i < varying.count; i++)
         og_add_cotangent(pass, varying.items[i]->operands[OG_ITS_FIRST], sums[captured + i].last);
 }
@@ -304,7 +315,6 @@ void og_pull_through_region(og_backward *pass, const og_node *run)
         capture_in(&p, arm);
     og_each (item, p.results) {
         const og_node *result = *item;
-        note_placement(&p, og_map_find_at(&pass->cotangents, result));
         capture(&p, result->operands[region->trip ? OG_ITS_NEXT : OG_ITS_THEN]);
         capture(&p, result->operands[region->trip ? OG_ITS_CARRIED : OG_ITS_ELSE]);
         resizes |=

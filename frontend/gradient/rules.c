@@ -245,10 +245,11 @@ static bool add_in_place(og_backward *pass, og_node *node, og_node *cotangent)
     void **sum = og_map_slot_at(&pass->cotangents, node->operands[0]);
     if (!*sum)
         return false;
+    cotangent = og_beside(builder, cotangent, *sum);
     if (node->op == OG_GATHER) {
-        og_datum added = OG_CALL(pass->elaborator, "_added_at", og_tensor_datum(*sum),
-                                 og_tensor_datum(cotangent), og_tensor_datum(node->operands[1]),
-                                 og_int_datum(a->axis));
+        og_datum added = OG_CALL(
+            pass->elaborator, "_added_at", og_tensor_datum(*sum), og_tensor_datum(cotangent),
+            og_tensor_datum(og_beside(builder, node->operands[1], *sum)), og_int_datum(a->axis));
         *sum = og_as_tensor(pass->elaborator, added);
     } else {
         og_node *old = og_build_slice(builder, *sum, a->starts, a->steps, node->shape);

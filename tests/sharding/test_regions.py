@@ -11,6 +11,7 @@ HEADER = """placement q = cpu([4])
 placement m = cpu([2, 2])
 placement low = cpu([2])
 placement high = cpu([2], ranks=[2, 3])
+fn splits(g, y, x) { return to_global(g * 2, q(split(0))) }
 """
 RECURRENCE = """h = x[0]
     for t in range(n) { h = relu(h @ w + x[t]) }
@@ -46,6 +47,25 @@ PROGRAMS = [
         """h = x
         for t in range(n) { h = to_global(to_global(h * w, high(S0)) * w, low(S0)) }
         y, z = grad(sum(h), w), grad(sum(to_global(x * w, high(S0)) * w), w)""",
+    ),
+    (
+        "w: f32[3, 4], x: f32[4] on low(S0)",
+        """h = x
+        for t in range(n) { h = to_global(to_global(h * w[t], high(S0)) * w[2 - t], low(S0)) }
+        y, z = grad(sum(h), [w, x])""",
+    ),
+    (
+        "w: f32[4], x: f32[4] on q(S0)",
+        """h, k = w, w
+        for t in range(n) { h = custom_gradient(h * 2, h, splits) }
+        if n > 1 { k = custom_gradient(k * 2, k, splits) }
+        y, z = grad(sum(h), w), grad(sum(k), w)""",
+    ),
+    (
+        "w: f32[8, 4] on q(S0), x: f32[N] on q(S0)",
+        """s = 0.0
+        for t in range(n) { s += sum(square(w[cast(x, i64) + t])) }
+        y, z = grad(s, w), s""",
     ),
     (
         "x: f32[N, M] on m(S1, S0), w: f32[K, L] on m(S1, S0)",
@@ -96,9 +116,33 @@ def test_programs(opgraph, rng, flags):
     check_programs(opgraph, programs, *flags, header=HEADER)
 
 
-def test_a_weight_s_gradient_is_gathered_once(opgraph):
-    source = HEADER + Program("g", *PROGRAMS[0], {}).source()
-    lines = opgraph.dump(source, "--after", "shard").splitlines()
-    sent = [line for line in lines if "bytes=" in line]
-    in_a_loop = [line for line in sent if line.startswith("    ")]
-    assert any("all_reduce" in line for line in sent) and not in_a_loop
+def sent_by_gradient(opgraph, parameters, body):
+    """The bytes of each collective in the backward loop, and of each after it."""
+    source = HEADER + Program("g", parameters, body, {}).source()
+    backward = opgraph.dump(source, "--after", "shard").split("for back in", 1)[1]
+    parts = backward.split("\n  }\n", 1)
+    return [[int(n) for n in re.findall(r"bytes=(\d+)\)", part)] for part in parts]
+
+
+@pytest.mark.parametrize("trip", ["STEP", "if t % 2 == 0 { STEP }", "for u in range(t) { STEP }"])
+def test_the_ranks_add_up_a_weight_s_gradient_once(opgraph, trip):
+    step = "h = relu(h @ w + x[t])"
+    body = RECURRENCE.replace(step, trip.replace("STEP", step))
+    assert sent_by_gradient(opgraph, PROGRAMS[0][0], body) == [[], [2 * 3 * 64]]
+
+
+@pytest.mark.parametrize(("share", "most"), [("B", 0), ("S0", 10_000)])
+def test_a_trip_that_reads_rows_sends_no_table(opgraph, share, most):
+    parameters = f"w: f32[50000, 64] on q({share}), i: i64[T, 8]"
+    body = "z = 0.0; for t in range(T) { z += sum(square(w[i[t]])) }; y = grad(z, w)"
+    each_trip, afterwards = sent_by_gradient(opgraph, parameters, body)
+    assert max(each_trip, default=0) <= 2 * most and (most or not afterwards)
+
+
+def test_a_plain_gradient_stays_plain(opgraph):
+    source = """graph g(w: f32[4], x: f32[4] on q(S0), n: i64[]) -> (x, w) {
+      h = w
+      for t in range(n) { h, x = h * w, x * x }
+      w -= grad(sum(h), w)
+    }"""
+    assert "w_1: f32[4] = sub(" in opgraph.dump(spell(HEADER + source), "--after", "infer")
