@@ -324,9 +324,12 @@ static void place_loop(og_fuser *fuser, const og_region *loop, og_node_list resu
         if (fuser->facts[(*result)->id].symbol)
             og_place_binding(fuser, (og_binding){fuser->facts[(*result)->id].symbol,
                                                  (*result)->operands[OG_ITS_FIRST]});
-    og_each (result, results)
-        if (home_of(fuser, *result))
-            copy_first(fuser, loop, *result);
+    /* The homes that grow begin last, so that nothing which the loop keeps lies after them. */
+    for (int resized = 0; resized < 2; resized++)
+        og_each (result, results)
+            if (home_of(fuser, *result) &&
+                (home_of(fuser, *result)->resizing == OG_RESIZED) == resized)
+                copy_first(fuser, loop, *result);
 
     mark(fuser, OG_STEP_IF, loop, loop->enters);
     place_block(fuser, loop, false);

@@ -361,3 +361,16 @@ def test_lists_of_numbers(opgraph):
 def test_a_loop_with_nothing_left_to_do(opgraph):
     body = "y, go = x, len(x) > 0; while go { y = y * 1; go = false }"
     check(opgraph, [Case(body, {"x": X}, X)], ["optimised"])
+
+
+def test_a_value_that_grows_leaves_the_others_of_its_loop_alone(opgraph):
+    body = """y, kept = 0.0, x
+      for o in range(n) {
+        a, b, d = x, sin(kept), z
+        c = b
+        for i in range(70) { a, b, c, d = concat([a, x]), c * 2, c + 1, d + 1 }
+        kept = b + c + sum(a)
+        y += sum(d) + 0 * sum(kept)
+      }"""
+    inputs = {"x": f32([5, 5]), "z": np.zeros(32, "f4"), "n": i64(1)}
+    check(opgraph, [Case(body, inputs, f32(70 * 32))], ["optimised", "-O0"])
