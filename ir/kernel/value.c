@@ -201,7 +201,7 @@ bool og_is_zero_point(const og_value *value)
         return og_is_byte(value->operands[0]->dtype);
     double number = og_scalar_to_float((og_scalar){value->dtype, value->bits});
     return value->kind == OG_VALUE_CONSTANT && number >= INT8_MIN && number <= UINT8_MAX &&
-           number == (int)number;
+           number == (int)number && (number != 0 || value->bits == 0);
 }
 
 int og_op_cost(og_op op, og_dtype dtype)

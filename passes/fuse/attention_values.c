@@ -16,14 +16,18 @@ static void lower_factors(og_lowering *l, const og_node *product, const og_expr 
     }
 }
 
+/* Every path from the scores leads to the same element, though a reshape may spell it otherwise. */
 const og_value *og_lower_dot(og_lowering *l, const og_node *product, const og_expr *const *index)
 {
+    if (l->dot)
+        return l->dot;
     const og_value *factors[2];
     lower_factors(l, product, index, l->depth, (const og_node *const *)product->operands, factors);
     const og_value *term = og_value_apply(l->fuser->values, OG_MUL, factors[0], factors[1], NULL);
-    return og_intern_value(
+    l->dot = og_intern_value(
         l->fuser->values,
         (og_value){.kind = OG_VALUE_REDUCED, .op = OG_ADD, .dtype = OG_F32, .operands = {term}});
+    return l->dot;
 }
 
 static const og_value *number(og_values *values, double value)
@@ -39,6 +43,7 @@ void og_lower_attention(og_lowering *l, const og_node *root, const og_expr *cons
     const og_softmax_product *found = l->fuser->facts[root->id].attention;
     int rank = root->shape.rank;
     l->depth = index[rank + 1];
+    l->dot = NULL;
     og_each (part, found->parts)
         OG_PUSH(l->fuser->arena, l->nodes, *part);
     const og_value *factors[2];

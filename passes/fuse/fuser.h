@@ -142,6 +142,7 @@ typedef struct og_lowering {
     og_group *const *inside; /* the groups whose members are at hand without a load */
     int inside_count;
     const og_expr *depth;             /* in an attention kernel, the loop of its dot products */
+    const og_value *dot;              /* and their value, once it is made */
     struct og_recurrence *recurrence; /* unless NULL, a loop that is to be one kernel */
     const og_node *misread; /* a member that was wanted at another position than its own */
     og_read_list reads;

@@ -144,3 +144,26 @@ def test_folding_has_a_budget_for_the_whole_graph(opgraph):
         return "reduce(" not in opgraph.dump(source, "--after", "fold")
 
     assert is_folded(3) and not is_folded(600)
+
+
+def test_attention_whose_scores_come_by_two_paths(opgraph, rng):
+    body = """s = q @ k
+      y = softmax(reshape(reshape(s, m.shape) + m, s.shape) + s) @ v"""
+    shapes = {"q": (2, 6, 8), "k": (2, 8, 5), "v": (2, 5, 8), "m": (3, 4, 5)}
+    inputs = {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    source = f"""graph g(q: f32[H, Q, 8], k: f32[H, 8, K], v: f32[H, K, 8], m: f32[A, C, K]) -> (y) {{
+      {body} }}"""
+    assert "_attention" in opgraph.dump(source, "--emit", "kernels")
+    [result] = opgraph.build(source).run([Call("g", inputs)])
+    weights = np.exp(2 * (inputs["q"] @ inputs["k"]) + inputs["m"].reshape(2, 6, 5))
+    wanted = weights / weights.sum(-1, keepdims=True) @ inputs["v"]
+    np.testing.assert_allclose(result["y"], wanted, atol=1e-5)
+
+
+def test_kernels_that_share_their_code_keep_the_sign_of_a_zero(opgraph):
+    source = """graph g(x: f32[N, 2]) -> (a, b) {
+      a = prod(round(x) + tensor([-0.0, 1.0], f32), axis=1)
+      b = prod(round(cumsum(x, 0)) + tensor([-0.0, 2.0], f32), axis=1)
+    }"""
+    [result] = opgraph.build(source).run([Call("g", {"x": np.array([[-0.1, 0]], "f4")})])
+    assert np.signbit([result["a"], result["b"]]).all()
