@@ -192,7 +192,7 @@ bool og_add_check(og_builder *builder, og_check check)
     if (!sizes_are_sound(builder, check.holds->weight >= OG_MAX_EXPR_WEIGHT))
         return false;
     if (og_expr_is_constant(check.holds))
-        return check.holds->constant != 0 ||
+        return check.holds->constant != 0 || (builder->rebuilds && graph->region) ||
                og_refuse(builder, "%s", og_check_text(graph->arena, &check));
     void **checked = og_memo(graph, OG_MEMO_CHECK, check.holds, 0);
     if (!*checked) {

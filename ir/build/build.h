@@ -14,6 +14,9 @@ typedef struct og_builder {
     og_span span;
     const char *callee; /* the op as the user spelt it, for messages; NULL for the primitive's */
     bool stretches_any_one; /* an extent that is 1 only at run time broadcasts too, as in ONNX */
+    /* What it builds has been built before, and checked. By now a check may be known to fail, which
+     * only means that its region is not reached. */
+    bool rebuilds;
 } og_builder;
 
 /* Demands `holds` (0 or 1): false, with an error, if it never can. Each "{}" in the message stands

@@ -101,35 +101,6 @@ static const og_expr *bind(looker *self, og_node *node, int64_t position)
     return symbol;
 }
 
-static void note_data(void *found, const og_expr *part)
-{
-    *(bool *)found |= part->is_data;
-}
-
-static bool has_data(const og_expr *x)
-{
-    bool found = false;
-    og_expr_walk(x, note_data, &found);
-    return found;
-}
-
-static bool has_modest_numbers(const og_expr *x)
-{
-    enum { MODEST = 1 << 30 };
-    bool has = x->constant > -MODEST && x->constant < MODEST;
-    for (int i = 0; i < x->term_count; i++)
-        has &= x->terms[i].coefficient > -MODEST && x->terms[i].coefficient < MODEST;
-    return has;
-}
-
-/* Expressions are exact, which sizes may be taken to be. A sum or a product of data, as in a hash,
- * is right only modulo 2^64. */
-static bool may_have_wrapped(const og_expr *x)
-{
-    return (x->kind == OG_EXPR_SUM || x->kind == OG_EXPR_PRODUCT) &&
-           (x->min == INT64_MIN || x->max == INT64_MAX) && (has_data(x) || !has_modest_numbers(x));
-}
-
 /* A symbol for the value that the host gets, which nothing can see through. */
 static const og_expr *symbol_for(og_builder *builder, const og_expr *size, bool may_wrap)
 {
@@ -137,7 +108,7 @@ static const og_expr *symbol_for(og_builder *builder, const og_expr *size, bool 
     void **symbol = og_memo(graph, OG_MEMO_SYMBOL, size, may_wrap);
     og_node *node = *symbol ? NULL : og_build_size(builder, size);
     if (node) {
-        *symbol = (void *)(has_data(size) ? og_expr_data_symbol : og_expr_symbol)(
+        *symbol = (void *)(og_expr_has_data(size) ? og_expr_data_symbol : og_expr_symbol)(
             graph->exprs, "size", may_wrap ? INT64_MIN : size->min,
             may_wrap ? INT64_MAX : size->max);
         OG_PUSH(graph->arena, graph->bindings, (og_binding){*symbol, node});
@@ -167,7 +138,7 @@ static const og_expr *wrap(looker *self, const og_expr *value, og_dtype dtype)
     if (value->min >= min && value->max <= max)
         return value;
     /* Exporters pass extents through i32, and the result has to stay recognisable as the extent. */
-    if (dtype == OG_I32 && value->min >= min && value->max == INT64_MAX && !has_data(value))
+    if (dtype == OG_I32 && value->min >= min && value->max == INT64_MAX && !og_expr_has_data(value))
         return self->may_bind &&
                        og_require(self->builder, og_expr_at_most(pool, value, og_int(pool, max)),
                                   "the size {} does not fit in i32", value)
@@ -234,7 +205,7 @@ static const og_expr *opaque(looker *self, const og_expr *x)
     while (home && home->depth > x->depth)
         home = home->parent;
     og_enter_region(graph, home);
-    const og_expr *symbol = symbol_for(self->builder, x, may_have_wrapped(x));
+    const og_expr *symbol = symbol_for(self->builder, x, og_expr_may_wrap(x));
     og_enter_region(graph, here);
     return symbol;
 }
@@ -248,14 +219,14 @@ static const og_expr *apply(looker *self, og_op op, bool logical, const og_expr 
     /* A comparison moves the terms of a sum to its other side. */
     bool moves_terms = og_ops[op].op_class == OG_PREDICATE &&
                        (a->kind == OG_EXPR_SUM || b->kind == OG_EXPR_SUM) &&
-                       may_have_wrapped(og_expr_sub(self->pool, a, b));
+                       og_expr_may_wrap(og_expr_sub(self->pool, a, b));
     const og_expr *x[] = {a, b};
     for (int i = 0; i < OG_COUNT(x); i++)
-        if ((may_have_wrapped(x[i]) || (moves_terms && x[i]->kind == OG_EXPR_SUM)) &&
+        if ((og_expr_may_wrap(x[i]) || (moves_terms && x[i]->kind == OG_EXPR_SUM)) &&
             !(x[i] = opaque(self, x[i])))
             return NULL;
     bool negates = op == OG_ABS || (op == OG_FLOOR_DIV && x[1]->min < 0);
-    return negates && x[0]->min == INT64_MIN && has_data(x[0])
+    return negates && x[0]->min == INT64_MIN && og_expr_has_data(x[0])
                ? NULL
                : og_apply_to_sizes(self->pool, op, logical, x[0], x[1]);
 }
@@ -398,9 +369,9 @@ const og_expr *og_exact_size(og_builder *builder, const og_expr *size)
     static const char message[] = "a size or an index overflows: it must be within 2^62 of 0";
     const int64_t far = INT64_C(1) << 62;
     og_exprs *pool = builder->graph->exprs;
-    if (!size || !may_have_wrapped(size))
+    if (!size || !og_expr_may_wrap(size))
         return size;
-    if (!has_modest_numbers(size))
+    if (!og_expr_is_modest(size))
         return opaque(&(looker){builder, pool, true, 0}, size);
     /* The greatest i64 often stands for "to the end", and 1 may be taken from it. */
     bool only_falls =

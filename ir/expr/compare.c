@@ -17,6 +17,12 @@ static bool prevails(og_facts *facts, og_expr_kind kind, const og_expr *winner,
 static const og_expr *extreme(og_exprs *pool, og_expr_kind kind, const og_expr *a,
                               const og_expr *b);
 
+static bool wraps_when_offset(og_exprs *pool, const og_expr *x, int64_t k)
+{
+    bool passes_limit = k > 0 ? x->max > INT64_MAX - k : x->min < INT64_MIN - k;
+    return passes_limit && og_expr_may_wrap(og_expr_offset(pool, x, k));
+}
+
 /* max(max(p, q) + k, b) -> max(p + k, b) when b is at least q + k, so that a chain of slices keeps
  * a size of one clamp. */
 static const og_expr *drop_inner_clamp(og_facts *facts, og_expr_kind kind, const og_expr *a,
@@ -25,7 +31,8 @@ static const og_expr *drop_inner_clamp(og_facts *facts, og_expr_kind kind, const
     if (og_term_count(a) != 1 || og_term_at(a, 0).coefficient != 1)
         return NULL;
     const og_expr *inner = og_term_at(a, 0).factor;
-    if (inner->kind != kind)
+    if (inner->kind != kind || wraps_when_offset(facts->pool, inner->lhs, a->constant) ||
+        wraps_when_offset(facts->pool, inner->rhs, a->constant))
         return NULL;
     const og_expr *p = og_expr_offset(facts->pool, inner->lhs, a->constant);
     const og_expr *q = og_expr_offset(facts->pool, inner->rhs, a->constant);

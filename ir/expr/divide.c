@@ -1,4 +1,5 @@
-/* Division and remainder. Nearly every rule needs a divisor that is provably positive. */
+/* Division and remainder. Nearly every rule needs a divisor that is provably positive. None
+ * may drop an op that keeps a value from wrapping round. */
 #include "ir/expr/private.h"
 
 static og_term leading_term(const og_expr *expr)
@@ -160,9 +161,12 @@ static const og_expr *divide_rest(og_facts *facts, const og_expr *a, const og_ex
     if (og_term_count(a) == 1 && og_term_at(a, 0).coefficient == 1) {
         const og_expr *inner = og_term_at(a, 0).factor;
         /* (x // c + k) // b -> (x + k * c) // (c * b) */
-        if (inner->kind == OG_EXPR_DIV && og_prove_at_least(facts, inner->rhs, 1))
-            return og_expr_div(pool, og_expr_combine(pool, inner->lhs, a->constant, inner->rhs),
-                               og_expr_mul(pool, inner->rhs, b));
+        if (inner->kind == OG_EXPR_DIV && og_prove_at_least(facts, inner->rhs, 1)) {
+            const og_expr *dividend = og_expr_combine(pool, inner->lhs, a->constant, inner->rhs);
+            const og_expr *divisor = og_expr_mul(pool, inner->rhs, b);
+            if (!(a->constant && og_expr_may_wrap(dividend)) && !og_expr_may_wrap(divisor))
+                return og_expr_div(pool, dividend, divisor);
+        }
     }
     /* x % (b * c) // b -> x // b % c */
     const og_expr *period = a->kind == OG_EXPR_MOD ? og_expr_quotient(pool, a->rhs, b) : NULL;
@@ -203,7 +207,7 @@ static const og_expr *drop_inner_remainders(og_facts *facts, const og_expr *a, c
             result = og_expr_combine(pool, result, term.coefficient,
                                      og_expr_combine(pool, inner->lhs, -1, inner));
     }
-    return result;
+    return og_expr_may_wrap(result) ? a : result;
 }
 
 static const og_expr *simplify_mod(og_exprs *pool, const og_expr *a, const og_expr *b)
@@ -293,7 +297,8 @@ static const og_expr *merge_remainder(og_facts *facts, const og_expr *sum, const
         for (int j = 0; !merged && j < other.degree; j++) {
             const og_expr *middle = other.atoms[j];
             if (middle->kind == OG_EXPR_MOD && middle->lhs == high &&
-                og_prove_at_least(facts, middle->rhs, 1))
+                og_prove_at_least(facts, middle->rhs, 1) &&
+                !og_expr_may_wrap(og_expr_mul(pool, n, middle->rhs)))
                 merged = merge_digits(pool, sum, scale, low, middle,
                                       og_expr_mod(pool, x, og_expr_mul(pool, n, middle->rhs)));
         }

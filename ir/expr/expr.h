@@ -134,6 +134,13 @@ const og_expr *og_expr_replace(og_exprs *pool, const og_expr *expr, const og_exp
 void og_expr_walk(const og_expr *expr, void (*visit)(void *state, const og_expr *part),
                   void *state);
 
+/* Expressions are exact, which sizes may be taken to be. A sum or a product of data, as in a hash,
+ * is right only modulo 2^64. */
+bool og_expr_may_wrap(const og_expr *x);
+bool og_expr_has_data(const og_expr *x);
+/* Whether its own constant and coefficients are such as sizes have. */
+bool og_expr_is_modest(const og_expr *x);
+
 /* The value, given that of each leaf. False on overflow. */
 bool og_expr_evaluate(const og_expr *expr, int64_t (*leaf_value)(void *state, const og_expr *leaf),
                       void *state, int64_t *value);

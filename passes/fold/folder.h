@@ -24,6 +24,7 @@ typedef struct og_folder {
     og_map built;                 /* a node's op, type, operands and attributes -> the node */
     OG_LIST(og_fold_facts) facts; /* by id */
     int64_t steps_left;           /* for the evaluator */
+    int slice_depth;              /* how many views a slice is on its way down through */
     /* About the node of the old graph that is being replaced: */
     og_span span;
     og_ahead ahead;

@@ -35,13 +35,13 @@ typedef struct region {
 
 static og_node *take(og_folder *folder, og_node *x, const region *part)
 {
-    return og_fold_node(folder,
-                        (og_node){OG_SLICE,
-                                  x->dtype,
-                                  {x->shape.rank, part->extents},
-                                  &x,
-                                  1,
-                                  .attributes = {.starts = part->starts, .steps = part->steps}});
+    og_node slice = {
+        OG_SLICE, x->dtype, {x->shape.rank, part->extents},
+        &x,       1,        .attributes = {.starts = part->starts, .steps = part->steps}};
+    folder->slice_depth++;
+    og_node *taken = og_fold_node(folder, slice);
+    folder->slice_depth--;
+    return taken;
 }
 
 static og_node *slice_of_slice(og_folder *folder, const og_node *inner, region *part)
@@ -129,9 +129,12 @@ static bool may_skip_view(const og_folder *folder, const og_node *node)
 
 static og_node *simplify_slice(og_folder *folder, const og_node *node)
 {
+    enum { DEEPEST_SLICE = 32 };
     og_node *x = node->operands[0];
     if (og_same_shape(x->shape, node->shape) && og_keeps_indices(node))
         return x;
+    if (folder->slice_depth >= DEEPEST_SLICE)
+        return NULL;
     region part = {0};
     for (int axis = 0; axis < node->shape.rank; axis++) {
         part.starts[axis] = node->attributes.starts[axis];

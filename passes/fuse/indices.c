@@ -128,10 +128,22 @@ static double magnitude(const og_expr *expr)
     return fmax(fabs((double)expr->min), fabs((double)expr->max));
 }
 
+static void note_magnitude(void *most, const og_expr *part)
+{
+    if (part->loops)
+        *(double *)most = fmax(*(double *)most, magnitude(part));
+}
+
+/* Simplifying a remainder may drop an inner one, and so make a part larger than any that was
+ * written. */
 static const og_expr *apply(og_exprs *pool, og_op op, const og_expr *a, const og_expr *b)
 {
-    bool may_overflow = op == OG_MUL && magnitude(a) * magnitude(b) > largest_magnitude;
-    return may_overflow ? NULL : og_apply_to_sizes(pool, op, false, a, b);
+    double most = op == OG_MUL ? magnitude(a) * magnitude(b) : 0;
+    const og_expr *result =
+        most > largest_magnitude ? NULL : og_apply_to_sizes(pool, op, false, a, b);
+    if (result && (op == OG_MOD || op == OG_FLOOR_DIV))
+        og_expr_walk(result, note_magnitude, &most);
+    return most > largest_magnitude ? NULL : result;
 }
 
 const og_expr *og_with_fresh_range(og_exprs *pool, const og_expr *size)

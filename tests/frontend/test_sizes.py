@@ -81,6 +81,50 @@ def test_arithmetic_on_data_wraps_in_conditions_and_indices(opgraph):
     check(opgraph, cases, modes=["optimised", "evaluator"])
 
 
+def test_simplifying_makes_no_overflow_of_its_own(opgraph):
+    a, b, most = 6 * 10**18 + 1, 6 * 10**18 + 2, 2**63 - 1
+    numbers = {"a": a, "b": b, "most": most, "n": 4 * 10**10, "d": 2**32 + 1}
+    inputs = {name: i64(value) for name, value in numbers.items()} | {"x": i64([0] * 7)}
+    bounds = {
+        "(a % 7 + b % 7) % 7": (a + b) % 7,
+        "(a % 7 * 3) % 7": a * 3 % 7,
+        "minimum(minimum(maximum(most, 0), 5) + 1, 3)": 3,
+        "n // maximum(d, 1) // maximum(d, 1)": 0,
+    }
+    cases = [Case(f"y = len(x[: {bound}])", inputs, i64(k)) for bound, k in bounds.items()]
+    i = np.arange(100_000) * 2654435761
+    hashed = (i % 1000000007 * 999999937) % 1000000007
+    body = """h = (arange(100000) * 2654435761 % 1000000007 * 999999937) % 1000000007
+      y = sum(where(h < 500000000, z, 0))"""
+    cases.append(Case(body, {"z": np.ones_like(i)}, i64((hashed < 500_000_000).sum())))
+    check(opgraph, cases)
+
+
+def test_a_factor_is_not_packed_ahead_of_its_checks(opgraph):
+    body = """y = s
+      for t in range(len(ns)) {
+        v = reshape(reshape(w, [ns[t], 64]), [64, 65536])
+        y = (y @ v)[:, :64] + sum(y @ v)
+      }"""
+    inputs = {"w": f32([1, 2]), "ns": i64([1, 1]), "s": np.ones((64, 64), "f4")}
+    extents = {"w": "K", "ns": "T", "s": "M, 64"}
+    case = Case(body, inputs, Fails("cannot turn 2 elements", 2), extents=extents)
+    check(opgraph, [case], ["optimised", "-O0"])
+
+
+def test_an_arm_that_a_later_check_rules_out(opgraph):
+    body = """if x.shape[2] >= 9 { y = sum(conv(x, w)) } else { y = sum(x) }
+      y += sum(update_slice(zeros([4]), x[0, 0], [0]))"""
+    inputs = {"x": f32([[[1, 2, 3]]]), "w": np.ones((1, 1, 9), "f4")}
+    check(opgraph, [Case(body, inputs, f32(12), extents={"x": "1, 1, N", "w": "1, 1, 9"})])
+
+
+def test_a_slice_of_a_long_chain_of_concatenations(opgraph):
+    steps = "x = concat([x, r])\n" * 6000
+    source = f"graph g(a: f32[2], r: f32[1]) -> (y) {{ x = a\n{steps} y = x[:1] }}"
+    assert "y: f32[1]" in opgraph.capped("dump", opgraph.file(source), "--after", "fold").stdout
+
+
 def test_a_view_that_is_folded_away_is_still_checked_first(opgraph):
     huge, refused = i64(10**9), Fails("cannot turn 4 elements", 0)
     inputs = {"x": i64([1, 1, 1, 1]), "b": huge, "c": huge, "bs": i64([10**9, 10**9])}

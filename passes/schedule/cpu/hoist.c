@@ -1,4 +1,5 @@
-/* A factor that no trip changes is packed once, ahead of its loop. */
+/* A factor that no trip changes is packed once, ahead of its loop. The checks that it may rely on
+ * go with it, or else keep it back. */
 #include "passes/schedule/cpu/pack.h"
 
 typedef struct {
@@ -19,6 +20,12 @@ static void look_up(loop_facts *loop, const void *what)
 static void look_up_part(void *loop, const og_expr *part)
 {
     look_up(loop, part);
+}
+
+static void note_symbol(void *loop, const og_expr *part)
+{
+    if (part->kind == OG_EXPR_SYMBOL)
+        note(loop, part);
 }
 
 static bool writes(const og_step *step, int slot)
@@ -43,8 +50,20 @@ static bool survey(loop_facts *loop, const og_step *begin, const og_step *end)
     return true;
 }
 
+/* One that stays in the loop holds back whatever has any of its symbols. */
+static bool is_steady_check(loop_facts *loop, const og_check *check)
+{
+    loop->found = false;
+    og_walk_check(check, look_up_part, loop);
+    if (loop->found)
+        og_expr_walk(check->holds, note_symbol, loop);
+    return !loop->found;
+}
+
 static bool is_steady(loop_facts *loop, const og_step *step)
 {
+    if (step->kind == OG_STEP_CHECK)
+        return is_steady_check(loop, step->check);
     loop->found = !step->only_packs || step->kernel->faults;
     if (loop->found)
         return false;
@@ -54,9 +73,9 @@ static bool is_steady(loop_facts *loop, const og_step *step)
         og_expr_walk(step->condition, look_up_part, loop);
     for (int slot = 0; slot < step->buffers.count; slot++) {
         const og_buffer *buffer = step->buffers.items[slot];
-        if (writes(step, slot))
-            og_expr_walk(buffer->shape.extents[0], look_up_part, loop);
-        else
+        for (int axis = 0; axis < buffer->shape.rank; axis++)
+            og_expr_walk(buffer->shape.extents[axis], look_up_part, loop);
+        if (!writes(step, slot))
             look_up(loop, buffer);
     }
     return !loop->found;
@@ -68,7 +87,10 @@ static void hoist_from(og_arena *arena, og_step *repeat)
     for (int depth = 1; (depth += og_step_opens(end->kind) - og_step_closes(end->kind));)
         end++;
     loop_facts loop = {.changed.arena = arena};
-    if (!survey(&loop, repeat, end))
+    bool packs = false;
+    for (const og_step *step = repeat; step < end; step++)
+        packs |= step->only_packs;
+    if (!packs || !survey(&loop, repeat, end))
         return;
     int depth = 0;
     for (og_step *step = repeat + 1; step < end; step++) {
