@@ -221,9 +221,11 @@ static og_scalar combine(og_op op, og_scalar x, og_scalar y)
     return op == OG_WHERE ? y : og_eval_scalar(NULL, op, (og_scalar[]){x, y});
 }
 
-/* Combines the elements of x, or their products with y's, along `axes`. */
+/* Combines the elements of x, or their products with y's, along `axes`. A long sum goes in runs,
+ * lest it be less accurate than the code that it is to judge. */
 static void eval_reduce(job *self, og_op op, const og_array *x, const og_array *y, og_axis_set axes)
 {
+    enum { RUN = 256 };
     og_dtype dtype = self->result.dtype;
     bool real_sum = op == OG_ADD && og_dtype_is(dtype, OG_FLOATING);
     og_dtype working = real_sum ? OG_F64 : og_compute_dtype(dtype);
@@ -232,14 +234,19 @@ static void eval_reduce(job *self, og_op op, const og_array *x, const og_array *
     int64_t length = og_array_count(x) / self->count;
     og_array_allocate(self->arena, &self->result);
     for (int64_t position = 0; position < self->count; position++) {
-        og_scalar total = og_identity(op, working);
+        og_scalar total = og_identity(op, working), runs = total;
         for (int64_t i = 0; i < length; i++) {
+            if (real_sum && i && i % RUN == 0) {
+                runs = combine(op, runs, total);
+                total = og_identity(op, working);
+            }
             og_scalar term = og_scalar_cast(og_cursor_next(&a), working);
             if (y)
                 term = combine(OG_MUL, term, og_scalar_cast(og_cursor_next(&b), working));
             total = combine(op, total, term);
         }
-        total = og_scalar_cast(total, og_compute_dtype(dtype));
+        total =
+            og_scalar_cast(real_sum ? combine(op, runs, total) : total, og_compute_dtype(dtype));
         og_array_store(&self->result, position, og_scalar_cast(total, dtype));
     }
 }

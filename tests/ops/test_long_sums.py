@@ -104,3 +104,9 @@ def test_a_running_sum_of_constants_does_not_drift(opgraph):
         assert abs(y - 6000) < 0.01
 
     check(opgraph, [Case("y = cumsum(full([60000], 0.1))[-1]", {}, is_near, same_bits=False)])
+
+
+def test_the_evaluator_s_sums_of_f64_drift_little(opgraph):
+    source, x = "graph g(x: f64[N]) -> (y) { y = sum(x) }", np.full(131_072, 0.1)
+    [result] = opgraph.evaluate(source, [Call("g", {"x": x})])
+    assert abs(result["y"] / 13107.2 - 1) < 2e-14
