@@ -474,10 +474,10 @@ LLVMValueRef og_emit_host(og_unit *unit, og_program *program, const og_cpu *cpu,
         og_answer_for_inputs(host, LLVMGetParam(body, 4));
     int shaping_steps = og_count_shaping_steps(program);
     emit_steps(host, backend, 0, shaping_steps);
-    og_answer_query(host, OG_MODE_SHAPES, LLVMGetParam(body, 4));
-    emit_steps(host, backend, shaping_steps, program->sizing_steps);
     if (og_sizes_follow_data(program))
         og_check_outputs(host);
+    og_answer_query(host, OG_MODE_SHAPES, LLVMGetParam(body, 4));
+    emit_steps(host, backend, shaping_steps, program->sizing_steps);
     og_answer_query(host, OG_MODE_WORKSPACE, LLVMGetParam(body, 4));
     og_answer_query(host, OG_MODE_PIECES, LLVMGetParam(body, 4));
     emit_steps(host, backend, program->sizing_steps, program->steps.count);

@@ -333,3 +333,24 @@ def test_shapes_are_answered_without_a_loop_that_sizes_only_temporaries(opgraph)
     with pytest.raises(StatusError, match="a third trip"):
         graph(x=f32([1, 2, 3]), n=i64(4))
     assert graph(x=f32([1, 2]), n=i64(2))["y"].tolist() == [1, 1]
+
+
+def test_a_later_draw_writes_no_more_than_was_answered(opgraph):
+    build(opgraph, "graph g(x: f32[N]) -> (y) { y = x[rand([N]) < 0.5] }", "libk.so")
+    program = """#include "k.h"
+    int main(void) {
+        float x[64], y[64];
+        int64_t room[1];
+        int refused = 0;
+        for (int i = 0; i < 64; i++)
+            x[i] = 1;
+        CHECK(g_shapes(NULL, 64, x, room) == OG_OK && room[0] < 64);
+        for (int call = 0; call < 200; call++) {
+            y[room[0]] = 0;
+            refused += g(NULL, 64, x, y) == OG_ERROR_SIZE;
+            CHECK(y[room[0]] == 0);
+        }
+        CHECK(refused > 0);
+        return 0;
+    }"""
+    run_c(opgraph, program, "libk.so")
