@@ -99,7 +99,7 @@ static void pull_through_branch(region_pass *p)
 /* One value that a new loop carries. */
 typedef struct {
     og_node *first, *carried, *next, *last;
-    const og_layout *suggested; /* by a trip, if the value came in with none */
+    const og_layout *suggested; /* by a trip */
 } loop_value;
 
 static void begin_carrying(og_builder *builder, loop_value *loop_values, int count)
@@ -222,14 +222,23 @@ static void undo_trip(region_pass *p, const og_expr *trip, const loop_value *rec
     p->pass->failed |= inner.failed;
 }
 
-/* Whether a trip has made global any value that came in with no layout. */
+static bool is_partial_beside(const og_layout *addend, const og_layout *sum)
+{
+    return og_has_share(addend, OG_PARTIAL_SHARE) && !og_has_share(sum, OG_PARTIAL_SHARE) &&
+           addend->placement == sum->placement;
+}
+
+/* Whether a trip has shown any value to want another layout than it came in with. */
 static bool gains_layouts(loop_value *sums, int count)
 {
     bool gains = false;
     for (loop_value *each = sums; each < sums + count; each++) {
-        bool is_new = !each->first->layout && each->next && each->next->layout;
-        each->suggested = !is_new ? NULL : each->suggested ? each->suggested : each->next->layout;
-        gains |= is_new;
+        const og_layout *own = each->first->layout, *added = each->suggested;
+        if (own)
+            each->suggested = is_partial_beside(added, own) ? added : NULL;
+        else if (!added && each->next)
+            each->suggested = each->next->layout;
+        gains |= each->suggested != NULL;
     }
     return gains;
 }
@@ -325,6 +334,8 @@ void og_pull_through_region(og_backward *pass, const og_node *run)
         varies |= region->trip && og_wants_cotangent(pass, (*result)->operands[OG_ITS_FIRST]);
     if (!varies)
         return;
+    bool was_rebuilding = pass->builder->rebuilds;
+    pass->builder->rebuilds = true;
     if (!region->trip)
         pull_through_branch(&p);
     else if (!region->count)
@@ -336,4 +347,5 @@ void og_pull_through_region(og_backward *pass, const og_node *run)
                                 "make the tensor whole beforehand, and assign to its rows");
     else
         pull_through_loop(&p);
+    pass->builder->rebuilds = was_rebuilding;
 }

@@ -191,9 +191,10 @@ bool og_add_check(og_builder *builder, og_check check)
     og_graph *graph = builder->graph;
     if (!sizes_are_sound(builder, check.holds->weight >= OG_MAX_EXPR_WEIGHT))
         return false;
-    if (og_expr_is_constant(check.holds))
-        return check.holds->constant != 0 || (builder->rebuilds && graph->region) ||
-               og_refuse(builder, "%s", og_check_text(graph->arena, &check));
+    if (og_expr_is_constant(check.holds) && check.holds->constant)
+        return true;
+    if (og_expr_is(check.holds, 0) && !(builder->rebuilds && graph->region))
+        return og_refuse(builder, "%s", og_check_text(graph->arena, &check));
     void **checked = og_memo(graph, OG_MEMO_CHECK, check.holds, 0);
     if (!*checked) {
         check.message = og_format(graph->arena, "%s", check.message);
@@ -201,7 +202,7 @@ bool og_add_check(og_builder *builder, og_check check)
         check.region = graph->region;
         check.is_relied_on = !is_made_late(graph, &check);
         OG_PUSH(graph->arena, graph->checks, check);
-        *checked = check.is_relied_on ? graph : NULL;
+        *checked = check.is_relied_on && !og_expr_is(check.holds, 0) ? graph : NULL;
         if (check.is_relied_on)
             assume(graph->exprs, check.holds);
     }

@@ -14,8 +14,8 @@ typedef struct og_builder {
     og_span span;
     const char *callee; /* the op as the user spelt it, for messages; NULL for the primitive's */
     bool stretches_any_one; /* an extent that is 1 only at run time broadcasts too, as in ONNX */
-    /* What it builds has been built before, and checked. By now a check may be known to fail, which
-     * only means that its region is not reached. */
+    /* It builds again what has been accepted. By now a check in a region may be known to fail, and
+     * is left to the call, which need not reach it. */
     bool rebuilds;
 } og_builder;
 

@@ -113,7 +113,7 @@ void og_rewrite_graph(og_graph *graph, og_node_rewriter *rewrite, void *state)
         for (int i = 0; i < model.operand_count; i++)
             operands[i] = replacements[model.operands[i]->id];
         model.operands = operands;
-        og_builder builder = {graph, .span = model.span};
+        og_builder builder = {graph, .span = model.span, .rebuilds = true};
         og_enter_region(graph, model.region);
         og_node *node = og_is_control(model.op) ? NULL : rewrite(state, &builder, old[id], &model);
         node = replacements[id] = node ? node : og_graph_add(graph, &model);

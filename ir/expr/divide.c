@@ -2,6 +2,8 @@
  * may drop an op that keeps a value from wrapping round. */
 #include "ir/expr/private.h"
 
+#include <math.h>
+
 static og_term leading_term(const og_expr *expr)
 {
     og_term leader = og_term_at(expr, 0);
@@ -194,6 +196,15 @@ static const og_expr *simplify_div(og_exprs *pool, const og_expr *a, const og_ex
     return og_expr_add(pool, division.quotient, divide_rest(&facts, division.remainder, b));
 }
 
+/* As in a hash of sizes. What has loops is an index, and so within some tensor. */
+static bool keeps_product_small(og_term remainder)
+{
+    const og_expr *x = remainder.factor->lhs;
+    double most = fmax(fabs((double)x->min), fabs((double)x->max));
+    return !x->loops && remainder.coefficient / 2 != 0 &&
+           most * fabs((double)remainder.coefficient) >= 0x1p63;
+}
+
 /* Under % b, k * (x % m) is as good as k * x when b divides k * m. */
 static const og_expr *drop_inner_remainders(og_facts *facts, const og_expr *a, const og_expr *b)
 {
@@ -202,7 +213,8 @@ static const og_expr *drop_inner_remainders(og_facts *facts, const og_expr *a, c
     for (int i = 0; i < og_term_count(a); i++) {
         og_term term = og_term_at(a, i);
         const og_expr *inner = term.factor;
-        if (inner->kind == OG_EXPR_MOD && og_prove_at_least(facts, inner->rhs, 1) &&
+        if (inner->kind == OG_EXPR_MOD && !keeps_product_small(term) &&
+            og_prove_at_least(facts, inner->rhs, 1) &&
             og_expr_quotient(pool, og_expr_scale(pool, inner->rhs, term.coefficient), b))
             result = og_expr_combine(pool, result, term.coefficient,
                                      og_expr_combine(pool, inner->lhs, -1, inner));

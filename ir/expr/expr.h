@@ -134,6 +134,9 @@ const og_expr *og_expr_replace(og_exprs *pool, const og_expr *expr, const og_exp
 void og_expr_walk(const og_expr *expr, void (*visit)(void *state, const og_expr *part),
                   void *state);
 
+/* Sets `flags[number]` for each symbol in `expr`. */
+void og_flag_symbols(const og_expr *expr, bool *flags, bool value);
+
 /* Expressions are exact, which sizes may be taken to be. A sum or a product of data, as in a hash,
  * is right only modulo 2^64. */
 bool og_expr_may_wrap(const og_expr *x);

@@ -27,6 +27,22 @@ void og_expr_walk(const og_expr *expr, void (*visit)(void *state, const og_expr 
     walk(expr, begin_traversal(expr), visit, state);
 }
 
+typedef struct {
+    bool *flags, value;
+} flagging;
+
+static void flag_symbol(void *state, const og_expr *part)
+{
+    const flagging *f = state;
+    if (part->kind == OG_EXPR_SYMBOL)
+        f->flags[part->number] = f->value;
+}
+
+void og_flag_symbols(const og_expr *expr, bool *flags, bool value)
+{
+    og_expr_walk(expr, flag_symbol, &(flagging){flags, value});
+}
+
 typedef struct rewriter {
     og_exprs *pool;
     og_leaf_fn *replace;

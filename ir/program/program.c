@@ -13,19 +13,13 @@ og_buffer *og_add_buffer(og_program *program, og_buffer_kind kind, const char *n
     return buffer;
 }
 
-static void flag_symbol(void *flags, const og_expr *part)
-{
-    if (part->kind == OG_EXPR_SYMBOL)
-        ((bool *)flags)[part->number] = true;
-}
-
 int og_count_shaping_steps(const og_program *program)
 {
     const og_graph *graph = program->graph;
     bool *shapes_output = OG_ARRAY(graph->arena, bool, og_exprs_symbol_count(graph->exprs));
     og_each (output, graph->outputs)
         for (int axis = 0; axis < output->shape.rank; axis++)
-            og_expr_walk(output->shape.extents[axis], flag_symbol, shapes_output);
+            og_flag_symbols(output->shape.extents[axis], shapes_output, true);
     int count = 0;
     bool is_needed = false;
     for (int i = 0, depth = 0; i < program->sizing_steps; i++) {

@@ -44,18 +44,6 @@ static void need_shape(phase_search *p, og_shape shape)
         need_symbols(p, shape.extents[axis]);
 }
 
-static void flag_symbol(void *flags, const og_expr *part)
-{
-    if (part->kind == OG_EXPR_SYMBOL)
-        ((bool *)flags)[part->number] = true;
-}
-
-static void unflag_symbol(void *flags, const og_expr *part)
-{
-    if (part->kind == OG_EXPR_SYMBOL)
-        ((bool *)flags)[part->number] = false;
-}
-
 static void need_unless_tested(void *state, const og_expr *part)
 {
     phase_search *p = state;
@@ -67,10 +55,10 @@ static void need_unless_tested(void *state, const og_expr *part)
 static void need_message(phase_search *p, const og_check *check)
 {
     p->phase = OG_PHASE_SIZES;
-    og_expr_walk(check->holds, flag_symbol, p->is_tested);
+    og_flag_symbols(check->holds, p->is_tested, true);
     for (int i = 0; i < OG_MAX_CHECK_VALUES && check->values[i]; i++)
         og_expr_walk(check->values[i], need_unless_tested, p);
-    og_expr_walk(check->holds, unflag_symbol, p->is_tested);
+    og_flag_symbols(check->holds, p->is_tested, false);
 }
 
 void og_choose_phases(og_fuser *fuser)

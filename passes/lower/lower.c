@@ -27,7 +27,6 @@ static og_node *lower_node(void *state, og_builder *builder, const og_node *old,
     const lowering *l = state;
     if (og_ops[old->op].op_class != OG_COMPOSITE)
         return NULL;
-    builder->rebuilds = true;
     og_node *fast = old->op != OG_CONV ? NULL
                     : l->keeps_planes  ? og_expand_conv_of_planes(builder, model)
                                        : og_expand_by_winograd(builder, model, l->options);

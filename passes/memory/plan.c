@@ -323,12 +323,6 @@ static void plan_block(planner *p, int begin, int end, const og_step *repeat)
             (*buffer)->offset = r->offset;
 }
 
-static void note_symbol(void *state, const og_expr *part)
-{
-    if (part->kind == OG_EXPR_SYMBOL)
-        ((bool *)state)[part->number] = true;
-}
-
 static outline outline_of(og_program *program)
 {
     og_arena *arena = program->graph->arena;
@@ -346,7 +340,7 @@ static outline outline_of(og_program *program)
             continue;
         OG_PUSH(arena, o.arriving[(*buffer)->first_step], *buffer);
         if (!(*buffer)->is_per_tile)
-            og_expr_walk((*buffer)->bytes, note_symbol, o.sets_a_size);
+            og_flag_symbols((*buffer)->bytes, o.sets_a_size, true);
     }
     for (int i = o.sizing_steps; i < count; i++)
         if (o.steps[i].kind == OG_STEP_BIND)

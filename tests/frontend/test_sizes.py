@@ -4,7 +4,7 @@ import operator
 import random
 
 import numpy as np
-from harness import Case, Fails, array, check, f32, i64
+from harness import Call, Case, Fails, array, check, f32, i64
 
 DTYPES = {"i8": np.int8, "u8": np.uint8, "i16": np.int16, "u32": np.uint32, "i64": np.int64}
 FORMS = {
@@ -92,6 +92,9 @@ def test_simplifying_makes_no_overflow_of_its_own(opgraph):
         "n // maximum(d, 1) // maximum(d, 1)": 0,
     }
     cases = [Case(f"y = len(x[: {bound}])", inputs, i64(k)) for bound, k in bounds.items()]
+    size = {"e": np.zeros((5_000_000, 0), "f4")}
+    body = "y = (len(e) * len(e) % 1000003 * 1000000) % 1000003"
+    cases.append(Case(body, size, i64(5_000_000**2 * 10**6 % 1000003), extents={"e": "N, 0"}))
     i = np.arange(100_000) * 2654435761
     hashed = (i % 1000000007 * 999999937) % 1000000007
     body = """h = (arange(100000) * 2654435761 % 1000000007 * 999999937) % 1000000007
@@ -103,11 +106,11 @@ def test_simplifying_makes_no_overflow_of_its_own(opgraph):
 def test_a_factor_is_not_packed_ahead_of_its_checks(opgraph):
     body = """y = s
       for t in range(len(ns)) {
-        v = reshape(reshape(w, [ns[t], 64]), [64, 65536])
+        v = reshape(reshape(reshape(w, u.shape), [ns[t], 64]), [64, 65536])
         y = (y @ v)[:, :64] + sum(y @ v)
       }"""
-    inputs = {"w": f32([1, 2]), "ns": i64([1, 1]), "s": np.ones((64, 64), "f4")}
-    extents = {"w": "K", "ns": "T", "s": "M, 64"}
+    inputs = {"w": f32([1, 2]), "u": f32([1, 2]), "ns": i64([1, 1]), "s": np.ones((64, 64), "f4")}
+    extents = {"w": "K", "u": "J", "ns": "T", "s": "M, 64"}
     case = Case(body, inputs, Fails("cannot turn 2 elements", 2), extents=extents)
     check(opgraph, [case], ["optimised", "-O0"])
 
@@ -117,6 +120,17 @@ def test_an_arm_that_a_later_check_rules_out(opgraph):
       y += sum(update_slice(zeros([4]), x[0, 0], [0]))"""
     inputs = {"x": f32([[[1, 2, 3]]]), "w": np.ones((1, 1, 9), "f4")}
     check(opgraph, [Case(body, inputs, f32(12), extents={"x": "1, 1, N", "w": "1, 1, 9"})])
+
+
+def test_such_an_arm_may_be_rebuilt(opgraph):
+    source = """graph g(x: f32[2, N]) -> (y) {
+      if N >= 9 { s = sum(x[:, 8:] @ ones([N - 8, 64])) } else { s = sum(x * x) }
+      require(N < 5, "too many")
+      y = s + grad(s, x)
+    }"""
+    for flags in [(), ("--precision", "bf16"), ("--quantize", "int8")]:
+        [result] = opgraph.build(source, *flags).run([Call("g", {"x": f32([[1], [2]])})])
+        assert result["y"].tolist() == [[7], [9]]
 
 
 def test_a_slice_of_a_long_chain_of_concatenations(opgraph):

@@ -128,7 +128,8 @@ def sent_by_gradient(opgraph, parameters, body):
 def test_the_ranks_add_up_a_weight_s_gradient_once(opgraph, trip):
     step = "h = relu(h @ w + x[t])"
     body = RECURRENCE.replace(step, trip.replace("STEP", step))
-    assert sent_by_gradient(opgraph, PROGRAMS[0][0], body) == [[], [2 * 3 * 64]]
+    for variant in (body, body.replace("sum(h * h)", "sum(h * h) + sum(w * w)")):
+        assert sent_by_gradient(opgraph, PROGRAMS[0][0], variant) == [[], [2 * 3 * 64]]
 
 
 @pytest.mark.parametrize(("share", "most"), [("B", 0), ("S0", 10_000)])

@@ -22,12 +22,6 @@ static void look_up_part(void *loop, const og_expr *part)
     look_up(loop, part);
 }
 
-static void note_symbol(void *loop, const og_expr *part)
-{
-    if (part->kind == OG_EXPR_SYMBOL)
-        note(loop, part);
-}
-
 static bool writes(const og_step *step, int slot)
 {
     return step->kernel ? step->kernel->slots.items[slot].written : step->kind != OG_STEP_BIND;
@@ -50,20 +44,13 @@ static bool survey(loop_facts *loop, const og_step *begin, const og_step *end)
     return true;
 }
 
-/* One that stays in the loop holds back whatever has any of its symbols. */
-static bool is_steady_check(loop_facts *loop, const og_check *check)
-{
-    loop->found = false;
-    og_walk_check(check, look_up_part, loop);
-    if (loop->found)
-        og_expr_walk(check->holds, note_symbol, loop);
-    return !loop->found;
-}
-
 static bool is_steady(loop_facts *loop, const og_step *step)
 {
-    if (step->kind == OG_STEP_CHECK)
-        return is_steady_check(loop, step->check);
+    if (step->kind == OG_STEP_CHECK) {
+        loop->found = false;
+        og_walk_check(step->check, look_up_part, loop);
+        return !loop->found;
+    }
     loop->found = !step->only_packs || step->kernel->faults;
     if (loop->found)
         return false;
@@ -73,9 +60,9 @@ static bool is_steady(loop_facts *loop, const og_step *step)
         og_expr_walk(step->condition, look_up_part, loop);
     for (int slot = 0; slot < step->buffers.count; slot++) {
         const og_buffer *buffer = step->buffers.items[slot];
-        for (int axis = 0; axis < buffer->shape.rank; axis++)
-            og_expr_walk(buffer->shape.extents[axis], look_up_part, loop);
-        if (!writes(step, slot))
+        if (writes(step, slot))
+            og_expr_walk(buffer->shape.extents[0], look_up_part, loop);
+        else
             look_up(loop, buffer);
     }
     return !loop->found;
@@ -95,8 +82,13 @@ static void hoist_from(og_arena *arena, og_step *repeat)
     int depth = 0;
     for (og_step *step = repeat + 1; step < end; step++) {
         depth += og_step_opens(step->kind) - og_step_closes(step->kind);
-        if (depth || !is_steady(&loop, step))
+        if (depth)
             continue;
+        if (!is_steady(&loop, step)) {
+            if (step->kind == OG_STEP_CHECK && step->check->is_relied_on)
+                return;
+            continue;
+        }
         og_step moved = *step;
         for (og_step *later = step; later > repeat; later--)
             *later = later[-1];

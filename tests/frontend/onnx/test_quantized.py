@@ -214,7 +214,14 @@ def test_each_qlinear_op(opgraph, rng, dtype):
 
 def test_a_parameter_of_one_element_adds_no_axis(opgraph, rng):
     body = "y = QLinearMatMul(x, s, z, x, s, z, s, z)  y_clipped = Clip(f, s, s)"
-    model = every_result("uint8[4] x, float f", body, s=f32([0.1]), z=array([99], "u8"))
+    body += " y_rows = QLinearMatMul(m, s, z, x, s, z, s, z)"
+    model = every_result(
+        "uint8[4] x, float f",
+        body,
+        s=f32([0.1]),
+        z=array([99], "u8"),
+        m=in_bytes(rng, 2, 4) // 32 + 96,
+    )
     agree(opgraph, model, {"x": array([97, 101, 110, 99], "u8"), "f": f32(3)})
 
 
