@@ -27,6 +27,16 @@ static og_datum literal_or_nan(og_elaborator *elaborator, const og_datum *argume
     return og_float_datum(constant ? og_scalar_to_float(og_tensor_at(constant, 0)) : NAN);
 }
 
+static og_datum filling(og_elaborator *elaborator, const og_datum *arguments)
+{
+    og_node *node = og_as_tensor(elaborator, arguments[0]);
+    while (node && og_ops[node->op].op_class == OG_VIEW)
+        node = node->operands[0];
+    if (node && node->op == OG_FILL)
+        return og_float_datum(og_scalar_to_float(node->attributes.value));
+    return node ? literal_or_nan(elaborator, (og_datum[]){og_tensor_datum(node)}) : OG_FAILED;
+}
+
 static og_datum is_state(og_elaborator *elaborator, const og_datum *arguments)
 {
     const og_node *x = og_as_tensor(elaborator, arguments[0]);
@@ -176,12 +186,20 @@ static og_datum reshape(og_elaborator *elaborator, const og_datum *arguments)
     if (!og_require(builder, og_expr_at_most(pool, open_count, one), "only one extent can be -1"))
         return OG_FAILED;
     const og_expr *rest = quotient(pool, x->shape, og_extents_shape(&given));
-    for (int axis = 0; axis < shape.rank; axis++) {
+    /* Where any entry may be the -1, each extent is made of all the others. */
+    bool is_tangled = !og_expr_is_constant(open_count);
+    rest = is_tangled ? og_abbreviate(builder, rest) : rest;
+    for (int axis = 0; rest && axis < shape.rank; axis++) {
         const og_expr *is_open = og_expr_less(pool, entries.extents[axis], zero);
-        if (is_open != zero)
-            shape.items[axis] =
-                og_expr_max(pool, shape.items[axis], og_expr_mul(pool, is_open, rest));
+        if (is_open == zero)
+            continue;
+        const og_expr *extent =
+            og_expr_max(pool, shape.items[axis], og_expr_mul(pool, is_open, rest));
+        if (!(shape.items[axis] = is_tangled ? og_abbreviate(builder, extent) : extent))
+            return OG_FAILED;
     }
+    if (!rest)
+        return OG_FAILED;
     return og_tensor_datum(og_build_reshape(builder, x, og_extents_shape(&shape)));
 }
 
@@ -239,6 +257,7 @@ const og_builtin og_onnx_builtins[] = {
     {"_known", "value, what", known,
      "A tensor or size as a literal or a flat list. The inputs that it depends on must be fixed."},
     {"_literal_or_nan", "x", literal_or_nan, "The one element of a constant, as a float."},
+    {"_filling", "x", filling, "What a tensor is known to be filled with, as a float; or NaN."},
     {"_is_state", "x", is_state, "Whether a tensor is an input that --state names."},
     {"_sizes", "values", sizes, "A list or a vector of integers, as a list of sizes."},
     {"_size_vector", "sizes", size_vector, "The reverse of _sizes."},

@@ -283,7 +283,8 @@ static og_datum call_op(og_onnx_importer *importer, og_onnx_call *call, const ch
 /* The fixed part of a shape becomes a constant, so that arithmetic on it folds in floats too. */
 static og_node *settle(og_builder *builder, og_node *node)
 {
-    bool may_be_sizes = node && !node->is_constant && node->dtype == OG_I64 && node->shape.rank < 2;
+    bool may_be_sizes = node && !node->is_constant &&
+                        (node->dtype == OG_I64 || node->dtype == OG_I32) && node->shape.rank < 2;
     const og_tensor *constant = may_be_sizes ? og_constant_of(builder, node) : NULL;
     return constant ? og_build_data(builder, constant) : node;
 }

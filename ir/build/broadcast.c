@@ -10,13 +10,14 @@ static og_node *refuse_broadcast(og_builder *builder, const og_node *x, og_shape
     return NULL;
 }
 
-/* A few small values for each size that two extents depend on. */
-enum { MOST_SAMPLED = 4, SAMPLE_BITS = 2 };
+/* Small values for each size of one extent, in search of a 1, and a small or a large one for each
+ * size that only the other has. */
+enum { MOST_SAMPLED = 4, OWN_BITS = 8, OWN = 1, OTHER = 2, SMALL = 2, LARGE = 1024 };
 
 typedef struct {
     const og_expr *symbols[MOST_SAMPLED + 1];
     unsigned sides[MOST_SAMPLED + 1], side; /* which of the extents mention each */
-    int count;
+    int count, own_count;                   /* the own come first */
     bool divides;
     unsigned sample;
 } sampler;
@@ -44,24 +45,35 @@ static void note_part(void *state, const og_expr *part)
 static int64_t sampled(void *state, const og_expr *symbol)
 {
     const sampler *s = state;
-    int64_t value = s->sample >> SAMPLE_BITS * position_of(s, symbol) & ((1 << SAMPLE_BITS) - 1);
+    int i = position_of(s, symbol), bits = OWN_BITS / s->own_count;
+    int64_t value = i < s->own_count        ? s->sample >> bits * i & ((1U << bits) - 1)
+                    : s->sample >> OWN_BITS ? LARGE
+                                            : SMALL;
     return value < symbol->min ? symbol->min : value > symbol->max ? symbol->max : value;
 }
 
 /* Whether `own` can be 1 where `other` is more. A wrong "no" costs a failed check, and a needless
  * "yes" costs fusion. So two ways of scaling one image down and up again are taken to be equal. */
-static bool can_be_one_alone(const og_expr *own, const og_expr *other)
+static bool can_be_one_alone(og_exprs *pool, const og_expr *own, const og_expr *other)
 {
-    sampler s = {.side = 1};
+    sampler s = {.side = OWN};
     og_expr_walk(own, note_part, &s);
-    s.side = 2;
+    s.own_count = s.count;
+    s.side = OTHER;
     og_expr_walk(other, note_part, &s);
-    bool has_same_sizes = true;
-    for (int i = 0; i < s.count; i++)
-        has_same_sizes &= s.sides[i] == 3;
-    if (own->min > 1 || (has_same_sizes && s.divides))
+    bool has_same_sizes = true, are_unrelated = true;
+    for (int i = 0; i < s.count; i++) {
+        has_same_sizes &= s.sides[i] == (OWN | OTHER);
+        are_unrelated &= s.sides[i] != (OWN | OTHER);
+    }
+    if (own->min > 1 || og_expr_is(other, 1))
         return false;
-    for (; s.count <= MOST_SAMPLED && s.sample >> SAMPLE_BITS * s.count == 0; s.sample++) {
+    if (are_unrelated || og_expr_is(og_expr_equal(pool, own, other), 0))
+        return true;
+    if (has_same_sizes && s.divides)
+        return false;
+    for (; s.count <= MOST_SAMPLED && s.sample < (s.count == s.own_count ? 1U : 2U) << OWN_BITS;
+         s.sample++) {
         int64_t a, b;
         if (og_expr_evaluate(own, sampled, &s, &a) && og_expr_evaluate(other, sampled, &s, &b) &&
             a == 1 && b > 1)
@@ -80,7 +92,7 @@ bool og_may_stretch(og_builder *builder, const og_expr *own, const og_expr *othe
     return own != other && !og_expr_is_constant(own) &&
            !og_known_equal(builder->graph, own, other) &&
            (is_at_most_one(builder->graph->exprs, own) ||
-            (builder->stretches_any_one && can_be_one_alone(own, other)));
+            (builder->stretches_any_one && can_be_one_alone(builder->graph->exprs, own, other)));
 }
 
 const og_expr *og_stretched_extent(og_builder *builder, const og_expr *a, const og_expr *b)
@@ -90,7 +102,10 @@ const og_expr *og_stretched_extent(og_builder *builder, const og_expr *a, const 
         return og_expr_min(pool, a, b);
     a = og_abbreviate(builder, a);
     b = og_abbreviate(builder, b);
-    return a && b ? og_expr_select(pool, og_expr_equal(pool, a, og_int(pool, 1)), b, a) : NULL;
+    return a && b
+               ? og_abbreviate(builder,
+                               og_expr_select(pool, og_expr_equal(pool, a, og_int(pool, 1)), b, a))
+               : NULL;
 }
 
 og_node *og_build_broadcast(og_builder *builder, og_node *x, og_shape shape)

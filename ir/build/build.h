@@ -37,6 +37,10 @@ bool og_known_equal(og_graph *graph, const og_expr *a, const og_expr *b);
  * constants alone, an expression if it is arithmetic on sizes, and else a symbol bound to it. */
 const og_expr *og_size_of(og_builder *builder, og_node *node, int64_t position);
 
+/* The size itself or, if it is long, a symbol bound to it. Sizes that are made from one another
+ * would otherwise grow exponentially. */
+const og_expr *og_abbreviate(og_builder *builder, const og_expr *size);
+
 /* An elementwise op on sizes, or on conditions if `logical`; NULL if no expression says the same.
  * An op of one operand ignores b. */
 const og_expr *og_apply_to_sizes(og_exprs *pool, og_op op, bool logical, const og_expr *a,

@@ -51,10 +51,6 @@ const og_expr *og_stretched_extent(og_builder *builder, const og_expr *a, const 
 og_shape og_common_shape(og_builder *builder, og_op op, og_node *const *operands, int count,
                          int skipped, const og_expr **extents);
 
-/* The size itself or, if it is long, a symbol bound to it. Sizes that are made from one another
- * would otherwise grow exponentially. */
-const og_expr *og_abbreviate(og_builder *builder, const og_expr *size);
-
 /* False, with an error, if the check can never hold. */
 bool og_add_check(og_builder *builder, og_check check);
 /* The same inside a loop or a branch, where it may follow from being there. */

@@ -214,3 +214,27 @@ def test_calls_of_a_model_share_its_weights(opgraph, rng):
     source = """import "model.onnx" as layer
         graph g(x: f32[M, 256]) -> (y) { y = layer(tanh(layer(tanh(layer(x))))) }"""
     assert opgraph.build(source, target="native").path.stat().st_size < 2 * 256 * 256 * 4
+
+
+def test_repeat_interleave_and_unbind_as_pytorch_writes_them(opgraph, rng):
+    body = """
+        n = Shape<end = 1>(x)
+        ones = ConstantOfShape<value = int64[1] {1}>(n)
+        counts = SplitToSequence(repeats, ones)
+        rows = SplitToSequence(x, ones)
+        none = SequenceEmpty()
+        all = Loop(n, yes, none) <
+            body = b (int64 i, bool c, seq(float[?, ?]) old) => (bool again, seq(float[?, ?]) new) {
+                count = SequenceAt(counts, i)
+                row = SequenceAt(rows, i)
+                shape = Concat<axis = 0>(count, three)
+                repeated = Expand(row, shape)
+                new = SequenceInsert(old, repeated)
+                again = Identity(c)
+            }>
+        y = ConcatFromSequence<axis = 0>(all)
+        unbound = SplitToSequence<keepdims = 0>(x, one)
+        y_row = SequenceAt(unbound, one)"""
+    weights = {"three": i64([3]), "yes": np.array(True), "one": i64(1)}
+    model = every_result("float[N, 3] x, int64[N] repeats", body, **weights)
+    agree(opgraph, model, {"x": normal(rng, 4, 3), "repeats": i64([2, 0, 1, 3])})

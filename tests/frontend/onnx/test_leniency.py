@@ -98,3 +98,35 @@ def test_run_takes_the_length_of_a_shape_from_its_value(opgraph, node, shape):
     save(opgraph, every_result("float[2] x, int64[A] a, int64[B] b", f"y = {node}", zero=i64([0])))
     assert "fix it with --set" in opgraph("check", "model.onnx", status=1).stderr
     assert f"y: f32{shape}" in opgraph("run", "model.onnx", "x=[1, 2]", "a=[1, 2]", "b=[1]").stdout
+
+
+def test_a_pooled_extent_may_turn_out_to_be_1(opgraph, rng):
+    body = """
+        strided = MaxPool<kernel_shape = [4], strides = [4]>(x)
+        y = Add(strided, b)
+        squeezed = AveragePool<kernel_shape = [7]>(z)
+        y_excited = Mul(squeezed, z)
+        y_fixed = Mul(squeezed, five)"""
+    inputs = "float[1, 2, T] x, float[1, 2, A] b, float[1, 2, W] z"
+    model = every_result(inputs, body, five=normal(rng, 5))
+    feeds = [
+        {"x": normal(rng, 1, 2, t), "b": normal(rng, 1, 2, a), "z": normal(rng, 1, 2, 7)}
+        for t, a in [(16, 1), (4, 3), (16, 4)]
+    ]
+    agree(opgraph, model, *feeds)
+
+
+def test_reshapes_to_run_time_shapes_may_follow_one_another(opgraph, rng):
+    body = "a = Reshape(x, s) b = Reshape(a, s) c = Reshape(b, s) y = Reshape(c, s)"
+    model = every_result("float[B, C, H, W] x, int64[4] s", body)
+    shapes = [[4, 3, 2, 5], [0, -1, 2, 2], [1, 1, 1, -1]]
+    agree(opgraph, model, *({"x": normal(rng, 2, 3, 4, 5), "s": i64(s)} for s in shapes))
+
+
+def test_a_fixed_extent_stays_known_through_int32(opgraph, rng):
+    body = """
+        s = Shape(x) i = Cast<to = 6>(s) hw = Slice<starts = [2], ends = [4]>(i)
+        f = Cast<to = 1>(hw) d = Div(eights, f) scales = Concat<axis = 0>(ones, d)
+        y = Upsample(x, scales)"""
+    model = every_result("float[N, 2, 4, 4] x", body, 9, eights=f32([8, 8]), ones=f32([1, 1]))
+    agree(opgraph, model, {"x": normal(rng, 3, 2, 4, 4)})
