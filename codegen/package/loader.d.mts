@@ -48,8 +48,13 @@ export interface CallOptions<Outputs, Size extends string> {
   seed?: number | bigint;
 }
 
+/** A tensor that is updated in place goes among the inputs alone. */
+type Separate<Outputs, Inputs> = {
+  [Name in keyof Outputs]: Name extends keyof Inputs ? never : Outputs[Name];
+};
+
 export interface Graph<Inputs, Outputs, Size extends string> {
-  (inputs: Inputs, options?: CallOptions<Omit<Outputs, keyof Inputs>, Size>): Outputs;
+  (inputs: Inputs, options?: CallOptions<Separate<Outputs, Inputs>, Size>): Outputs;
   readonly inputs: readonly Port[];
   readonly outputs: readonly Port[];
   readonly sizes: readonly Size[];

@@ -132,10 +132,10 @@ def test_a_limit_on_file_sizes(opgraph, out):
         assert contents(out) == before
 
 
-def test_a_name_too_long_for_a_file(opgraph, out):
-    source = opgraph.file(f"graph f() -> (a, {'b' * 300}) {{ a = ones([]); {'b' * 300} = a }}")
+def test_a_path_too_long_for_one_of_the_files(opgraph, out):
+    source = opgraph.file(f"graph f() -> (a, {'b' * 200}) {{ a = ones([]); {'b' * 200} = a }}")
     before = restore(out)
-    for folder in ("out", "out/new"):
+    for folder in ("out" + "/." * 1990, "out/new" + "/." * 1990):
         assert "too long" in opgraph("run", source, "--evaluate", "-o", folder, status=1).stderr
         assert contents(out) == before
 
