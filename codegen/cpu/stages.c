@@ -9,10 +9,12 @@
 /* Calls `body` once for a row, or across a block of rows. */
 static void for_rows(og_task *task, og_sweep_fn *body, void *state)
 {
+    int scope = og_open_scope(&task->emitter);
     if (task->schedule->along_rows)
         body(task, state);
     else
         og_emit_sweep(task, task->schedule->totals_sweep, task->begin, task->end, body, state);
+    og_close_scope(&task->emitter, scope);
 }
 
 static LLVMValueRef total_address(og_task *task, const og_stage_run *run, int kept)

@@ -224,8 +224,8 @@ static void undo_trip(region_pass *p, const og_expr *trip, const loop_value *rec
 
 static bool is_partial_beside(const og_layout *addend, const og_layout *sum)
 {
-    return og_has_share(addend, OG_PARTIAL_SHARE) && !og_has_share(sum, OG_PARTIAL_SHARE) &&
-           addend->placement == sum->placement;
+    return addend && og_has_share(addend, OG_PARTIAL_SHARE) &&
+           !og_has_share(sum, OG_PARTIAL_SHARE) && addend->placement == sum->placement;
 }
 
 /* Whether a trip has shown any value to want another layout than it came in with. */

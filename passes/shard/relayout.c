@@ -291,6 +291,8 @@ static void list_ways(planner *p, const og_node *node)
     double combinations = 1;
     for (int m = 0; m < placement->mesh_rank; m++) {
         along[m] = signatures_along(p, node, all, inferred, m, is_frugal);
+        if (!along[m].count)
+            return;
         combinations *= along[m].count;
     }
     for (int number = 0; combinations <= MOST_WAYS && number < combinations; number++) {
@@ -311,7 +313,8 @@ static bool can_change(const og_node *node)
 static bool takes_any_layout(const og_node *node)
 {
     const og_layout *from = node->op == OG_TO_GLOBAL ? node->operands[0]->layout : NULL;
-    return is_inferred(node) || (from && from->placement == node->layout->placement);
+    return is_inferred(node) ||
+           (from && node->layout && from->placement == node->layout->placement);
 }
 
 static void survey(planner *p)

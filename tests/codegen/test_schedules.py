@@ -356,3 +356,10 @@ def test_a_sum_starts_from_plus_zero_however_short(opgraph):
             Case("y = cumsum(x, axis=1)", {"x": x}, x, dynamic=False),
         ]
     check(opgraph, cases)
+
+
+def test_chunks_of_a_few_rows_whose_number_is_bounded(opgraph, rng):
+    x, b = values(rng, "f32", 8, 2, 32768), f32([[1], [2]])
+    body = "y = cumsum(x[: clip(n, 1, 8)] + b, axis=2)"
+    inputs = {"x": x, "b": b, "n": array(3, "i64")}
+    check(opgraph, [Case(body, inputs, (x[:3] + b).cumsum(2), dynamic=False)], ["optimised"])

@@ -151,8 +151,8 @@ def test_attention_whose_scores_come_by_two_paths(opgraph, rng):
       y = softmax(reshape(reshape(s, m.shape) + m, s.shape) + s) @ v"""
     shapes = {"q": (2, 6, 8), "k": (2, 8, 5), "v": (2, 5, 8), "m": (3, 4, 5)}
     inputs = {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
-    source = f"""graph g(q: f32[H, Q, 8], k: f32[H, 8, K], v: f32[H, K, 8], m: f32[A, C, K]) -> (y) {{
-      {body} }}"""
+    parameters = "q: f32[H, Q, 8], k: f32[H, 8, K], v: f32[H, K, 8], m: f32[A, C, K]"
+    source = f"graph g({parameters}) -> (y) {{ {body} }}"
     assert "_attention" in opgraph.dump(source, "--emit", "kernels")
     [result] = opgraph.build(source).run([Call("g", inputs)])
     weights = np.exp(2 * (inputs["q"] @ inputs["k"]) + inputs["m"].reshape(2, 6, 5))

@@ -183,7 +183,7 @@ QLINEAR_OPS = [
     "QLinearSoftmax<axis = 2, opset = 11>(x, s, z, step, least)",
     "QLinearConcat<axis = -2>(t, v, x, s, z, x, t, v)",
     "QLinearGlobalAveragePool<channels_last = 1>(x, s, z, t, v)",
-    "QLinearAveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1], channels_last = 1>(x, s, z, t, v)",
+    "QLinearAveragePool<kernel_shape=[3, 3], pads=[1, 1, 1, 1], channels_last=1>(x, s, z, t, v)",
     "QLinearAveragePool<kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1>(x, s, z, t, v)",
     "QLinearConv<channels_last = 1>(x, s, z, filters, step, zero, t, v)",
     "QGemm<transB = 1, alpha = 0.5>(m, s, z, w, scales, zeros, bias, t, v)",
