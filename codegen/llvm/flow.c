@@ -248,6 +248,11 @@ LLVMValueRef og_load(og_unit *unit, LLVMTypeRef type, LLVMValueRef address)
 {
     LLVMValueRef load = LLVMBuildLoad2(unit->builder, type, address, "");
     LLVMSetAlignment(load, og_lane_bytes(type));
+    /* LLVM's quick instruction selector folds a lone float into x86's blend, which reads 16 bytes.
+     */
+    if ((type == unit->f32 || type == unit->f64) &&
+        og_is_compiled_quickly(unit, current_function(unit)))
+        LLVMSetVolatile(load, true);
     return load;
 }
 

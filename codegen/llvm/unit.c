@@ -73,6 +73,12 @@ static void dispose(void *resource)
     LLVMContextDispose(unit->context);
 }
 
+/* WebAssembly's values share locals only when optimised, and engines limit how many there are. */
+static bool is_hasty(const og_unit *unit)
+{
+    return unit->options->unoptimised && !unit->sm && !og_is_wasm(unit);
+}
+
 static bool create_machine(og_unit *unit)
 {
     const og_target *target = &unit->options->target;
@@ -82,10 +88,7 @@ static bool create_machine(og_unit *unit)
     const char *cpu =
         unit->sm ? og_format(unit->arena, "sm_%d", unit->sm) : plainest[target->architecture];
     const char *features = unit->sm ? "+ptx70" : og_is_wasm(unit) ? OG_WASM_FEATURES : "";
-    /* WebAssembly's values share locals only when optimised, and engines limit how many there are.
-     */
-    bool is_hasty = unit->options->unoptimised && !unit->sm && !og_is_wasm(unit);
-    LLVMCodeGenOptLevel level = is_hasty ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault;
+    LLVMCodeGenOptLevel level = is_hasty(unit) ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault;
     LLVMTargetRef found;
     char *message;
     if (LLVMGetTargetFromTriple(triple, &found, &message))
@@ -229,6 +232,13 @@ void og_skip_optimising(og_unit *unit, LLVMValueRef function)
 {
     og_add_attribute(unit, function, (unsigned)LLVMAttributeFunctionIndex, "noinline");
     og_add_attribute(unit, function, (unsigned)LLVMAttributeFunctionIndex, "optnone");
+}
+
+bool og_is_compiled_quickly(const og_unit *unit, LLVMValueRef function)
+{
+    unsigned kind = LLVMGetEnumAttributeKindForName("optnone", strlen("optnone"));
+    return is_hasty(unit) ||
+           LLVMGetEnumAttributeAtIndex(function, (unsigned)LLVMAttributeFunctionIndex, kind);
 }
 
 LLVMValueRef og_call_runtime(og_unit *unit, const char *name, LLVMTypeRef result,

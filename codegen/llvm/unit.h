@@ -47,6 +47,8 @@ LLVMValueRef og_begin_function(og_unit *unit, const char *name, LLVMTypeRef type
 void og_add_attribute(og_unit *unit, LLVMValueRef function, unsigned index, const char *name);
 /* For code that runs once in a call, and would take longer to optimise than it will ever save. */
 void og_skip_optimising(og_unit *unit, LLVMValueRef function);
+/* Whether that holds of a function, or of all. */
+bool og_is_compiled_quickly(const og_unit *unit, LLVMValueRef function);
 
 /* Calls a function of the runtime, declared from the arguments' types. */
 LLVMValueRef og_call_runtime(og_unit *unit, const char *name, LLVMTypeRef result,

@@ -4,6 +4,7 @@ import operator
 import random
 
 import numpy as np
+import pytest
 from harness import Call, Case, Fails, array, check, f32, i64
 
 DTYPES = {"i8": np.int8, "u8": np.uint8, "i16": np.int16, "u32": np.uint32, "i64": np.int64}
@@ -227,3 +228,13 @@ def test_arithmetic_on_an_input_keeps_extents_and_counters_known(opgraph):
     }"""
     assert "(block: i64[4], ring: i64[4]," in opgraph("check", opgraph.file(source)).stdout
     assert "temporary i" not in opgraph.dump(source, "--after", "plan")
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+def test_the_host_reads_no_more_than_a_float_that_it_selects(opgraph, dtype):
+    source = f"""graph g(a: {dtype}[], b: {dtype}[1], c: {dtype}[1]) -> (y) {{
+      y = arange(cast(where(a < c[0], b[0], a), i64))
+    }}"""
+    inputs = {"a": array(1, dtype), "b": array([3], dtype), "c": array([2], dtype)}
+    [result] = opgraph.build(source).run([Call("g", inputs, guard_after=True)])
+    assert result["y"].tolist() == [0, 1, 2]
