@@ -233,9 +233,10 @@ static unsigned scan_block(search *h, int *i, unsigned live, bool *changed)
             unsigned late = scan_block(h, i, live, changed);
             if (on_path(h, *i)->group->step.kind == OG_STEP_ELSE) {
                 --*i;
-                live = scan_block(h, i, live, changed);
+                live = late | scan_block(h, i, live, changed);
+            } else {
+                live = og_expr_is(on_path(h, *i)->group->step.condition, 1) ? late : live | late;
             }
-            live = og_expr_is(on_path(h, *i)->group->step.condition, 1) ? late : live | late;
         } else {
             live = step_back(h, s, live);
         }

@@ -300,7 +300,7 @@ static void place_as_kernel(og_fuser *fuser, const og_region *loop, og_node_list
     mark(fuser, OG_STEP_IF, loop, loop->enters);
     place_block(fuser, loop, false);
     og_place_recurrence(fuser, recurrence);
-    if (!og_expr_is_constant(loop->enters)) {
+    if (!og_expr_is(loop->enters, 1)) {
         mark(fuser, OG_STEP_ELSE, loop, NULL);
         og_each (result, results)
             if (!og_is_history(*result) && fuser->uses[(*result)->id])
