@@ -26,12 +26,22 @@ static og_node *dequantized(og_builder *builder, og_node *integers, og_node *zer
                            zero ? og_build_binary(builder, OG_SUB, steps, zero) : steps, scale);
 }
 
+/* Even if it has been narrowed to f16 or bf16 since. */
+static bool is_quantized(og_exprs *pool, og_node *x)
+{
+    og_node *wide = x;
+    while (og_ops[wide->op].op_class == OG_VIEW ||
+           (wide->op == OG_CAST && og_dtype_is(wide->operands[0]->dtype, OG_FLOATING)))
+        wide = wide->operands[0];
+    og_quantized found;
+    return og_find_quantized(pool, x, &found) || og_find_quantized(pool, wide, &found);
+}
+
 /* A weight, rounded in blocks of consecutive elements. NULL if it cannot be. */
 static og_node *rounded_weight(og_quantizer *quantizer, og_builder *builder, og_node *x,
                                int64_t block, int bits)
 {
-    og_quantized already;
-    if (og_find_quantized(builder->graph->exprs, x, &already))
+    if (is_quantized(builder->graph->exprs, x))
         return NULL;
     const og_array *floats =
         og_constant_value(&quantizer->constants, og_build_cast(builder, x, OG_F32));
@@ -89,9 +99,12 @@ static og_node *rounded_by_rows(og_builder *builder, og_node *x, og_axis_set sum
         if (ahead.moves[ahead.move_count - 1]->op == OG_WINDOW)
             trace = ahead;
     og_axis_set axes = 0;
-    for (int axis = 0; axis < trace.node->shape.rank; axis++)
-        if (trace.index[axis]->kind != OG_EXPR_LOOP || (trace.index[axis]->loops & summed))
+    for (int axis = 0; axis < trace.node->shape.rank; axis++) {
+        og_expr_kind kind = trace.index[axis]->kind;
+        bool counts_rows = kind == OG_EXPR_LOOP || kind == OG_EXPR_DIV || kind == OG_EXPR_MOD;
+        if (!counts_rows || (trace.index[axis]->loops & summed))
             axes |= 1U << axis;
+    }
     og_node *rounded = on_256_steps(builder, og_build_cast(builder, trace.node, OG_F32), axes);
     return og_replay_moves(builder, &trace, rounded, NULL);
 }

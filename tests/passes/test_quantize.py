@@ -216,3 +216,22 @@ def test_small_weights_are_laid_out_for_their_product(opgraph, rng):
         return opgraph.dump(source, "--after", "schedule", "--target", "x86-64-v3")
 
     assert "staged: if" in schedule("N") and "register tiles: 1x32, with" in schedule(1)
+
+
+def test_one_image_s_range_is_not_another_s_after_a_reshape(opgraph):
+    source = """graph g(s: f32[2]) -> (y) {
+      x = sin(cast(iota(64), f32)) * s[:, None]
+      y = (reshape(window(x, 1, 32, 32), [4, 32]) @ randn([32, 4], seed=1))[:2]
+    }"""
+    calls = [Call("g", {"s": np.array([1, loud], "f4")}) for loud in (1, 1000)]
+    alike, beside_a_loud_one = opgraph.build(source, "--quantize", "int8").run(calls)
+    assert alike["y"].all() and (alike["y"] == beside_a_loud_one["y"]).all()
+
+
+def test_a_weight_with_a_scale_in_f16_is_not_rounded_again(opgraph):
+    source = """graph g(x: f16[N, 256]) -> (y) {
+      y = x @ dequantize(cast(randint(-127, 127, [256, 128], seed=1), i8), tensor(0.01, f16))
+    }"""
+    assert (
+        "are rounded" not in opgraph("explain", opgraph.file(source), "--quantize", "int4").stdout
+    )
