@@ -393,7 +393,7 @@ static og_node *next_state(rewriter *self, state *s, og_node *value, const og_no
     if (s->rows && appends(self, s, core) && core->attributes.axis == s->axis)
         return remember(s, core, append_in_place(self, s, core));
     if (!s->rows && s->tensor != s->old)
-        return patch_narrowly(self, s, value);
+        value = patch_narrowly(self, s, value);
     og_splice_before(&self->splicer, anchor, region);
     return write_rows(self, s, value, og_int(self->pool, 0));
 }

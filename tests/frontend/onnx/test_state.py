@@ -161,3 +161,11 @@ def test_going_past_the_capacity_is_refused(opgraph, rng, model):
 def test_refusals(opgraph, flags, message):
     process = opgraph("check", save(opgraph, appending()), *flags, status=None)
     assert process.returncode in (1, 2) and message in process.stderr
+
+
+def test_a_narrow_state_may_be_reshaped_after_its_patch(opgraph):
+    source = """graph g(x: f32[1, 1], h: f32[A, B]) -> (new) {
+      new = reshape(update_slice(h, x, [0, 0]), [B, A])
+    }"""
+    words = ["x=[[9]]", "h=[[1, 2], [3, 4]]", "--state", "h=new", "--cache", "f16"]
+    assert "[[9. 2.]" in opgraph("run", opgraph.file(source), *words).stdout
