@@ -85,6 +85,13 @@ static void add_attributes(og_arena *arena, const og_node *node, datum_list *val
     }
 }
 
+/* Whether a node's rule does. What is read many times has many cotangents to add up. */
+static bool does_arithmetic(const og_node *node)
+{
+    return og_is_elementwise(node->op) || node->op == OG_REDUCE || node->op == OG_GATHER ||
+           node->op == OG_WINDOW || node->op == OG_SCATTER;
+}
+
 /* Arithmetic on f16 and bf16 is done in f32. The first `count` operands are passed. */
 static void call_rule(og_backward *pass, const char *name, og_node *node, og_node *cotangent,
                       int count)
@@ -95,7 +102,7 @@ static void call_rule(og_backward *pass, const char *name, og_node *node, og_nod
         og_node *x = i == -2 ? cotangent : i == -1 ? node : node->operands[i];
         if (i >= 0)
             OG_PUSH(arena, inputs, og_tensor_datum(x));
-        if (og_is_elementwise(node->op) || node->op == OG_REDUCE)
+        if (does_arithmetic(node))
             x = og_build_cast(pass->builder, x, og_compute_dtype(x->dtype));
         OG_PUSH(arena, values, og_tensor_datum(x));
     }
@@ -192,6 +199,20 @@ static void pull_through_expansion(og_backward *pass, const og_node *node, og_no
     }
 }
 
+/* Whether one query, or one key, stands for several. */
+static bool stretches_rows(const og_node *attention)
+{
+    const og_node *pairs[][2] = {{attention->operands[0], attention},
+                                 {attention->operands[1], attention->operands[2]}};
+    for (int i = 0; i < OG_COUNT(pairs); i++) {
+        og_shape own = pairs[i][0]->shape, whole = pairs[i][1]->shape;
+        if (own.rank >= 2 && og_expr_is(own.extents[own.rank - 2], 1) &&
+            !og_expr_is(whole.extents[whole.rank - 2], 1))
+            return true;
+    }
+    return false;
+}
+
 static void pull_through_composite(og_backward *pass, og_node *node, og_node *cotangent)
 {
     enum { SCALE = 3, MASK };
@@ -202,8 +223,9 @@ static void pull_through_composite(og_backward *pass, og_node *node, og_node *co
             call_rule(pass, "conv", node, cotangent, 2);
         pull_through_expansion(pass, node, cotangent, 1);
     } else if (node->op == OG_ATTENTION && node->shape.rank >= 2 && x[0]->shape.rank >= 2 &&
-               x[2]->shape.rank >= 2 && !og_wants_cotangent(pass, x[SCALE]) &&
-               x[SCALE]->shape.rank == 0 && !(has_mask && og_wants_cotangent(pass, x[MASK]))) {
+               x[2]->shape.rank >= 2 && !stretches_rows(node) &&
+               !og_wants_cotangent(pass, x[SCALE]) && x[SCALE]->shape.rank == 0 &&
+               !(has_mask && og_wants_cotangent(pass, x[MASK]))) {
         call_rule(pass, has_mask ? "masked_attention" : "attention", node, cotangent,
                   node->operand_count);
     } else {
@@ -289,7 +311,8 @@ static bool is_total(const og_node *x)
         else if (is_scaled || x->op == OG_RESHAPE || x->op == OG_CAST || x->op == OG_TO_GLOBAL)
             x = x->operands[0];
         else
-            return x->op == OG_CONTRACT || (x->op == OG_REDUCE && x->attributes.combine == OG_ADD);
+            return x->op == OG_CONTRACT || x->op == OG_MATMUL ||
+                   (x->op == OG_REDUCE && x->attributes.combine == OG_ADD);
     }
 }
 

@@ -8,7 +8,7 @@ import re
 import numpy as np
 import onnx
 import pytest
-from harness import Call, Case, Failure, check, f32
+from harness import Call, Case, Failure, array, check, f32
 
 UNARY = """abs acos asin asinh atan atanh ceil cos cosh digamma elu erf erfc erfinv exp exp2 expm1
     floor frac gelu gelu_tanh hardsigmoid hardswish hardtanh leaky_relu lgamma log log10 log1p log2
@@ -351,3 +351,47 @@ def test_constants_are_no_barrier(opgraph):
         Case("y = grad(sqrt(2 * sum(x * x)), x)", {"x": f32([0, 0])}, f32([0, 0])),
     ]
     check(opgraph, cases)
+
+
+def test_slopes_at_awkward_points(opgraph):
+    def case(body, wanted, **inputs):
+        return Case(body, inputs, wanted, same_bits=False, dynamic=False)
+
+    many, zero = np.zeros(1000, np.int64), array([0, 0], "f32")
+    cases = [
+        case("y = grad(sum(w[i]), w)", array([1000, 0], "bf16"), w=array([1, 2], "bf16"), i=many),
+        case("y = grad(sum(x % 2.0), x)", array([1] * 4, "f32"), x=array([0, 1, -2, 3], "f32")),
+        case(
+            "y = grad(sum(x % b), b)", array(-2, "f32"), x=array([4, 1], "f32"), b=array(2, "f32")
+        ),
+        case(
+            "y = grad(grad(pow(a, b), a), b)",
+            array(0.25, "f64"),
+            a=array(4, "f64"),
+            b=array(0, "f64"),
+        ),
+        case("y = grad(sqrt(x @ x), x)", zero, x=zero),
+        case("y = abs(grad(sum(reciprocal_no_nan(x)), x))", zero, x=zero),
+        case(
+            "y = grad(sum(attention(q, zeros([3, 2]), ones([3, 2]), mask=zeros([2, 3]))), q) + 0",
+            zero[None],
+            q=zero[None],
+        ),
+    ]
+    check(opgraph, cases, ["optimised", "evaluator"])
+
+
+def test_a_branch_that_is_decided_only_on_the_way_back(opgraph):
+    source = """graph g(x: f32[N]) -> (y) {
+      s = x
+      for t in range(N) {
+        h = cumsum(s, 0)
+        g = h
+        g[0:1] = 5.0
+        if t < N { s = sin(h * g) } else { s = g }
+      }
+      y = grad(sum(s), x)
+    }"""
+    calls = [Call("g", {"x": f32([0.1, 0.2])})]
+    [got], [wanted] = opgraph.build(source).run(calls), opgraph.evaluate(source, calls)
+    np.testing.assert_allclose(got["y"], wanted["y"], rtol=1e-5)
