@@ -56,14 +56,17 @@ static og_node *sum_to(og_builder *builder, og_node *x, og_shape shape)
     int added = x->shape.rank - shape.rank;
     if (added < 0)
         return og_build_broadcast(builder, x, shape);
+    og_exprs *pool = builder->graph->exprs;
+    const og_expr *one = og_int(pool, 1);
     og_axis_set axes = 0;
     og_extents kept = {0};
     for (int axis = 0; axis < x->shape.rank; axis++) {
-        bool is_summed = axis < added || (og_expr_is(shape.extents[axis - added], 1) &&
-                                          !og_expr_is(x->shape.extents[axis], 1));
+        const og_expr *own = axis < added ? NULL : shape.extents[axis - added];
+        bool is_summed =
+            !own || (own != x->shape.extents[axis] && og_expr_at_most(pool, own, one) == one);
         axes |= (og_axis_set)is_summed << axis;
         if (axis >= added)
-            og_add_extent(&kept, is_summed ? shape.extents[axis - added] : x->shape.extents[axis]);
+            og_add_extent(&kept, is_summed ? one : x->shape.extents[axis]);
     }
     x = og_build_reshape(builder, og_build_reduce(builder, OG_ADD, x, axes),
                          og_extents_shape(&kept));

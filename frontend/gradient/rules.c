@@ -33,7 +33,10 @@ static void apply_own_rule(og_backward *pass, og_node *node, og_node *cotangent,
     arguments[1].value = og_tensor_datum(node);
     for (int i = 0; i < count; i++)
         arguments[i + 2].value = own->inputs.items[i];
+    bool was_rebuilding = pass->builder->rebuilds;
+    pass->builder->rebuilds = false; /* the rule is new code, whose mistakes are to be reported */
     og_datum parts = og_invoke(pass->elaborator, own->rule.fn, arguments, count + 2);
+    pass->builder->rebuilds = was_rebuilding;
     int given = parts.kind == OG_DATUM_LIST ? parts.count : 1;
     if (!og_failed(parts) && given < count)
         parts =
@@ -85,11 +88,20 @@ static void add_attributes(og_arena *arena, const og_node *node, datum_list *val
     }
 }
 
+static bool has_unit_steps(const og_node *slice)
+{
+    for (int axis = 0; axis < slice->shape.rank; axis++)
+        if (!og_expr_is(slice->attributes.steps[axis], 1))
+            return false;
+    return true;
+}
+
 /* Whether a node's rule does. What is read many times has many cotangents to add up. */
 static bool does_arithmetic(const og_node *node)
 {
     return og_is_elementwise(node->op) || node->op == OG_REDUCE || node->op == OG_GATHER ||
-           node->op == OG_WINDOW || node->op == OG_SCATTER;
+           node->op == OG_WINDOW || node->op == OG_SCATTER ||
+           (node->op == OG_SLICE && !has_unit_steps(node));
 }
 
 /* Arithmetic on f16 and bf16 is done in f32. The first `count` operands are passed. */
@@ -233,14 +245,6 @@ static void pull_through_composite(og_backward *pass, og_node *node, og_node *co
     }
 }
 
-static bool has_unit_steps(const og_node *slice)
-{
-    for (int axis = 0; axis < slice->shape.rank; axis++)
-        if (!og_expr_is(slice->attributes.steps[axis], 1))
-            return false;
-    return true;
-}
-
 /* A slice is known to be in range, unless it is empty. */
 static const og_expr *const *starts_in_range(og_graph *graph, const og_node *slice)
 {
@@ -261,7 +265,9 @@ static bool add_in_place(og_backward *pass, og_node *node, og_node *cotangent)
 {
     og_builder *builder = pass->builder;
     const og_attributes *a = &node->attributes;
-    bool is_row = node->op == OG_GATHER || (node->op == OG_SLICE && has_unit_steps(node));
+    bool is_wide = og_compute_dtype(node->dtype) == node->dtype;
+    bool is_row =
+        (node->op == OG_GATHER && is_wide) || (node->op == OG_SLICE && has_unit_steps(node));
     if (!pass->is_in_loop || !is_row || node->operands[0]->id >= pass->first)
         return false;
     void **sum = og_map_slot_at(&pass->cotangents, node->operands[0]);

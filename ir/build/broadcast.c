@@ -46,9 +46,9 @@ static int64_t sampled(void *state, const og_expr *symbol)
 {
     const sampler *s = state;
     int i = position_of(s, symbol), bits = OWN_BITS / s->own_count;
-    int64_t value = i < s->own_count        ? s->sample >> bits * i & ((1U << bits) - 1)
-                    : s->sample >> OWN_BITS ? LARGE
-                                            : SMALL;
+    int64_t value = i < s->own_count ? s->sample >> bits * i & ((1U << bits) - 1)
+                    : s->sample >> (OWN_BITS + i - s->own_count) & 1 ? LARGE
+                                                                     : SMALL;
     return value < symbol->min ? symbol->min : value > symbol->max ? symbol->max : value;
 }
 
@@ -72,7 +72,7 @@ static bool can_be_one_alone(og_exprs *pool, const og_expr *own, const og_expr *
         return true;
     if (has_same_sizes && s.divides)
         return false;
-    for (; s.count <= MOST_SAMPLED && s.sample < (s.count == s.own_count ? 1U : 2U) << OWN_BITS;
+    for (; s.count <= MOST_SAMPLED && s.sample >> (OWN_BITS + s.count - s.own_count) == 0;
          s.sample++) {
         int64_t a, b;
         if (og_expr_evaluate(own, sampled, &s, &a) && og_expr_evaluate(other, sampled, &s, &b) &&

@@ -90,21 +90,30 @@ static og_node *on_256_steps(og_builder *builder, og_node *x, og_axis_set axes)
     return dequantized(builder, og_build_cast(builder, steps, OG_U8), zero, scale);
 }
 
+/* False if a reshape has made one axis of the images and their windows. */
+static bool keeps_images_apart(const og_trace *trace, og_axis_set summed)
+{
+    for (int axis = 0; axis < trace->node->shape.rank; axis++) {
+        const og_expr *index = trace->index[axis];
+        if ((index->kind == OG_EXPR_DIV || index->kind == OG_EXPR_MOD) && !(index->loops & summed))
+            return false;
+    }
+    return true;
+}
+
 /* Each row gets a range of its own. Windows overlap, so there it is each image that does. */
 static og_node *rounded_by_rows(og_builder *builder, og_node *x, og_axis_set summed)
 {
     og_exprs *pool = builder->graph->exprs;
     og_trace trace = og_begin_trace(pool, x), ahead = trace;
     while (og_pass_view(pool, &ahead))
-        if (ahead.moves[ahead.move_count - 1]->op == OG_WINDOW)
+        if (ahead.moves[ahead.move_count - 1]->op == OG_WINDOW &&
+            keeps_images_apart(&ahead, summed))
             trace = ahead;
     og_axis_set axes = 0;
-    for (int axis = 0; axis < trace.node->shape.rank; axis++) {
-        og_expr_kind kind = trace.index[axis]->kind;
-        bool counts_rows = kind == OG_EXPR_LOOP || kind == OG_EXPR_DIV || kind == OG_EXPR_MOD;
-        if (!counts_rows || (trace.index[axis]->loops & summed))
+    for (int axis = 0; axis < trace.node->shape.rank; axis++)
+        if (trace.index[axis]->kind != OG_EXPR_LOOP || (trace.index[axis]->loops & summed))
             axes |= 1U << axis;
-    }
     og_node *rounded = on_256_steps(builder, og_build_cast(builder, trace.node, OG_F32), axes);
     return og_replay_moves(builder, &trace, rounded, NULL);
 }

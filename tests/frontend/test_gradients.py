@@ -370,6 +370,20 @@ def test_slopes_at_awkward_points(opgraph):
             a=array(4, "f64"),
             b=array(0, "f64"),
         ),
+        case(
+            "s = 0.0; for t in range(n) { s += sum(cast(w[i], f32)) }; y = grad(s, w)",
+            array([1000, 0], "bf16"),
+            w=array([1, 2], "bf16"),
+            i=many,
+            n=array(1, "i64"),
+        ),
+        case(
+            "y = grad(sum(x % b[:n][:1]), b)",
+            f32([-5, 0]),
+            x=f32([5, 7, 1]),
+            b=f32([2, 3]),
+            n=array(2, "i64"),
+        ),
         case("y = grad(sqrt(x @ x), x)", zero, x=zero),
         case("y = abs(grad(sum(reciprocal_no_nan(x)), x))", zero, x=zero),
         case(
@@ -395,3 +409,13 @@ def test_a_branch_that_is_decided_only_on_the_way_back(opgraph):
     calls = [Call("g", {"x": f32([0.1, 0.2])})]
     [got], [wanted] = opgraph.build(source).run(calls), opgraph.evaluate(source, calls)
     np.testing.assert_allclose(got["y"], wanted["y"], rtol=1e-5)
+
+
+def test_a_mistake_in_a_rule_is_reported_from_inside_a_branch(opgraph):
+    source = """fn bad(g, y, x) { return g + tensor([1.0, 2.0])[70000000] }
+    graph g(x: f32[4], n: i64[]) -> (y) {
+      s = x
+      if n > 0 { s = custom_gradient(x * 2, x, bad) }
+      y = grad(sum(s * s), x)
+    }"""
+    assert "out of range" in opgraph("check", opgraph.file(source), status=1).stderr

@@ -221,11 +221,12 @@ def test_small_weights_are_laid_out_for_their_product(opgraph, rng):
 def test_one_image_s_range_is_not_another_s_after_a_reshape(opgraph):
     source = """graph g(s: f32[2]) -> (y) {
       x = sin(cast(iota(64), f32)) * s[:, None]
-      y = (reshape(window(x, 1, 32, 32), [4, 32]) @ randn([32, 4], seed=1))[:2]
+      y = (reshape(window(x, 1, 32, 32), [4, 32]) @ randn([32, 512], seed=1))[:2]
     }"""
     calls = [Call("g", {"s": np.array([1, loud], "f4")}) for loud in (1, 1000)]
     alike, beside_a_loud_one = opgraph.build(source, "--quantize", "int8").run(calls)
     assert alike["y"].all() and (alike["y"] == beside_a_loud_one["y"]).all()
+    assert ": i32 = reduce_add" in opgraph.dump(source, "--emit", "kernels", "--quantize", "int8")
 
 
 def test_a_weight_with_a_scale_in_f16_is_not_rounded_again(opgraph):

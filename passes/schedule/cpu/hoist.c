@@ -1,5 +1,6 @@
 /* A factor that no trip changes is packed once, ahead of its loop. The checks that it may rely on
  * go with it, or else keep it back. */
+#include "ir/kernel/access.h"
 #include "passes/schedule/cpu/pack.h"
 
 typedef struct {
@@ -68,6 +69,18 @@ static bool is_steady(loop_facts *loop, const og_step *step)
     return !loop->found;
 }
 
+static bool needs_no_check(og_arena *arena, const og_step *step)
+{
+    if (!step->kernel || step->kernel->symbols.count)
+        return false;
+    og_access_list accesses = og_accesses(arena, step->kernel);
+    og_each (access, accesses)
+        if (access->index->min < 0 ||
+            access->index->max >= og_static_count(step->buffers.items[access->slot]->shape))
+            return false;
+    return true;
+}
+
 static void hoist_from(og_arena *arena, og_step *repeat)
 {
     og_step *end = repeat + 1;
@@ -80,13 +93,13 @@ static void hoist_from(og_arena *arena, og_step *repeat)
     if (!packs || !survey(&loop, repeat, end))
         return;
     int depth = 0;
+    bool is_past_check = false;
     for (og_step *step = repeat + 1; step < end; step++) {
         depth += og_step_opens(step->kind) - og_step_closes(step->kind);
         if (depth)
             continue;
-        if (!is_steady(&loop, step)) {
-            if (step->kind == OG_STEP_CHECK && step->check->is_relied_on)
-                return;
+        if (!is_steady(&loop, step) || (is_past_check && !needs_no_check(arena, step))) {
+            is_past_check |= step->kind == OG_STEP_CHECK && step->check->is_relied_on;
             continue;
         }
         og_step moved = *step;

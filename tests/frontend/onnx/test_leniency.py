@@ -130,3 +130,9 @@ def test_a_fixed_extent_stays_known_through_int32(opgraph, rng):
         y = Upsample(x, scales)"""
     model = every_result("float[N, 2, 4, 4] x", body, 9, eights=f32([8, 8]), ones=f32([1, 1]))
     agree(opgraph, model, {"x": normal(rng, 3, 2, 4, 4)})
+
+
+def test_an_extent_stretches_to_a_quotient_of_other_sizes(opgraph, rng):
+    body = "n = Shape(c) s = Concat<axis = 0>(n, open) e = Reshape(x, s) y = Add(e, a)"
+    model = every_result("float[A] a, float[A, B] x, float[C] c", body, open=i64([-1]))
+    agree(opgraph, model, {"a": normal(rng, 1), "x": normal(rng, 1, 3), "c": normal(rng, 1)})
