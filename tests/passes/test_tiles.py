@@ -148,3 +148,21 @@ def test_explain_counts_a_kernel_over_all_its_tiles(opgraph):
     assert first["flops"]["value"] == second["flops"]["value"] == 5 * 3000 * 2000
     assert 0 < first["bytes_read"]["value"] <= 4 * 3000 * 2000
     assert first["bytes_written"]["value"] == second["bytes_read"]["value"] == 0
+
+
+SHORT_AND_LONG = """
+graph g(x: f32[40, 1], w: i8[1, 5], s: f32[5], a: f32[A, K], b: f32[B, K], v: f32[K, 5]) -> (y) {
+  long = concat([a, b, a], axis=0) @ v
+  short = dequantize(cast(x, u8), cast(0.5, f32), 0) @ dequantize(w, s, axis=1)
+  y = concat([short, long], axis=0)
+}
+"""
+
+
+def test_a_short_part_of_a_long_concat(opgraph, rng):
+    """The short part's temporaries never fill the cache, however long the tile."""
+    shapes = {"x": (40, 1), "w": (1, 5), "s": 5, "a": (3, 7), "b": (2, 7), "v": (7, 5)}
+    x, w, s, a, b, v = (rng.integers(0, 9, shape).astype("f") for shape in shapes.values())
+    feed = dict(zip(shapes, (x, w.astype(np.int8), s, a, b, v)))
+    [result] = opgraph.build(SHORT_AND_LONG).run([Call("g", feed)])
+    np.testing.assert_array_equal(result["y"], np.vstack([x / 2 @ w * s, np.vstack([a, b, a]) @ v]))

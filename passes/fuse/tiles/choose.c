@@ -91,8 +91,9 @@ static volume volume_of(const og_chain *chain, og_shape shape, og_axis_set skipp
         for (int i = 0; i < chain->cut_count; i++) {
             if (!reaches[i].scale || reaches[i].axis != axis)
                 continue;
-            tiled = is_cut ? INFINITY
-                           : fmin(extent, (double)og_reach_length(reaches[i], chain->cells[i]));
+            double length = (double)og_reach_length(reaches[i], chain->cells[i]);
+            /* A temporary gets room for the whole tile, even if it is a short part of a concat. */
+            tiled = is_cut || length > extent + LONGEST_WHOLE ? INFINITY : fmin(extent, length);
             whole = fmin(extent, (double)(reaches[i].scale * chain->cells[i]));
             is_cut = true;
         }
