@@ -102,12 +102,37 @@ static const og_expr *last_extent(const og_node *node)
     return node->shape.rank ? node->shape.extents[node->shape.rank - 1] : NULL;
 }
 
+/* What `weights` is a view of, if that only gives a checked length its other name. */
+static const og_node *unrenamed(og_graph *graph, parts *p, const og_node *weights)
+{
+    if (!take(p, weights, OG_SLICE))
+        return weights;
+    og_enter_region(graph, weights->region);
+    bool is_whole = og_known_equal(graph, last_extent(weights), last_extent(weights->operands[0]));
+    og_enter_region(graph, NULL);
+    return is_whole && og_keeps_indices(weights) ? weights->operands[0] : NULL;
+}
+
+/* Whether a slice keeps every index, except along axes of one element. */
+static bool only_stretches(og_exprs *pool, const og_node *slice)
+{
+    const og_expr *one = og_int(pool, 1);
+    for (int axis = 0; axis < slice->shape.rank; axis++) {
+        const og_expr *step = slice->attributes.steps[axis];
+        const og_expr *is_one = og_expr_equal(pool, slice->operands[0]->shape.extents[axis], one);
+        if (!og_expr_is(slice->attributes.starts[axis], 0) ||
+            (step != one && step != og_expr_sub(pool, one, is_one)))
+            return false;
+    }
+    return true;
+}
+
 /* Whether a score may be made from its dot product through this operand. The kernel finds the keys
  * that a mask hides by trying a dot product of 0, so nothing else may make a score very low. */
-static bool carries_dots(const og_node *node, int position)
+static bool carries_dots(og_exprs *pool, const og_node *node, int position)
 {
     if (node->op == OG_SLICE)
-        return og_keeps_indices(node);
+        return only_stretches(pool, node);
     if (last_extent(node->operands[position]) != last_extent(node))
         return false;
     switch ((int)node->op) {
@@ -122,14 +147,14 @@ static bool carries_dots(const og_node *node, int position)
     }
 }
 
-static const og_node *find_dots(parts *p, const og_node *node)
+static const og_node *find_dots(og_exprs *pool, parts *p, const og_node *node)
 {
     int count = p->count;
     if (count > MOST_PARTS / 2 || !take(p, node, node->op))
         return NULL;
     const og_node *dots = node->op == OG_MATMUL ? node : NULL;
     for (int i = 0; !dots && i < node->operand_count; i++)
-        dots = carries_dots(node, i) ? find_dots(p, node->operands[i]) : NULL;
+        dots = carries_dots(pool, node, i) ? find_dots(pool, p, node->operands[i]) : NULL;
     p->count = dots ? p->count : count;
     return dots;
 }
@@ -227,9 +252,10 @@ void og_find_attention(og_fuser *fuser)
         og_softmax_product found = {0};
         if (product->op != OG_MATMUL || product->dtype != OG_F32 ||
             product->shape.rank == OG_MAX_RANK || !is_head(last_extent(product)) ||
-            !find_softmax(&p, product->operands[0], &found) || last_extent(found.scores)->max < 2)
+            !find_softmax(&p, unrenamed(fuser->graph, &p, product->operands[0]), &found) ||
+            last_extent(found.scores)->max < 2)
             continue;
-        found.dots = find_dots(&to_dots, found.scores);
+        found.dots = find_dots(fuser->exprs, &to_dots, found.scores);
         if (!found.dots || fuser->facts[found.dots->id].attention ||
             !is_head(last_extent(found.dots->operands[0])) ||
             (fuser->target->cuda && !suits_gpu(fuser->target, found.dots, product)))

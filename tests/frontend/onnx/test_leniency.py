@@ -136,3 +136,26 @@ def test_an_extent_stretches_to_a_quotient_of_other_sizes(opgraph, rng):
     body = "n = Shape(c) s = Concat<axis = 0>(n, open) e = Reshape(x, s) y = Add(e, a)"
     model = every_result("float[A] a, float[A, B] x, float[C] c", body, open=i64([-1]))
     agree(opgraph, model, {"a": normal(rng, 1), "x": normal(rng, 1, 3), "c": normal(rng, 1)})
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize("queries", [1, "S"])
+def test_attention_whose_mask_has_other_names_for_its_sizes(opgraph, rng, queries):
+    model = parse(f"""
+        g (float[B, 2, {queries}, 16] q, float[B, 2, 16, K] k, float[B, 2, K, 16] v,
+           float[B, 1, {queries}, T] mask) => (y) {{
+          dots = MatMul(q, k)
+          scores = Add(dots, mask)
+          weights = Softmax(scores)
+          y = MatMul(weights, v)
+        }}""")
+    assert opgraph.kernel_count(save(opgraph, model), "--target", "x86-64-v3") == 1
+    s = 1 if queries == 1 else 19
+
+    def feed(k, t):
+        shapes = {"q": (2, s, 16), "k": (2, 16, k), "v": (2, k, 16), "mask": (1, s, t)}
+        return {name: normal(rng, 3, *shape) for name, shape in shapes.items()}
+
+    agree(opgraph, model, feed(70, 70), feed(70, 1), feed(1, 1))
+    [refused] = opgraph.build(save(opgraph, model)).run([Call("model", feed(1, 70))])
+    assert "needs equal inner sizes" in refused.message
