@@ -2,6 +2,8 @@
  * model would have them, and the later steps take it from there. */
 #include "passes/quantize/quantize.h"
 
+#include <float.h>
+
 enum {
     FEWEST_TERMS = 32, /* in a shorter sum, rounding the activations costs more than it saves */
     SMALLEST_TABLE =
@@ -68,10 +70,10 @@ static og_node *extreme(og_builder *builder, og_op op, og_node *x, og_axis_set a
     return og_build_reshape(builder, found, og_extents_shape(&kept));
 }
 
-/* x in steps of `scale`, which is 0 only if x is. */
+/* x in steps of `scale`; or 0 if that is subnormal, when its reciprocal might not be finite. */
 static og_node *in_steps(og_builder *builder, og_node *x, og_node *scale)
 {
-    og_node *is_empty = og_build_binary(builder, OG_EQUAL, scale, number(builder, 0));
+    og_node *is_empty = og_build_binary(builder, OG_LESS, scale, number(builder, FLT_MIN));
     og_node *choices[] = {is_empty, scale,
                           og_build_binary(builder, OG_DIV, number(builder, 1), scale)};
     return unary(builder, OG_RINT,

@@ -165,6 +165,18 @@ def test_flags_round_each_row_on_its_own(opgraph, network, rng, flags, error):
     assert np.isnan(rounded[3]).all()
 
 
+@pytest.mark.portable
+@pytest.mark.parametrize("form", ["int8", "int4"])
+def test_activations_with_a_subnormal_step_count_as_zero(opgraph, rng, form):
+    w = rng.standard_normal((64, 8), "f")
+    np.save(opgraph.folder / "w.npy", w)
+    source = 'graph g(x: f32[2, 64]) -> (y) { y = x @ load("w.npy") }'
+    x = rng.standard_normal((2, 64), "f") * f32([[1e-38], [1e-30]])
+    [result] = opgraph.build(source, "--quantize", form).run([Call("g", {"x": x})])
+    assert not result["y"][0].any()
+    np.testing.assert_allclose(result["y"][1] * 1e30, x[1] * 1e30 @ w, atol=2)
+
+
 def test_bench_counts_integers_and_gives_the_distance(opgraph, network):
     process = opgraph("bench", opgraph.file(network), "N=4", "--quantize", "int8", "--json")
     (graph,) = json.loads(process.stdout)["graphs"]
