@@ -92,12 +92,15 @@ static og_node *on_256_steps(og_builder *builder, og_node *x, og_axis_set axes)
     return dequantized(builder, og_build_cast(builder, steps, OG_U8), zero, scale);
 }
 
-/* False if a reshape has made one axis of the images and their windows. */
+/* False if a reshape has made one axis of the images and their windows, or a slice picks images. */
 static bool keeps_images_apart(const og_trace *trace, og_axis_set summed)
 {
     for (int axis = 0; axis < trace->node->shape.rank; axis++) {
         const og_expr *index = trace->index[axis];
-        if ((index->kind == OG_EXPR_DIV || index->kind == OG_EXPR_MOD) && !(index->loops & summed))
+        bool is_merged = index->kind == OG_EXPR_DIV || index->kind == OG_EXPR_MOD;
+        bool is_picked = axis == 0 && index->kind != OG_EXPR_LOOP &&
+                         !og_expr_is(trace->node->shape.extents[0], 1);
+        if ((is_merged || is_picked) && !(index->loops & summed))
             return false;
     }
     return true;

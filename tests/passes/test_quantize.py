@@ -230,12 +230,15 @@ def test_small_weights_are_laid_out_for_their_product(opgraph, rng):
     assert "staged: if" in schedule("N") and "register tiles: 1x32, with" in schedule(1)
 
 
-def test_one_image_s_range_is_not_another_s_after_a_reshape(opgraph):
-    source = """graph g(s: f32[2]) -> (y) {
-      x = sin(cast(iota(64), f32)) * s[:, None]
-      y = (reshape(window(x, 1, 32, 32), [4, 32]) @ randn([32, 512], seed=1))[:2]
-    }"""
-    calls = [Call("g", {"s": np.array([1, loud], "f4")}) for loud in (1, 1000)]
+@pytest.mark.parametrize(
+    "rows", ["reshape(w, [6, 32])", "reshape(w, [6, 32])[2:]", "w[1:]", "w[1]"]
+)
+def test_one_image_s_range_is_not_another_s_after_a_view(opgraph, rows):
+    source = f"""graph g(s: f32[3]) -> (y) {{
+      w = window(sin(cast(iota(64), f32)) * s[:, None], 1, 32, 32)
+      y = ({rows} @ randn([32, 512], seed=1))[0]
+    }}"""
+    calls = [Call("g", {"s": np.array([1, 1, loud], "f4")}) for loud in (1, 1000)]
     alike, beside_a_loud_one = opgraph.build(source, "--quantize", "int8").run(calls)
     assert alike["y"].all() and (alike["y"] == beside_a_loud_one["y"]).all()
     assert ": i32 = reduce_add" in opgraph.dump(source, "--emit", "kernels", "--quantize", "int8")
