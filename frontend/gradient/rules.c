@@ -265,9 +265,10 @@ static bool add_in_place(og_backward *pass, og_node *node, og_node *cotangent)
 {
     og_builder *builder = pass->builder;
     const og_attributes *a = &node->attributes;
+    /* What goes to one row many times is added up in f32 first. */
     bool is_wide = og_compute_dtype(node->dtype) == node->dtype;
-    bool is_row =
-        (node->op == OG_GATHER && is_wide) || (node->op == OG_SLICE && has_unit_steps(node));
+    bool is_row = node->op == OG_GATHER ? is_wide || og_static_count(node->operands[1]->shape) == 1
+                                        : node->op == OG_SLICE && has_unit_steps(node);
     if (!pass->is_in_loop || !is_row || node->operands[0]->id >= pass->first)
         return false;
     void **sum = og_map_slot_at(&pass->cotangents, node->operands[0]);

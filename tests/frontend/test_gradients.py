@@ -419,3 +419,15 @@ def test_a_mistake_in_a_rule_is_reported_from_inside_a_branch(opgraph):
       y = grad(sum(s * s), x)
     }"""
     assert "out of range" in opgraph("check", opgraph.file(source), status=1).stderr
+
+
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+def test_a_trip_that_looks_up_one_row_adds_to_that_alone(opgraph, dtype):
+    source = f"""graph g(w: {dtype}[2000, 128], ids: i64[T]) -> (y) {{
+      s = 0.0
+      for t in range(T) {{ s = s * 0.5 + sum(cast(w[ids[t]], f32)) }}
+      y = grad(s, w)
+    }}"""
+    lines = opgraph.dump(source, "--after", "fuse").splitlines()
+    in_loops = [line for line in lines if line.startswith(" ") and "kernel " in line]
+    assert in_loops and not any("2000" in line or "256000" in line for line in in_loops)
