@@ -5,6 +5,7 @@
 #include "passes/fuse/fuser.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
     SHORTEST_HEAD = 8,
@@ -178,6 +179,19 @@ static bool is_closed(const parts *p, const og_node *product, const int *uses)
     return inside == all && !is_among(p, product->operands[1]);
 }
 
+/* The kernel has one dot product for each score, so a stretched one may come by no other way. */
+static bool has_one_dot(const parts *to_dots, const int *uses)
+{
+    bool is_stretched = false;
+    for (int i = 0; i < to_dots->count; i++) {
+        const og_node *node = to_dots->items[i];
+        if (is_stretched && uses[node->id] > 1)
+            return false;
+        is_stretched |= node->op == OG_SLICE && !og_keeps_indices(node);
+    }
+    return true;
+}
+
 /* A mask that is made from positions is made again where it is needed. */
 static void keep_masks_unstored(og_fuser *fuser, const og_node *node, const og_shape *scores,
                                 int *budget)
@@ -193,12 +207,16 @@ static void keep_masks_unstored(og_fuser *fuser, const og_node *node, const og_s
         keep_masks_unstored(fuser, node->operands[i], scores, budget);
 }
 
+static bool is_scaled(const og_node *node)
+{
+    return node->op == OG_MUL && node->operands[1]->shape.rank == 0;
+}
+
 /* A scale on the keys is moved to the queries, and a narrow cache is widened as it is read. So no
  * step of a language model copies its cache. */
 static void keep_heads_unstored(og_fuser *fuser, const og_node *node, bool may_be_scaled)
 {
-    bool is_scaled = may_be_scaled && node->op == OG_MUL && node->operands[1]->shape.rank == 0;
-    const og_node *source = is_scaled ? node->operands[0] : node;
+    const og_node *source = may_be_scaled && is_scaled(node) ? node->operands[0] : node;
     while (og_ops[source->op].op_class == OG_VIEW || source->op == OG_CAST)
         source = source->operands[0];
     if (source->op != OG_INPUT && source->op != OG_UPDATE && source->op != OG_SCATTER)
@@ -231,6 +249,33 @@ static og_dtype stored_dtype(const og_node *factor)
     return og_widens_half(factor) ? factor->operands[0]->dtype : factor->dtype;
 }
 
+/* Whether an axis is the last of the tensor that `node` is read from. */
+static bool is_stored_along(og_exprs *pool, const og_node *node, int axis)
+{
+    const og_expr *index[OG_MAX_RANK] = {0};
+    for (int i = 0; i < node->shape.rank; i++)
+        index[i] = og_expr_loop(pool, i, node->shape.extents[i]);
+    og_loop_set loop = index[axis]->loops;
+    for (;; node = node->operands[0]) {
+        if (og_ops[node->op].op_class == OG_VIEW) {
+            const og_expr *outer[OG_MAX_RANK];
+            memcpy((void *)outer, (const void *)index, sizeof outer);
+            og_view_index(pool, node, outer, index);
+        } else if (node->op != OG_CAST && !is_scaled(node)) {
+            return node->shape.rank && index[node->shape.rank - 1]->loops & loop;
+        }
+    }
+}
+
+/* A few queries leave most lanes idle, unless those can go along the heads instead. */
+static bool suits_cpu(og_exprs *pool, const og_node *dots, const og_node *product)
+{
+    const og_node *keys = dots->operands[1], *values = product->operands[1];
+    return product->shape.extents[product->shape.rank - 2]->max > OG_FEW_QUERIES / 2 ||
+           (is_stored_along(pool, keys, keys->shape.rank - 2) &&
+            is_stored_along(pool, values, values->shape.rank - 1));
+}
+
 /* Without tensor cores, a GPU does many queries sooner as two products. */
 static bool suits_gpu(const og_target *target, const og_node *dots, const og_node *product)
 {
@@ -258,12 +303,13 @@ void og_find_attention(og_fuser *fuser)
         found.dots = find_dots(fuser->exprs, &to_dots, found.scores);
         if (!found.dots || fuser->facts[found.dots->id].attention ||
             !is_head(last_extent(found.dots->operands[0])) ||
-            (fuser->target->cuda && !suits_gpu(fuser->target, found.dots, product)))
+            !(fuser->target->cuda ? suits_gpu(fuser->target, found.dots, product)
+                                  : suits_cpu(fuser->exprs, found.dots, product)))
             continue;
         for (int i = 0; i < to_dots.count; i++)
             take(&p, to_dots.items[i], to_dots.items[i]->op);
         uses = uses ? uses : og_count_uses(fuser->graph);
-        if (p.count < MOST_PARTS && is_closed(&p, product, uses))
+        if (p.count < MOST_PARTS && is_closed(&p, product, uses) && has_one_dot(&to_dots, uses))
             mark(fuser, product, &p, found);
     }
 }

@@ -128,3 +128,12 @@ def test_grouped_heads_and_threads(opgraph, rng, queries, keys):
     np.testing.assert_allclose(alone["y"], wanted, atol=1e-5)
     wanted = reference(lambda s, m, past: s / 8**0.5, q[:, :1, :1], k, k, m)
     np.testing.assert_allclose(alone["one"], wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize(("queries", "is_fused"), [(1, False), (4, False), (5, True)])
+def test_few_queries_are_not_fused_with_keys_that_lie_across_their_heads(
+    opgraph, queries, is_fused
+):
+    ports = f"q: f32[8, {queries}, 64], k: f32[8, 64, K], v: f32[8, K, 64]"
+    source = f"graph g({ports}) -> (y) {{ y = softmax(q @ k) @ v }}"
+    assert ("_attention" in opgraph.dump(source, "--emit", "kernels")) == is_fused

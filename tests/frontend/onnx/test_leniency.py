@@ -142,9 +142,10 @@ def test_an_extent_stretches_to_a_quotient_of_other_sizes(opgraph, rng):
 @pytest.mark.parametrize("queries", [1, "S"])
 def test_attention_whose_mask_has_other_names_for_its_sizes(opgraph, rng, queries):
     model = parse(f"""
-        g (float[B, 2, {queries}, 16] q, float[B, 2, 16, K] k, float[B, 2, K, 16] v,
+        g (float[B, 2, {queries}, 16] q, float[B, 2, K, 16] k, float[B, 2, K, 16] v,
            float[B, 1, {queries}, T] mask) => (y) {{
-          dots = MatMul(q, k)
+          keys = Transpose<perm = [0, 1, 3, 2]>(k)
+          dots = MatMul(q, keys)
           scores = Add(dots, mask)
           weights = Softmax(scores)
           y = MatMul(weights, v)
@@ -153,9 +154,26 @@ def test_attention_whose_mask_has_other_names_for_its_sizes(opgraph, rng, querie
     s = 1 if queries == 1 else 19
 
     def feed(k, t):
-        shapes = {"q": (2, s, 16), "k": (2, 16, k), "v": (2, k, 16), "mask": (1, s, t)}
+        shapes = {"q": (2, s, 16), "k": (2, k, 16), "v": (2, k, 16), "mask": (1, s, t)}
         return {name: normal(rng, 3, *shape) for name, shape in shapes.items()}
 
     agree(opgraph, model, feed(70, 70), feed(70, 1), feed(1, 1))
     [refused] = opgraph.build(save(opgraph, model)).run([Call("model", feed(1, 70))])
     assert "needs equal inner sizes" in refused.message
+
+
+def test_attention_whose_dots_come_both_stretched_and_whole(opgraph, rng):
+    model = parse(
+        """g (float[20, 16] q, float[16, 30] k, float[30, 16] v, float[M] like) => (y) {
+          dots = MatMul(q, k)
+          end = Shape(like)
+          first = Slice(dots, start, end, axis)
+          scores = Add(first, dots)
+          weights = Softmax(scores)
+          y = MatMul(weights, v)
+        }""",
+        start=i64([0]),
+        axis=i64([1]),
+    )
+    feed = {"q": normal(rng, 20, 16), "k": normal(rng, 16, 30), "v": normal(rng, 30, 16)}
+    agree(opgraph, model, *(feed | {"like": normal(rng, m)} for m in (1, 30)))
