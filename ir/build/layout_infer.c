@@ -72,7 +72,7 @@ static double nominal_bytes(const og_node *node)
 {
     double bytes = og_dtype_bytes(node->dtype);
     for (int axis = 0; axis < node->shape.rank; axis++)
-        bytes *= (double)og_expr_estimate(node->shape.extents[axis], OG_NOMINAL_EXTENT);
+        bytes *= (double)og_likely_extent(node->shape.extents[axis], OG_NOMINAL_EXTENT);
     return bytes;
 }
 

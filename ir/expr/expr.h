@@ -153,6 +153,9 @@ int64_t og_expr_evaluate_wrapping(const og_expr *expr,
                                   void *state);
 /* The value with every symbol at `nominal` (kept within its range), saturating: for cost models. */
 int64_t og_expr_estimate(const og_expr *expr, int64_t nominal);
+/* As that, but at least 1, and not small merely because something is taken off: whoever writes
+ * N - 256 or H - K has a larger N or H in mind. */
+int64_t og_likely_extent(const og_expr *extent, int64_t nominal);
 
 /* In the language's syntax. Loops print as `i0`, `i1`, and opaque leaves as `t` and their id. */
 void og_print_expr(og_text *out, const og_expr *expr);

@@ -204,3 +204,15 @@ int64_t og_expr_estimate(const og_expr *expr, int64_t nominal)
     og_expr_evaluate(expr, nominal_value, &nominal, &value);
     return value;
 }
+
+int64_t og_likely_extent(const og_expr *extent, int64_t nominal)
+{
+    enum { MAGNIFIED = 1 << 16 }; /* beside sizes so many times as large, constants vanish */
+    int64_t near = og_expr_estimate(extent, nominal);
+    if (near > nominal / 4)
+        return near;
+    int64_t far = og_expr_estimate(extent, nominal * MAGNIFIED);
+    int64_t likely = far > near && far > 0 ? far / MAGNIFIED : extent->max;
+    likely = likely < near ? near : likely > nominal ? nominal : likely;
+    return likely > 1 ? likely : 1;
+}

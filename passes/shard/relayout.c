@@ -63,7 +63,7 @@ static double nominal_count(og_shape shape)
 {
     double count = 1;
     for (int axis = 0; axis < shape.rank; axis++)
-        count *= (double)og_expr_estimate(shape.extents[axis], OG_NOMINAL_EXTENT);
+        count *= (double)og_likely_extent(shape.extents[axis], OG_NOMINAL_EXTENT);
     return count;
 }
 

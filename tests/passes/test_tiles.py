@@ -166,3 +166,14 @@ def test_a_short_part_of_a_long_concat(opgraph, rng):
     feed = dict(zip(shapes, (x, w.astype(np.int8), s, a, b, v)))
     [result] = opgraph.build(SHORT_AND_LONG).run([Call("g", feed)])
     np.testing.assert_array_equal(result["y"], np.vstack([x / 2 @ w * s, np.vstack([a, b, a]) @ v]))
+
+
+def test_an_extent_that_is_a_difference_of_sizes(opgraph, rng):
+    """H + 2 - 2 * K is negative where all sizes are taken to be alike."""
+    source = """graph g(x: f32[1, 8, H, W], k: f32[8, 8, K, K]) -> (y) {
+      y = max_pool(max_pool(conv(x, k, dilation=2), 3, 1, 1), 3, 1, 1)
+    }"""
+    x, k = (rng.integers(-4, 5, shape).astype("f") for shape in [(1, 8, 30, 41), (8, 8, 3, 3)])
+    calls = [Call("g", {"x": x, "k": k})]
+    [got], [want] = opgraph.build(source).run(calls), opgraph.evaluate(source, calls)
+    np.testing.assert_array_equal(got["y"], want["y"])

@@ -115,6 +115,20 @@ static void shared_parts_are_visited_once(void **state)
     assert_true(og_expr_estimate(x, 9) >= 0);
 }
 
+static void what_is_taken_off_leaves_a_likely_extent(void **state)
+{
+    og_exprs *pool = og_exprs_new(*state);
+    const og_expr *n = SIZE("N"), *k = SIZE("K");
+    assert_int_equal(og_likely_extent(ADD(n, INT(-2)), 256), 254);
+    assert_int_equal(og_likely_extent(ADD(n, INT(-250)), 256), 255);
+    assert_int_equal(og_likely_extent(ADD(n, INT(-5000)), 256), 255);
+    assert_int_equal(og_likely_extent(ADD(n, MUL(k, INT(-2))), 256), 256);
+    assert_int_equal(og_likely_extent(DIV(n, INT(32)), 256), 8);
+    assert_int_equal(og_likely_extent(DIV(n, INT(1000)), 256), 1);
+    assert_int_equal(og_likely_extent(og_expr_min(pool, n, INT(5)), 256), 5);
+    assert_int_equal(og_likely_extent(INT(0), 256), 1);
+}
+
 static void overflow_is_reported(void **state)
 {
     og_exprs *pool = og_exprs_new(*state);
@@ -264,6 +278,7 @@ int main(void)
         cmocka_unit_test_prestate(bounds_decide_comparisons, &arena),
         cmocka_unit_test_prestate(exact_division_minds_zero, &arena),
         cmocka_unit_test_prestate(shared_parts_are_visited_once, &arena),
+        cmocka_unit_test_prestate(what_is_taken_off_leaves_a_likely_extent, &arena),
         cmocka_unit_test_prestate(overflow_is_reported, &arena),
         cmocka_unit_test(random_expressions_keep_their_values),
     };

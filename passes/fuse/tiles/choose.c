@@ -130,7 +130,7 @@ static void add_temporaries(const chooser *c, const og_chain *chain, const og_li
 
 static int64_t nominal_cells(const og_cut *cut)
 {
-    return og_expr_estimate(cut->cells, NOMINAL_EXTENT);
+    return og_likely_extent(cut->cells, NOMINAL_EXTENT);
 }
 
 static estimate estimate_of(const chooser *c, const og_chain *chain)

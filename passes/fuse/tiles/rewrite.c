@@ -1,6 +1,7 @@
 /* Confines each link of a chain to one tile, and shrinks its temporaries to that. */
 #include "passes/fuse/tiles/tiles.h"
 
+#include <assert.h>
 #include <string.h>
 
 typedef struct {
@@ -68,8 +69,10 @@ static void open_tiles(tiler *t)
     og_exprs *pool = t->pool;
     const og_chain *chain = t->chain;
     const og_expr *counts[OG_MOST_CUTS] = {0};
-    for (int i = 0; i < chain->cut_count; i++)
+    for (int i = 0; i < chain->cut_count; i++) {
+        assert(chain->cells[i] > 0);
         counts[i] = bind(t, SIZE, tiles_along(t, i, counts), INT64_MAX);
+    }
     const og_expr *number = symbol_named(t, "tile", OFFSET, INT64_MAX - 1);
     add_step(t, (og_step){OG_STEP_TILES, .symbol = number,
                           .count = og_expr_product(pool, counts, chain->cut_count),

@@ -15,8 +15,7 @@ enum {
 
 static double estimate(const og_expr *expr)
 {
-    int64_t value = og_expr_estimate(expr, OG_TYPICAL_EXTENT);
-    return value > 1 ? (double)value : 1;
+    return (double)og_likely_extent(expr, OG_TYPICAL_EXTENT);
 }
 
 static double access_cost(og_exprs *pool, const og_cpu_schedule *schedule, const og_expr *index,

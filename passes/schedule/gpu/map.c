@@ -41,7 +41,7 @@ void og_gpu_schedule_map(og_graph *graph, const og_kernel *kernel, og_gpu_schedu
 
 static bool is_long(const og_expr *loop)
 {
-    return og_expr_estimate(og_loop_extent(loop), OG_TYPICAL_EXTENT) >= SHORTEST_TILED_EXTENT;
+    return og_likely_extent(og_loop_extent(loop), OG_TYPICAL_EXTENT) >= SHORTEST_TILED_EXTENT;
 }
 
 static og_gpu_transpose find_transpose(og_graph *graph, const og_kernel *kernel)

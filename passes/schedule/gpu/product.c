@@ -20,7 +20,7 @@ static double estimate(og_expr_list loops)
 {
     double extent = 1;
     og_each (loop, loops)
-        extent *= (double)og_expr_estimate(og_loop_extent(*loop), OG_TYPICAL_EXTENT);
+        extent *= (double)og_likely_extent(og_loop_extent(*loop), OG_TYPICAL_EXTENT);
     return extent;
 }
 
