@@ -3,7 +3,25 @@
 #include "ir/build/rewrite.h"
 #include "passes/passes.h"
 
+#include <math.h>
+
 enum { X, WEIGHT, BIAS, MEAN, VARIANCE, EPSILON };
+
+/* Scaled again, such a weight would no longer be multiplied as integers. */
+static bool is_dequantized(const og_node *weight)
+{
+    while (!og_is_byte(weight->dtype) && weight->operand_count)
+        weight = weight->operands[0];
+    return og_is_byte(weight->dtype);
+}
+
+static bool is_finite(const og_tensor *values)
+{
+    for (int64_t i = 0; values && i < og_tensor_count(values); i++)
+        if (!isfinite(og_scalar_to_float(og_tensor_at(values, i))))
+            return false;
+    return values != NULL;
+}
 
 static bool can_fold(const og_node *norm, const int *uses)
 {
@@ -18,7 +36,7 @@ static bool can_fold(const og_node *norm, const int *uses)
         if (!norm->operands[i]->is_constant ||
             !og_same_shape(norm->operands[i]->shape, (og_shape){1, conv->shape.extents + 1}))
             return false;
-    return true;
+    return !is_dequantized(conv->operands[WEIGHT]);
 }
 
 static og_node *fold_node(void *uses, og_builder *builder, const og_node *old, const og_node *norm)
@@ -29,6 +47,8 @@ static og_node *fold_node(void *uses, og_builder *builder, const og_node *old, c
     og_node *spread = og_build_binary(builder, OG_ADD, given[VARIANCE], given[EPSILON]);
     og_node *scale = og_build_binary(builder, OG_DIV, given[WEIGHT],
                                      og_build_binary(builder, OG_SQRT, spread, NULL));
+    if (!scale || !is_finite(og_constant_of(builder, scale))) /* a sum might then have inf - inf */
+        return NULL;
     og_node *bias =
         conv.operand_count > BIAS ? conv.operands[BIAS] : og_build_number(builder, conv.dtype, 0);
     bias = og_build_binary(builder, OG_MUL, og_build_binary(builder, OG_SUB, bias, given[MEAN]),

@@ -124,7 +124,7 @@ static og_node *evaluated_filters(og_builder *builder, const algorithm *a, const
             for (int j = 0; j < a->points; j++) {
                 double value =
                     at_points[j][0] * row[0] + at_points[j][1] * row[1] + at_points[j][2] * row[2];
-                if (!isfinite(value))
+                if (!isfinite((float)value))
                     return NULL;
                 values[(i * a->points + j) * filters * channels + pair] = (float)value;
             }
