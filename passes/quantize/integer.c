@@ -187,10 +187,12 @@ og_node *og_multiply_integers(og_quantizer *quantizer, og_builder *builder, cons
     og_remark(builder->graph, builder->span,
               "this product is done on the quantised integers, and then scaled");
     og_node *result = og_build_cast(builder, total, OG_F32);
-    *og_map_slot_at(&quantizer->totals, result) = result;
     og_node *scale = f[0].scale && f[1].scale
                          ? og_build_binary(builder, OG_MUL, f[0].scale, f[1].scale)
                      : f[0].scale ? f[0].scale
                                   : f[1].scale;
-    return scale ? og_build_binary(builder, OG_MUL, result, scale) : result;
+    if (!scale)
+        return result;
+    *og_map_slot_at(&quantizer->totals, result) = result;
+    return og_build_binary(builder, OG_MUL, result, scale);
 }

@@ -13,7 +13,7 @@ enum { OG_LONGEST_INTEGER_SUM = INT32_MAX / (255 * 255) };
 typedef struct og_quantizer {
     const og_pass_options *options;
     og_constants constants;
-    og_map totals; /* by node: the f32 conversions of the integer sums that have been made */
+    og_map totals; /* by node: the f32 conversions of the integer sums that have been scaled */
     bool changed;
 } og_quantizer;
 

@@ -27,8 +27,15 @@ static og_node *take_constant(og_builder *builder, og_trace *trace, og_op op, og
     return spread;
 }
 
+/* Nothing, with its least above its greatest, if the node cannot be evaluated. */
+static og_range range_of(og_quantizer *quantizer, const og_node *node)
+{
+    const og_array *value = og_constant_value(&quantizer->constants, node);
+    return value ? og_range_of(value, 0) : (og_range){1, 0, false};
+}
+
 /* rint((total * scale + bias) / step) as one multiplication and addition. `fold` makes a product of
- * a division by a power of two, and drops one by 1. */
+ * a division by a power of two, and drops one by 1; so a scale of 1 counts as none. */
 static og_node *rescale_once(og_quantizer *quantizer, og_builder *builder, const og_node *rounding)
 {
     og_shape shape = rounding->shape;
@@ -39,9 +46,16 @@ static og_node *rescale_once(og_quantizer *quantizer, og_builder *builder, const
     og_node *scale = take_constant(builder, &trace, OG_MUL, shape);
     if (!scale || !is_total(quantizer, trace.node))
         return NULL;
+    og_range scales = range_of(quantizer, scale);
+    if (scales.least == 1 && scales.greatest == 1)
+        return NULL;
     og_node *operands[] = {og_replay_moves(builder, &trace, trace.node, NULL), scale, bias};
-    for (int i = 1; step && i < 3 && operands[i]; i++)
+    for (int i = 1; step && i < 3 && operands[i]; i++) {
         operands[i] = og_build_binary(builder, op, operands[i], step);
+        og_range ratios = range_of(quantizer, operands[i]);
+        if (isinf(ratios.least) || isinf(ratios.greatest))
+            return NULL;
+    }
     og_node *steps = og_build_apply(builder, bias ? OG_FMA : OG_MUL, operands);
     return og_build_apply(builder, OG_RINT, &steps);
 }
@@ -57,9 +71,9 @@ static double single_value(og_quantizer *quantizer, const og_node *node)
 {
     while (og_ops[node->op].op_class == OG_VIEW)
         node = node->operands[0];
-    const og_array *value =
-        og_static_count(node->shape) == 1 ? og_constant_value(&quantizer->constants, node) : NULL;
-    og_range range = value ? og_range_of(value, 0) : (og_range){1, 0, false};
+    if (og_static_count(node->shape) != 1)
+        return NAN;
+    og_range range = range_of(quantizer, node);
     return range.least == range.greatest ? range.least : NAN;
 }
 

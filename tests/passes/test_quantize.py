@@ -205,6 +205,23 @@ def test_plain_arithmetic_on_bytes_is_not_requantised(opgraph):
     check(opgraph, cases)
 
 
+def test_a_product_is_rescaled_only_by_its_own_scale_and_a_usable_step(opgraph):
+    tie = {"a": array([[27]], "u8"), "b": array([[1]], "u8")}
+    signs = {"a": array([[0], [255], [1]], "u8"), "b": array([[-100]], "i8")}
+    total = "dequantize(a, 0.1) @ dequantize(b, 0.1)"
+    cases = [
+        Case("y = rint(cast(a, f32) @ cast(b, f32) * 7 / 6)", tie, f32([[32]])),
+        Case("y = rint(dequantize(a, 1.0) @ dequantize(b, 1.0) * 7 / 6)", tie, f32([[32]])),
+        *(
+            Case(
+                f"y = quantize({total} + 5, {step}, 0, u8)", signs, array([[255], [0], [255]], "u8")
+            )
+            for step in (0.0, 1e-38)
+        ),
+    ]
+    check(opgraph, cases)
+
+
 def test_the_first_peak_of_a_block_is_exact(opgraph):
     np.save(opgraph.folder / "w.npy", np.tile(f32([[1], [-1]]), (128, 256)))
     source = 'graph g(x: f32[N, 256]) -> (y) { y = x @ load("w.npy") }'
