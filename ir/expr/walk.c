@@ -205,14 +205,45 @@ int64_t og_expr_estimate(const og_expr *expr, int64_t nominal)
     return value;
 }
 
+/* Beside sizes that are MAGNIFIED times as large, constants and the other sizes vanish. */
+enum { MAGNIFIED = 1 << 16, MOST_CHOSEN = 4 };
+
+typedef struct {
+    int64_t nominal, magnified;
+    unsigned spared; /* a bit for each of `leaves` that stays nominal */
+    const og_expr *leaves[MOST_CHOSEN];
+    int count;
+} magnifier;
+
+static int64_t magnified_value(void *state, const og_expr *leaf)
+{
+    magnifier *m = state;
+    int i = 0;
+    while (i < m->count && m->leaves[i] != leaf)
+        i++;
+    if (i == m->count && i < MOST_CHOSEN)
+        m->leaves[m->count++] = leaf;
+    return nominal_value(m->spared >> i & 1 ? &m->nominal : &m->magnified, leaf);
+}
+
+static int64_t magnified_extent(magnifier *m, const og_expr *extent, int64_t times)
+{
+    int64_t value;
+    m->magnified = m->nominal * times;
+    og_expr_evaluate(extent, magnified_value, m, &value);
+    return value > 0 ? value : 0;
+}
+
 int64_t og_likely_extent(const og_expr *extent, int64_t nominal)
 {
-    enum { MAGNIFIED = 1 << 16 }; /* beside sizes so many times as large, constants vanish */
-    int64_t near = og_expr_estimate(extent, nominal);
-    if (near > nominal / 4)
-        return near;
-    int64_t far = og_expr_estimate(extent, nominal * MAGNIFIED);
-    int64_t likely = far > near && far > 0 ? far / MAGNIFIED : extent->max;
-    likely = likely < near ? near : likely > nominal ? nominal : likely;
-    return likely > 1 ? likely : 1;
+    int64_t likely = og_expr_estimate(extent, nominal);
+    if (likely > nominal / 4)
+        return likely;
+    for (magnifier m = {.nominal = nominal}; m.spared >> m.count == 0; m.spared++) {
+        int64_t far = magnified_extent(&m, extent, MAGNIFIED);
+        int64_t growth = magnified_extent(&m, extent, 2 * (int64_t)MAGNIFIED) - far;
+        int64_t reached = growth > 0 ? growth / MAGNIFIED : far;
+        likely = reached > likely ? reached : likely;
+    }
+    return likely < 1 ? 1 : likely < nominal ? likely : nominal;
 }

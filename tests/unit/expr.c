@@ -120,12 +120,15 @@ static void what_is_taken_off_leaves_a_likely_extent(void **state)
     og_exprs *pool = og_exprs_new(*state);
     const og_expr *n = SIZE("N"), *k = SIZE("K");
     assert_int_equal(og_likely_extent(ADD(n, INT(-2)), 256), 254);
-    assert_int_equal(og_likely_extent(ADD(n, INT(-250)), 256), 255);
-    assert_int_equal(og_likely_extent(ADD(n, INT(-5000)), 256), 255);
+    assert_int_equal(og_likely_extent(ADD(n, INT(-250)), 256), 256);
+    assert_int_equal(og_likely_extent(ADD(n, INT(-5000)), 256), 256);
     assert_int_equal(og_likely_extent(ADD(n, MUL(k, INT(-2))), 256), 256);
     assert_int_equal(og_likely_extent(DIV(n, INT(32)), 256), 8);
     assert_int_equal(og_likely_extent(DIV(n, INT(1000)), 256), 1);
     assert_int_equal(og_likely_extent(og_expr_min(pool, n, INT(5)), 256), 5);
+    const og_expr *all_but_3 = og_expr_max(pool, ADD(n, INT(-3)), INT(0));
+    assert_int_equal(og_likely_extent(og_expr_sub(pool, n, all_but_3), 256), 3);
+    assert_int_equal(og_likely_extent(ADD(og_expr_min(pool, n, INT(400)), INT(-300)), 256), 100);
     assert_int_equal(og_likely_extent(INT(0), 256), 1);
 }
 
