@@ -95,12 +95,13 @@ static og_node *on_256_steps(og_builder *builder, og_node *x, og_axis_set axes)
 /* False if a reshape has made one axis of the images and their windows, or a slice picks images. */
 static bool keeps_images_apart(const og_trace *trace, og_axis_set summed)
 {
+    og_axis_set windowed = 0;
+    for (int i = trace->move_count - 1; i >= 0 && trace->moves[i]->op == OG_WINDOW; i--)
+        windowed |= 1U << trace->moves[i]->attributes.axis;
     for (int axis = 0; axis < trace->node->shape.rank; axis++) {
         const og_expr *index = trace->index[axis];
-        bool is_merged = index->kind == OG_EXPR_DIV || index->kind == OG_EXPR_MOD;
-        bool is_picked = axis == 0 && index->kind != OG_EXPR_LOOP &&
-                         !og_expr_is(trace->node->shape.extents[0], 1);
-        if ((is_merged || is_picked) && !(index->loops & summed))
+        if (index->kind != OG_EXPR_LOOP && !(index->loops & summed) && !(windowed >> axis & 1) &&
+            !og_expr_is(trace->node->shape.extents[axis], 1))
             return false;
     }
     return true;

@@ -248,11 +248,19 @@ def test_small_weights_are_laid_out_for_their_product(opgraph, rng):
 
 
 @pytest.mark.parametrize(
-    "rows", ["reshape(w, [6, 32])", "reshape(w, [6, 32])[2:]", "w[1:]", "w[1]"]
+    "rows",
+    [
+        "reshape(w, [6, 32])",
+        "reshape(w, [6, 32])[2:]",
+        "w[1:]",
+        "w[1]",
+        "window(x.T, 0, 32, 32)[:, 1]",
+    ],
 )
 def test_one_image_s_range_is_not_another_s_after_a_view(opgraph, rows):
     source = f"""graph g(s: f32[3]) -> (y) {{
-      w = window(sin(cast(iota(64), f32)) * s[:, None], 1, 32, 32)
+      x = sin(cast(iota(64), f32)) * s[:, None]
+      w = window(x, 1, 32, 32)
       y = ({rows} @ randn([32, 512], seed=1))[0]
     }}"""
     calls = [Call("g", {"s": np.array([1, 1, loud], "f4")}) for loud in (1, 1000)]
