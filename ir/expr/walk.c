@@ -205,8 +205,9 @@ int64_t og_expr_estimate(const og_expr *expr, int64_t nominal)
     return value;
 }
 
-/* Beside sizes that are MAGNIFIED times as large, constants and the other sizes vanish. */
-enum { MAGNIFIED = 1 << 16, MOST_CHOSEN = 4 };
+/* Beside sizes that are MAGNIFIED times as large, constants and the other sizes vanish. With ODD
+ * added, their remainders by round numbers do not. */
+enum { MAGNIFIED = 1 << 16, ODD = 0x5555, MOST_CHOSEN = 4 };
 
 typedef struct {
     int64_t nominal, magnified;
@@ -229,7 +230,7 @@ static int64_t magnified_value(void *state, const og_expr *leaf)
 static int64_t magnified_extent(magnifier *m, const og_expr *extent, int64_t times)
 {
     int64_t value;
-    m->magnified = m->nominal * times;
+    m->magnified = m->nominal * times + ODD;
     og_expr_evaluate(extent, magnified_value, m, &value);
     return value > 0 ? value : 0;
 }
@@ -242,7 +243,7 @@ int64_t og_likely_extent(const og_expr *extent, int64_t nominal)
     for (magnifier m = {.nominal = nominal}; m.spared >> m.count == 0; m.spared++) {
         int64_t far = magnified_extent(&m, extent, MAGNIFIED);
         int64_t growth = magnified_extent(&m, extent, 2 * (int64_t)MAGNIFIED) - far;
-        int64_t reached = growth > 0 ? growth / MAGNIFIED : far;
+        int64_t reached = growth > 0 && far > nominal ? growth / MAGNIFIED : far;
         likely = reached > likely ? reached : likely;
     }
     return likely < 1 ? 1 : likely < nominal ? likely : nominal;

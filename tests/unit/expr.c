@@ -129,6 +129,7 @@ static void what_is_taken_off_leaves_a_likely_extent(void **state)
     const og_expr *all_but_3 = og_expr_max(pool, ADD(n, INT(-3)), INT(0));
     assert_int_equal(og_likely_extent(og_expr_sub(pool, n, all_but_3), 256), 3);
     assert_int_equal(og_likely_extent(ADD(og_expr_min(pool, n, INT(400)), INT(-300)), 256), 100);
+    assert_in_range(og_likely_extent(MOD(n, INT(128)), 256), 32, 127);
     assert_int_equal(og_likely_extent(INT(0), 256), 1);
 }
 
