@@ -2,18 +2,11 @@
 #include "ir/build/axes.h"
 #include "ir/build/rewrite.h"
 #include "passes/passes.h"
+#include "passes/quantize/trace.h"
 
 #include <math.h>
 
 enum { X, WEIGHT, BIAS, MEAN, VARIANCE, EPSILON };
-
-/* Scaled again, such a weight would no longer be multiplied as integers. */
-static bool is_dequantized(const og_node *weight)
-{
-    while (!og_is_byte(weight->dtype) && weight->operand_count)
-        weight = weight->operands[0];
-    return og_is_byte(weight->dtype);
-}
 
 static bool is_finite(const og_tensor *values)
 {
@@ -23,7 +16,7 @@ static bool is_finite(const og_tensor *values)
     return values != NULL;
 }
 
-static bool can_fold(const og_node *norm, const int *uses)
+static bool can_fold(og_exprs *pool, const og_node *norm, const int *uses)
 {
     const og_node *conv = norm->operands[X];
     if (conv->op != OG_CONV || uses[conv->id] > 1 || !norm->operands[EPSILON]->is_constant ||
@@ -36,12 +29,13 @@ static bool can_fold(const og_node *norm, const int *uses)
         if (!norm->operands[i]->is_constant ||
             !og_same_shape(norm->operands[i]->shape, (og_shape){1, conv->shape.extents + 1}))
             return false;
-    return !is_dequantized(conv->operands[WEIGHT]);
+    /* Scaled again, a quantised weight would no longer be multiplied as integers. */
+    return !og_find_quantized(pool, conv->operands[WEIGHT], &(og_quantized){0});
 }
 
 static og_node *fold_node(void *uses, og_builder *builder, const og_node *old, const og_node *norm)
 {
-    if (old->op != OG_BATCH_NORM || !can_fold(old, uses))
+    if (old->op != OG_BATCH_NORM || !can_fold(builder->graph->exprs, old, uses))
         return NULL;
     og_node *const *given = norm->operands, conv = *given[X];
     og_node *spread = og_build_binary(builder, OG_ADD, given[VARIANCE], given[EPSILON]);

@@ -222,6 +222,17 @@ def test_a_product_is_rescaled_only_by_its_own_scale_and_a_usable_step(opgraph):
     check(opgraph, cases)
 
 
+@pytest.mark.parametrize(("factor", "step"), [(5, 1.0), (1, 0.3)])
+def test_a_factor_of_one_does_not_change_how_a_product_is_rescaled(opgraph, factor, step):
+    source = f"""graph g(a: u8[256, 1], b: u8[1, 256]) -> (y) {{
+      y = quantize(dequantize(a, 0.1) @ dequantize(b, 0.1) * {factor}, {step}, 0, i32)
+    }}"""
+    a = array(np.arange(256), "u8")
+    calls = [Call("g", {"a": a[:, None], "b": a[None]})]
+    [optimised], [plain] = (opgraph.build(source, *flags).run(calls) for flags in ([], ["-O0"]))
+    np.testing.assert_array_equal(optimised["y"], plain["y"])
+
+
 def test_the_first_peak_of_a_block_is_exact(opgraph):
     np.save(opgraph.folder / "w.npy", np.tile(f32([[1], [-1]]), (128, 256)))
     source = 'graph g(x: f32[N, 256]) -> (y) { y = x @ load("w.npy") }'
@@ -255,15 +266,18 @@ def test_small_weights_are_laid_out_for_their_product(opgraph, rng):
         "w[1:]",
         "w[1]",
         "window(x.T, 0, 32, 32)[:, 1]",
+        "reshape(window(x[:, :n], 1, 16, 8), [-1, 32])",
     ],
 )
 def test_one_image_s_range_is_not_another_s_after_a_view(opgraph, rows):
-    source = f"""graph g(s: f32[3]) -> (y) {{
+    source = f"""graph g(s: f32[3], n: i64[]) -> (y) {{
       x = sin(cast(iota(64), f32)) * s[:, None]
       w = window(x, 1, 32, 32)
       y = ({rows} @ randn([32, 512], seed=1))[0]
     }}"""
-    calls = [Call("g", {"s": np.array([1, 1, loud], "f4")}) for loud in (1, 1000)]
+    calls = [
+        Call("g", {"s": np.array([1, 1, loud], "f4"), "n": np.array(56)}) for loud in (1, 1000)
+    ]
     alike, beside_a_loud_one = opgraph.build(source, "--quantize", "int8").run(calls)
     assert alike["y"].all() and (alike["y"] == beside_a_loud_one["y"]).all()
     assert ": i32 = reduce_add" in opgraph.dump(source, "--emit", "kernels", "--quantize", "int8")
