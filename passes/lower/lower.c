@@ -5,10 +5,11 @@
 #include "passes/lower/winograd.h"
 #include "passes/passes.h"
 
-enum { SHORTEST_PLANE_ROW = 16 };
+enum { SHORTEST_PLANE_ROW = 16, MOST_UNROLLED_TRUTHS = 16 };
 
 typedef struct {
     const og_pass_options *options;
+    bool is_for_cpu;
     bool keeps_planes; /* no convolution gains enough from channels last to pay for a transpose */
 } lowering;
 
@@ -21,10 +22,33 @@ static bool filters_planes(const og_node *conv)
            conv->shape.extents[conv->shape.rank - 1]->max >= SHORTEST_PLANE_ROW;
 }
 
+/* A vector of truths that a loop carries has no good register, so they are combined as bytes. */
+static bool combines_many_truths(const og_node *node)
+{
+    if (node->op != OG_REDUCE || node->dtype != OG_BOOL)
+        return false;
+    og_shape shape = node->operands[0]->shape;
+    double terms = 1;
+    for (int axis = 0; axis < shape.rank; axis++)
+        terms *= node->attributes.axes >> axis & 1 ? (double)shape.extents[axis]->max : 1;
+    return terms > MOST_UNROLLED_TRUTHS;
+}
+
+static og_node *reduce_as_bytes(og_builder *builder, const og_node *reduce)
+{
+    og_node *bytes = og_build_cast(builder, reduce->operands[0], OG_U8);
+    return og_build_cast(
+        builder,
+        og_build_reduce(builder, reduce->attributes.combine, bytes, reduce->attributes.axes),
+        OG_BOOL);
+}
+
 static og_node *lower_node(void *state, og_builder *builder, const og_node *old,
                            const og_node *model)
 {
     const lowering *l = state;
+    if (l->is_for_cpu && combines_many_truths(old))
+        return reduce_as_bytes(builder, model);
     if (og_ops[old->op].op_class != OG_COMPOSITE)
         return NULL;
     og_node *fast = old->op != OG_CONV ? NULL
@@ -38,12 +62,14 @@ static og_node *lower_node(void *state, og_builder *builder, const og_node *old,
 bool og_lower_composites(og_graph *graph, const og_pass_options *options)
 {
     bool is_for_cpu = options->optimise && !options->target->cuda;
-    bool merges = is_for_cpu && og_merge_sibling_products(graph);
-    if (!merges && !og_has_op_of(graph, OG_COMPOSITE))
-        return true;
-    lowering l = {options, .keeps_planes = is_for_cpu};
-    og_each (node, graph->nodes)
+    bool changes = is_for_cpu && og_merge_sibling_products(graph);
+    lowering l = {options, is_for_cpu, .keeps_planes = is_for_cpu};
+    og_each (node, graph->nodes) {
         l.keeps_planes &= (*node)->op != OG_CONV || filters_planes(*node);
+        changes |= is_for_cpu && combines_many_truths(*node);
+    }
+    if (!changes && !og_has_op_of(graph, OG_COMPOSITE))
+        return true;
     og_rewrite_graph(graph, lower_node, &l);
     return graph->module->diags->error_count == 0 && og_fold(graph, options);
 }
