@@ -4,7 +4,7 @@
  */
 #include "codegen/values/access.h"
 
-enum { HEAVIEST = 256 };
+enum { HEAVIEST = 256, NEAR_AN_EDGE = 1024, LONG_ROW = 1 << 16 };
 
 typedef struct {
     og_emitter *emitter;
@@ -116,4 +116,32 @@ const og_expr *og_linearise(og_emitter *e, const og_expr *index, LLVMValueRef *h
             signs = LLVMBuildOr(unit->builder, signs, og_emit_index(e, *margin), "");
     *holds = og_compare(unit, signs, LLVMIntSGE, og_integer(e->index_type, 0));
     return linear;
+}
+
+typedef struct {
+    const og_expr *vector;
+    int64_t position; /* along it; from its end if negative */
+} probe;
+
+static int64_t in_a_long_row(void *state, const og_expr *leaf)
+{
+    const probe *p = state;
+    int64_t size = og_expr_estimate(leaf->kind == OG_EXPR_SYMBOL ? leaf : leaf->lhs, LONG_ROW);
+    if (leaf == p->vector)
+        return p->position < 0 ? size + p->position : p->position;
+    return leaf->kind == OG_EXPR_SYMBOL ? size : size / 2;
+}
+
+bool og_differs_only_near_edges(const og_emitter *e, const og_expr *condition, bool from)
+{
+    if (og_loop_extent(e->vector)->max <= 2 * (int64_t)NEAR_AN_EDGE)
+        return true;
+    for (int side = -1; side <= 1; side += 2) {
+        int64_t holds;
+        og_expr_evaluate(condition, in_a_long_row,
+                         &(probe){e->vector, (int64_t)side * NEAR_AN_EDGE}, &holds);
+        if ((holds != 0) != from)
+            return false;
+    }
+    return true;
 }

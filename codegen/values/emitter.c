@@ -121,6 +121,16 @@ static bool is_light(og_emitter *e, const og_value *value, int *budget)
     return true;
 }
 
+/* A load under an empty mask is very slow where it meets a page that is not mapped in, as it will
+ * if an arm is left out for long, like the parts of a concatenation. */
+static bool needs_no_branch(og_emitter *e, const og_value *choice, const og_value *arm)
+{
+    const og_value *test = choice->operands[0];
+    return is_light(e, arm, &(int){LIGHTEST_WORTH_A_BRANCH}) &&
+           (!arm->touches_memory || test->kind != OG_VALUE_INDEX ||
+            og_differs_only_near_edges(e, test->index, arm == choice->operands[1]));
+}
+
 /* Where `condition` holds, replaces what `result` holds by `arm`, which is computed only if some
  * lane needs it and touches memory only in those. */
 static void emit_arm(og_emitter *e, const og_value *user, LLVMValueRef condition,
@@ -130,7 +140,7 @@ static void emit_arm(og_emitter *e, const og_value *user, LLVMValueRef condition
     LLVMValueRef lanes = among_live_lanes(e, condition), outer_mask = e->mask;
     bool varies = og_lane_count(LLVMTypeOf(condition)) > 1;
     bool guarded = user->kind == OG_VALUE_GUARDED;
-    bool branches = !guarded || !varies || !is_light(e, arm, &(int){LIGHTEST_WORTH_A_BRANCH});
+    bool branches = !guarded || !varies || !needs_no_branch(e, user, arm);
     og_branch branch = {0};
     if (branches)
         branch = (guarded ? og_if : og_if_rarely)(unit, in_any_lane(e, lanes));
