@@ -20,13 +20,15 @@ typedef struct {
     LLVMTypeRef element;
     LLVMValueRef source, tile; /* as if both began at row 0 and column 0 */
     LLVMValueRef stride;       /* of the source, from one column to the next */
+    int direction;             /* and from one row to the next: 1 or -1 */
 } tile_copy;
 
 static LLVMValueRef in_source(const tile_copy *copy, LLVMValueRef row, LLVMValueRef column)
 {
     og_unit *unit = copy->task->unit;
+    LLVMValueRef start = og_mul(unit, column, copy->stride);
     return og_element(unit, copy->element, copy->source,
-                      og_add(unit, og_mul(unit, column, copy->stride), row));
+                      (copy->direction > 0 ? og_add : og_sub)(unit, start, row));
 }
 
 static LLVMValueRef in_tile(const tile_copy *copy, LLVMValueRef row, LLVMValueRef column)
@@ -41,16 +43,19 @@ static void copy_square(const tile_copy *copy, LLVMValueRef row, LLVMValueRef co
 {
     og_unit *unit = copy->task->unit;
     LLVMValueRef lines[SQUARE];
+    bool is_reversed = copy->direction < 0;
+    LLVMValueRef lowest = is_reversed ? og_add(unit, row, og_i64(unit, SQUARE - 1)) : row;
     for (int i = 0; i < SQUARE; i++)
         lines[i] = og_load(unit, og_lanes_of(copy->element, SQUARE),
-                           in_source(copy, row, og_add(unit, column, og_i64(unit, i))));
+                           in_source(copy, lowest, og_add(unit, column, og_i64(unit, i))));
     for (int i = 0; i < SQUARE; i++)
         og_emit_prefetch(
-            unit, in_source(copy, row, og_add(unit, column, og_i64(unit, COLUMNS_AHEAD + i))),
+            unit, in_source(copy, lowest, og_add(unit, column, og_i64(unit, COLUMNS_AHEAD + i))),
             OG_INTO_L2);
     og_transpose_lanes(unit, lines, SQUARE);
     for (int i = 0; i < SQUARE; i++)
-        og_put(unit, in_tile(copy, og_add(unit, row, og_i64(unit, i)), column), lines[i]);
+        og_put(unit, in_tile(copy, og_add(unit, row, og_i64(unit, i)), column),
+               lines[is_reversed ? SQUARE - 1 - i : i]);
 }
 
 /* A square that would cross the tile's edge is drawn back over its neighbour. */
@@ -87,9 +92,11 @@ static LLVMValueRef fill_tile(og_task *task, const og_value *load, LLVMValueRef 
     og_emitter *e = &task->emitter;
     const og_cpu_schedule *schedule = task->schedule;
     const og_expr *stride = og_expr_stride(e->exprs, load->index, schedule->vector);
-    const og_expr *within =
-        og_expr_add(e->exprs, og_expr_mul(e->exprs, stride, schedule->vector), schedule->across);
-    tile_copy copy = {task, og_storage_type(unit, load->dtype), .stride = og_emit_index(e, stride)};
+    const og_expr *step = og_expr_stride(e->exprs, load->index, schedule->across);
+    const og_expr *within = og_expr_add(e->exprs, og_expr_mul(e->exprs, stride, schedule->vector),
+                                        og_expr_mul(e->exprs, step, schedule->across));
+    tile_copy copy = {task, og_storage_type(unit, load->dtype), .stride = og_emit_index(e, stride),
+                      .direction = (int)step->constant};
     copy.source = og_element(unit, copy.element, e->slots[load->slot],
                              og_emit_index(e, og_expr_sub(e->exprs, load->index, within)));
     LLVMValueRef corner =

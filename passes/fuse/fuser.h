@@ -89,6 +89,7 @@ typedef struct og_node_facts {
     int fault;       /* its place in the program's list, plus 1 */
     const og_softmax_product *attention; /* unless NULL, what makes it an attention kernel */
     bool never_stored;     /* is part of the work of an attention kernel, or of a stack's */
+    bool stands_alone;     /* it shares no kernel with its users */
     bool varies;           /* from one trip to the next, of the loop that it is directly in */
     const og_expr *symbol; /* unless NULL, the host keeps this carried or chosen integer in it */
     og_buffer *buffer;

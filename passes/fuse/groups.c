@@ -483,7 +483,7 @@ void og_place_root(og_fuser *fuser, const og_node *root)
     alone.kind = facts->attention ? OG_KERNEL_ATTENTION
                  : alone.reduced  ? kind_of(root)
                                   : OG_KERNEL_MAP;
-    alone.closed = facts->overwrites || root->op == OG_COMPRESS;
+    alone.closed = facts->overwrites || facts->stands_alone || root->op == OG_COMPRESS;
     facts->piecewise |= root->op == OG_COMPRESS;
     og_lowering lowering = {.fuser = fuser};
     og_member member = og_lower_root(&lowering, root, index);

@@ -14,6 +14,7 @@ enum {
     SHORT_AXIS_OF_TOTALS = 32, /* the same, where each has a reduction of its own */
     /* Each read through a gather by positions has its own code for the edges. */
     MOST_PLACES = 9,
+    FEW_PICKS_IN = 4,
     SHORTEST_TRANSPOSED = 16,
     LONGEST_NESTED_REDUCTION = 128,
     /* A tile takes a few elements from each row of a transposed left factor. Rows this far apart
@@ -35,6 +36,8 @@ typedef struct {
     bool multiplied; /* a contraction reads it */
     bool weighted;   /* and its other factor is a weight that it decodes */
     bool reduced;    /* a reduction reads it, perhaps through elementwise ops */
+    bool
+        is_written; /* it goes, through elementwise ops alone, into a tensor that lies as it does */
     int cost, loads;
     bool uniform;  /* the same everywhere and made without loads, so done ahead of any loop */
     bool is_index; /* made from positions and sizes alone, so a gather by it is a view */
@@ -62,6 +65,17 @@ static bool stretches_little(const og_node *node, const usage *use)
            last->constant <= (use->reduced ? SHORT_AXIS_OF_TOTALS : SHORT_AXIS);
 }
 
+/* Whether a gather is likely to take only a small share of its operand. */
+static bool picks_few(const og_node *gather)
+{
+    og_shape indices = gather->operands[1]->shape;
+    const og_expr *choices = gather->operands[0]->shape.extents[gather->attributes.axis];
+    double picks = 1;
+    for (int axis = 0; axis < indices.rank; axis++)
+        picks *= (double)og_likely_extent(indices.extents[axis], OG_TYPICAL_EXTENT);
+    return picks * FEW_PICKS_IN <= (double)og_likely_extent(choices, OG_TYPICAL_EXTENT);
+}
+
 /* Whether a node reads each element of one of its operands many times. */
 static bool repeats(const og_node *node, const usage *use, int operand)
 {
@@ -69,7 +83,7 @@ static bool repeats(const og_node *node, const usage *use, int operand)
         return node->shape.rank > 0 && !stretches_little(node, use);
     if (og_is_elementwise(node->op))
         return node->operands[operand]->shape.rank < node->shape.rank;
-    return node->op == OG_WINDOW || (node->op == OG_GATHER && operand == 0);
+    return node->op == OG_WINDOW || (node->op == OG_GATHER && operand == 0 && !picks_few(node));
 }
 
 /* Whether a node brings a long axis to the end. That is fast only in tiles, which guards rule out.
@@ -91,6 +105,8 @@ static bool wants_stored(const og_fuser *fuser, const og_node *node, const og_no
                !og_is_control(operand->op) && !fuser->facts[node->id].symbol;
     if (node->op == OG_PAD || node->op == OG_WINDOW)
         return moves_last_axis(operand);
+    if (node->op == OG_CONCAT && fuser->is_for_cpu)
+        return moves_last_axis(operand->op == OG_RESHAPE ? operand->operands[0] : operand);
     if (node->op == OG_TRANSPOSE) /* better the bytes than what they are quantised from */
         return og_rounding_of(operand);
     return (og_orders_rows(node->op) || node->op == OG_COLLECTIVE) && !is_source(operand);
@@ -208,6 +224,8 @@ static void count_uses(og_fuser *fuser, usage *uses)
                 node->op == OG_REDUCE ||
                 ((is_same_index || node->op == OG_RESHAPE || node->op == OG_BROADCAST) &&
                  uses[i].reduced && !is_own_row);
+            use->is_written |=
+                is_same_index ? uses[i].is_written || fuser->facts[i].is_root : is_product(node);
             use->repeated |= repeats(node, &uses[i], k) ||
                              is_read_each_trip(fuser, node, operand) ||
                              (is_view && uses[i].repeated);
@@ -386,7 +404,7 @@ static bool should_be_root(const og_fuser *fuser, const usage *use, const og_nod
     if (fuser->facts[node->id].size > LARGEST_EXPRESSION || use->depth > LARGEST_EXPRESSION)
         return node->op != OG_BROADCAST && node->op != OG_WINDOW;
     if (op_class == OG_VIEW)
-        return false;
+        return fuser->facts[node->id].stands_alone;
     if (!fuser->optimise)
         return true;
     if (use->is_index && !use->is_value) /* once stored, indices.c could not make a view of it */
@@ -399,6 +417,12 @@ static bool should_be_root(const og_fuser *fuser, const usage *use, const og_nod
     if (use->sink != node) /* the place to cut a long chain is where its branches part */
         return use->users > 1 && fuser->facts[node->id].size > LARGEST_EXPRESSION / 2;
     return (use->users > 1 || use->repeated) && !is_cheap(use);
+}
+
+/* A kernel with stages has no tiles to transpose in, and would scatter its stores. */
+static bool is_normalised_transpose(const og_node *node, const usage *use)
+{
+    return moves_last_axis(node) && use->reduced && use->is_written && use->users > 1;
 }
 
 /* Whether it is one of many updates of a tensor, and changes little of that. */
@@ -431,6 +455,7 @@ void og_choose_roots(og_fuser *fuser)
                 fuser->facts[operand->id].is_root = true;
         }
         measure(fuser, uses, node);
+        facts->stands_alone = fuser->is_for_cpu && is_normalised_transpose(node, &uses[node->id]);
         facts->is_root |= should_be_root(fuser, &uses[node->id], node);
     }
     /* What the host keeps in a symbol has no memory, whoever would like it to. */

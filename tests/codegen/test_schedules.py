@@ -167,6 +167,20 @@ def edges(rng):
     return Case(body, {"x": x}, wanted, dynamic=bool(rng.integers(2)))
 
 
+def turns(rng):
+    x = values(rng, pick(rng, [*WIDE, "u8"]), pick(rng, [7, 9, 33, 135]), pick(rng, [8, 17, 131]))
+    body = "y = x.T[::-1]; both = x.T[::-1] + x.T"
+    wanted = {"y": x.T[::-1], "both": x.T[::-1] + x.T}
+    return Case(body, {"x": x}, wanted, dynamic=bool(rng.integers(2)))
+
+
+def truths(rng):
+    rare = rng.random((pick(rng, [0, *LENGTHS]), pick(rng, [17, 66, 130]))) < 0.02
+    body = "rows = any(x, 1); columns = all(~x, 0); whole = any(x)"
+    wanted = {"rows": rare.any(1), "columns": (~rare).all(0), "whole": np.array(rare.any())}
+    return Case(body, {"x": rare}, wanted, dynamic=bool(rng.integers(2)))
+
+
 def computed_indices(rng):
     n, shift = pick(rng, LENGTHS), rng.integers(-40, 40)
     formula = pick(
@@ -246,6 +260,8 @@ FAMILIES = {
     pixels: 6,
     gathered_records: 5,
     edges: 12,
+    turns: 5,
+    truths: 4,
     computed_indices: 14,
     windows: 5,
     depthwise: 2,
@@ -363,3 +379,12 @@ def test_chunks_of_a_few_rows_whose_number_is_bounded(opgraph, rng):
     body = "y = cumsum(x[: clip(n, 1, 8)] + b, axis=2)"
     inputs = {"x": x, "b": b, "n": array(3, "i64")}
     check(opgraph, [Case(body, inputs, (x[:3] + b).cumsum(2), dynamic=False)], ["optimised"])
+
+
+def test_only_what_is_seldom_left_out_is_loaded_without_a_branch(opgraph):
+    def branches(body):
+        source = f"graph g(x: f32[N]) -> (y) {{ y = {body} }}"
+        return opgraph.dump(source, "--emit", "llvm", "--target", "x86-64-v3").count("br i1")
+
+    assert branches("pad(x, [[0, 5000]])") > branches("pad(x, [[0, 5]])")
+    assert branches("pad(x, [[5000, 0]])") > branches("pad(x, [[5, 0]])")

@@ -22,7 +22,8 @@ static bool is_transposed(og_exprs *pool, const og_value *load, const og_expr *v
         return false;
     const og_expr *stride = og_expr_stride(pool, load->index, vector);
     bool is_near = stride && stride->min >= -1 && stride->max <= OG_LONGEST_SHORT_STRIDE;
-    return stride && !is_near && og_is_consecutive(pool, load->index, across);
+    const og_expr *step = og_expr_stride(pool, load->index, across);
+    return stride && !is_near && step && (og_expr_is(step, 1) || og_expr_is(step, -1));
 }
 
 /* A load that runs along another loop than the stores do is copied a tile at a time,
