@@ -25,7 +25,7 @@ static bool scales_by_one(og_quantizer *quantizer, og_exprs *pool, const og_trac
         node->operands[0]->shape.rank != node->shape.rank)
         return false;
     og_range factors = range_of(quantizer, og_parameter_at(pool, trace, 1).node);
-    return factors.least == 1 && factors.greatest == 1;
+    return factors.least == 1 && factors.greatest == 1 && factors.is_whole; /* NaN is not */
 }
 
 /* Passes views, and the factors of 1 that `fold` drops only when it optimises. */

@@ -210,6 +210,11 @@ def test_a_product_is_rescaled_only_by_its_own_scale_and_a_usable_step(opgraph):
     signs = {"a": array([[0], [255], [1]], "u8"), "b": array([[-100]], "i8")}
     total = "dequantize(a, 0.1) @ dequantize(b, 0.1)"
     cases = [
+        Case(
+            f"y = rint({total} * tensor([1, nan], f32) / 0.3)",
+            tie | {"b": array([[1, 1]], "u8")},
+            f32([[1, np.nan]]),
+        ),
         Case("y = rint(cast(a, f32) @ cast(b, f32) * 7 / 6)", tie, f32([[32]])),
         Case("y = rint(dequantize(a, 1.0) @ dequantize(b, 1.0) * 7 / 6)", tie, f32([[32]])),
         *(
