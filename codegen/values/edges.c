@@ -126,10 +126,11 @@ typedef struct {
 static int64_t in_a_long_row(void *state, const og_expr *leaf)
 {
     const probe *p = state;
-    int64_t size = og_expr_estimate(leaf->kind == OG_EXPR_SYMBOL ? leaf : leaf->lhs, LONG_ROW);
-    if (leaf == p->vector)
-        return p->position < 0 ? size + p->position : p->position;
-    return leaf->kind == OG_EXPR_SYMBOL ? size : size / 2;
+    if (leaf->kind == OG_EXPR_SYMBOL) /* data is more often the width of a border than of a row */
+        return og_expr_estimate(leaf, leaf->is_data ? 1 : LONG_ROW);
+    int64_t extent;
+    og_expr_evaluate(leaf->lhs, in_a_long_row, state, &extent);
+    return leaf != p->vector ? extent / 2 : p->position < 0 ? extent + p->position : p->position;
 }
 
 bool og_differs_only_near_edges(const og_emitter *e, const og_expr *condition, bool from)

@@ -15,6 +15,7 @@ enum {
     /* Each read through a gather by positions has its own code for the edges. */
     MOST_PLACES = 9,
     FEW_PICKS_IN = 4,
+    SMALLEST_TILED_PLANE = 1024,
     SHORTEST_TRANSPOSED = 16,
     LONGEST_NESTED_REDUCTION = 128,
     /* A tile takes a few elements from each row of a transposed left factor. Rows this far apart
@@ -65,14 +66,14 @@ static bool stretches_little(const og_node *node, const usage *use)
            last->constant <= (use->reduced ? SHORT_AXIS_OF_TOTALS : SHORT_AXIS);
 }
 
-/* Whether a gather is likely to take only a small share of its operand. */
+/* Whether a gather takes so few elements that its operand is likely to have many more. */
 static bool picks_few(const og_node *gather)
 {
     og_shape indices = gather->operands[1]->shape;
     const og_expr *choices = gather->operands[0]->shape.extents[gather->attributes.axis];
     double picks = 1;
     for (int axis = 0; axis < indices.rank; axis++)
-        picks *= (double)og_likely_extent(indices.extents[axis], OG_TYPICAL_EXTENT);
+        picks *= (double)indices.extents[axis]->max;
     return picks * FEW_PICKS_IN <= (double)og_likely_extent(choices, OG_TYPICAL_EXTENT);
 }
 
@@ -97,8 +98,19 @@ static bool moves_last_axis(const og_node *node)
            node->operands[0]->shape.extents[last]->max >= SHORTEST_TRANSPOSED;
 }
 
+/* Whether a transpose has enough of its own to read, at each call, to be worth a kernel. */
+static bool is_worth_tiles(const og_node *node)
+{
+    if (!moves_last_axis(node) || node->is_constant || node->operands[0]->op == OG_BROADCAST)
+        return false;
+    int last = node->shape.rank - 1;
+    return node->operands[0]->shape.extents[last]->max >
+           SMALLEST_TILED_PLANE / node->shape.extents[last]->min;
+}
+
 /* Whether a node wants an operand in memory, however cheap it is. */
-static bool wants_stored(const og_fuser *fuser, const og_node *node, const og_node *operand)
+static bool wants_stored(const og_fuser *fuser, const og_node *node, const usage *use,
+                         const og_node *operand)
 {
     if (og_ops[node->op].op_class == OG_CONTROL) /* so that several results may share a kernel */
         return operand->region != node->region && !is_source(operand) &&
@@ -106,7 +118,8 @@ static bool wants_stored(const og_fuser *fuser, const og_node *node, const og_no
     if (node->op == OG_PAD || node->op == OG_WINDOW)
         return moves_last_axis(operand);
     if (node->op == OG_CONCAT && fuser->is_for_cpu)
-        return moves_last_axis(operand->op == OG_RESHAPE ? operand->operands[0] : operand);
+        return (use->is_written || fuser->facts[node->id].is_root) &&
+               is_worth_tiles(operand->op == OG_RESHAPE ? operand->operands[0] : operand);
     if (node->op == OG_TRANSPOSE) /* better the bytes than what they are quantised from */
         return og_rounding_of(operand);
     return (og_orders_rows(node->op) || node->op == OG_COLLECTIVE) && !is_source(operand);
@@ -229,7 +242,7 @@ static void count_uses(og_fuser *fuser, usage *uses)
             use->repeated |= repeats(node, &uses[i], k) ||
                              is_read_each_trip(fuser, node, operand) ||
                              (is_view && uses[i].repeated);
-            fuser->facts[operand->id].is_root |= wants_stored(fuser, node, operand);
+            fuser->facts[operand->id].is_root |= wants_stored(fuser, node, &uses[i], operand);
             if (og_is_elementwise(operand->op) &&
                 (node->attributes.shares_work || uses[i].in_stack))
                 use->in_stack = fuser->facts[operand->id].never_stored = true;
@@ -422,7 +435,8 @@ static bool should_be_root(const og_fuser *fuser, const usage *use, const og_nod
 /* A kernel with stages has no tiles to transpose in, and would scatter its stores. */
 static bool is_normalised_transpose(const og_node *node, const usage *use)
 {
-    return moves_last_axis(node) && use->reduced && use->is_written && use->users > 1;
+    return is_worth_tiles(node) && use->reduced && use->is_written && !use->multiplied &&
+           use->users > 1;
 }
 
 /* Whether it is one of many updates of a tensor, and changes little of that. */

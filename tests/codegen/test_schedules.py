@@ -387,4 +387,5 @@ def test_only_what_is_seldom_left_out_is_loaded_without_a_branch(opgraph):
         return opgraph.dump(source, "--emit", "llvm", "--target", "x86-64-v3").count("br i1")
 
     assert branches("pad(x, [[0, 5000]])") > branches("pad(x, [[0, 5]])")
+    assert branches("concat([x, x[::-1]])") > branches("concat([x[:5], x[::-1]])")
     assert branches("pad(x, [[5000, 0]])") > branches("pad(x, [[5, 0]])")
