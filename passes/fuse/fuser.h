@@ -127,6 +127,14 @@ typedef struct og_fuser {
 /* Sets `attention`, and `never_stored` for what has an element for each query and key. */
 void og_find_attention(og_fuser *fuser);
 
+/* Whether a node brings a long axis to the end. That is fast only in tiles, which guards rule out.
+ */
+bool og_moves_last_axis(const og_node *node);
+/* Whether it also has enough of its own to read, at each call, to be worth a kernel. */
+bool og_is_worth_tiles(const og_node *node);
+/* A product's left factor, if that is better stored transposed; else NULL. */
+const og_node *og_transposed_left(const og_node *product);
+
 /* Sets `varies` and `symbol`. */
 void og_survey_control(og_fuser *fuser);
 /* Whether an expression changes between the trips of `loop`. */

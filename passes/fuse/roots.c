@@ -14,14 +14,8 @@ enum {
     SHORT_AXIS_OF_TOTALS = 32, /* the same, where each has a reduction of its own */
     /* Each read through a gather by positions has its own code for the edges. */
     MOST_PLACES = 9,
-    FEW_PICKS_IN = 4,
-    SMALLEST_TILED_PLANE = 1024,
-    SHORTEST_TRANSPOSED = 16,
+    FEW_PICKS_IN = 4, /* one in so many */
     LONGEST_NESTED_REDUCTION = 128,
-    /* A tile takes a few elements from each row of a transposed left factor. Rows this far apart
-     * defeat the prefetcher, and so many columns pay for transposing them first. */
-    FARTHEST_ROWS = 256,
-    FEWEST_COLUMNS = 128,
 };
 
 /* How a node is used, and what it takes to compute one element of it from buffers. */
@@ -87,27 +81,6 @@ static bool repeats(const og_node *node, const usage *use, int operand)
     return node->op == OG_WINDOW || (node->op == OG_GATHER && operand == 0 && !picks_few(node));
 }
 
-/* Whether a node brings a long axis to the end. That is fast only in tiles, which guards rule out.
- */
-static bool moves_last_axis(const og_node *node)
-{
-    int last = node->shape.rank - 1;
-    if (node->op != OG_TRANSPOSE || node->attributes.order[last] == last)
-        return false;
-    return node->shape.extents[last]->min >= SHORTEST_TRANSPOSED &&
-           node->operands[0]->shape.extents[last]->max >= SHORTEST_TRANSPOSED;
-}
-
-/* Whether a transpose has enough of its own to read, at each call, to be worth a kernel. */
-static bool is_worth_tiles(const og_node *node)
-{
-    if (!moves_last_axis(node) || node->is_constant || node->operands[0]->op == OG_BROADCAST)
-        return false;
-    int last = node->shape.rank - 1;
-    return node->operands[0]->shape.extents[last]->max >
-           SMALLEST_TILED_PLANE / node->shape.extents[last]->min;
-}
-
 /* Whether a node wants an operand in memory, however cheap it is. */
 static bool wants_stored(const og_fuser *fuser, const og_node *node, const usage *use,
                          const og_node *operand)
@@ -116,10 +89,10 @@ static bool wants_stored(const og_fuser *fuser, const og_node *node, const usage
         return operand->region != node->region && !is_source(operand) &&
                !og_is_control(operand->op) && !fuser->facts[node->id].symbol;
     if (node->op == OG_PAD || node->op == OG_WINDOW)
-        return moves_last_axis(operand);
+        return og_moves_last_axis(operand);
     if (node->op == OG_CONCAT && fuser->is_for_cpu)
         return (use->is_written || fuser->facts[node->id].is_root) &&
-               is_worth_tiles(operand->op == OG_RESHAPE ? operand->operands[0] : operand);
+               og_is_worth_tiles(operand->op == OG_RESHAPE ? operand->operands[0] : operand);
     if (node->op == OG_TRANSPOSE) /* better the bytes than what they are quantised from */
         return og_rounding_of(operand);
     return (og_orders_rows(node->op) || node->op == OG_COLLECTIVE) && !is_source(operand);
@@ -141,23 +114,6 @@ static int places_read(const og_node *node, const usage *use)
 static bool is_product(const og_node *node)
 {
     return node->op == OG_MATMUL || node->op == OG_CONTRACT;
-}
-
-/* A product's left factor, if that is better stored transposed; else NULL. */
-static const og_node *transposed_left(const og_node *product)
-{
-    int rank = product->shape.rank;
-    if (!is_product(product) || !rank || product->shape.extents[rank - 1]->min < FEWEST_COLUMNS)
-        return NULL;
-    const og_node *x = product->operands[0];
-    while (x->op == OG_BROADCAST || x->op == OG_RESHAPE)
-        x = x->operands[0];
-    int last = x->shape.rank - 1;
-    return x->op == OG_TRANSPOSE && !x->is_constant && x->attributes.order[last] == last - 1 &&
-                   x->attributes.order[last - 1] == last &&
-                   x->shape.extents[last - 1]->min >= FARTHEST_ROWS
-               ? x
-               : NULL;
 }
 
 static bool is_decoded(const og_fuser *fuser, const og_node *node)
@@ -208,7 +164,8 @@ static void count_uses(og_fuser *fuser, usage *uses)
     for (int i = graph->nodes.count - 1; i >= 0; i--) {
         const og_node *node = graph->nodes.items[i];
         bool is_view = og_ops[node->op].op_class == OG_VIEW;
-        const og_node *left = fuser->is_for_cpu ? transposed_left(node) : NULL;
+        const og_node *left =
+            fuser->is_for_cpu && is_product(node) ? og_transposed_left(node) : NULL;
         if (left && !fuser->facts[i].attention && !fuser->facts[i].never_stored)
             fuser->facts[left->id].is_root = true;
         if (!uses[i].sink || fuser->facts[i].is_root)
@@ -435,7 +392,7 @@ static bool should_be_root(const og_fuser *fuser, const usage *use, const og_nod
 /* A kernel with stages has no tiles to transpose in, and would scatter its stores. */
 static bool is_normalised_transpose(const og_node *node, const usage *use)
 {
-    return is_worth_tiles(node) && use->reduced && use->is_written && !use->multiplied &&
+    return og_is_worth_tiles(node) && use->reduced && use->is_written && !use->multiplied &&
            use->users > 1;
 }
 
