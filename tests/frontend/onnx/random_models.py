@@ -242,7 +242,8 @@ class Maker:
         filters = channels if groups > 1 else self.choice(EXTENTS)
         if self.chance(0.2):
             w = self.weight(channels, filters // groups, *window["kernel_shape"], most=1)
-            return self.node("ConvTranspose", x, w, group=groups, **window)
+            by_winograd = w.array.shape[2:] == (3, 3) and channels * w.array.shape[1] >= 1024
+            return self.node("ConvTranspose", x, w, group=groups, rounds=by_winograd, **window)
         w = self.weight(filters, channels // groups, *window["kernel_shape"], most=1)
         return self.node("Conv", x, w, self.weight(filters), group=groups, rounds=True, **window)
 
