@@ -133,7 +133,7 @@ static int64_t in_a_long_row(void *state, const og_expr *leaf)
     return leaf != p->vector ? extent / 2 : p->position < 0 ? extent + p->position : p->position;
 }
 
-bool og_differs_only_near_edges(const og_emitter *e, const og_expr *condition, bool from)
+bool og_differs_only_near_edges(const og_emitter *e, const og_expr *condition, bool usual)
 {
     if (og_loop_extent(e->vector)->max <= 2 * (int64_t)NEAR_AN_EDGE)
         return true;
@@ -141,7 +141,7 @@ bool og_differs_only_near_edges(const og_emitter *e, const og_expr *condition, b
         int64_t holds;
         og_expr_evaluate(condition, in_a_long_row,
                          &(probe){e->vector, (int64_t)side * NEAR_AN_EDGE}, &holds);
-        if ((holds != 0) != from)
+        if ((holds != 0) != usual)
             return false;
     }
     return true;

@@ -92,9 +92,9 @@ void og_hoist_value(og_emitter *emitter, const og_value *value, og_loop_set loop
 void og_note_fields(og_emitter *emitter, const og_kernel *kernel);
 /* Whether a load costs little under a mask, even one without lanes. */
 bool og_masks_cheaply(og_emitter *emitter, const og_value *load);
-/* A guess at whether a condition is `from` all along the vector's loop, but for a page or so at
+/* A guess at whether a condition is `usual` all along the vector's loop, but for a page or so at
  * either end. */
-bool og_differs_only_near_edges(const og_emitter *emitter, const og_expr *condition, bool from);
+bool og_differs_only_near_edges(const og_emitter *emitter, const og_expr *condition, bool usual);
 LLVMValueRef og_emit_load(og_emitter *emitter, const og_value *load);
 /* Computes all of a stage's stored values, and then stores them. */
 void og_emit_stores(og_emitter *emitter, const og_stage *stage);

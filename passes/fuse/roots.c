@@ -31,8 +31,7 @@ typedef struct {
     bool multiplied; /* a contraction reads it */
     bool weighted;   /* and its other factor is a weight that it decodes */
     bool reduced;    /* a reduction reads it, perhaps through elementwise ops */
-    bool
-        is_written; /* it goes, through elementwise ops alone, into a tensor that lies as it does */
+    bool is_written; /* it goes through elementwise ops alone into a root or a product */
     int cost, loads;
     bool uniform;  /* the same everywhere and made without loads, so done ahead of any loop */
     bool is_index; /* made from positions and sizes alone, so a gather by it is a view */
