@@ -11,7 +11,7 @@ import os
 import statistics
 import subprocess
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -124,15 +124,24 @@ def timer(options: Options, compiler: str, name: str, *libraries: str) -> Path:
     return path
 
 
-def run(options: Options) -> list[Table]:
-    os.environ.update(WINEPREFIX=str(options.cache / "wine"), WINEDEBUG="-all")
+@contextmanager
+def wine_server(prefix: Path) -> Iterator[None]:
+    """Left to itself it stops after each program, and one that starts meanwhile may fail."""
+    os.environ.update(WINEPREFIX=str(prefix), WINEDEBUG="-all")
     os.environ["WINEDLLOVERRIDES"] = "mscoree,mshtml,winemenubuilder.exe="
-    options.cache.mkdir(parents=True, exist_ok=True)
+    prefix.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["wineserver", "--persistent"], check=False)  # it may be there already
+    try:
+        yield
+    finally:
+        subprocess.run(["wineserver", "--kill"], check=False)
+
+
+def run(options: Options) -> list[Table]:
     linux = Contestant(BASELINE, ".so", (timer(options, "cc", "timer", "-ldl"),))
     wasm = Contestant("wasm32", ".wasm", ("node", TIMERS / "systems.mjs"))
     exe = timer(options, "x86_64-w64-mingw32-gcc", "timer.exe")
     windows = Contestant(f"{BASELINE}-windows", ".dll", ("wine", exe))
-    return [
-        compare("WebAssembly, on one thread", replace(options, threads=1), [linux, wasm]),
-        compare("Windows, under Wine", options, [linux, windows]),
-    ]
+    tables = [compare("WebAssembly, on one thread", replace(options, threads=1), [linux, wasm])]
+    with wine_server(options.cache / "wine"):
+        return [*tables, compare("Windows, under Wine", options, [linux, windows])]

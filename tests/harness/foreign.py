@@ -1,7 +1,6 @@
 """Calls into a library for another machine, through a runner under qemu, Wine or Node."""
 
 import atexit
-import fcntl
 import io
 import math
 import os
@@ -14,17 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
-from .isolation import HANG_SECONDS, Failure, Unavailable
+from .isolation import Failure, Unavailable, require, run_to_end
 from .values import ALL, DTYPES
+from .wine import wine
 
 HERE = Path(__file__).resolve().parent
 MINGW = "x86_64-w64-mingw32-gcc"
-
-
-def require(*programs):
-    for program in programs:
-        if not shutil.which(program):
-            raise Unavailable(f"{program} is not installed")
 
 
 def is_foreign(target):
@@ -43,40 +37,6 @@ def _runner(compiler, name, *libraries):
     command = [compiler, "-O1", f"-I{HERE.parents[1]}", HERE / "runner.c", *libraries]
     subprocess.run([*command, "-o", f"{folder}/{name}"], check=True)
     return f"{folder}/{name}"
-
-
-@cache
-def wine():
-    """The start of a command. Its Windows takes seconds to set up, and so is kept."""
-    require("wine")
-    prefix = HERE.parents[1] / "build/wine"
-    prefix.mkdir(parents=True, exist_ok=True)
-    command = ["env", f"WINEPREFIX={prefix}", "WINEDEBUG=-all", "LC_ALL=C.UTF-8"]
-    command += ["WINEDLLOVERRIDES=mscoree,mshtml,winedbg.exe,winemenubuilder.exe=", "wine"]
-    with open(prefix / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (prefix / "ready").exists():
-            assert run_to_end([*command, "wineboot"]).returncode == 0
-            (prefix / "ready").touch()
-    return command
-
-
-def run_to_end(command, given=b"", **options):
-    """Through files, since Wine's server outlives a program and would keep its pipes open."""
-    with (
-        tempfile.TemporaryFile() as stdin,
-        tempfile.TemporaryFile() as stdout,
-        tempfile.TemporaryFile() as stderr,
-    ):
-        stdin.write(given)
-        stdin.seek(0)
-        process = subprocess.run(
-            command, stdin=stdin, stdout=stdout, stderr=stderr, timeout=HANG_SECONDS, **options
-        )
-        stdout.seek(0)
-        stderr.seek(0)
-        process.stdout, process.stderr = stdout.read(), stderr.read().decode(errors="replace")
-    return process
 
 
 def _command(target, library):

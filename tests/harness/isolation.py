@@ -2,7 +2,10 @@
 
 import os
 import pickle
+import shutil
 import signal
+import subprocess
+import tempfile
 import traceback
 from dataclasses import dataclass, field
 
@@ -28,6 +31,30 @@ class Failure:
     message: str
     # Whether this was an orderly refusal: a diagnostic or a status.
     reported: bool = True
+
+
+def require(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            raise Unavailable(f"{program} is not installed")
+
+
+def run_to_end(command, given=b"", **options):
+    """Through files, since Wine's server outlives a program and would keep its pipes open."""
+    with (
+        tempfile.TemporaryFile() as stdin,
+        tempfile.TemporaryFile() as stdout,
+        tempfile.TemporaryFile() as stderr,
+    ):
+        stdin.write(given)
+        stdin.seek(0)
+        process = subprocess.run(
+            command, stdin=stdin, stdout=stdout, stderr=stderr, timeout=HANG_SECONDS, **options
+        )
+        stdout.seek(0)
+        stderr.seek(0)
+        process.stdout, process.stderr = stdout.read(), stderr.read().decode(errors="replace")
+    return process
 
 
 def in_child(function):

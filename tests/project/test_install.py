@@ -11,7 +11,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import ROOT
-from harness.foreign import MINGW, run_to_end, wine
+from harness.foreign import MINGW
+from harness.isolation import run_to_end
+from harness.wine import wine
 
 PROJECT = """
 cmake_minimum_required(VERSION 3.20)

@@ -8,7 +8,9 @@ import subprocess
 import numpy as np
 import pytest
 from harness import ROOT
-from harness.foreign import MINGW, run_to_end, wine
+from harness.foreign import MINGW
+from harness.isolation import run_to_end
+from harness.wine import wine
 
 pytestmark = pytest.mark.skipif(not shutil.which(MINGW), reason="MinGW is not installed")
 
