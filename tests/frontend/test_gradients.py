@@ -271,6 +271,7 @@ def test_kinks_ties_and_extremes(opgraph):
         "maximum(x, 1)": ([0, 1, 2], [0, 0.5, 1]),
         "max(x)": ([1, 2, 2], [0, 0.5, 0.5]),
         "max_pool(x[None, None], 2)": ([1, 1, 0, 2], [1, 0, 0, 1]),
+        "max_pool(x[None, None], 3, 2, 1)": ([-np.inf, -np.inf, 1], [1, 0, 1]),
         "prod(x)": ([0, 2, 3], [6, 0, 0]),
         "x ** 2.5 + pow(x, 0)": ([0, 1], [0, 2.5]),
         "logit(x)": ([0.5], [4]),
