@@ -1,11 +1,18 @@
 """Options and fixtures shared by every test. The harness package says how graphs are run."""
 
+import atexit
 import os
+import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 from harness import ROOT, Compiler, Unavailable
+
+# An mpirun that ends removes its session folder, even if another worker's is just starting in it.
+os.environ["OMPI_MCA_orte_tmpdir_base"] = tempfile.mkdtemp(prefix="opgraph-mpi-")
+atexit.register(shutil.rmtree, os.environ["OMPI_MCA_orte_tmpdir_base"], ignore_errors=True)
 
 
 def pytest_addoption(parser):

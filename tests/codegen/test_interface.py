@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import os
 import re
 import subprocess
 
@@ -218,7 +219,7 @@ def test_the_workspace_that_is_asked_for_is_enough(opgraph, rng, flags):
         supply(size)
         assert not difference(graph(context, **inputs)["y"], graph(**inputs)["y"])
         memory.read()
-        supply(size // 4)
+        supply(size // (4 * os.cpu_count()))  # less than one thread needs
         with pytest.raises(StatusError, match="workspace"):
             graph(context, **inputs)
         supply(size)

@@ -24,10 +24,14 @@ def wine():
     PREFIX.mkdir(parents=True, exist_ok=True)
     with _one_at_a_time():
         users = open(PREFIX / "users", "w")
-        atexit.register(_leave, users)
-        if _is_alone(users):
-            _start()
+        try:
+            if _is_alone(users):
+                _start()
+        except BaseException:
+            users.close()
+            raise
         fcntl.flock(users, fcntl.LOCK_SH)
+        atexit.register(_leave, users)
     return [*ENVIRONMENT, "wine"]
 
 

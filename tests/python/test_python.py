@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import tracemalloc
 
 import numpy as np
@@ -247,9 +248,9 @@ def test_the_gil_is_released(og):
     sys.setswitchinterval(1000)
     try:
         gate.release()
-        for _ in range(10_000):
-            if not ran:
-                f(x, gain, out=y)
+        deadline = time.monotonic() + 60
+        while not ran and time.monotonic() < deadline:
+            f(x, gain, out=y)
         assert ran
     finally:
         sys.setswitchinterval(interval)

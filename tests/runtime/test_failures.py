@@ -96,7 +96,8 @@ def test_on_ranks(opgraph, prefix, rank, words):
 )
 def test_on_the_gpus_of_ranks(opgraph, monkeypatch, gpus, prefix, code, rank, words):
     monkeypatch.setitem(MPI_ENVIRONMENT, "GPU_EMULATOR_DEVICES", str(gpus))
-    monkeypatch.setitem(MPI_ENVIRONMENT, "GPU_EMULATOR_TIMEOUT_MS", "500")
+    if prefix == "nccl":  # the other ranks wait for the one that failed
+        monkeypatch.setitem(MPI_ENVIRONMENT, "GPU_EMULATOR_TIMEOUT_MS", "500")
     build(opgraph, ON_RANKS.replace("DEVICE", "cuda"), "cuda", on_ranks=True)
     printed = mpirun(
         opgraph.folder, "-n", 4, "./failing", prefix, code, TOTAL_ON_RANKS, *rank
