@@ -16,10 +16,14 @@ static void collect(void *state, const og_value *value)
     if (*seen)
         return;
     *seen = c;
-    if (value->kind == OG_VALUE_GUARDED && c->skips_guarded)
+    bool is_rare = value->kind == OG_VALUE_APPLY && value->op == OG_RARELY;
+    if (c->skips_guarded && (value->kind == OG_VALUE_GUARDED || is_rare)) {
         collect(c, value->operands[0]);
-    else if (!og_ends_stage(value))
+        if (is_rare)
+            collect(c, value->operands[2]);
+    } else if (!og_ends_stage(value)) {
         og_visit_parts(value, collect, c);
+    }
     OG_PUSH(c->seen.arena, c->found, value);
 }
 
@@ -36,6 +40,13 @@ static void collect_stage(collector *c, const og_stage *stage)
 og_value_list og_values_under(og_arena *arena, const og_value *value)
 {
     collector c = {.seen.arena = arena};
+    collect(&c, value);
+    return c.found;
+}
+
+og_value_list og_unguarded_under(og_arena *arena, const og_value *value)
+{
+    collector c = {.seen.arena = arena, .skips_guarded = true};
     collect(&c, value);
     return c.found;
 }

@@ -189,8 +189,9 @@ og_value_list og_kernel_values(og_arena *arena, const og_kernel *kernel);
 og_value_list og_stage_values(og_arena *arena, const og_stage *stage);
 og_value_list og_values_under(og_arena *arena, const og_value *value);
 
-/* Those of a stage's values that are computed whichever way its guards go. */
+/* Those of them that are computed whichever way each guard and each `rarely` goes. */
 og_value_list og_unguarded_values(og_arena *arena, const og_stage *stage);
+og_value_list og_unguarded_under(og_arena *arena, const og_value *value);
 /* The RUNNING value that a stage stores, or has among its reductions; or NULL. */
 const og_value *og_running_of(og_arena *arena, const og_stage *stage);
 int og_reduction_count(const og_kernel *kernel);

@@ -198,15 +198,11 @@ static const og_expr *lower_pick(og_lowering *l, const og_node *user, const og_e
     return og_expr_opaque(fuser->exprs, *checked, extent, (*checked)->loops);
 }
 
-/* `value`, made to depend on a check even if every index gives the same element. */
+/* `value`, made to depend on a check even where it does not read the index. */
 static const og_value *after_check(og_lowering *l, const og_value *checked, const og_value *value)
 {
-    if (!checked)
+    if (!checked || og_contains_value(og_unguarded_under(l->fuser->arena, value), checked))
         return value;
-    og_value_list parts = og_values_under(l->fuser->arena, value);
-    og_each (part, parts)
-        if (*part == checked)
-            return value;
     og_values *values = l->fuser->values;
     return og_value_apply(values, OG_WHERE, og_value_cast(values, checked, OG_BOOL), value, value);
 }

@@ -101,6 +101,16 @@ def test_gather(opgraph, rng):
     check(opgraph, cases)
 
 
+def test_an_index_is_checked_even_if_only_a_filler_is_picked(opgraph):
+    inputs = {"x": counting(5, 0), "v": counting(5), "c": np.array(False), "i": i64([7])}
+    picked_from = [
+        "pad(x, [[0, 0], [1, 1]])",
+        "concat([exp(x), ones([5, 1])], axis=1)",
+        "rarely(c, exp(v), 1.0)",
+    ]
+    check(opgraph, [Case(f"y = {x}[i]", inputs, Fails("out of range")) for x in picked_from])
+
+
 def test_indices_at_the_edges(opgraph):
     x, nothing, top = counting(5), counting(0, 3), array(2**64 - 1, "u64")
     out_of_range = Fails("out of range|empty")
