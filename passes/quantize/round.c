@@ -100,10 +100,8 @@ static bool keeps_images_apart(const og_trace *trace, og_axis_set summed)
         windowed |= 1U << trace->moves[i]->attributes.axis;
     for (int axis = 0; axis < trace->node->shape.rank; axis++) {
         const og_expr *index = trace->index[axis];
-        bool is_merged =
-            (index->kind == OG_EXPR_DIV || index->kind == OG_EXPR_MOD) && index->loops & ~summed;
-        bool is_picked = index->kind != OG_EXPR_LOOP && !(index->loops & summed);
-        if ((is_merged || is_picked) && !(windowed >> axis & 1) &&
+        bool is_within_row = index->loops && !(index->loops & ~summed);
+        if (index->kind != OG_EXPR_LOOP && !is_within_row && !(windowed >> axis & 1) &&
             !og_expr_is(trace->node->shape.extents[axis], 1))
             return false;
     }
