@@ -8,6 +8,14 @@ static bool has_bytes(const og_graph *graph)
     return false;
 }
 
+static bool multiplies_or_rounds(const og_graph *graph)
+{
+    og_each (node, graph->nodes)
+        if ((*node)->op == OG_MATMUL || (*node)->op == OG_CONTRACT || (*node)->op == OG_RINT)
+            return true;
+    return false;
+}
+
 static og_node *noting_change(og_quantizer *quantizer, og_node *replacement)
 {
     quantizer->changed |= replacement != NULL;
@@ -31,6 +39,12 @@ static og_node *use_integers(void *state, og_builder *builder, const og_node *ol
 
 bool og_quantize(og_graph *graph, const og_pass_options *options)
 {
+    /* What is recognised here is rounded differently, so -O0 must see the same graph. */
+    if (!options->optimise && has_bytes(graph) && multiplies_or_rounds(graph)) {
+        og_pass_options folding = *options;
+        folding.optimise = true;
+        og_fold(graph, &folding);
+    }
     og_quantizer quantizer = {options, {.graph = graph}, .totals.arena = graph->arena};
     if (options->weight_bits || options->bf16_products) {
         og_rewrite_graph(graph, round_node, &quantizer);

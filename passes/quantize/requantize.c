@@ -18,33 +18,17 @@ static og_range range_of(og_quantizer *quantizer, const og_node *node)
     return value ? og_range_of(value, 0) : (og_range){1, 0, false};
 }
 
-static bool scales_by_one(og_quantizer *quantizer, og_exprs *pool, const og_trace *trace)
+static void pass_to_arithmetic(og_exprs *pool, og_trace *trace)
 {
-    const og_node *node = trace->node;
-    if ((node->op != OG_MUL && node->op != OG_DIV) ||
-        node->operands[0]->shape.rank != node->shape.rank)
-        return false;
-    og_range factors = range_of(quantizer, og_parameter_at(pool, trace, 1).node);
-    return factors.least == 1 && factors.greatest == 1 && factors.is_whole; /* NaN is not */
-}
-
-/* Passes views, and the factors of 1 that `fold` drops only when it optimises. */
-static void pass_to_arithmetic(og_quantizer *quantizer, og_exprs *pool, og_trace *trace)
-{
-    for (;;) {
-        if (scales_by_one(quantizer, pool, trace))
-            trace->node = trace->node->operands[0];
-        else if (trace->node->op == OG_BROADCAST || !og_pass_view(pool, trace))
-            return;
-    }
+    while (trace->node->op != OG_BROADCAST && og_pass_view(pool, trace))
+        ;
 }
 
 /* If the trace is at `op` with a constant second operand, takes that and goes on to the first. */
-static og_node *take_constant(og_quantizer *quantizer, og_builder *builder, og_trace *trace,
-                              og_op op, og_shape shape)
+static og_node *take_constant(og_builder *builder, og_trace *trace, og_op op, og_shape shape)
 {
     og_exprs *pool = builder->graph->exprs;
-    pass_to_arithmetic(quantizer, pool, trace);
+    pass_to_arithmetic(pool, trace);
     if (trace->node->op != op || trace->node->operands[0]->shape.rank != trace->node->shape.rank)
         return NULL;
     og_parameter parameter = og_parameter_at(pool, trace, 1);
@@ -61,11 +45,11 @@ static og_node *rescale_once(og_quantizer *quantizer, og_builder *builder, const
 {
     og_shape shape = rounding->shape;
     og_trace trace = og_begin_trace(builder->graph->exprs, rounding->operands[0]);
-    pass_to_arithmetic(quantizer, builder->graph->exprs, &trace);
+    pass_to_arithmetic(builder->graph->exprs, &trace);
     og_op op = trace.node->op == OG_DIV ? OG_DIV : OG_MUL;
-    og_node *step = take_constant(quantizer, builder, &trace, op, shape);
-    og_node *bias = take_constant(quantizer, builder, &trace, OG_ADD, shape);
-    og_node *scale = take_constant(quantizer, builder, &trace, OG_MUL, shape);
+    og_node *step = take_constant(builder, &trace, op, shape);
+    og_node *bias = take_constant(builder, &trace, OG_ADD, shape);
+    og_node *scale = take_constant(builder, &trace, OG_MUL, shape);
     if (!scale || !is_total(quantizer, trace.node))
         return NULL;
     og_node *operands[] = {og_replay_moves(builder, &trace, trace.node, NULL), scale, bias};

@@ -227,10 +227,22 @@ def test_a_product_is_rescaled_only_by_its_own_scale_and_a_usable_step(opgraph):
     check(opgraph, cases)
 
 
-@pytest.mark.parametrize(("factor", "step"), [(5, 1.0), (1, 0.3)])
-def test_a_factor_of_one_does_not_change_how_a_product_is_rescaled(opgraph, factor, step):
+@pytest.mark.parametrize(
+    "y",
+    [
+        "quantize(x @ w * 5, 1.0, 0, i32)",
+        "quantize(x @ w * 1, 0.3, 0, i32)",
+        "quantize(x @ w * ones([256]), 0.3, 0, i32)",
+        "quantize(1 * (x @ w), 0.3, 0, i32)",
+        "quantize(maximum(-(-(x @ w)) - 0, -inf), 0.3, 0, i32)",
+        "quantize((x + w) * 1, 0.4, 0, u8)",
+        "(x * 1) @ w",
+    ],
+)
+def test_an_op_that_changes_nothing_does_not_change_the_rounding(opgraph, y):
     source = f"""graph g(a: u8[256, 1], b: u8[1, 256]) -> (y) {{
-      y = quantize(dequantize(a, 0.1) @ dequantize(b, 0.1) * {factor}, {step}, 0, i32)
+      x, w = dequantize(a, 0.1), dequantize(b, 0.1)
+      y = {y}
     }}"""
     a = array(np.arange(256), "u8")
     calls = [Call("g", {"a": a[:, None], "b": a[None]})]
@@ -295,3 +307,14 @@ def test_a_weight_with_a_scale_in_f16_is_not_rounded_again(opgraph):
     assert (
         "are rounded" not in opgraph("explain", opgraph.file(source), "--quantize", "int4").stdout
     )
+
+
+@pytest.mark.parametrize("images", ["w[1:]", "w[:0:-1]"])
+def test_an_image_that_is_never_read_sets_no_range(opgraph, images):
+    source = f"""graph g(s: f32[4]) -> (y) {{
+      w = window(sin(cast(iota(64), f32)) * s[:, None], 1, 32, 32)
+      y = reshape({images}, [4, 48]) @ randn([48, 512], seed=1)
+    }}"""
+    calls = [Call("g", {"s": f32([first, 1, 1, 1])}) for first in (1, 1000, np.nan)]
+    alike, *others = opgraph.build(source, "--quantize", "int8").run(calls)
+    assert alike["y"].all() and all((alike["y"] == other["y"]).all() for other in others)
