@@ -39,14 +39,15 @@ static og_node *use_integers(void *state, og_builder *builder, const og_node *ol
 
 bool og_quantize(og_graph *graph, const og_pass_options *options)
 {
+    bool rounds_factors = options->weight_bits || options->bf16_products;
     /* What is recognised here is rounded differently, so -O0 must see the same graph. */
-    if (!options->optimise && has_bytes(graph) && multiplies_or_rounds(graph)) {
+    if (!options->optimise && (rounds_factors || has_bytes(graph)) && multiplies_or_rounds(graph)) {
         og_pass_options folding = *options;
         folding.optimise = true;
         og_fold(graph, &folding);
     }
     og_quantizer quantizer = {options, {.graph = graph}, .totals.arena = graph->arena};
-    if (options->weight_bits || options->bf16_products) {
+    if (rounds_factors) {
         og_rewrite_graph(graph, round_node, &quantizer);
         og_remove_dead_code(graph);
     }

@@ -92,16 +92,17 @@ static og_node *on_256_steps(og_builder *builder, og_node *x, og_axis_set axes)
     return dequantized(builder, og_build_cast(builder, steps, OG_U8), zero, scale);
 }
 
-/* False if a reshape has made one axis of the images and their windows, or a slice picks images. */
-static bool keeps_images_apart(const og_trace *trace, og_axis_set summed)
+/* False if a reshape has made one axis of the images and their windows, or a slice picks images.
+ * A convolution's `groups` divide the channels of one image. */
+static bool keeps_images_apart(const og_trace *trace, og_axis_set summed, og_axis_set groups)
 {
     og_axis_set windowed = 0;
     for (int i = trace->move_count - 1; i >= 0 && trace->moves[i]->op == OG_WINDOW; i--)
         windowed |= 1U << trace->moves[i]->attributes.axis;
     for (int axis = 0; axis < trace->node->shape.rank; axis++) {
         const og_expr *index = trace->index[axis];
-        bool is_within_row = index->loops && !(index->loops & ~summed);
-        if (index->kind != OG_EXPR_LOOP && !is_within_row && !(windowed >> axis & 1) &&
+        bool is_channel = (index->loops & summed) && !(index->loops & ~(summed | groups));
+        if (index->kind != OG_EXPR_LOOP && !is_channel && !(windowed >> axis & 1) &&
             !og_expr_is(trace->node->shape.extents[axis], 1))
             return false;
     }
@@ -109,13 +110,17 @@ static bool keeps_images_apart(const og_trace *trace, og_axis_set summed)
 }
 
 /* Each row gets a range of its own. Windows overlap, so there it is each image that does. */
-static og_node *rounded_by_rows(og_builder *builder, og_node *x, og_axis_set summed)
+static og_node *rounded_by_rows(og_builder *builder, og_node *x, og_shape weight,
+                                og_axis_set summed)
 {
     og_exprs *pool = builder->graph->exprs;
+    og_axis_set groups = 0;
+    for (int axis = 0; axis < weight.rank; axis++)
+        groups |= og_expr_is(weight.extents[axis], 1) ? 0 : 1U << axis;
     og_trace trace = og_begin_trace(pool, x), ahead = trace;
     while (og_pass_view(pool, &ahead))
         if (ahead.moves[ahead.move_count - 1]->op == OG_WINDOW &&
-            keeps_images_apart(&ahead, summed))
+            keeps_images_apart(&ahead, summed, groups))
             trace = ahead;
     og_axis_set axes = 0;
     for (int axis = 0; axis < trace.node->shape.rank; axis++)
@@ -168,8 +173,8 @@ static og_node *quantize_product(og_quantizer *quantizer, og_builder *builder, c
                                      in_blocks ? BLOCK : terms, in_blocks ? 4 : 8);
     if (!factors[weight])
         return NULL;
-    factors[1 - weight] =
-        in_blocks ? rounded_by_blocks(builder, x) : rounded_by_rows(builder, x, p.summed);
+    factors[1 - weight] = in_blocks ? rounded_by_blocks(builder, x)
+                                    : rounded_by_rows(builder, x, factors[weight]->shape, p.summed);
     og_remark(builder->graph, builder->span,
               in_blocks ? "this product's weights are rounded to 4 bits"
                         : "this product's weights are rounded to 8 bits");

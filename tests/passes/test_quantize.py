@@ -318,3 +318,23 @@ def test_an_image_that_is_never_read_sets_no_range(opgraph, images):
     calls = [Call("g", {"s": f32([first, 1, 1, 1])}) for first in (1, 1000, np.nan)]
     alike, *others = opgraph.build(source, "--quantize", "int8").run(calls)
     assert alike["y"].all() and all((alike["y"] == other["y"]).all() for other in others)
+
+
+@pytest.mark.parametrize("groups", [1, 4])
+def test_a_convolution_rounds_each_image_once(opgraph, groups):
+    source = f"""graph g(x: f32[N, 64, 9, 9]) -> (y) {{
+      y = conv(x, randn([64, {64 // groups}, 3, 3], seed=1), groups={groups}, padding=1)
+    }}"""
+    dump = opgraph.dump(source, "--after", "quantize", "--quantize", "int8")
+    assert dump.count(": f32[N] = reduce(") == 2
+
+
+def test_a_weight_that_only_folding_finds_is_rounded_without_optimising(opgraph, rng):
+    source = """graph g(x: f32[16, 64]) -> (y) {
+      y = x @ where(true, randn([64, 256], seed=1), x[0, 0])
+    }"""
+    calls = [Call("g", {"x": f32(rng.normal(size=(16, 64)))})]
+    [optimised], [plain] = (
+        opgraph.build(source, "--quantize", "int8", *flags).run(calls) for flags in ([], ["-O0"])
+    )
+    np.testing.assert_array_equal(optimised["y"], plain["y"])
