@@ -47,11 +47,16 @@ def test_a_row_that_threads_share(opgraph):
     )
 
 
-def test_long_rows_however_their_keys_are_spread(opgraph):
-    wide = np.random.default_rng(0).integers(0, 1 << 32, 1 << 17, "u4")
-    crowded = np.where(wide % 3, wide >> 14, wide)
-    rows = np.stack([wide, crowded, wide >> 23, wide >> 12 << 3, wide & 0xFFE00000, wide * 0 + 7])
-    check(opgraph, [Case("y = sort(x)", {"x": rows}, np.sort(rows))], ["optimised"])
+@pytest.mark.parametrize("dtype", ["u4", "u8"])
+def test_long_rows_however_their_keys_are_spread(opgraph, rng, dtype):
+    if opgraph.target.startswith("cuda") and dtype == "u8":
+        pytest.skip("the buckets are the CPU's, and an emulator is slow")
+    wide = rng.integers(0, 1 << 32, 1 << 17, dtype)
+    crowded, in_few_buckets = np.where(wide % 3, wide >> 14, wide), wide & 0xF00FFFFF
+    rows = [wide, crowded, in_few_buckets, wide >> 23, wide >> 12 << 3, wide & 0xFFE00000]
+    inputs = [np.stack([*rows, wide * 0 + 7])]
+    inputs += [] if opgraph.target.startswith("cuda") else [np.concatenate(rows)]
+    check(opgraph, [Case("y = sort(x)", {"x": x}, np.sort(x)) for x in inputs], ["optimised"])
 
 
 @pytest.mark.parametrize("dtype", ["u4", "u8"])

@@ -89,25 +89,37 @@ def test_bits_are_those_of_cpus(opgraph, rng):
     assert_same(outputs(opgraph.folder / "gpu"), outputs(opgraph.folder / "cpu"))
 
 
-@pytest.mark.parametrize("dtype", ["f16", "bf16", "i32", "i64", "f64", "i8", "i16"])
-def test_halos_deep_pieces_and_sums_of_each_type(opgraph, rng, dtype):
+def assert_outputs(opgraph, rank_count, text, x, wanted):
     in_child(require_gpu)
-    text = spell(
-        f"""placement q = cuda([3])
+    words = save(opgraph, {"x": x})
+    run(opgraph, rank_count, opgraph.file(text), *words, "--target", "cuda", "-o", "out")
+    got = outputs(opgraph.folder / "out")
+    assert {name: difference(y, wanted[name]) for name, y in got.items()} == dict.fromkeys(wanted)
+
+
+@pytest.mark.parametrize("dtype", ["f16", "bf16", "i32", "i64", "f64", "i8", "i16"])
+def test_deep_pieces_and_sums_of_each_type(opgraph, rng, dtype):
+    text = spell(f"""placement q = cuda([3])
         graph g(x: {dtype}[N, 6, 5, 70] on q(S0))
-            -> (edges: {dtype}[N - 1, 6, 5, 70] on q(S0), turned: {dtype}[N, 6, 5, 70] on q(S2),
-                total: {dtype}[6, 5, 70] on q(B)) {{
-          edges = x[1:] - x[:-1]
-          turned = to_global(x, q(split(1)))
+            -> (turned: {dtype}[N, 6, 5, 70] on q(S2), total: {dtype}[6, 5, 70] on q(B)) {{
+          turned = to_global(x, q(S1))
           total = cast(sum(x, axis=0), {dtype})
-        }}""".replace("S2", "split(2)")
-    )
+        }}""")
     x = array(rng.integers(-4, 4, (10, 6, 5, 70)), dtype)
     if dtype.endswith("f16"):
         x[0, 0, 0, :2] = np.nan, np.inf
-    words = save(opgraph, {"x": x})
-    run(opgraph, 3, opgraph.file(text), *words, "--target", "cuda", "-o", "out")
-    wanted = {"edges": x[1:] - x[:-1], "turned": x, "total": x.sum(0).astype(x.dtype)}
-    assert [difference(y, wanted[name]) for name, y in outputs(opgraph.folder / "out").items()] == [
-        None
-    ] * 3
+    assert_outputs(opgraph, 3, text, x, {"turned": x, "total": x.sum(0).astype(x.dtype)})
+
+
+@pytest.mark.parametrize(
+    ("mesh", "layout", "rows"), [([3], "S0", 40), ([4], "S1", 5), ([2, 2], "S0, S1", 11)]
+)
+def test_halos(opgraph, rng, mesh, layout, rows):
+    """With five rows on four ranks, a border comes from beyond the next rank."""
+    text = spell(f"""placement q = cuda({mesh})
+        graph g(x: i32[N, N, 3] on q({layout})) -> (y on q({layout})) {{
+          y = x[3:, 3:] - 2 * x[:-3, :-3]
+        }}""")
+    assert "= halo(" in opgraph.dump(text, "--after", "shard", "--target", "cuda")
+    x = array(rng.integers(-999, 999, (rows, rows, 3)), "i32")
+    assert_outputs(opgraph, np.prod(mesh), text, x, {"y": x[3:, 3:] - 2 * x[:-3, :-3]})
