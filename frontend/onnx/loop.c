@@ -44,10 +44,12 @@ static const og_expr *make_trip(loop *l, og_datum trip, og_datum *values)
     og_onnx_importer *importer = l->importer;
     int first = l->is_scan ? 0 : 2;
     og_datum *inputs = OG_ARRAY(importer->arena, og_datum, l->body->n_input + 2);
-    inputs[0] = !l->is_scan && is_declared_a_vector(l->body->input[0])
-                    ? OG_ONNX_CALL(importer, l->call, "_trip_vector", trip)
-                    : trip;
+    inputs[0] = trip;
     inputs[1] = og_bool_datum(true);
+    for (int i = 0; i < first; i++)
+        if (is_declared_a_vector(l->body->input[i]))
+            inputs[i] = OG_ONNX_CALL(importer, l->call, i ? "_condition_vector" : "_trip_vector",
+                                     inputs[i]);
     for (int i = 0; i < l->carried; i++)
         inputs[first + i] =
             values[i].kind == OG_DATUM_UNSET ? og_list_datum(importer->arena, NULL, 0) : values[i];

@@ -238,3 +238,14 @@ def test_repeat_interleave_and_unbind_as_pytorch_writes_them(opgraph, rng):
     weights = {"three": i64([3]), "yes": np.array(True), "one": i64(1)}
     model = every_result("float[N, 3] x, int64[N] repeats", body, **weights)
     agree(opgraph, model, {"x": normal(rng, 4, 3), "repeats": i64([2, 0, 1, 3])})
+
+
+def test_a_condition_may_be_a_vector(opgraph):
+    body = """y, y_seen = Loop(n, go, go) <body = b (int64 i, bool[1] c, bool[1] v) =>
+                                                  (bool[1] on, bool[1] w, bool[1] seen) {
+        on = Identity(c)
+        w = Xor(c, v)
+        seen = Identity(c)
+    }>"""
+    feeds = [{"n": i64(n), "go": np.array([True])} for n in (2, 3)]
+    agree(opgraph, every_result("int64 n, bool[1] go", body), *feeds)

@@ -192,3 +192,27 @@ def test_string_labels_are_indices_with_names_in_the_header(opgraph):
         }""")
     subprocess.run(["cc", "-std=c11", "-Wall", "-Werror", "main.c"], cwd=opgraph.folder, check=True)
     assert subprocess.check_output(opgraph.folder / "a.out").decode().splitlines() == names
+
+
+def test_the_probit_of_trees_that_vote_for_one_class(opgraph):
+    stump = {
+        "nodes_treeids": [0, 0, 0],
+        "nodes_nodeids": [0, 1, 2],
+        "nodes_featureids": [0, 0, 0],
+        "nodes_modes": ["BRANCH_LEQ", "LEAF", "LEAF"],
+        "nodes_values": [0.0, 0.0, 0.0],
+        "nodes_truenodeids": [1, 0, 0],
+        "nodes_falsenodeids": [2, 0, 0],
+        "class_treeids": [0, 0],
+        "class_nodeids": [1, 2],
+        "class_ids": [0, 0],
+        "class_weights": [0.2, 0.8],
+        "classlabels_int64s": [10, 20],
+        "post_transform": "PROBIT",
+    }
+    model = model_of(("TreeEnsembleClassifier", "x", "label scores", stump))
+    [got] = opgraph.build(save(opgraph, model)).run(
+        [Call("model", {"x": f32([[-1] * 4, [1] * 4])})]
+    )
+    assert got["label"].tolist() == [10, 20]
+    np.testing.assert_allclose(got["scores"], [[0.8416, -0.8416], [-0.8416, 0.8416]], 1e-3)

@@ -57,10 +57,12 @@ def test_a_capped_attention_ignores_masked_keys(opgraph, rng):
     agree(opgraph, model, {"q": normal(rng, 1, 1, 3, 2), "v": normal(rng, 1, 1, 3, 2)})
 
 
-def test_sampling_far_outside_gives_the_border(opgraph):
-    body = 'y = GridSample<padding_mode = "border">(x, grid)'
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("far", [1e9, np.inf])
+def test_sampling_far_outside_gives_the_border(opgraph, mode, far):
+    body = f'y = GridSample<mode = "{mode}", padding_mode = "border">(x, grid)'
     model = every_result("float[1, 1, 1, 2] x, float[1, 1, 2, 2] grid", body)
-    (got,) = run(opgraph, model, {"x": f32([[[[3, 5]]]]), "grid": f32([[[[-1e9, 0], [1e9, 0]]]])})
+    (got,) = run(opgraph, model, {"x": f32([[[[3, 5]]]]), "grid": f32([[[[-far, 0], [far, 0]]]])})
     assert got["y"].tolist() == [[[[3, 5]]]]
 
 
