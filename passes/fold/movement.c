@@ -44,9 +44,67 @@ static og_node *take(og_folder *folder, og_node *x, const region *part)
     return taken;
 }
 
-static og_node *slice_of_slice(og_folder *folder, const og_node *inner, region *part)
+typedef struct {
+    og_arena *arena;
+    OG_LIST(const og_expr *) symbols;
+} symbol_set;
+
+static void add_symbol(void *state, const og_expr *part)
+{
+    symbol_set *set = state;
+    bool is_new = part->kind == OG_EXPR_SYMBOL;
+    for (int i = 0; is_new && i < set->symbols.count; i++)
+        is_new = set->symbols.items[i] != part;
+    if (is_new)
+        OG_PUSH(set->arena, set->symbols, part);
+}
+
+static int add_symbols(symbol_set *set, const og_expr *const *sizes, int count)
+{
+    for (int i = 0; i < count; i++)
+        og_expr_walk(sizes[i], add_symbol, set);
+    return set->symbols.count;
+}
+
+static int add_extents(symbol_set *set, const og_node *node)
+{
+    return add_symbols(set, node->shape.extents, node->shape.rank);
+}
+
+/* Whether `node` may skip the view that it reads. If the view alone has some size, the checks that
+ * tie both ends to that size would no longer have to come before their kernel. */
+static bool may_skip_view(const og_folder *folder, const og_node *node)
+{
+    const og_node *view = node->operands[0];
+    symbol_set set = {.arena = folder->graph->arena};
+    add_extents(&set, node);
+    int at_the_ends = add_extents(&set, view->operands[0]);
+    return add_extents(&set, view) == at_the_ends;
+}
+
+/* Whether two slices have no size that their composition lacks. If one cancels out, the checks of
+ * their bounds may come later than the kernel, or stay in a loop that it leaves. */
+static bool keeps_sizes(const og_folder *folder, const og_node *outer, const region *composed)
+{
+    const og_node *inner = outer->operands[0];
+    int rank = outer->shape.rank;
+    symbol_set set = {.arena = folder->graph->arena};
+    add_extents(&set, outer);
+    add_extents(&set, inner->operands[0]);
+    add_symbols(&set, composed->starts, rank);
+    int kept = add_symbols(&set, composed->steps, rank);
+    const og_node *slices[] = {outer, inner};
+    for (int i = 0; i < OG_COUNT(slices); i++) {
+        add_symbols(&set, slices[i]->attributes.starts, rank);
+        add_symbols(&set, slices[i]->attributes.steps, rank);
+    }
+    return set.symbols.count == kept;
+}
+
+static og_node *slice_of_slice(og_folder *folder, const og_node *outer, region *part)
 {
     enum { MAX_WEIGHT = 64, MAX_STEP = 1 << 30 };
+    const og_node *inner = outer->operands[0];
     og_exprs *pool = folder->pool;
     og_exprs_take_overflow(pool);
     for (int axis = 0; axis < inner->shape.rank; axis++) {
@@ -58,7 +116,9 @@ static og_node *slice_of_slice(og_folder *folder, const og_node *inner, region *
             step->max > MAX_STEP)
             return NULL;
     }
-    return og_exprs_take_overflow(pool) ? NULL : take(folder, inner->operands[0], part);
+    if (og_exprs_take_overflow(pool) || !keeps_sizes(folder, outer, part))
+        return NULL;
+    return take(folder, inner->operands[0], part);
 }
 
 /* Slices what was broadcast instead, where it was not stretched. */
@@ -94,39 +154,6 @@ static og_node *slice_of_concat(og_folder *folder, const og_node *concat, region
     return NULL;
 }
 
-typedef struct {
-    og_arena *arena;
-    OG_LIST(const og_expr *) symbols;
-} symbol_set;
-
-static void add_symbol(void *state, const og_expr *part)
-{
-    symbol_set *set = state;
-    bool is_new = part->kind == OG_EXPR_SYMBOL;
-    for (int i = 0; is_new && i < set->symbols.count; i++)
-        is_new = set->symbols.items[i] != part;
-    if (is_new)
-        OG_PUSH(set->arena, set->symbols, part);
-}
-
-static int add_symbols(symbol_set *set, og_shape shape)
-{
-    for (int axis = 0; axis < shape.rank; axis++)
-        og_expr_walk(shape.extents[axis], add_symbol, set);
-    return set->symbols.count;
-}
-
-/* Whether `node` may skip the view that it reads. If the view alone has some size, the checks that
- * tie both ends to that size would no longer have to come before their kernel. */
-static bool may_skip_view(const og_folder *folder, const og_node *node)
-{
-    const og_node *view = node->operands[0];
-    symbol_set set = {.arena = folder->graph->arena};
-    add_symbols(&set, node->shape);
-    int at_the_ends = add_symbols(&set, view->operands[0]->shape);
-    return add_symbols(&set, view->shape) == at_the_ends;
-}
-
 static og_node *simplify_slice(og_folder *folder, const og_node *node)
 {
     enum { DEEPEST_SLICE = 32 };
@@ -142,7 +169,7 @@ static og_node *simplify_slice(og_folder *folder, const og_node *node)
         part.extents[axis] = node->shape.extents[axis];
     }
     if (x->op == OG_SLICE && may_skip_view(folder, node))
-        return slice_of_slice(folder, x, &part);
+        return slice_of_slice(folder, node, &part);
     if (x->op == OG_BROADCAST && may_skip_view(folder, node))
         return slice_of_broadcast(folder, node, &part);
     return x->op == OG_CONCAT ? slice_of_concat(folder, x, &part) : NULL;

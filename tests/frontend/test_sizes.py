@@ -238,3 +238,14 @@ def test_the_host_reads_no_more_than_a_float_that_it_selects(opgraph, dtype):
     inputs = {"a": array(1, dtype), "b": array([3], dtype), "c": array([2], dtype)}
     [result] = opgraph.build(source).run([Call("g", inputs, guard_after=True)])
     assert result["y"].tolist() == [0, 1, 2]
+
+
+def test_slices_whose_starts_cancel_are_checked_before_they_are_read(opgraph):
+    inputs = {"x": f32([1] * 8), "m": i64(10**9), "s": i64(0), "n": i64(1)}
+    there_and_back = "slice_view(slice_view(x, [{0}], [1], [m]), [-{0}], [1], [m])".format
+    bodies = [
+        f"y = arange(sum(cast({there_and_back('s')} > 0, i64)))",
+        f"y = 0.0; for t in range(n) {{ y += sum({there_and_back('t * t')}) }}",
+    ]
+    cases = [Case(body, inputs, Fails("reaches element")) for body in bodies]
+    check(opgraph, cases, modes=["optimised", "-O0"])
