@@ -15,6 +15,42 @@ static void emit_stores(og_task *task, void *stage)
     og_emit_stores(&task->emitter, stage);
 }
 
+static LLVMValueRef crosses_an_edge(og_task *task)
+{
+    og_unit *unit = task->unit;
+    LLVMValueRef crosses = og_integer(unit->i1, false);
+    og_each (edge, task->schedule->edges) {
+        LLVMValueRef first = og_emit_index(&task->emitter, edge->condition->index);
+        LLVMValueRef last = og_emit_index(&task->emitter, edge->in_last_lane);
+        crosses = LLVMBuildOr(unit->builder, crosses, og_compare(unit, first, LLVMIntNE, last), "");
+    }
+    return crosses;
+}
+
+/* Between the edges their conditions are scalars, so the guards become branches. */
+static void emit_vector(og_task *task, void *stage)
+{
+    og_unit *unit = task->unit;
+    og_emitter *e = &task->emitter;
+    const og_cpu_schedule *schedule = task->schedule;
+    if (!schedule->edges.count || e->lanes != schedule->sweep.wide || e->mask) {
+        emit_stores(task, stage);
+        return;
+    }
+    og_branch branch = og_if_rarely(unit, crosses_an_edge(task));
+    int scope = og_open_scope(e);
+    emit_stores(task, stage);
+    og_close_scope(e, scope);
+    og_else(unit, &branch);
+    og_each (edge, schedule->edges) {
+        LLVMValueRef holds = og_emit_index(e, edge->condition->index);
+        og_provide(e, edge->condition, LLVMBuildIsNotNull(unit->builder, holds, ""));
+    }
+    emit_stores(task, stage);
+    og_close_scope(e, scope);
+    og_end_if(unit, &branch);
+}
+
 typedef struct {
     og_task *task;
     LLVMTypeRef element;
@@ -118,7 +154,7 @@ static void emit_block(og_task *task)
     const og_cpu_schedule *schedule = task->schedule;
     if (schedule->vector)
         og_hoist(&task->emitter, &schedule->kernel->last, schedule->vector->loops);
-    og_emit_sweep(task, schedule->sweep, task->begin, task->end, emit_stores,
+    og_emit_sweep(task, schedule->sweep, task->begin, task->end, emit_vector,
                   &schedule->kernel->last);
 }
 

@@ -45,6 +45,13 @@ typedef struct og_sweep {
     og_tail tail;
 } og_sweep;
 
+/* A guard's condition that changes at most once along the vector loop. So it is the same in all of
+ * a wide vector's lanes if it is in the first and the last. */
+typedef struct og_edge {
+    const og_value *condition;
+    const og_expr *in_last_lane;
+} og_edge;
+
 typedef struct og_cpu_stage {
     og_sweep sweep;
     /* Unless 1, the loop that the stage reduces is read as this many streams, far apart. */
@@ -180,6 +187,8 @@ typedef struct og_cpu_schedule {
 
     og_value_list
         interleaved_sums; /* a map computes these first: its sums, a term of each at a time */
+    /* If it has any, a map has a second body, with no masks, for wide vectors that cross none. */
+    OG_LIST(og_edge) edges;
 
     og_cpu_stage *stages; /* one for each of the kernel's */
     bool sums_in_f64;     /* f32 sums are long, so their totals are wider than their terms */

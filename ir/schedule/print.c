@@ -170,6 +170,8 @@ static void print_grid(const printer *p, const og_cpu_schedule *schedule)
         print_stages(p, schedule);
     else
         SAY(p, "sweep", "%s", sweep_text(p, schedule->sweep));
+    if (schedule->edges.count)
+        SAY(p, "edges", "%d, with masks only where a vector crosses one", schedule->edges.count);
     if (schedule->avoids_gathers)
         SAY(p, "lookups", "%s", "a lane at a time");
     if (schedule->trips_per_test)

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from harness import ALL, Case, Fails, array, check, f32, i32, i64, samples
+from harness import ALL, Call, Case, Fails, array, check, f32, i32, i64, samples
 
 pytestmark = pytest.mark.portable
 both_kinds_of_size = pytest.mark.parametrize("dynamic", [False, True], ids=["fixed", "named"])
@@ -253,3 +253,28 @@ def test_sizes_that_must_agree_are_checked_at_the_call(opgraph):
         ],
         modes=["optimised", "-O0"],
     )
+
+
+@pytest.mark.parametrize("dtype", ["f32", "u8"])
+def test_parts_that_meet_anywhere_in_a_long_row(opgraph, dtype):
+    """Some vectors lie within one part, some cross a join, and some hold a whole part."""
+    source = f"""graph g(a: {dtype}[2, A], b: {dtype}[2, B], c: {dtype}[2, C]) -> (y, z) {{
+      y = pad(concat([a, b[:, ::-1], c], axis=1), [[1, 0], [2, 1]])[:, ::-1]
+      z = concat([c, a], axis=1)
+      z[:, C // 2:C] = c[:, :C - C // 2] + 1
+    }}"""
+    lengths = [0, 1, 31, 32, 33, 128, 300]
+    calls = [
+        Call("g", {n: array(counting(2, k) % 251, dtype) for n, k in zip("abc", ks)})
+        for ks in itertools.product(lengths, lengths[1::2], lengths[::3])
+    ]
+    for call, got in zip(calls, opgraph.build(source).run(calls)):
+        a, b, c = call.inputs.values()
+        y, z, n = np.hstack([a, b[:, ::-1], c]), np.hstack([c, a]), c.shape[1]
+        z[:, n // 2 : n] = c[:, : n - n // 2] + 1
+        np.testing.assert_array_equal(got["y"], np.pad(y, [[1, 0], [2, 1]])[:, ::-1])
+        np.testing.assert_array_equal(got["z"], z)
+    for target, count in ("x86-64-v3", 2), ("x86-64-v4", 0):
+        assert (
+            opgraph.dump(source, "--after", "schedule", "--target", target).count("edges:") == count
+        )
