@@ -278,3 +278,17 @@ def test_parts_that_meet_anywhere_in_a_long_row(opgraph, dtype):
         assert (
             opgraph.dump(source, "--after", "schedule", "--target", target).count("edges:") == count
         )
+
+
+@pytest.mark.parametrize(
+    "y, has_edges",
+    [
+        ("p[:, :N] + p[:, 8:]", True),
+        ("dropout(p, 0.5)", False),
+        (" + ".join(f"p[:, {i}:N + {i}]" for i in range(9)), False),
+    ],
+)
+def test_edges_are_found_only_where_masks_are_much_of_the_work(opgraph, y, has_edges):
+    source = f"graph g(x: f32[2, N]) -> (y) {{ p = pad(x, [[0, 0], [4, 4]]); y = {y} }}"
+    dump = opgraph.dump(source, "--after", "schedule", "--target", "x86-64-v3")
+    assert ("edges:" in dump) == has_edges

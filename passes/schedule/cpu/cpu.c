@@ -59,8 +59,8 @@ static void schedule_loops(const og_cpu_scheduler *scheduler, og_cpu_schedule *s
     if (schedule->vector && cpu->architecture == OG_X86_64 && !cpu->has_mask_registers)
         og_convert_small_integers(values, schedule);
     og_order_sums(graph->arena, schedule);
-    if (scheduler->optimise && !scheduler->is_rare && !cpu->has_mask_registers)
-        og_find_edges(graph, schedule);
+    if (scheduler->optimise && !scheduler->is_rare)
+        og_find_edges(graph, schedule, cpu);
     og_choose_prefetches(graph, schedule);
     if (scheduler->optimise)
         og_choose_nontemporal_stores(graph, schedule, cpu);

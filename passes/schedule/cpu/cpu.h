@@ -35,7 +35,7 @@ void og_tile_transposes(og_values *values, og_cpu_schedule *schedule);
 void og_keep_between_stages(og_values *values, og_cpu_schedule *schedule);
 void og_convert_small_integers(og_values *values, og_cpu_schedule *schedule);
 
-void og_find_edges(og_graph *graph, og_cpu_schedule *schedule);
+void og_find_edges(og_graph *graph, og_cpu_schedule *schedule, const og_cpu *cpu);
 void og_order_sums(og_arena *arena, og_cpu_schedule *schedule);
 void og_choose_vector_loop(og_values *values, og_cpu_schedule *schedule);
 void og_choose_chunks(og_values *values, og_cpu_schedule *schedule);
